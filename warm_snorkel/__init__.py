@@ -1,0 +1,34 @@
+"""Refine Snorkel labeling functions from a few expert answers."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warm_snorkel.errors import LimitError, NotFittedError, RuleError, WarmError, WarmWarning
+
+if TYPE_CHECKING:
+    from warm_snorkel.model import WARMLabelModel
+    from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
+
+__all__ = [
+    "ColumnarLFApplier",
+    "LimitError",
+    "NotFittedError",
+    "Param",
+    "RuleError",
+    "SoftLabelingFunction",
+    "WARMLabelModel",
+    "WarmError",
+    "WarmWarning",
+    "soft_labeling_function",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Snorkel imports torch, which takes seconds; `warm --help` should not wait for it.
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".model" if name == "WARMLabelModel" else ".rules", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
