@@ -1,0 +1,149 @@
+"""Apply rules to a frame a column at a time."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from snorkel.labeling import LabelingFunction
+from snorkel.labeling.apply.core import ApplierMetadata, BaseLFApplier
+
+from warm_snorkel.errors import WarmError, WarmWarning
+from warm_snorkel.rules.bodies import Body
+from warm_snorkel.rules.by_column import trace_by_column
+from warm_snorkel.rules.parameters import ParameterSet, checked_rules
+from warm_snorkel.rules.sweep import Job, progress, sweep
+from warm_snorkel.rules.table import Table
+from warm_snorkel.rules.traces import Positions
+from warm_snorkel.rules.votes import ABSTAIN, as_class, as_number, as_vote
+
+_FEWEST_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
+
+
+class _Voting(Job):
+    """Collects a rule's votes as Snorkel's appliers read them."""
+
+    def __init__(self, body: Body, table: Table, tolerant: bool) -> None:
+        super().__init__(body, table)
+        self.votes = np.empty(table.size, dtype=np.int8)
+        self.faults: list[tuple[int, str]] = []
+        self.truncated: Any = None
+        self._tolerant = tolerant
+        self._call = body.call
+
+    def run(self, x: Any) -> int:
+        result = self._call(x)
+        if type(result) is int:
+            return result
+        result = as_number(result)
+        if isinstance(result, float) and result % 1 > 0:
+            self.truncated = result
+            return int(result // 1)
+        return as_vote(self.body.name, result)
+
+    def fail(self, position: int, error: Exception) -> int:
+        if not self._tolerant:
+            super().fail(position, error)
+        self.faults.append((position, type(error).__name__.replace("BadResult", "RuleError")))
+        return ABSTAIN
+
+    def store(self, rows: Positions, results: list[int]) -> None:
+        votes = np.maximum(results, ABSTAIN)
+        if votes.max() > np.iinfo(self.votes.dtype).max:
+            self.votes = self.votes.astype(np.int64)
+        self.votes[rows] = votes
+
+
+class _Checking(_Voting):
+    """Counts as a fault whatever the label model would refuse."""
+
+    def run(self, x: Any) -> int:
+        return as_class(self.body.name, self._call(x))
+
+
+class ColumnarLFApplier(BaseLFApplier):
+    """A much faster `PandasLFApplier`, for plain and soft rules alike.
+
+    Examples
+    --------
+    >>> from snorkel.labeling import LabelingFunction
+    >>> old = LabelingFunction("old", lambda x: 1 if x.age > 60 else -1)
+    >>> ColumnarLFApplier([old]).apply(pd.DataFrame({"age": [71, 35]})).tolist()
+    [[1], [-1]]
+    """
+
+    def __init__(self, lfs: Iterable[LabelingFunction]) -> None:
+        self._lfs = checked_rules(lfs)
+        self._lf_names = [lf.name for lf in self._lfs]
+
+    def apply(
+        self,
+        df: pd.DataFrame,
+        progress_bar: bool = True,
+        fault_tolerant: bool = False,
+        return_meta: bool = False,
+    ) -> Any:
+        """Give the vote matrix, of shape (rows, rules), in the frame's order.
+
+        Parameters
+        ----------
+        df
+            The rows; any index will do
+        progress_bar
+            Whether to show progress, if the work takes over a second
+        fault_tolerant
+            Whether a rule abstains on a row where it fails, instead of raising `RuleError`
+        return_meta
+            Whether to return `(L, ApplierMetadata)`, which counts each rule's faults
+        """
+        with Table(df, len(self._lfs)) as table:
+            columns, jobs = self._votes(table, _Voting, fault_tolerant, progress_bar)
+        for job in jobs:
+            if job.truncated is not None:
+                warnings.warn(
+                    f"Rule {job.body.name!r} returned {job.truncated!r}, which is rounded down, "
+                    "as in Snorkel. For a probability, use @soft_labeling_function(label=...).",
+                    WarmWarning,
+                    stacklevel=2,
+                )
+        L = np.array(columns).reshape(len(columns), len(df)).T.astype(int, order="C")
+        faults = defaultdict(int, {job.body.name: len(job.faults) for job in jobs if job.faults})
+        return (L, ApplierMetadata(faults)) if return_meta else L
+
+    def faults(self, df: pd.DataFrame) -> pd.DataFrame:
+        """List the rows that break a rule: index label, rule and the error's type, never any data."""
+        with Table(df, len(self._lfs)) as table:
+            _, jobs = self._votes(table, _Checking, True, False)
+        found = [(position, job.body.name, error) for job in jobs for position, error in job.faults]
+        faults = pd.DataFrame(sorted(found, key=lambda fault: fault[0]), columns=["row", "rule", "error"])
+        return faults.assign(row=df.index.take(faults["row"].to_numpy(int)).to_flat_index())
+
+    def _votes(
+        self, table: Table, voting: type[_Voting], tolerant: bool, progress_bar: bool
+    ) -> tuple[list[np.ndarray], list[_Voting]]:
+        columns: dict[int, np.ndarray] = {}
+        jobs: dict[int, _Voting] = {}
+        for at, lf in enumerate(progress(self._lfs, progress_bar, "rule")):
+            traced = _traced_votes(lf, table) if table.size >= _FEWEST_TRACED_ROWS else None
+            if traced is None:
+                jobs[at] = voting(Body(lf), table, tolerant)
+            else:
+                columns[at] = traced
+        sweep(table, list(jobs.values()), progress_bar)
+        return [jobs[at].votes if at in jobs else columns[at] for at in range(len(self._lfs))], [
+            *jobs.values()
+        ]
+
+
+def _traced_votes(lf: LabelingFunction, table: Table) -> np.ndarray | None:
+    body = Body(lf)
+    if body.soft and lf._uses_torch:  # only stand-in parameters can take a column through torch
+        try:
+            body = Body(lf, ParameterSet([lf]))
+            body.check_parameters()
+        except WarmError:  # what cannot be refined can still vote
+            return None
+    traced = trace_by_column(body, table)
+    return None if traced is None else traced.votes

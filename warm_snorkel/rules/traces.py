@@ -1,0 +1,137 @@
+"""What tracing leaves behind: each rule as arrays over the rows, to be evaluated at any parameter values.
+
+`values` is always the flat float64 vector of a `ParameterSet`, and a slot is a position in it.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A comparison that flips where one parameter crosses one value for each row."""
+
+    slot: int
+    critical: Floats  # (n,), in the parameter's units; NaN where no value of the parameter flips it
+    above: bool  # whether the comparison holds when `critical` is above the parameter
+    quantity: str  # what `critical` is, for people: "thalach", "age / 10"
+
+
+class Comparison(ABC):
+    """A test that involves parameters. Its outcome matters only on the rows of the terms that list it."""
+
+    slots: tuple[int, ...]  # rising
+    cut: Cut | None
+
+    @abstractmethod
+    def holds(self, values: Floats) -> Mask:
+        """Give the exact outcome for each row, at ties and on missing values too."""
+
+    def holds_along(self, values: Floats, slot: int, candidates: Floats) -> Mask:
+        """Give the outcomes with each candidate in one slot: (candidates, n), or (n,) if it plays no part."""
+        if slot not in self.slots:
+            return self.holds(values)
+        trials = np.tile(values, (len(candidates), 1))
+        trials[:, slot] = candidates
+        return np.array([self.holds(trial) for trial in trials])
+
+    @abstractmethod
+    def margin(self, values: Floats) -> Floats:
+        """Give the signed distance from flipping, positive where it holds; NaN where nothing flips it.
+
+        With a `cut`, the distance is in the parameter's units.
+        """
+
+    @abstractmethod
+    def gradient(self, values: Floats) -> Floats:
+        """Give the derivative of `margin`, of shape (n, len(slots)); 0 where the margin is NaN."""
+
+    @abstractmethod
+    def take(self, rows: Positions | slice, size: int) -> Self:
+        """Narrow to `size` of the rows."""
+
+    @abstractmethod
+    def describe(self, values: Floats) -> str:
+        """Say how the first row compares."""
+
+
+@dataclass(frozen=True)
+class Term:
+    """One way to vote: on `rows`, every listed comparison has the listed outcome."""
+
+    rows: Mask | None  # None stands for all rows
+    literals: tuple[tuple[int, bool], ...]  # (position in `comparisons`, outcome); may be empty
+
+    def met(self, outcomes: list[Mask], size: int) -> Mask:
+        """Mark the rows that meet this term, given each comparison's outcomes."""
+        met = np.ones(size, dtype=bool) if self.rows is None else self.rows
+        for position, outcome in self.literals:
+            met = met & outcomes[position] if outcome else met > outcomes[position]
+        return met
+
+
+@dataclass(frozen=True)
+class RuleTrace:
+    """One rule over n rows. It votes a class where any of that class's terms is met.
+
+    The terms of a class are prime implicants, so min over literals and max over terms is Zadeh's
+    reading of the body. A rule with no parameters has no comparisons. A `label=` rule's
+    "score >= 0.5" is a comparison whose margin is the score's logit.
+    """
+
+    size: int  # n
+    comparisons: tuple[Comparison, ...]
+    terms: dict[int, tuple[Term, ...]]
+    scored: bool  # whether the rule has `label=`
+    missing: Mask | None  # rows where a column that the body reads is missing; None for none
+    reached: frozenset[int]  # the slots that some row compares, whether or not that sways its vote
+
+    def votes(self, values: Floats) -> NDArray[np.int8]:
+        """Give exactly what `lf(x)` would return for each row with these values."""
+        outcomes = [comparison.holds(values) for comparison in self.comparisons]
+        votes = np.full(self.size, -1, dtype=np.int8)
+        for label, terms in self.terms.items():
+            met = terms[0].met(outcomes, self.size)
+            for term in terms[1:]:
+                met = met | term.met(outcomes, self.size)
+            votes += met.view(np.int8) * np.int8(label + 1)  # no two classes are met at once
+        return votes
+
+    def take(self, rows: Positions | slice) -> "RuleTrace":
+        """Narrow to some rows, keeping the same comparisons and terms."""
+        if not isinstance(rows, slice):
+            rows = np.asarray(rows)
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
+        size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        return RuleTrace(
+            size,
+            tuple([comparison.take(rows, size) for comparison in self.comparisons]),
+            {
+                label: tuple(
+                    [term if term.rows is None else Term(term.rows[rows], term.literals) for term in terms]
+                )
+                for label, terms in self.terms.items()
+            },
+            self.scored,
+            None if self.missing is None else self.missing[rows],
+            self.reached,
+        )
+
+    def because(self, row: int, values: Floats) -> str:
+        """Say which tests decided one row's vote, such as "thalach = 120 < peak = 140"."""
+        one = self.take(np.array([row]))
+        outcomes = [comparison.holds(values) for comparison in one.comparisons]
+        terms = [term for terms in one.terms.values() for term in terms if term.rows is None or term.rows[0]]
+        if met := [term for term in terms if term.met(outcomes, 1)[0]]:
+            deciding = {position for position, _ in min(met, key=lambda term: len(term.literals)).literals}
+        else:
+            deciding = {at for term in terms for at, wanted in term.literals if outcomes[at][0] != wanted}
+        return " and ".join(one.comparisons[position].describe(values) for position in sorted(deciding))
