@@ -1,0 +1,350 @@
+"""Snorkel's `LabelModel` calls and the question loop, around any method."""
+
+import logging
+import os
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from snorkel.analysis import Scorer
+from snorkel.labeling import LabelingFunction
+from snorkel.labeling.model import LabelModel
+
+from warm_snorkel.errors import NotFittedError, WarmError, WarmWarning
+from warm_snorkel.limits import MAX_CLASSES, check_limit
+from warm_snorkel.model.acquisition import Acquisition, check_acquisition, choose
+from warm_snorkel.model.arrays import Floats
+from warm_snorkel.model.ledger import Ledger
+from warm_snorkel.model.method import Estimate, Learner
+from warm_snorkel.model.options import FitOptions, checked_whole
+from warm_snorkel.model.pool import Pool
+from warm_snorkel.model.predictions import decide, label_table
+from warm_snorkel.model.record import RECORD_CLASSES, Record, Summary, layout, match_rules
+from warm_snorkel.model.rows import Encoder, Rows
+from warm_snorkel.model.seal import Seal
+from warm_snorkel.model.source import Reader, is_dask_frame
+from warm_snorkel.model.storage import read_model, write_model
+from warm_snorkel.rules import ParameterSet
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _State:
+    """Replaced whole, as the last step of a call, so that a call that fails changes nothing."""
+
+    encoder: Encoder
+    result: Estimate | Summary  # a summary after `load`, until `fit` brings the pool back
+    mu_eps: float
+    ledger: Ledger
+    seal: Seal | None  # after `load`; otherwise it is made from the pool
+    history: tuple[tuple[int, float, float], ...]
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # so a copy of a model costs nothing, and the two still go their own ways
+
+
+class ActiveLabelModel(LabelModel):
+    """A `LabelModel` that takes frames as well as vote matrices, asks questions, and learns from answers.
+
+    A subclass provides `_learner`, and lists what it saves in `_settings` and `_saved_classes`.
+    """
+
+    _settings: ClassVar[tuple[str, ...]] = ("cardinality", "features", "seed")
+    _saved_classes: ClassVar[tuple[type, ...]] = ()
+
+    def __init__(
+        self,
+        cardinality: int = 2,
+        *,
+        lfs: Sequence[LabelingFunction] | None = None,
+        features: Iterable[Hashable] | None = None,
+        acquisition: Acquisition = None,
+        seed: int = 0,
+        **snorkel_kwargs: Any,
+    ) -> None:
+        super().__init__(checked_whole("cardinality", cardinality, least=2), **snorkel_kwargs)
+        check_limit("classes", cardinality, MAX_CLASSES, "Merge some, or label in two stages.")
+        check_acquisition(acquisition)
+        self.features = checked_features(features)
+        self.acquisition = acquisition
+        self.seed = checked_whole("seed", seed, least=0)
+        self._reader = Reader.of(lfs)
+        self._state: _State | None = None
+        self._has_warned = False
+
+    def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
+        raise NotImplementedError
+
+    def fit(
+        self,
+        L_train: Any,
+        Y_dev: Any = None,
+        class_balance: Sequence[float] | None = None,
+        progress_bar: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        """Fit to a pandas or Dask frame, or to an (n, rules) vote matrix. The other arguments are Snorkel's.
+
+        Answers and skips are kept. It raises if an answered row is missing or has changed.
+        """
+        reader, k = replace(self._reader, progress_bar=progress_bar), self.cardinality
+        data = reader.checked(L_train)
+        options = FitOptions.parse(k, reader.count_rules(data), self.seed, Y_dev, class_balance, kwargs)
+        options = replace(options, precision=reader.inward(options.precision), progress_bar=progress_bar)
+        pool = reader.pool(data, self.features, k)
+        ledger = Ledger(levels=pool.levels)
+        if self._state is not None and self._state.ledger.names:
+            ledger = self._state.ledger.moved_to(
+                pool, self._seal(), lambda frame: reader.tracer(self.features, k)(frame).votes
+            )
+        self._refit(self._learner(pool, reader.parameters, options), ledger, previous=None)
+        self._reader = reader
+
+    def query(self, n: int = 1) -> list[Hashable]:
+        """The best `n` rows to ask about, unlike each other, best first; fewer once the pool runs out."""
+        n, estimate = checked_whole("n", n, least=0), self._estimate()
+        positions = choose(estimate, self.acquisition, self._fitted().ledger.closed, n)
+        return estimate.learner.pool.names(positions).tolist()
+
+    def rows(self, rows: Any) -> pd.DataFrame:
+        """Some rows of the pool as they were at `fit`, to show to the expert."""
+        pool = self._estimate().learner.pool
+        return pool.source(pool.locate(self._fitted().ledger.listed(rows)))
+
+    def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
+        """Learn from a mapping or Series of row to class. A new answer for a row replaces the old one."""
+        estimate = self._estimate()
+        ledger = self._fitted().ledger.with_answers(estimate.learner.pool, answers)
+        if len(answers) and estimate.learner.pool.is_matrix:
+            self._warn_of_matrix()
+        self._keep(ledger)
+
+    def skip(self, rows: Any) -> None:
+        """Never ask about these rows. A row that has an answer keeps it."""
+        self._keep(self._fitted().ledger.with_skips(self._estimate().learner.pool, rows))
+
+    def forget(self, rows: Any) -> None:
+        """Withdraw the answers or skips of these rows."""
+        state = self._fitted()
+        if isinstance(state.result, Estimate):
+            self._keep(state.ledger.without(state.result.learner.pool, rows))
+        else:  # so that `fit` can go on without a row that is gone
+            self._state = replace(state, ledger=state.ledger.without(None, rows))
+
+    def predict_proba(self, L: Any) -> Any:
+        """(n, classes) probabilities for a frame with the pool's columns, or for a vote matrix.
+
+        A Dask frame gives a Dask array.
+        """
+        state = self._fitted()
+        predictor = state.result.predictor
+        if not self._reader.is_frame(L) and state.encoder.reads_frame and not predictor.takes_matrix:
+            raise WarmError(
+                "This model uses refined thresholds or features, which a vote matrix does not carry. "
+                "Pass the frame instead: `predict_proba(df)`."
+            )
+        return self._apply(predictor.probabilities, L, state.encoder)
+
+    def predict(self, L: Any, return_probs: bool | None = False, tie_break_policy: str = "abstain") -> Any:
+        """(n,) labels, with ties broken as in Snorkel; `(labels, probabilities)` if `return_probs`."""
+        probabilities = self.predict_proba(L)
+        if is_dask_frame(L):
+            from warm_snorkel.model.dask_graphs import decide_lazily
+
+            labels: Any = decide_lazily(probabilities, tie_break_policy)
+        else:
+            labels = decide(probabilities, tie_break_policy)
+        return (labels, probabilities) if return_probs else labels
+
+    def score(
+        self, L: Any, Y: Any, metrics: Sequence[str] | None = ("accuracy",), tie_break_policy: str = "abstain"
+    ) -> dict[str, float]:
+        """Snorkel's metrics against the gold labels `Y`. Rows on which the model abstains are left out."""
+        scorer = Scorer(metrics=[metrics] if isinstance(metrics, str) else list(metrics or ()))
+        probabilities, gold = np.asarray(self.predict_proba(L)), np.asarray(Y)
+        labels = decide(probabilities, tie_break_policy)
+        if gold.size != len(labels):
+            raise WarmError(f"Y has {gold.size} labels for {len(labels)} rows.")
+        if not (is_class := np.isin(gold, np.arange(-1, self.cardinality))).all():
+            raise WarmError(
+                f"Y holds {gold[~is_class].tolist()[0]!r}, but a class is a number from 0 to "
+                f"{self.cardinality - 1}. Use -1 for a row whose class is unknown."
+            )
+        if (labels < 0).any():
+            logger.warning("Metrics calculated over data points with non-abstain labels only")
+        return scorer.score(gold.ravel().astype(np.int64), labels, probabilities)
+
+    def labels(self) -> pd.DataFrame:
+        """For each row of the pool: `label`, `p_0`, `p_1`, ... and `source`. Answers override the model."""
+        estimate = self._estimate()
+        answers = self._fitted().ledger.answers
+        values = None if estimate.predictor.uses_features else estimate.refinement.values
+        table = partial(label_table, estimate.predictor, values, answers)
+        return estimate.learner.pool.tabulate(table)
+
+    def votes(self, df: Any = None) -> Any:
+        """The refined rules' (n, rules) vote matrix for a frame, or for the pool."""
+        state = self._fitted()
+        refined = partial(_refined_votes, state.result.refinement.values, self._reader.order)
+        if df is None:
+            return self._estimate().learner.pool.stack(refined)
+        return self._apply(refined, df, state.encoder.for_votes())
+
+    @property
+    def lfs(self) -> list[LabelingFunction] | None:
+        """The refined rules, as new objects, in the order given."""
+        if (parameters := self._reader.parameters) is None:
+            return None
+        values = parameters.initial if self._state is None else self._state.result.refinement.values
+        refined = parameters.refined(values)
+        return [refined[rule] for rule in self._reader.outward(np.arange(len(refined)))]
+
+    @property
+    def answers(self) -> pd.Series:
+        """The answers in the order taught, which another model's `teach` takes."""
+        ledger = self._state.ledger if self._state else Ledger()
+        return pd.Series(list(ledger.classes.values()), ledger.index(ledger.classes), np.int64, name="label")
+
+    @property
+    def skipped(self) -> pd.Index:
+        ledger = self._state.ledger if self._state else Ledger()
+        return ledger.index(ledger.skips)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """One line for each refit since `fit`, measured on a fixed sample of the pool."""
+        lines = self._state.history if self._state else ()
+        return pd.DataFrame(lines, columns=["answers", "labels_changed", "confidence"])
+
+    def get_conditional_probs(self) -> np.ndarray:
+        """P(vote | class) as (rules, classes + 1, classes); the first of the middle axis is abstaining."""
+        state = self._fitted()
+        voting = state.result.joint_probs / np.maximum(state.result.class_balance, 1e-12)
+        voting = np.clip(
+            voting / np.maximum(voting.sum(axis=1, keepdims=True), 1), state.mu_eps, 1 - state.mu_eps
+        )
+        abstaining = np.maximum(1 - voting.sum(axis=1, keepdims=True), 0)
+        return self._reader.outward(np.concatenate([abstaining, voting], axis=1))
+
+    def get_weights(self) -> np.ndarray:
+        """Each rule's estimated accuracy where it votes; 1e-6 for a rule that never does."""
+        joint = self._fitted().result.joint_probs
+        accuracy = np.trace(joint, axis1=1, axis2=2) / np.maximum(joint.sum(axis=(1, 2)), 1e-12)
+        return self._reader.outward(np.clip(accuracy, 1e-6, 1.0))
+
+    def save(self, destination: str | os.PathLike[str]) -> None:
+        """Write parameters, answers and skips, never rows, to one JSON file, replacing it atomically."""
+        state, parameters = self._fitted(), self._reader.parameters
+        settings = {name: getattr(self, name) for name in self._settings}
+        if not callable(self.acquisition):
+            settings["acquisition"] = self.acquisition
+        record = Record(
+            model=self._kind(),
+            settings=settings,
+            rules=None if parameters is None else layout(parameters),
+            encoder=state.encoder,
+            summary=Summary.of(state.result) if isinstance(state.result, Estimate) else state.result,
+            mu_eps=state.mu_eps,
+            ledger=state.ledger,
+            seal=self._seal(),
+            history=state.history,
+        )
+        write_model(destination, record)
+
+    def load(self, source: str | os.PathLike[str]) -> None:
+        """Become the saved model. Prediction works at once; `fit` on the same rows resumes the questions."""
+        record = read_model(source, (*RECORD_CLASSES, *self._saved_classes))
+        if not isinstance(record, Record) or record.model != self._kind():
+            raise WarmError(
+                f"{source} was not saved by a {self._kind()}. Load it with the class that saved it."
+            )
+        reader = self._reader.reordered(match_rules(record, self._reader.given))
+        if record.rules is None and reader.parameters is not None:
+            record = record.with_parameters(reader.parameters.initial)
+        for name in self._settings:
+            setattr(self, name, record.settings[name])
+        if not callable(self.acquisition):
+            self.acquisition = record.settings.get("acquisition", self.acquisition)
+        self._reader = reader
+        self._state = _State(
+            record.encoder, record.summary, record.mu_eps, record.ledger, record.seal, record.history
+        )
+
+    @classmethod
+    def _kind(cls) -> str:
+        """The name of our own class, even in a user's subclass."""
+        return next(each.__name__ for each in cls.__mro__ if each.__module__.startswith("warm_snorkel."))
+
+    def _fitted(self) -> _State:
+        if self._state is None:
+            raise NotFittedError("The model is not fitted yet. Call `fit(df)` first.")
+        return self._state
+
+    def _estimate(self) -> Estimate:
+        if not isinstance(result := self._fitted().result, Estimate):
+            raise NotFittedError(
+                "A model file holds no rows. After `load`, call `fit` on the same rows first."
+            )
+        return result
+
+    def _apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:
+        result = self._fitted().result
+        if isinstance(result, Estimate) and result.learner.pool.holds(data):
+            return result.learner.pool.stack(function)
+        n_rules = len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
+        return self._reader.apply(function, data, encoder, n_rules)
+
+    def _seal(self) -> Seal:
+        state = self._fitted()
+        return state.seal or Seal.of(self._estimate().learner.pool, list(state.ledger.classes))
+
+    def _keep(self, ledger: Ledger) -> None:
+        state, estimate = self._fitted(), self._estimate()
+        if ledger.classes == state.ledger.classes:
+            self._state = replace(state, ledger=ledger)
+        else:
+            self._refit(estimate.learner, ledger, previous=estimate)
+
+    def _refit(self, learner: Learner, ledger: Ledger, previous: Estimate | None) -> None:
+        estimate = learner.learn(ledger.answers)
+        now: Floats = estimate.reference_probabilities
+        before = now if previous is None else previous.reference_probabilities
+        line = (
+            len(ledger.classes),
+            float(np.mean(decide(now) != decide(before))),
+            float(now.max(axis=1).mean()),
+        )
+        history = (line,) if previous is None else (*self._fitted().history, line)
+        self._state = _State(learner.pool.encoder, estimate, learner.options.mu_eps, ledger, None, history)
+
+    def _warn_of_matrix(self) -> None:
+        parameters = self._reader.parameters
+        if not self._has_warned and (self.features or (parameters is not None and len(parameters.initial))):
+            warnings.warn(
+                "A vote matrix carries no thresholds or features, so answers refine only the rules' "
+                "weights. Call `fit(df)` on the frame to refine those too.",
+                WarmWarning,
+                stacklevel=3,
+            )
+            self._has_warned = True
+
+
+def checked_features(features: Any) -> tuple[Hashable, ...]:
+    if features is None:
+        return ()
+    if isinstance(features, str):
+        raise WarmError(f"features is a list of columns. Did you mean features=[{features!r}]?")
+    names = list(features) if isinstance(features, Iterable) else [[]]
+    if not all(map(pd.api.types.is_hashable, names)):
+        raise WarmError("features must list the names of columns, such as features=['age', 'text'].")
+    return tuple(dict.fromkeys(names))
+
+
+def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:
+    votes = rows.votes_at(values)
+    return (votes if order is None else votes[:, order]).astype(np.int64, order="C")

@@ -1,0 +1,166 @@
+"""The columns named in `features`, as numbers. Words and categories are kept as hashes, never as text."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy import sparse
+from sklearn.feature_extraction import FeatureHasher
+from sklearn.feature_extraction.text import HashingVectorizer
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.model.arrays import Floats, Mask, Positions
+from warm_snorkel.model.ranks import RankScale
+
+MOST_WORDS = 4_000
+MOST_CATEGORIES = 200
+HASHES = 2**22
+RANK_SHARE = 0.5
+NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+TIME_KINDS = {"datetime64", "datetime", "date"}
+
+
+@dataclass(frozen=True)
+class Features:
+    """Encoded rows. Each source column has a variance of about one."""
+
+    dense: NDArray[np.float32]  # (n, numeric columns)
+    tokens: sparse.csr_array  # (n, categories, words and marks of missing numbers)
+
+    @property
+    def width(self) -> int:
+        return self.dense.shape[1] + self.tokens.shape[1]
+
+    def take(self, rows: Positions | slice) -> "Features":
+        dense = self.dense[rows]
+        return Features(dense, self.tokens[rows] if self.tokens.shape[1] else _no_tokens(len(dense)))
+
+    def matrix(self) -> Any:
+        """All of it as one sparse (n, width) matrix."""
+        blocks: list[Any] = [sparse.csr_array(self.dense), self.tokens]
+        return sparse.hstack(blocks, format="csr")
+
+
+def _no_tokens(n_rows: int) -> Any:
+    return sparse.csr_array((n_rows, 0), dtype=np.float32)
+
+
+@dataclass(frozen=True)
+class NumberCoder:
+    column: Any
+    scale: RankScale
+    has_gaps: bool
+
+    @classmethod
+    def learn(cls, name: Any, numbers: Floats) -> Self:
+        known = numbers[np.isfinite(numbers)]
+        ranks = RankScale.learn(known if len(known) else np.zeros(1))
+        if len(ranks.values) <= 3:
+            return cls(name, RankScale(ranks.values, np.zeros(3)), len(known) < len(numbers))
+        # Ranks tame outliers; raw values keep the gaps between clusters.
+        unit = abs(known).max()  # so that squares neither overflow nor vanish
+        standard = (ranks.values / unit - (known / unit).mean()) / ((known / unit).std() or 1.0)
+        mixed = RankScale(ranks.values, RANK_SHARE * ranks.scores + (1 - RANK_SHARE) * standard)
+        scores = mixed.score(known)
+        scale = RankScale(ranks.values, np.clip((mixed.scores - scores.mean()) / scores.std(), -6, 6))
+        return cls(name, scale, len(known) < len(numbers))
+
+
+@dataclass(frozen=True)
+class TokenCoder:
+    column: Any
+    is_text: bool
+    hashes: Positions
+    weights: Floats
+
+    @classmethod
+    def learn(cls, name: Any, column: pd.Series) -> Self:
+        words = _strings(column)
+        distinct = pd.Series(words.unique()[:1_000])
+        is_text = bool(
+            not isinstance(column.dtype, pd.CategoricalDtype) and distinct.str.count(r"\s+").mean() >= 1.5
+        )
+        hashes, counts = np.unique(_hashed(words, is_text).indices, return_counts=True)
+        common = np.argsort(-counts, kind="stable")[: MOST_WORDS if is_text else MOST_CATEGORIES]
+        kept = np.sort(common[counts[common] >= 2])
+        weights = np.log1p(len(column) / counts[kept]) ** 0.5 if is_text else np.ones(len(kept))
+        return cls(name, is_text, hashes[kept].astype(np.intp), weights)
+
+    def encode(self, column: pd.Series) -> Any:
+        if column.empty:
+            return sparse.csr_array((0, len(self.hashes)), dtype=np.float32)
+        codes, distinct = pd.factorize(_strings(column))
+        tokens: Any = _hashed(pd.Series(distinct), self.is_text)[:, self.hashes] @ sparse.diags_array(
+            self.weights
+        )
+        lengths = np.sqrt(tokens.power(2).sum(axis=1))
+        return (sparse.diags_array(1 / np.maximum(lengths, 1e-9)) @ tokens).tocsr()[codes].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class FeatureCoder:
+    """Learned from a sample of the pool, then applied to any frame with the same columns."""
+
+    numbers: tuple[NumberCoder, ...] = ()
+    tokens: tuple[TokenCoder, ...] = ()
+
+    @classmethod
+    def learn(cls, frame: pd.DataFrame) -> Self:
+        numbers, tokens = [], []
+        for name, column in frame.items():
+            if (as_numbers := _numbers(column)) is None:
+                tokens.append(TokenCoder.learn(name, column))
+            else:
+                numbers.append(NumberCoder.learn(name, as_numbers))
+        return cls(tuple(numbers), tuple(tokens))
+
+    @property
+    def columns(self) -> list[Any]:
+        return [coder.column for coder in self.numbers] + [coder.column for coder in self.tokens]
+
+    @property
+    def is_word(self) -> Mask:
+        """For each column of `Features.matrix`."""
+        tokens = [coder.is_text for coder in self.tokens for _ in coder.hashes]
+        gaps = [False for coder in self.numbers if coder.has_gaps]
+        return np.array([False] * len(self.numbers) + tokens + gaps)
+
+    def encode(self, frame: pd.DataFrame) -> Features:
+        dense = np.empty((len(frame), len(self.numbers)), np.float32, order="F")
+        blocks: list[Any] = [coder.encode(frame[coder.column]) for coder in self.tokens]
+        for place, coder in enumerate(self.numbers):
+            if (numbers := _numbers(frame[coder.column])) is None:
+                raise WarmError(
+                    f"The feature {coder.column!r} held numbers at fit, but holds other values here. "
+                    "Convert it with pandas.to_numeric."
+                )
+            gaps = np.isnan(numbers)
+            dense[:, place] = np.where(gaps, 0, coder.scale.score(numbers))
+            if coder.has_gaps:
+                blocks.append(sparse.csr_array(gaps[:, None], dtype=np.float32))
+        return Features(dense, sparse.hstack(blocks, format="csr") if blocks else _no_tokens(len(frame)))
+
+
+def _numbers(column: pd.Series) -> Floats | None:
+    kind = pd.api.types.infer_dtype(column)
+    if kind in TIME_KINDS:
+        column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+    if kind in TIME_KINDS or kind.startswith("timedelta"):
+        return pd.to_timedelta(column).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    if kind in NUMERIC_KINDS or (kind != "categorical" and column.isna().all()):
+        return column.to_numpy(float, na_value=np.nan)
+    return None
+
+
+def _strings(column: pd.Series) -> pd.Series:
+    return column.astype(object).where(column.notna(), "").astype(str)
+
+
+def _hashed(strings: pd.Series, is_text: bool) -> sparse.csr_array:
+    if is_text:
+        vectorizer = HashingVectorizer(n_features=HASHES, binary=True, norm=None, alternate_sign=False)
+        return sparse.csr_array(vectorizer.transform(strings))
+    hasher = FeatureHasher(HASHES, input_type="string", alternate_sign=False)
+    return sparse.csr_array(hasher.transform([value] for value in strings))

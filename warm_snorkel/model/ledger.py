@@ -1,0 +1,131 @@
+"""The expert's answers and skips."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.limits import MAX_ANSWERS, check_limit
+from warm_snorkel.model.arrays import Positions, Votes
+from warm_snorkel.model.method import Answers
+from warm_snorkel.model.pool import Pool
+from warm_snorkel.model.seal import MEND, Seal
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Keyed by position in the pool. Changes return a new ledger."""
+
+    classes: dict[int, int] = field(default_factory=dict)  # in the order taught
+    skips: dict[int, None] = field(default_factory=dict)
+    names: dict[int, Hashable] = field(default_factory=dict)
+    levels: tuple[Hashable, ...] = (None,)  # the names of the index's levels
+
+    @property
+    def answers(self) -> Answers:
+        return Answers(np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp))
+
+    @property
+    def closed(self) -> Positions:
+        """The positions that are not to be asked about."""
+        return np.fromiter(self.names, np.intp)
+
+    def index(self, positions: Iterable[int]) -> pd.Index:
+        names: list[Any] = [self.names[position] for position in positions]
+        if len(self.levels) > 1:
+            return pd.MultiIndex.from_tuples(names, names=self.levels)
+        return pd.Index(names, name=self.levels[0], tupleize_cols=False)
+
+    def with_answers(self, pool: Pool, answers: Any) -> Self:
+        classes = self.classes | (new := parse_answers(pool, answers))
+        _check_count(len(classes))
+        skips = {position: None for position in self.skips if position not in new}
+        return replace(self, classes=classes, skips=skips, names=self.names | _named(pool, list(new)))
+
+    def with_skips(self, pool: Pool, rows: Any) -> Self:
+        new = [each for each in pool.locate(self.listed(rows)).tolist() if each not in self.classes]
+        return replace(self, skips=self.skips | dict.fromkeys(new), names=self.names | _named(pool, new))
+
+    def without(self, pool: Pool | None, rows: Any) -> Self:
+        listed = self.listed(rows)
+        if pool is not None:
+            gone = set(pool.locate(listed).tolist())
+        else:
+            by_spelling = {_spelt(name): position for position, name in self.names.items()}
+            if unknown := [name for name in listed if _spelt(name) not in by_spelling]:
+                raise WarmError(f"Row {unknown[0]!r} has no answer or skip to forget.")
+            gone = {by_spelling[_spelt(name)] for name in listed}
+
+        def rest(table: dict[int, Any]) -> dict[int, Any]:
+            return {position: value for position, value in table.items() if position not in gone}
+
+        return replace(self, classes=rest(self.classes), skips=rest(self.skips), names=rest(self.names))
+
+    def moved_to(self, pool: Pool, seal: Seal, vote: Callable[[pd.DataFrame], Votes]) -> "Ledger":
+        """The same answers in a new pool. Raises unless each answered row is there, unchanged."""
+        names = list(self.names.values())
+        if pool.is_matrix or seal.is_matrix:  # a matrix knows its rows by position alone
+            found = np.where(self.closed < pool.n_rows, self.closed, -1)
+        elif ((found := pool.find(names)) < 0).any():
+            # A file keeps an unusual label only as text.
+            spellings = {_spelt(name) for name, position in zip(names, found, strict=True) if position < 0}
+            labels = {k: v for some in pool.scan(partial(_labels_spelt, spellings)) for k, v in some.items()}
+            found = np.where(found < 0, pool.find([labels.get(_spelt(name), name) for name in names]), found)
+        new = {was: now for was, now in zip(self.names, found.tolist(), strict=True) if now >= 0}
+        if lost := [self.names[was] for was in self.classes if was not in new]:
+            raise WarmError(f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}")
+        seal.check(pool, {was: new[was] for was in self.classes}, self.names, vote)
+        return Ledger(
+            {new[was]: answer for was, answer in self.classes.items()},
+            {new[was]: None for was in self.skips if was in new},
+            _named(pool, list(new.values())),
+            pool.levels,
+        )
+
+    def listed(self, rows: Any) -> list[Hashable]:
+        """Read one label or several. A tuple is one label if the index is made of tuples."""
+        if isinstance(rows, pd.DataFrame) or (isinstance(rows, pd.Series) and rows.name == "label"):
+            return list(rows.index)  # some rows, or their answers: the values are not labels
+        if isinstance(rows, tuple) and rows and not isinstance(rows[0], tuple) and len(self.levels) > 1:
+            return [rows]
+        return list(rows) if pd.api.types.is_list_like(rows) else [rows]
+
+
+def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
+    """Check a mapping or Series of row to class, and key it by position."""
+    if not isinstance(answers, Mapping | pd.Series):
+        raise WarmError(f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}.")
+    _check_count(len(answers))
+    pairs, k = list(answers.items()), pool.encoder.cardinality
+    parsed: dict[int, int] = {}
+    for position, (row, answer) in zip(pool.locate([row for row, _ in pairs]).tolist(), pairs, strict=True):
+        if not (isinstance(answer, Real | np.bool_) and answer in range(k)):
+            raise WarmError(
+                f"The answer for row {row!r} is {answer!r}, but a class is a number from 0 to {k - 1}. "
+                "Use `skip` for a row that cannot be answered."
+            )
+        if parsed.setdefault(position, round(float(answer))) != answer:
+            raise WarmError(f"Row {row!r} has two different answers, so its class is ambiguous. Keep one.")
+    return parsed
+
+
+def _check_count(n_answers: int) -> None:
+    check_limit("answers", n_answers, MAX_ANSWERS, "With so many, train a supervised model.")
+
+
+def _named(pool: Pool, positions: list[int]) -> dict[int, Hashable]:
+    names = pool.names(np.array(positions, np.intp)).tolist() if positions else []
+    return dict(zip(positions, names, strict=True))
+
+
+def _spelt(label: Hashable) -> Hashable:
+    return tuple(map(_spelt, label)) if isinstance(label, tuple) else str(label)
+
+
+def _labels_spelt(spellings: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, Hashable]:
+    return {spelling: label for label in frame.index if (spelling := _spelt(label)) in spellings}
