@@ -1,0 +1,294 @@
+import gzip
+import sys
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pandas.testing import assert_frame_equal
+
+from warm_snorkel import WarmError, WarmWarning
+from warm_snorkel.files import RulesFile, read_table
+
+pytestmark = pytest.mark.filterwarnings("error::warm_snorkel.WarmWarning")
+
+CLEAN = """\
+id,age,chol,dip,sex,visit,smokes
+007,63,1233,2.3,male,2024-01-15,true
+012,41,204,1.45,female,2024-02-03,false
+120,56,,-0.8,None,2024-03-21,true
+"""
+EXPECTED = pd.DataFrame(
+    {
+        "id": ["007", "012", "120"],
+        "age": [63, 41, 56],
+        "chol": [1233, 204, np.nan],
+        "dip": [2.3, 1.45, -0.8],
+        "sex": ["male", "female", "None"],
+        "visit": ["2024-01-15", "2024-02-03", "2024-03-21"],
+        "smokes": [True, False, True],
+    }
+)
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def dated(*dates):
+    text = CLEAN
+    for old, new in zip(EXPECTED["visit"], dates, strict=True):
+        text = text.replace(old, new)
+    return text
+
+
+SAVED = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "thousands points": EUROPEAN.replace("1233", "1.233"),
+    "thousands spaces": EUROPEAN.replace("1233", "1\xa0233"),
+    "thousands commas": CLEAN.replace("1233", '"1,233"'),
+    "title": "Ward 3, January\n\n" + CLEAN,
+    "padded title": "Ward 3;;;;;;\n;;;;;;\n" + EUROPEAN,
+    "export details": "Exported,2024-05-01\nRows,3\n\n" + CLEAN,
+    "group names": ",body,,,,clinic,\n" + CLEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "empty rows": CLEAN.replace("\n012", "\n\n,,,,,,\n   \n012") + ",,,,,,\n\n",
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "empty first column": "".join(f",{line}\n" for line in CLEAN.splitlines()),
+    "spaces": CLEAN.replace(",", " , "),
+    "repeated header": CLEAN.replace("\n012", f"\n{CLEAN.splitlines()[0]}\n012"),
+    "gap as n/a": CLEAN.replace("56,,", "56,n/a,"),
+    "gap as an error": CLEAN.replace("56,,", "56,#DIV/0!,"),
+    "typographic minus": CLEAN.replace("-0.8", "\u22120.8"),
+    "capital flags": CLEAN.replace("true", "TRUE"),
+    "day first": dated("15/01/2024", "03/02/2024", "21/03/2024"),
+    "month first": dated("1/15/24", "2/3/24", "3/21/24"),
+    "dotted dates": dated("15.01.2024", "03.02.2024", "21.03.2024"),
+    "month names": dated("15 Jan 2024", "3 Feb 2024", "21 Mar 2024"),
+}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="table.csv", **options):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_table(tmp_path / name, **options)
+
+    return read
+
+
+def rules_reading(*words, text_columns=()):
+    return RulesFile(Path("rules.py"), [], None, list(text_columns), frozenset(words))
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_table(read, saved):
+    assert_frame_equal(read(SAVED[saved]), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        (
+            "t.XLSX",
+            lambda path: EXPECTED.to_excel(path, index=False, startrow=2, startcol=1, engine="openpyxl"),
+        ),
+        ("t.xlsx", lambda path: EXPECTED.astype({"visit": "datetime64[s]"}).to_excel(path, index=False)),
+        ("t.parquet", lambda path: EXPECTED.to_parquet(path)),
+        ("t.parquet", lambda path: EXPECTED.set_index("id").to_parquet(path)),
+        ("t.jsonl", lambda path: EXPECTED.to_json(path, orient="records", lines=True)),
+        ("t.json", lambda path: EXPECTED.to_json(path, orient="records", indent=2)),
+        ("t.csv.gz", lambda path: path.write_bytes(gzip.compress(CLEAN.encode()))),
+    ],
+)
+def test_every_format_gives_the_same_table(tmp_path, name, write):
+    write(tmp_path / name)
+    assert_frame_equal(read_table(tmp_path / name), EXPECTED)
+
+
+def test_the_id_column_is_text_and_the_index(read):
+    table = read("Patient,age\n1,63\n20,41\n", id_column="patient")
+    assert table.index.tolist() == table["Patient"].tolist() == ["1", "20"]
+
+
+def test_long_ids_keep_their_last_digits(read):
+    assert read("n,age\n90071992547409931,63\n,41\n")["n"][0] == "90071992547409931"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("1.45", "about 1.45"), "line 3: column 'dip' holds 'about 1.45'.*text_columns"),
+        (CLEAN.replace("1.45", '"1,45"'), "line 3: column 'dip' holds '1,45'.*decimal point"),
+        ("id;dose\n1;1.250\n2;2.500\n", "line 2: column 'dose'.*1.25 or 1250"),
+        ('id,dose\n1,"1,250"\n2,30\n', "line 2: column 'dose'.*1.25 or 1250"),
+        ("id,fat\n1,12%\n2,30%\n", "'12%', a number with a unit"),
+        ("id,dose\n1,12 mg\n2,30 mg\n", "'12 mg', a number with a unit"),
+        ("id,age\n-,years\n1,63\n2,41\n", "line 2: column 'age' holds 'years'"),
+        (dated("01/02/2024", "03/02/2024", "04/03/2024"), "line 2: column 'visit'.*day or the month"),
+        (dated("15/01/2024", "16/01/2024", "01/17/2024"), "line 4: column 'visit'.*not a date like"),
+        (CLEAN.replace("female,", ""), "line 3 has 6 cells, but the header has 7"),
+        (CLEAN.replace("female", "female,pregnant"), "line 3 has 8 cells, but the header has 7"),
+        ("name,note\nann,fine\nbo,well, mostly\n", "line 3 has 3 cells, but the header has 2"),
+        (CLEAN.replace("female", '"female'), "line 3: a quotation mark"),
+        (CLEAN.replace("chol", "age"), "more than one column named 'age'"),
+        (CLEAN.replace("female", "féminin").encode("cp1252"), "not UTF-8.*CSV UTF-8"),
+        (CLEAN.encode("utf-16"), "not UTF-8"),
+        ("63,233\n41,204\n", "no header"),
+        ("id,age\n", "no rows below its header"),
+        ("", "no rows"),
+    ],
+)
+def test_an_unclear_file_gets_a_message_that_names_the_cause(read, text, cause):
+    with pytest.raises(WarmError, match=cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (CLEAN.replace("012", "007"), "line 3: the id '007' is repeated from .*line 2"),
+        (CLEAN.replace("012", ""), "line 3: the id column 'id' is empty"),
+        (CLEAN.replace("id,", "ids,"), "no column 'id'.*Did you mean 'ids'"),
+    ],
+)
+def test_ids_must_name_one_row_each(read, text, cause):
+    with pytest.raises(WarmError, match=cause):
+        read(text, id_column="id")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("t.xlsx", CLEAN, "not a workbook"),
+        ("t.parquet", CLEAN, "not a Parquet file"),
+        ("t.jsonl", '{"a": 1}\n{"a": \n', "line 2 is not JSON"),
+        ("t.jsonl", '{"a": 1}\n3\n', "row 2 is not an object"),
+        ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
+        ("t.docx", CLEAN, "Cannot tell the format"),
+    ],
+)
+def test_a_damaged_or_foreign_file_is_named(read, name, text, cause):
+    with pytest.raises(WarmError, match=cause):
+        read(text, name)
+
+
+@pytest.mark.parametrize(("name", "package"), [("t.xlsx", "python_calamine"), ("t.parquet", "pyarrow")])
+def test_a_missing_package_gives_the_install_command(read, monkeypatch, name, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(WarmError, match=r"pip install 'warm-snorkel\[files\]'"):
+        read(CLEAN, name)
+
+
+def test_an_unclear_column_stops_the_reading_only_when_it_is_in_use(read):
+    dirty = CLEAN.replace("1.45", "<2")
+    with pytest.warns(WarmWarning, match="column 'dip' holds '<2'"):
+        assert read(dirty, rules=rules_reading("age"))["dip"][1] == "<2"
+    for rules, features in [(["dip"], None), (["age"], "dip"), (["age"], "all")]:
+        with pytest.raises(WarmError, match="column 'dip'"):
+            read(dirty, rules=rules_reading(*rules), features=features)
+    assert read(dirty, rules=rules_reading("dip", text_columns=["dip"]))["dip"].tolist() == [
+        "2.3",
+        "<2",
+        "-0.8",
+    ]
+
+
+def test_columns_take_the_letter_case_of_the_rules(read):
+    assert list(read("AGE,Chol\n63,233\n", rules=rules_reading("age"))) == ["age", "Chol"]
+    assert list(read("T,t\n63,233\n", rules=rules_reading("t"))) == ["T", "t"]
+
+
+def test_diagnosis_codes_are_text(read):
+    codes = ["250.83", "V57", "428", "E909", "V45", "414", "401", "38"]
+    with pytest.warns(WarmWarning, match="'code' is read as text"):
+        assert read("code\n" + "\n".join(codes))["code"].tolist() == codes
+
+
+@pytest.mark.parametrize("cells", [["<5", "<5", "<5", "12", "<5"], ["12 mg", "3 g", "40 mg"]])
+def test_text_that_resembles_numbers_is_pointed_out(read, cells):
+    with pytest.warns(WarmWarning, match="'dose' is read as text"):
+        assert read("dose\n" + "\n".join(cells))["dose"].tolist() == cells
+
+
+def test_padded_categories_are_not_read_as_text_in_silence(read):
+    with pytest.warns(WarmWarning, match="'month' is read as text"):
+        assert read("month,n\n01,1\n01,2\n12,3\n")["month"].tolist() == ["01", "01", "12"]
+
+
+def test_two_spellings_of_a_category_are_pointed_out_and_kept(read):
+    with pytest.warns(WarmWarning, match="'Aa', 'AA'"):
+        assert read("gene,n\nAa,1\nAA,2\n")["gene"].tolist() == ["Aa", "AA"]
+
+
+def test_a_totals_row_is_left_out(read):
+    with pytest.warns(WarmWarning, match="line 5 is left out"):
+        assert_frame_equal(read(CLEAN + "Total,160,1437,2.95,,,\n"), EXPECTED)
+
+
+def test_times_of_day_are_kept(read):
+    table = read("n,seen\n1,1/15/2024 12:05 AM\n2,1/16/2024 3:30:09 PM\n")
+    assert table["seen"].tolist() == ["2024-01-15T00:05:00", "2024-01-16T15:30:09"]
+
+
+def test_a_single_column_of_text_is_not_split(read):
+    notes = ["good", "so; so", "a|b", "c; d", "fine", "bad", "ok", "poor"]
+    assert read("note\n" + "\n".join(notes))["note"].tolist() == notes
+
+
+def test_the_first_sheet_with_a_table_is_read_and_the_others_are_named(tmp_path):
+    with pd.ExcelWriter(tmp_path / "t.xlsx") as book:
+        pd.DataFrame({"Notes": ["From ward 3"]}).to_excel(book, sheet_name="Cover", index=False)
+        EXPECTED.to_excel(book, sheet_name="January", index=False)
+        EXPECTED.head(2).to_excel(book, sheet_name="February", index=False)
+    with pytest.warns(WarmWarning, match="'January', not 'February'"):
+        assert_frame_equal(read_table(tmp_path / "t.xlsx"), EXPECTED)
+
+
+def test_numbers_stored_as_text_in_a_workbook(tmp_path):
+    path = tmp_path / "t.xlsx"
+    pd.DataFrame({"dip": ["2,3", "1,45"], "chol": ["1.233", "204"]}).to_excel(path, index=False)
+    assert read_table(path).to_dict("list") == {"dip": [2.3, 1.45], "chol": [1233, 204]}
+    pd.DataFrame({"dip": ["2,3", "1,45"], "dose": [1.233, 204]}).to_excel(path, index=False)
+    assert read_table(path)["dose"].tolist() == [1.233, 204]
+
+
+def test_parquet_decimals_are_numbers(tmp_path):
+    pd.DataFrame({"dose": [Decimal("1.25"), None]}).to_parquet(tmp_path / "t.parquet")
+    assert_frame_equal(read_table(tmp_path / "t.parquet"), pd.DataFrame({"dose": [1.25, np.nan]}))
+
+
+def test_json_may_quote_numbers_omit_keys_and_nest(read):
+    table = read('{"age": "63", "tags": ["a"]}\n\n{"age": 41.5}\n', "t.jsonl")
+    assert table["age"].tolist() == [63, 41.5]
+    assert table["tags"].tolist() == [["a"], None]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60, database=None)
+@given(
+    rows=st.lists(
+        st.tuples(
+            st.integers(-(10**9), 10**9),
+            st.floats(-1e12, 1e12),
+            st.text('ab ,;"\t|\n', max_size=8).map("x{}y".format),
+        ),
+        min_size=1,
+        max_size=8,
+    ),
+    dialect=st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ",")]),
+    title=st.sampled_from(["", "Export\n\n", "Ward 3, May\n"]),
+)
+@pytest.mark.filterwarnings("ignore:.*holds both")
+def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, dialect, title):
+    table = pd.DataFrame([*rows, (1, 0.5, "z")], columns=["count", "level", "note"])
+    path = tmp_path_factory.mktemp("tables") / "t.csv"
+    path.write_text(title + table.to_csv(index=False, sep=dialect[0], decimal=dialect[1]))
+    assert_frame_equal(read_table(path), table, check_exact=True)

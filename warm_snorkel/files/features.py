@@ -1,0 +1,61 @@
+"""Turn the `--features` option into column names."""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.names import find_column, fold
+from warm_snorkel.files.sheets import UNNAMED
+
+GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
+
+
+def named_features(option: str | None) -> list[str]:
+    """The names in a comma-separated option."""
+    return [name.strip() for name in (option or "").split(",") if name.strip()]
+
+
+def choose_features(
+    option: str | None, columns: Iterable[str], *, exclude: Iterable[str | None]
+) -> list[str] | None:
+    """The columns that `--features A,B` or `--features all` means; None without the option.
+
+    `exclude` holds the id and the gold labels, which may not be features. `all` also leaves out
+    columns that are named like gold labels or have no name.
+
+    >>> choose_features("all", ["id", "age", "chol", "label"], exclude=["id"])
+    ['age', 'chol']
+    >>> choose_features("Chol, age", ["id", "age", "chol"], exclude=["id"])
+    ['chol', 'age']
+    """
+    if option is None:
+        return None
+    columns = list(columns)
+    barred = {fold(name) for name in exclude if name is not None}
+    if fold(option) == "all":
+        left_out = barred | GOLD_NAMES
+        chosen = [name for name in columns if fold(name) not in left_out and not name.startswith(UNNAMED)]
+    else:
+        names = [option] if option in columns else named_features(option)
+        chosen = list(dict.fromkeys(find_column(name, columns, "for --features") for name in names))
+    for name in chosen:
+        if fold(name) in barred:
+            raise WarmError(f"Column {name!r} holds the ids or the gold labels, so it cannot be a feature.")
+    if not chosen:
+        raise WarmError(f"--features {option!r} leaves no column. Name some, as in --features age,chol.")
+    return chosen
+
+
+def gold_columns(table: pd.DataFrame, classes: Sequence[str] | None) -> list[str]:
+    """The columns that seem to hold gold labels: named so, or filled with the names of the classes."""
+    # Many ordinary columns hold yes and no, or small numbers.
+    names = {fold(name) for name in classes or () if not name.isdigit()} - {"yes", "no", "true", "false"}
+
+    def holds_classes(column: pd.Series) -> bool:
+        if not names or pd.api.types.is_numeric_dtype(column):
+            return False
+        values = column.dropna()
+        return len(values) > 0 and all(fold(value) in names for value in values.head(1000))
+
+    return [name for name in table.columns if fold(name) in GOLD_NAMES or holds_classes(table[name])]

@@ -1,0 +1,67 @@
+"""Find the table in a sheet's first rows: its separator and its header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+
+from warm_snorkel.files.names import fold
+
+# On a tie the earlier one wins: commas are the likeliest to be part of a value.
+SEPARATORS = "\t;|,"
+NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+
+
+def find_separator(lines: Sequence[str]) -> str:
+    """The separator that cuts the most lines into the same number of cells.
+
+    `csv.Sniffer` is misled by titles and by decimal commas.
+
+    >>> find_separator(["Ward 3, May", "age;dip", "63;2,3", "41;1,4"])
+    ';'
+    """
+
+    def agreement(separator: str) -> int:
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        widths = Counter(len(row) for row in rows if "".join(row).strip())
+        single = widths.pop(1, 0)
+        # Text in a one-column file may hold any separator, but seldom in most lines.
+        if separator != "," and single > 2 * widths.total():
+            return 0
+        return max(widths.values(), default=0)
+
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) > 1 or (agreement(best) and not agreement(",")) else ","
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -> int | None:
+    """The position of the header among non-empty `rows`, or None if the data starts without one.
+
+    Titles and export details fill fewer cells than the header does, and data holds numbers.
+    A row with one of the `expected` names is preferred.
+
+    >>> find_header([["Ward 3", "", ""], ["id", "age", "dip"], ["1", "63", ""]])
+    1
+    """
+    filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+    wanted = {fold(name) for name in expected}
+    for position, cells in enumerate(filled):
+        if len(cells) > 1 and wanted.intersection(map(fold, cells)):
+            return position
+
+    # pandas and R leave the first name blank.
+    sizes = [
+        len(cells) + (len(cells) > 1 and not row[0].strip()) for row, cells in zip(rows, filled, strict=True)
+    ]
+    # One overlong row is a fault to report, not the header.
+    usual = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
+    if usual and len(rows[0]) == usual[0][0]:
+        sizes = [size if len(row) <= len(rows[0]) else 0 for size, row in zip(sizes, rows, strict=True)]
+    fullest = sizes.index(max(sizes))
+    numbers = [sum(bool(NUMBER.fullmatch(cell)) for cell in cells) for cells in filled[: fullest + 1]]
+    if not numbers[fullest]:
+        return fullest
+    worded = [row for row in range(fullest) if not numbers[row] and 2 * sizes[row] >= sizes[fullest]]
+    if worded:
+        return max(worded, key=sizes.__getitem__)
+    return None if numbers[fullest] == len(filled[fullest]) else fullest

@@ -1,0 +1,37 @@
+"""Match the names that people type, whatever their letter case."""
+
+import difflib
+import unicodedata
+from collections.abc import Iterable
+
+from warm_snorkel.errors import WarmError
+
+
+def fold(name: object) -> str:
+    """The form in which two spellings of one name are equal."""
+    return " ".join(unicodedata.normalize("NFKC", str(name)).casefold().split())
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Names for a message, cut short if there are many."""
+    shown = [repr(str(name)[:60]) for name in names]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def matching(name: str, columns: Iterable[str]) -> list[str]:
+    """The column spelled exactly `name`, or else those that differ from it only in letter case."""
+    alike = [column for column in columns if fold(column) == fold(name)]
+    return [name] if name in alike else alike
+
+
+def find_column(name: str, columns: Iterable[str], purpose: str) -> str:
+    """The one column that `name` means; `purpose` completes the error, as in "for the ids"."""
+    columns = list(columns)
+    found = matching(name, columns)
+    if len(found) > 1:
+        raise WarmError(f"{name!r} could mean any of the columns {listing(found)}. Spell it exactly.")
+    if not found:
+        close = difflib.get_close_matches(name, [str(column) for column in columns], n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(columns)}."
+        raise WarmError(f"The table has no column {name!r} {purpose}. {hint}")
+    return found[0]

@@ -1,0 +1,167 @@
+"""Read columns of numbers, with a decimal point or a decimal comma."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from warm_snorkel.errors import WarmError
+
+GAPS = frozenset(
+    {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "--", "\u2013", "\u2014", "."}
+    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+)
+SPELLINGS = {
+    mark: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:e[-+]?\d+)?|[-+]?inf(?:inity)?"
+    )
+    for mark, group in [(".", ","), (",", ".")]
+}
+PLAIN = {".": str.maketrans("", "", ", '\u2019"), ",": str.maketrans(",", ".", ". '\u2019")}
+WITH_UNIT = re.compile(r"([$€£¥]?) ?-?\d[\d., ]*(%|[$€£¥]|(?<= )[^\d\s]{1,8})?")
+CODE = re.compile(r"[a-z]{1,4}-?\d[\w.]*")
+PADDED = re.compile(r"0\d+")
+EXACT_DIGITS = 15  # a float holds no more
+SAMPLE = 400
+
+
+class UnclearValue(WarmError):
+    """A cell that stops its column from being read as the numbers or dates that it seems to hold."""
+
+    def __init__(self, cell: str, problem: str) -> None:
+        super().__init__(problem)
+        self.cell = cell
+
+
+@dataclass
+class Readings:
+    """A column's values under each decimal mark that fits all its cells."""
+
+    by_mark: dict[str, np.ndarray]
+    example: str = ""  # a cell whose value depends on the mark
+
+    def settle(self, marks: set[str]) -> np.ndarray:
+        """The values, given the marks that the rest of the file leaves possible."""
+        if not self.example:
+            return next(iter(self.by_mark.values()))
+        if len(marks) == 1:
+            return self.by_mark[next(iter(marks))]
+        low, high = sorted((_value(_tidy(self.example), mark) for mark in ".,"), key=abs)
+        raise UnclearValue(
+            self.example,
+            f"which could mean {low:g} or {high:g}. Save the table as .xlsx, "
+            "or with commas between columns, decimal points and no thousands separators",
+        )
+
+
+def sample(cells: np.ndarray) -> list[str]:
+    """Some non-empty cells from all over a column."""
+    filled = np.flatnonzero(cells != "")
+    return cells[filled[:: max(1, len(filled) // SAMPLE)]].tolist()
+
+
+def is_digit_code(cells: np.ndarray) -> bool:
+    """Whether a column of digits would lose leading zeros or last digits as numbers."""
+    if not all(cell.isdigit() or cell.casefold() in GAPS for cell in sample(cells)):
+        return False
+    lengths = np.strings.str_len(cells)
+    fragile = (lengths > EXACT_DIGITS) | ((lengths > 1) & np.strings.startswith(cells, "0"))
+    return bool(fragile.any() and np.strings.isdigit(cells[fragile]).any())
+
+
+def read_numbers(cells: np.ndarray, *, points_may_group: bool) -> Readings | None:
+    """The readings of a column of numbers, or None for any other column.
+
+    `points_may_group` says that 1.234 might be a thousand and more, as in a file with semicolons.
+    """
+    some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
+    if 4 * sum(map(_is_number, some)) < len(some):
+        _refuse_units(cells, some)
+        return None
+    fits_comma = points_may_group and all(SPELLINGS[","].fullmatch(cell) for cell in some)
+    if not fits_comma and (values := _plain_numbers(cells)) is not None:
+        return Readings({".": values})
+
+    listed = cells.tolist()
+    tidied = {cell: _tidy(cell) for cell in dict.fromkeys(listed)}
+    written = {cell: tidy for cell, tidy in tidied.items() if tidy not in GAPS}
+    marks = [mark for mark in ".," if all(map(SPELLINGS[mark].fullmatch, written.values()))]
+    if not marks:
+        _refuse_strays(listed, written)
+        return None
+    if len(marks) == 2 and not points_may_group and not any("," in cell for cell in written):
+        marks = ["."]
+    example = next((cell for cell in written if "." in cell or "," in cell), "") if len(marks) == 2 else ""
+    by_mark = {}
+    for mark in marks:
+        value_of = {cell: _value(tidy, mark) for cell, tidy in written.items()}
+        by_mark[mark] = np.array([value_of.get(cell, np.nan) for cell in listed])
+    return Readings(by_mark, example)
+
+
+def resembles_numbers(cells: np.ndarray) -> bool:
+    """Whether a person might take this text for numbers: many cells are, or nearly all have a unit."""
+    some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
+    with_units = sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some)
+    return sum(map(_is_number, some)) > 0.1 * len(some) or with_units > 0.9 * len(some)
+
+
+def marks_in_use(columns: Iterable[Readings]) -> set[str]:
+    """The decimal marks that a file's unambiguous fractions show."""
+    return {
+        mark
+        for column in columns
+        for mark, values in column.by_mark.items()
+        if not column.example and (np.modf(values)[0] != 0)[np.isfinite(values)].any()
+    }
+
+
+def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
+    """The usual case, without a Python call per cell."""
+    values = np.full(len(cells), np.nan)
+    filled = cells != ""
+    try:
+        values[filled] = (cells if filled.all() else cells[filled]).astype(float)
+    except ValueError:
+        return None
+    return None if (np.strings.find(cells, "_") >= 0).any() else values  # Python reads 1_2 as 12
+
+
+def _tidy(cell: str) -> str:
+    if cell.isascii():
+        return cell.lower()
+    # NFKC would turn 10² into 102.
+    plain = "".join(
+        c if c.isdigit() and not c.isdecimal() else unicodedata.normalize("NFKC", c) for c in cell
+    )
+    return plain.lower().replace("\u2212", "-")
+
+
+def _is_number(tidy: str) -> bool:
+    return any(spelling.fullmatch(tidy) for spelling in SPELLINGS.values())
+
+
+def _value(tidy: str, mark: str) -> float:
+    return float(tidy.translate(PLAIN[mark]))
+
+
+def _refuse_strays(cells: list[str], written: dict[str, str]) -> None:
+    """Raise if most of a column is numbers, unless the rest shows it to hold codes such as V57 or 007."""
+    strays = {cell: tidy for cell, tidy in written.items() if not _is_number(tidy)}
+    if not strays:
+        cell = next(cell for cell, tidy in written.items() if not SPELLINGS["."].fullmatch(tidy))
+        raise UnclearValue(cell, "but other cells have a decimal point. Use one decimal mark throughout")
+    if any(map(PADDED.fullmatch, written)) or (len(strays) > 2 and all(map(CODE.fullmatch, strays.values()))):
+        return
+    if 2 * sum(cell in strays for cell in cells) <= sum(cell in written for cell in cells):
+        raise UnclearValue(next(iter(strays)), "but the rest are numbers. Make it a plain number or empty it")
+
+
+def _refuse_units(cells: np.ndarray, some: list[str]) -> None:
+    units = {found.groups() if (found := WITH_UNIT.fullmatch(cell)) else None for cell in some}
+    if len(units) == 1 and any(units.pop() or ()):
+        cell = next(cell for cell in sample(cells) if _tidy(cell) not in GAPS)
+        raise UnclearValue(cell, "a number with a unit. Save the column as plain numbers")

@@ -1,0 +1,139 @@
+"""Write tables atomically, so that spreadsheets show their text as text."""
+
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from warm_snorkel.atomic import replacing
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.formats import format_of, optional
+from warm_snorkel.limits import check_limit
+
+StrPath = str | os.PathLike[str]
+
+# What a spreadsheet would run as a formula, after any apostrophes that the text had already.
+FORMULA = re.compile(r"'*(?![-+]\d+(\.\d+)?\Z)\s*[-=+@]")
+EXCEL_ROWS = 1_048_575
+
+
+def as_text(cell: str) -> str:
+    """Guard a CSV cell against being run as a formula.
+
+    >>> as_text("=1+1"), as_text("-7"), from_text(as_text("'@home"))
+    ("'=1+1", '-7', "'@home")
+    """
+    return f"'{cell}" if FORMULA.match(cell) else cell
+
+
+def from_text(cell: str) -> str:
+    """Undo `as_text`."""
+    return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
+
+
+def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+    """Refuse, before any work, outputs that would replace an input or each other, or cannot be written.
+
+    None stands for an option that was not given.
+    """
+    taken = {Path(path): "an input" for path in inputs if path is not None}
+    for output in (Path(path) for path in outputs if path is not None):
+        for other, role in taken.items():
+            linked = output.exists() and other.exists() and output.samefile(other)
+            if linked or output.resolve() == other.resolve():
+                raise WarmError(f"Writing {output} would overwrite {role} ({other}). Choose another name.")
+        folder = output.resolve().parent
+        if output.exists() and not output.is_file():
+            raise WarmError(f"{output} is a folder or a device. Give the name of a file.")
+        if not folder.is_dir():
+            raise WarmError(f"Cannot write {output}: the folder {output.parent} does not exist.")
+        if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
+            raise WarmError(f"Cannot write {output}: it or its folder is read-only.")
+        taken[output] = "another output"
+
+
+def check_table_format(path: StrPath) -> str:
+    """The format that `write_table` would use; raises if it could not write it."""
+    path = Path(path)
+    kind = format_of(path)
+    if kind == "excel" and path.suffix.lower() != ".xlsx":
+        raise WarmError(f"Cannot write {path.suffix} files. Use .xlsx.")
+    if package := {"excel": "openpyxl", "parquet": "pyarrow"}.get(kind):
+        optional(package, path)
+    return kind
+
+
+def separator_for(path: Path) -> str:
+    """The separator of a new text table."""
+    return "\t" if {".tsv", ".tab"} & {suffix.lower() for suffix in path.suffixes[-2:]} else ","
+
+
+def write_labels(labels: pd.DataFrame, path: StrPath, *, classes: Sequence[str] | None, id_name: str) -> None:
+    """Write a model's `labels()`: its index as `id_name`, then `label`, a probability per class and `source`.
+
+    With `classes`, labels are names, a tie is an empty cell, and the probabilities are `p_<name>`.
+    """
+    table = labels.reset_index(drop=True)
+    if classes is not None:
+        table["label"] = table["label"].map(dict(enumerate(classes)))
+        table = table.rename(columns={f"p_{number}": f"p_{name}" for number, name in enumerate(classes)})
+    if id_name == "source":
+        table = table.rename(columns={"source": "label_source"})
+    if id_name in table:
+        raise WarmError(
+            f"The id column cannot be named {id_name!r}, since the labels use that name. Rename it."
+        )
+    table.insert(0, id_name, labels.index)
+    write_table(table, path)
+
+
+def write_table(table: pd.DataFrame, path: StrPath) -> None:
+    """Write `table`, without its index, in the format that the file's name gives."""
+    path = Path(path)
+    kind = check_table_format(path)
+    with replacing(path) as draft:
+        if kind == "text":
+            _guarded(table).to_csv(draft, sep=separator_for(path), index=False)
+        elif kind == "excel":
+            _write_excel(table, draft)
+        elif kind == "parquet":
+            table.to_parquet(draft, index=False)
+        else:
+            table.to_json(draft, orient="records", lines=path.suffix.lower() != ".json", double_precision=15)
+
+
+def _guarded(table: pd.DataFrame) -> pd.DataFrame:
+    guarded = table.copy(deep=False)
+    for name in table.columns:
+        if not pd.api.types.is_numeric_dtype(table[name]):
+            risky = {
+                v: as_text(v)
+                for v in table[name].unique().tolist()
+                if isinstance(v, str) and FORMULA.match(v)
+            }
+            if risky:
+                guarded[name] = [risky.get(value, value) for value in table[name].tolist()]
+    return guarded.rename(columns=as_text)
+
+
+def _write_excel(table: pd.DataFrame, path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+
+    check_limit("rows for one Excel sheet", len(table), EXCEL_ROWS, "Write .csv or .parquet instead.")
+    book = Workbook(write_only=True)
+    page = book.create_sheet()
+
+    def cell(value: object) -> object:
+        if not isinstance(value, str):
+            return None if value != value else value
+        text = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
+        text.data_type = "s"  # openpyxl takes "=..." for a formula
+        return text
+
+    page.append([cell(name) for name in table.columns])
+    for row in table.itertuples(index=False):
+        page.append([cell(value) for value in row])
+    book.save(path)

@@ -1,0 +1,210 @@
+"""Load a rules file: Python with `lfs = [...]` and, optionally, `classes` and `text_columns`."""
+
+import ast
+import errno
+import os
+import re
+import sys
+import traceback
+import types
+import zlib
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.names import fold, listing
+from warm_snorkel.limits import MAX_CLASSES, check_limit
+
+if TYPE_CHECKING:
+    from snorkel.labeling import LabelingFunction
+
+WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
+
+
+@dataclass(frozen=True)
+class RulesFile:
+    """What a rules file defines. `words` holds its attribute names and strings: the columns it may read."""
+
+    path: Path
+    lfs: "list[LabelingFunction]"
+    classes: list[str] | None = None
+    text_columns: list[str] = field(default_factory=list)
+    words: frozenset[str] = frozenset()
+
+    def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
+        """The id of a class that is given by its name, in any letter case, or by its id.
+
+        Without `classes`, an id must be below `cardinality`.
+
+        >>> rules = RulesFile(Path("rules.py"), [], ["healthy", "disease"])
+        >>> rules.class_id(" Disease"), rules.class_id("0"), rules.class_id(1.0)
+        (1, 0, 1)
+        """
+        text = fold(value)
+        number = WHOLE_NUMBER.fullmatch(text)
+        names = self._folded_classes
+        for spelling in (text, number and number[1]):
+            if spelling in names:
+                return names.index(spelling)
+        if not names:
+            if number or text in ("false", "true"):
+                if (found := int(number[1]) if number else int(text == "true")) < cardinality:
+                    return found
+                raise WarmError(
+                    f"{found} is not a class: the rules give only 0 to {cardinality - 1}. "
+                    f"If there are more, list them all as classes = [...] in {self.path.name}."
+                )
+            raise WarmError(
+                f"{str(value)[:60]!r} is not a class id. To use names, "
+                f"add classes = [...] to {self.path.name}."
+            )
+        # Among classes named "1", "2" and "3", an id could not be told from a name.
+        ids_are_clear = all(name == str(position) for position, name in enumerate(names) if name.isdigit())
+        if number and ids_are_clear and int(number[1]) < len(names):
+            return int(number[1])
+        ids = f", or their ids 0 to {len(names) - 1}" if ids_are_clear else ""
+        raise WarmError(f"{str(value)[:60]!r} is not a class. Use {listing(self.classes or ())}{ids}.")
+
+    def cardinality(self, table: pd.DataFrame) -> int:
+        """The number of classes: those in `classes`, or else up to the highest that a rule gives on `table`.
+
+        Answers never raise the count, since a mistyped one would add a class in silence.
+        """
+        if self.classes:
+            return len(self.classes)
+        from warm_snorkel import ColumnarLFApplier
+
+        votes = ColumnarLFApplier(self.lfs).apply(table, progress_bar=False)
+        declared = [getattr(lf, "label", None) or 0 for lf in self.lfs]
+        count = max(1, int(votes.max(initial=0)), *declared) + 1
+        check_limit("classes", count, MAX_CLASSES, "Rules must return class ids that count up from 0.")
+        return count
+
+    def mentions(self, column: str) -> bool:
+        """Whether the file names `column`, in any letter case."""
+        return fold(column) in self._spellings
+
+    def match_columns(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`table`, with `Age` or `AGE` renamed to `age` if that is the only way the rules spell it."""
+        renamed: dict[str, str] = {}
+        for column in table.columns:
+            spellings = self._spellings.get(fold(column), [])
+            if len(spellings) == 1 and spellings[0] not in table.columns:
+                if twins := [other for other, name in renamed.items() if name == spellings[0]]:
+                    raise WarmError(
+                        f"The rules' {spellings[0]!r} could mean either of the columns "
+                        f"{listing([*twins, column])}. Rename one."
+                    )
+                renamed[column] = spellings[0]
+        return table.rename(columns=renamed) if renamed else table
+
+    @cached_property
+    def _folded_classes(self) -> list[str]:
+        return [fold(name) for name in self.classes or ()]
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings = defaultdict(list)
+        for word in self.words:
+            spellings[fold(word)].append(word)
+        return dict(spellings)
+
+
+def load_rules(path: str | os.PathLike[str]) -> RulesFile:
+    """Run a rules file, as Python runs a script, and check what it defines."""
+    path = Path(path)
+    if path.is_dir():
+        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+    try:
+        tree = ast.parse(path.read_bytes(), str(path))
+    except (SyntaxError, ValueError) as error:
+        line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
+        raise WarmError(f"{path}{line} is not valid Python: {error.args[0]}.") from None
+    defined = _run(path, tree)
+    return RulesFile(
+        path,
+        _lfs(path, defined),
+        _classes(path, defined),
+        _names(path, defined, "text_columns"),
+        _words(tree),
+    )
+
+
+def _run(path: Path, tree: ast.Module) -> dict[str, Any]:
+    location = path.resolve()
+    module = types.ModuleType(f"_warm_rules_{zlib.crc32(bytes(location)):08x}")
+    module.__file__ = str(location)
+    sys.modules[module.__name__] = module
+    # It stays on the path, since a rule may import a neighbouring file only when it is called.
+    if str(location.parent) not in sys.path:
+        sys.path.append(str(location.parent))
+    try:
+        exec(compile(tree, location, "exec"), vars(module))
+    except (Exception, SystemExit) as error:
+        frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename == str(location)]
+        line = f", line {frames[-1].lineno}" if frames else ""
+        cause = str(error) if isinstance(error, WarmError) else f"{type(error).__name__}: {error}"
+        raise WarmError(f"{path}{line}: {cause}") from error
+    return vars(module)
+
+
+def _lfs(path: Path, defined: dict[str, Any]) -> "list[LabelingFunction]":
+    from snorkel.labeling import LabelingFunction
+
+    lfs = defined.get("lfs")
+    if not isinstance(lfs, list | tuple) or not lfs:
+        found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]
+        example = ", ".join(found[:8] or ["first_rule", "second_rule"])
+        raise WarmError(f"{path} must list its rules, as in: lfs = [{example}]")
+    for lf in lfs:
+        if not isinstance(lf, LabelingFunction):
+            raise WarmError(
+                f"{path}: {getattr(lf, '__name__', lf)!r} in lfs is not a labeling function. "
+                "Decorate it with @soft_labeling_function(...) or Snorkel's @labeling_function()."
+            )
+    return list(lfs)
+
+
+def _names(path: Path, defined: dict[str, Any], variable: str) -> list[str]:
+    names = defined.get(variable)
+    if names is None:
+        return []
+    if not isinstance(names, list | tuple) or not all(isinstance(n, str | int) and fold(n) for n in names):
+        raise WarmError(
+            f'{path}: {variable} must be a list of names, as in: {variable} = ["first", "second"]'
+        )
+    return [str(name) for name in names]
+
+
+def _classes(path: Path, defined: dict[str, Any]) -> list[str] | None:
+    if defined.get("classes") is None:
+        return None
+    classes = _names(path, defined, "classes")
+    if len({fold(name) for name in classes}) < max(2, len(classes)):
+        raise WarmError(
+            f"{path}: classes needs two or more names that differ in more than letter case; it is {classes}."
+        )
+    check_limit("classes", len(classes), MAX_CLASSES, "Merge the rare ones.")
+    return classes
+
+
+def _words(tree: ast.Module) -> frozenset[str]:
+    # The keys of `params={"age": 60}` name thresholds, not columns.
+    parameters = {
+        key
+        for node in ast.walk(tree)
+        if isinstance(node, ast.keyword) and node.arg == "params" and isinstance(node.value, ast.Dict)
+        for key in node.value.keys
+    }
+    words = set()
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Attribute):
+            words.add(node.attr)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in parameters:
+            words.add(node.value)
+    return frozenset(words)
