@@ -1,0 +1,66 @@
+"""Numbers as people read them, in the report and on the terminal alike."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+NOTHING = "\u2013"
+
+
+def figure(value: float, span: float = math.inf) -> str:
+    """A number to four digits, or more if it takes more to tell apart values that are `span` apart.
+
+    >>> figure(0.081234), figure(140.0), figure(1234567.8), figure(2019.46, span=2)
+    ('0.08123', '140', '1,234,568', '2019.5')
+    """
+    if not math.isfinite(value):
+        return NOTHING if math.isnan(value) else "\u221e" if value > 0 else "-\u221e"
+    size = abs(value)
+    if size and not 1e-5 <= size < 1e15:
+        return f"{value:.4g}"
+    if size >= 1e4 and span >= 10:
+        return f"{value:,.0f}"
+    digits = math.ceil(math.log10(size / span)) + 1 if 0 < span < size else 0
+    return np.format_float_positional(
+        value + 0.0, precision=min(max(4, digits), 15), fractional=False, trim="-"
+    )
+
+
+def before(change: Any) -> str:
+    """The first value in a line of `changes()`, with enough digits to differ from the refined one."""
+    return figure(change.before, abs(change.after - change.before))
+
+
+def after(change: Any) -> str:
+    """The refined value, likewise."""
+    return figure(change.after, abs(change.after - change.before))
+
+
+def is_known(bounds: Any) -> bool:
+    """Whether a method gave this interval."""
+    return isinstance(bounds, tuple) and not any(map(math.isnan, bounds))
+
+
+def interval(bounds: Any) -> str:
+    """A `(low, high)` pair, or a dash where a method gives none."""
+    if not is_known(bounds):
+        return NOTHING
+    low, high = bounds
+    return f"{figure(low, high - low)} to {figure(high, high - low)}"
+
+
+def percent(share: float) -> str:
+    """A whole percentage that never rounds to none or all.
+
+    >>> percent(0.416), percent(0.001), percent(0.999), percent(0)
+    ('42%', '<1%', '>99%', '0%')
+    """
+    if math.isnan(share):
+        return NOTHING
+    return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def count(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
