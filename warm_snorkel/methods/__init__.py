@@ -1,0 +1,75 @@
+"""The other published methods: label models with `WARMLabelModel`'s calls, and rule discovery."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.methods.words import has_word
+
+if TYPE_CHECKING:
+    from snorkel.labeling import LabelingFunction
+
+    from warm_snorkel.methods.active_weasul import ActiveWeaSuL
+    from warm_snorkel.methods.astra import ASTRA
+    from warm_snorkel.methods.candidates import Candidate
+    from warm_snorkel.methods.iws import IWS
+    from warm_snorkel.methods.nashaat import Nashaat
+    from warm_snorkel.methods.snuba import Snuba
+    from warm_snorkel.methods.weasel import WeaSEL
+    from warm_snorkel.model import ActiveLabelModel
+
+__all__ = [
+    "ASTRA",
+    "IWS",
+    "QUERYING_METHODS",
+    "ActiveWeaSuL",
+    "Candidate",
+    "Nashaat",
+    "Snuba",
+    "WeaSEL",
+    "has_word",
+    "querying_model",
+]
+
+_MODULES = {
+    "ActiveWeaSuL": "active_weasul",
+    "Nashaat": "nashaat",
+    "ASTRA": "astra",
+    "WeaSEL": "weasel",
+    "Snuba": "snuba",
+    "IWS": "iws",
+    "Candidate": "candidates",
+}
+_PEERS = {"active-weasul": "ActiveWeaSuL", "nashaat": "Nashaat", "astra": "ASTRA"}
+
+QUERYING_METHODS = ("bayes", "paper", *_PEERS)
+
+
+def querying_model(
+    name: str,
+    cardinality: int,
+    *,
+    lfs: "Sequence[LabelingFunction] | None",
+    features: Iterable[Hashable] | None = None,
+    seed: int = 0,
+) -> "ActiveLabelModel":
+    """Build the model that one of `QUERYING_METHODS` names."""
+    if name not in QUERYING_METHODS:
+        raise WarmError(f"The method {name!r} is unknown. Use one of: {', '.join(QUERYING_METHODS)}.")
+    if name in _PEERS:
+        return __getattr__(_PEERS[name])(cardinality, lfs=lfs, features=features, seed=seed)
+    from warm_snorkel.model import WARMLabelModel
+
+    return WARMLabelModel(cardinality, lfs=lfs, features=features, method=name, seed=seed)
+
+
+def __getattr__(name: str) -> Any:
+    # The methods import torch, which `--help` should not wait for.
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
