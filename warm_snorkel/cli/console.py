@@ -1,0 +1,70 @@
+"""What the commands print, and how they end."""
+
+import io
+import re
+import sys
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from warm_snorkel.errors import WarmError, WarmWarning
+
+# A terminal would obey these instead of showing them.
+CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def run(app: typer.Typer) -> None:
+    """Run `app`. A user's mistake ends it with one message, no traceback and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a row may hold what the terminal cannot encode
+    with warnings.catch_warnings():
+        show_others = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+            if issubclass(category, WarmWarning):
+                typer.echo(f"Warning: {printable(message)}", err=True)
+            else:
+                show_others(message, category, *where, **more)
+
+        warnings.showwarning = show
+        try:
+            app()
+        except (WarmError, OSError) as error:
+            typer.echo(f"Error: {describe(error)}", err=True)
+            raise SystemExit(1) from None
+
+
+def describe(error: Exception) -> str:
+    """An error's message, without Python's error numbers."""
+    if isinstance(error, OSError) and error.strerror:
+        name = error.filename2 or error.filename
+        return printable(f"{name}: {error.strerror}." if name else f"{error.strerror}.")
+    return printable(error)
+
+
+def printable(value: object) -> str:
+    """Text that a terminal shows as it is."""
+    return CONTROL.sub("\ufffd", str(value).replace("\r\n", "\n"))
+
+
+def say(message: str = "", style: str = "") -> None:
+    """Print a line. Users' text in it is never read as markup."""
+    Console(soft_wrap=True).print(Text(printable(message), style))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:
+    """Print a table whose columns after the first `text_columns` are figures."""
+    table = Table(box=box.SIMPLE_HEAD, show_header=any(headings), pad_edge=False, show_edge=False)
+    for position, heading in enumerate(headings):
+        justify: Any = "left" if position < text_columns else "right"
+        table.add_column(Text(printable(heading)), justify=justify, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console().print(table)
+    say()

@@ -1,0 +1,58 @@
+"""`warm label`: a table, its rules and the answers so far in; labels out."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warm_snorkel.cli import options
+from warm_snorkel.cli.console import say
+
+
+def label(
+    table: options.Table,
+    rules: options.Rules,
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
+    ],
+    answers: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The answers so far. Columns: the id, and label.")
+    ] = None,
+    id_column: options.Id = None,
+    features: options.Features = None,
+    report: options.Report = None,
+    gold: options.HiddenGold = None,
+    method: options.Method = "bayes",
+    seed: options.Seed = 0,
+) -> None:
+    """Refine the rules on the answers so far, and label every row."""
+    from warm_snorkel.cli import summary
+    from warm_snorkel.cli.job import check_report, open_job
+    from warm_snorkel.files import Answers, check_outputs, check_table_format, write_labels
+
+    check_outputs([out, report], [table, rules, answers])
+    check_table_format(out)
+    check_report(report, method)
+    job = open_job(table, rules, id_column=id_column, features=features, gold=gold, answers=answers)
+    given = job.answers_file(answers).read() if answers else Answers()
+
+    model = job.model(method, seed)
+    model.fit(job.table, progress_bar=sys.stderr.isatty())
+    model.teach(given.taught)
+    # The audit measures the model before its own answers are taught.
+    summary.show_audit(model, given.audit)
+    model.teach(given.audit)
+    labels = model.labels()
+    write_labels(labels, out, classes=job.rules.classes, id_name=job.key_name)
+
+    if len(model.answers):
+        summary.show_changes(model)
+    summary.show_findings(model)
+    summary.show_labels(labels, job.rules.classes, len(model.answers))
+    if not len(model.answers):
+        say("To refine the rules, collect some answers with warm ask.")
+    summary.show_progress(model, audited=bool(given.audit))
+    if report:
+        model.report(report, classes=job.rules.classes)
+    say(f"Wrote {out}" + (f" and {report}." if report else "."))
