@@ -1,0 +1,99 @@
+"""Decide what each event calls for, and patrol for the changes that no event announced."""
+
+import logging
+import threading
+import time
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NoReturn
+
+from ls_backend.attachment import SETTINGS, Endpoint, attach
+from ls_backend.loop import Loop
+from ls_backend.studio import Studio
+from warm_snorkel import WarmError
+
+log = logging.getLogger(__name__)
+
+PATROL_SECONDS = 5
+# Patrols of a large project are spaced out, to take at most this share of the time, up to a limit.
+PATROL_SHARE = 0.1
+LONGEST_PATROL_SECONDS = 30
+
+
+class Backend:
+    """`loop` is None until the project is configured and the first questions are in place."""
+
+    def __init__(self, studio: Studio, project: int, endpoint: Endpoint) -> None:
+        self.loop: Loop | None = None
+        self.endpoint = endpoint
+        self._studio = studio
+        self._project = project
+        self._event_expected = False
+        self._repairing = threading.Lock()
+        self._trouble: dict[str, str] = {}
+
+    def start(self, loop: Loop) -> None:
+        attach(self._studio, self._project, self.endpoint)
+        loop.catch_up()
+        self.loop = loop
+
+    def handle(self, action: str) -> None:
+        """Act on an event. Only its name is used, so it does no harm if it is late, repeated or false."""
+        if (loop := self.loop) is None:
+            return
+        if action in ("ANNOTATION_CREATED", "ANNOTATION_UPDATED") and self._event_expected:
+            # It follows the training request for the same annotation. Ground truth comes without one.
+            self._event_expected = False
+            return
+        if action == "PROJECT_UPDATED":
+            self._repair(loop)
+            return
+        with self._surviving("tasks"):
+            if action == "START_TRAINING":
+                self._event_expected = loop.after_annotation()
+            else:
+                loop.catch_up(annotations_deleted=action == "ANNOTATIONS_DELETED")
+
+    def patrol(self, loop: Loop) -> NoReturn:
+        """Look for unannounced changes, until interrupted."""
+        pause = 0.0
+        while True:
+            time.sleep(max(pause, PATROL_SECONDS))
+            began = time.monotonic()
+            self._repair(loop)
+            with self._surviving("tasks"):
+                loop.catch_up()
+            pause = min((time.monotonic() - began) / PATROL_SHARE, LONGEST_PATROL_SECONDS)
+
+    def _repair(self, loop: Loop) -> None:
+        with self._surviving("settings"):
+            if self._settings_differ():
+                # Our own change raises an event too; by then nothing differs, so it never waits here.
+                with self._repairing:
+                    if self._settings_differ():
+                        attach(self._studio, self._project, self.endpoint)
+            loop.reread_form()
+
+    def _settings_differ(self) -> bool:
+        return self._studio.project(self._project, list(SETTINGS)) != SETTINGS
+
+    @contextmanager
+    def _surviving(self, job: str) -> Iterator[None]:
+        """Report a failure once, however long it lasts. The next patrol tries again."""
+        try:
+            yield
+        except Exception as error:
+            if (message := describe(error)) not in self._trouble.values():
+                log.warning("%s", message)
+            self._trouble[job] = message
+        else:
+            if self._trouble.pop(job, None) and not self._trouble:
+                log.info("In step with Label Studio again.")
+
+
+def describe(error: Exception) -> str:
+    """An error for the log. The text of an unexpected one could quote a task, so only its place is given."""
+    if isinstance(error, WarmError):
+        return str(error)
+    return f"Unexpected {type(error).__name__} at:\n{''.join(traceback.format_tb(error.__traceback__))}"

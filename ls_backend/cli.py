@@ -1,0 +1,143 @@
+"""The `warm-studio` command. Each command imports what it needs as it runs, so that `--help` is instant."""
+
+import logging
+import shlex
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from warm_snorkel import WarmError
+from warm_snorkel.cli import options, run
+from warm_snorkel.cli.console import printable
+
+if TYPE_CHECKING:
+    from ls_backend.studio import Studio
+
+app = typer.Typer(
+    help="Refine rules from annotations in Label Studio. Needs LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Project = Annotated[
+    int, typer.Option("--project", min=1, metavar="ID", help="The number after /projects/ in its address.")
+]
+Id = Annotated[str | None, typer.Option("--id", metavar="COL", help="The column that holds your own ids.")]
+Gold = Annotated[
+    str | None, typer.Option("--gold", metavar="COL", help="A column of known labels, to leave out.")
+]
+Tag = Annotated[
+    str | None, typer.Option("--tag", metavar="NAME", help="The Choices tag, if several fit the classes.")
+]
+
+
+@app.command()
+def init(
+    table: options.Table,
+    rules: options.Rules,
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the table's name.")] = None,
+    id_column: Id = None,
+    gold: Gold = None,
+) -> None:
+    """Create a project with one task per row of a table."""
+    studio = _connect()
+    from ls_backend.create import create_project
+    from warm_snorkel.files import load_rules, read_table
+
+    rules_file = load_rules(rules)
+    rows = read_table(table, id_column=id_column, rules=rules_file)
+    title = title or table.name[:50]
+    project = create_project(studio, rows, rules_file, title=title, id_column=id_column, gold=gold)
+    typer.echo(f"Created project {project} at {studio.url}/projects/{project}. Next, run:")
+    typer.echo(f"  warm-studio serve --project {project} --rules {shlex.quote(str(rules))}")
+
+
+@app.command()
+def serve(
+    project: Project,
+    rules: options.Rules,
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9090,
+    features: options.Features = None,
+    blind: Annotated[bool, typer.Option("--blind", help="Preselect nothing for the annotator.")] = False,
+    method: options.Method = "bayes",
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
+    backend_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where Label Studio finds this backend, if not at host and port."),
+    ] = None,
+    id_column: Id = None,
+    gold: Gold = None,
+    tag: Tag = None,
+) -> None:
+    """Attach to a project, configure it, and keep its most useful task next."""
+    studio = _connect(project, needs=("fastapi", "uvicorn"))
+    from ls_backend import server
+    from ls_backend.learner import Recipe
+    from warm_snorkel.files import load_rules
+
+    recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
+    server.serve(studio, project, recipe, host=host, port=port, backend_url=backend_url, blind=blind)
+
+
+@app.command()
+def export(
+    project: Project,
+    rules: options.Rules,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .xlsx, .parquet or .jsonl.")],
+    report: options.Report = None,
+    features: options.Features = None,
+    method: options.Method = "bayes",
+    id_column: Id = None,
+    gold: Gold = None,
+    tag: Tag = None,
+) -> None:
+    """Write the project's refined labels."""
+    from warm_snorkel.files import check_outputs, check_table_format, load_rules
+
+    check_outputs([out, report], [rules])
+    check_table_format(out)
+    studio = _connect(project)
+    from ls_backend.export import export_labels
+    from ls_backend.learner import Recipe
+
+    recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
+    export_labels(studio, project, recipe, out, report)
+
+
+def main() -> None:
+    """The entry point of `warm-studio`."""
+    print_log()
+    run(app)
+
+
+class _Plain(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def print_log() -> None:
+    """Print this package's log, and no other library's, as plain lines."""
+    handler = logging.StreamHandler(sys.stdout)
+    handler.setFormatter(_Plain())
+    log = logging.getLogger("ls_backend")
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+
+
+def _connect(project: int | None = None, needs: tuple[str, ...] = ()) -> "Studio":
+    """The server, tried at once, so that a wrong address or key shows before the slow imports."""
+    if not all(find_spec(package) for package in ("label_studio_sdk", *needs)):
+        raise WarmError("warm-studio needs the studio extra: pip install 'warm-snorkel[studio]'.")
+    from ls_backend.studio import Studio
+
+    studio = Studio.from_environment()
+    with studio.calling():
+        studio.client.users.whoami()
+    if project is not None:
+        studio.project(project, ["id"])
+    return studio

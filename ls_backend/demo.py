@@ -1,0 +1,49 @@
+"""`make studio`: Label Studio on loopback, with the breast cancer project and its backend."""
+
+import signal
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from ls_backend.cli import print_log
+from ls_backend.create import create_project
+from ls_backend.learner import Recipe
+from ls_backend.local import EMAIL, LocalStudio
+from ls_backend.server import listen, serve
+from warm_snorkel.cli import demo_rules, demo_table, run
+from warm_snorkel.files import load_rules
+
+TITLE = "Breast cancer (warm-snorkel demo)"
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.command()
+def demo(program: Path, folder: Path, port: int) -> None:
+    """Run the Label Studio PROGRAM on PORT, with its data in FOLDER, until interrupted."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Label Studio would move to another port without saying so.
+    listen("127.0.0.1", port, "STUDIO_PORT").close()
+    rules = load_rules(demo_rules.__file__)
+    typer.echo("Starting Label Studio. The first start takes a minute or two.")
+    with LocalStudio(program, folder, port) as local:
+        studio = local.connect()
+        with studio.calling():
+            earlier: list[Any] = list(studio.client.projects.list(title=TITLE))
+        if earlier:
+            project = earlier[0].id
+        else:
+            project = create_project(studio, demo_table(), rules, title=TITLE, gold="diagnosis")
+
+        def print_login() -> None:
+            typer.echo(f"\n  Address:  {local.url}/projects/{project}")
+            typer.echo(f"  Email:    {EMAIL}\n  Password: {local.password}")
+            typer.echo(f"\nThe API key is in {folder / 'login.json'}. Press Ctrl-C to stop.")
+
+        serve(studio, project, Recipe(rules), port=0, on_ready=print_login)
+
+
+if __name__ == "__main__":
+    print_log()
+    run(app)

@@ -1,0 +1,164 @@
+"""A project's labeling config: which tag holds the class, and how its choices map to the rules' classes."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from xml.sax.saxutils import quoteattr
+
+from label_studio_sdk.label_interface import LabelInterface
+
+from ls_backend.frames import DISPLAY_KEY
+from warm_snorkel import WarmError
+from warm_snorkel.files import RulesFile
+
+WHY_TAG = "warm_why"
+
+CONFIG = """\
+<View style="display: flex; gap: 24px; align-items: flex-start">
+  <Style>
+    .warm-row table {{ width: 100%; border-collapse: collapse; font-size: 14px; line-height: 19px; }}
+    .warm-row tr {{ border-bottom: 1px solid #8883; }}
+    .warm-row th {{ padding: 1px 16px 1px 0; font-weight: 400; text-align: left; vertical-align: top; }}
+    .warm-row td {{ width: 60%; white-space: pre-wrap; overflow-wrap: anywhere; }}
+    .warm-why form, .warm-why button {{ display: none; }}
+  </Style>
+  <View className="warm-row" style="flex: 4; min-width: 0">
+    <HyperText name="row" value="${key}" inline="true" idColumn={id_column} dateColumns={dates}/>
+  </View>
+  <View style="flex: 5; position: sticky; top: 0">
+    <Header value="Which class is this row?"/>
+    <Choices name="label" toName="row" choice="single-radio" required="true">
+{choices}
+    </Choices>
+    <View className="warm-why">
+      <Header value="What the rules say" size="5"/>
+      <TextArea name="{why}" toName="row" editable="false" maxSubmissions="1"/>
+    </View>
+  </View>
+</View>
+"""
+
+
+@dataclass(frozen=True)
+class Form:
+    """The lists are in the order of class ids; `stored` is what annotations hold, such as an alias."""
+
+    tag: str
+    target: str
+    stored: list[str]
+    visible: list[str]
+    why_target: str | None
+    id_column: str | None
+    dates: list[str]
+
+    def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
+        """The class that an annotation's result picks; None unless it picks exactly one."""
+        picked = {
+            str(choice)
+            for part in result or ()
+            if part.get("from_name") == self.tag
+            for choice in (part.get("value") or {}).get("choices") or ()
+        }
+        if len(picked) == 1:
+            (choice,) = picked
+            # Imported annotations may spell out a choice that has an alias.
+            for names in (self.stored, self.visible):
+                if choice in names:
+                    return names.index(choice)
+        return None
+
+    def result(self, class_id: int | None, why: Sequence[str]) -> list[dict[str, Any]]:
+        """The result of a prediction that preselects `class_id` and, if the form has room, says `why`."""
+        parts = []
+        if class_id is not None:
+            parts.append(_part(self.tag, self.target, "choices", {"choices": [self.stored[class_id]]}))
+        if why and self.why_target:
+            parts.append(_part(WHY_TAG, self.why_target, "textarea", {"text": list(why)}))
+        return parts
+
+
+def write_config(classes: Sequence[str], id_column: str | None, dates: Sequence[str]) -> str:
+    """The labeling config of a new project. It also records what the data of a task cannot."""
+    for name in classes:
+        if "$" in name:
+            raise WarmError(f"Label Studio would read the $ in the class {name!r} as a column. Rename it.")
+    return CONFIG.format(
+        key=DISPLAY_KEY,
+        why=WHY_TAG,
+        id_column=quoteattr(id_column or ""),
+        dates=quoteattr(json.dumps(list(dates))),
+        choices="\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes),
+    )
+
+
+def read_form(config: str, rules: RulesFile, tag: str | None = None) -> Form:
+    """Find the Choices tag whose choices are the rules' classes, or raise and say what differs."""
+    interface = LabelInterface(config or "<View/>")
+    controls = {control.name: control for control in interface.controls}
+    candidates = [c for c in controls.values() if c.tag == "Choices" and tag in (None, c.name)]
+    if not candidates:
+        named = f" named {tag!r}" if tag else ""
+        raise WarmError(
+            f"The project's labeling config has no Choices tag{named}. "
+            "Add one, with a Choice per class, under Settings > Labeling Interface."
+        )
+    matched, problems = {}, []
+    for control in candidates:
+        try:
+            matched[control.name] = _in_class_order(control, rules)
+        except WarmError as problem:
+            problems.append(str(problem))
+    if not matched:
+        raise WarmError(" ".join(problems))
+    if len(matched) > 1:
+        raise WarmError(f"The Choices tags {list(matched)} all fit the classes. Name one with --tag.")
+    ((name, choices),) = matched.items()
+    displays = (o.attr for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}")
+    notes: dict[str, str] = next(displays, {})
+    return Form(
+        tag=name,
+        target=controls[name].to_name[0],
+        stored=[stored for stored, _ in choices],
+        visible=[visible for _, visible in choices],
+        why_target=controls[WHY_TAG].to_name[0] if WHY_TAG in controls else None,
+        id_column=notes.get("idColumn") or None,
+        dates=json.loads(notes.get("dateColumns", "[]")),
+    )
+
+
+def _in_class_order(control: Any, rules: RulesFile) -> list[tuple[str, str]]:
+    subject = f"The Choices tag {control.name!r}"
+    if control.attr.get("choice") == "multiple":
+        raise WarmError(f'{subject} allows several choices, but a task has one class. Set choice="single".')
+    if control.dynamic_value or len(control.labels or ()) < 2:
+        raise WarmError(f"{subject} must list two or more choices in the labeling config itself.")
+    choices = [(label, control.labels_attrs[label].attr.get("value", label)) for label in control.labels]
+    count = len(rules.classes or choices)
+    by_text = [_class_id(rules, text, count) for _, text in choices]
+    by_alias = [_class_id(rules, stored, count) for stored, _ in choices]
+    # The visible text comes first, since an alias such as "1" need not be the id of its class.
+    ids = [text if text >= 0 else alias for text, alias in zip(by_text, by_alias, strict=True)]
+    if sorted(ids) == list(range(count)):
+        return [choices[ids.index(class_id)] for class_id in range(count)]
+    offered = [text for _, text in choices]
+    if rules.classes:
+        raise WarmError(
+            f"{subject} offers {offered}, but the classes in {rules.path.name} are {rules.classes}. "
+            "Give them the same names, or give each Choice its class as an alias."
+        )
+    raise WarmError(
+        f"{subject} offers {offered}, but {rules.path.name} does not name its classes. "
+        f"Add classes = {offered} to it, in the order of the rules' class ids."
+    )
+
+
+def _class_id(rules: RulesFile, spelling: str, count: int) -> int:
+    try:
+        return rules.class_id(spelling, count)
+    except WarmError:
+        return -1
+
+
+def _part(tag: str, target: str, kind: str, value: dict[str, Any]) -> dict[str, Any]:
+    return {"from_name": tag, "to_name": target, "type": kind, "value": value}

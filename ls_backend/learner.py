@@ -1,0 +1,150 @@
+"""The model that a project's tasks and annotations give."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import takewhile
+from operator import eq
+from typing import Any
+
+import pandas as pd
+
+from ls_backend.form import Form
+from ls_backend.frames import nested_columns, task_frame
+from ls_backend.mirror import Mirror
+from ls_backend.verdicts import Verdicts, decide
+from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
+from warm_snorkel.files import RulesFile, choose_features, gold_columns
+from warm_snorkel.methods import querying_model
+
+log = logging.getLogger(__name__)
+
+MOST_NAMED = 10
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user asked for: the rules, and the options that shape the model."""
+
+    rules: RulesFile
+    features: str | None = None
+    method: str = "bayes"
+    id_column: str | None = None
+    gold: str | None = None
+    tag: str | None = None
+
+
+class Learner:
+    """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool."""
+
+    def __init__(self, recipe: Recipe, form: Form) -> None:
+        self.recipe = recipe
+        self.form = form
+        self.model: Any = None
+        self.pool = pd.DataFrame()
+        self.broken: set[int] = set()
+        self.verdicts = Verdicts({}, set(), set())
+        self.refits = 0
+        self._features: list[str] | None = None
+        self._revision: int | None = None
+        # A method that is unknown, or at odds with the features, is refused before the tasks are read.
+        features = None if recipe.features is None else [recipe.features]
+        querying_model(recipe.method, len(form.stored), lfs=recipe.rules.lfs, features=features)
+
+    def id_column(self, columns: Iterable[str]) -> str | None:
+        """The key of the tasks' data that holds the user's own ids."""
+        named_id = next((name for name in columns if name.casefold() == "id"), None)
+        return self.recipe.id_column or self.form.id_column or named_id
+
+    def follow(self, mirror: Mirror) -> None:
+        """Become the model that a fresh start on `mirror` would give."""
+        try:
+            if mirror.revision != self._revision:
+                # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
+                self._revision = mirror.revision
+                self._fit(mirror.data)
+        finally:
+            self._teach(decide(mirror.annotations, self.form))
+
+    def best(self, count: int) -> list[int]:
+        """The tasks to ask about next, unlike each other, best first."""
+        return [] if self.model is None else [int(task) for task in self.model.query(count)]
+
+    def _fit(self, data: dict[int, dict[str, Any]]) -> None:
+        model, pool, broken = None, pd.DataFrame(), set()
+        if data:
+            pool = self._frame(data)
+            try:
+                model = self._fitted(pool)
+            except RuleError:
+                broken = self._find_broken(pool)
+                if not broken:
+                    raise
+                # Built anew, since one stray word turns a whole column of numbers into objects.
+                pool = self._frame({task: row for task, row in data.items() if task not in broken})
+                model = self._fitted(pool)
+        self.model, self.pool, self.broken = model, pool, broken
+        self.refits += 1
+
+    def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
+        return self.recipe.rules.match_columns(task_frame(data, self.form.dates))
+
+    def _fitted(self, pool: pd.DataFrame) -> Any:
+        recipe = self.recipe
+        takes_all = (recipe.features or "").strip().casefold() == "all"
+        unfit = [*gold_columns(pool, self.form.visible), *nested_columns(pool)] if takes_all else []
+        barred = [self.id_column(pool.columns), recipe.gold, *unfit]
+        features = choose_features(recipe.features, pool.columns, exclude=barred)
+        if takes_all and features != self._features:
+            log.info("Features: %s.", ", ".join(features or ()))
+        self._features = features
+        model = querying_model(recipe.method, len(self.form.stored), lfs=recipe.rules.lfs, features=features)
+        model.fit(pool)
+        return model
+
+    def _find_broken(self, pool: pd.DataFrame) -> set[int]:
+        faults = ColumnarLFApplier(self.recipe.rules.lfs).faults(pool)
+        broken = {int(task) for task in faults["row"]}
+        reports = [
+            f"The rule {rule} raises {error} on {name_tasks(group['row'])}."
+            for (rule, error), group in faults.groupby(["rule", "error"], sort=False)
+        ]
+        if len(broken) == len(pool):
+            raise WarmError(
+                f"Every task breaks a rule. {' '.join(reports[:MOST_NAMED])} "
+                f"The keys of the tasks' data are: {', '.join(pool.columns)}."
+            ) from None
+        if broken != self.broken:
+            for report in reports:
+                log.warning("%s Such tasks are left out until their data or the rule is corrected.", report)
+        return broken
+
+    def _teach(self, verdicts: Verdicts) -> None:
+        if new_ties := verdicts.tied - self.verdicts.tied:
+            log.warning(
+                "Annotators are tied on %s. Mark one annotation as ground truth.", name_tasks(new_ties)
+            )
+        self.verdicts = verdicts
+        if self.model is None:
+            return
+        in_pool = self.pool.index
+        answers = [(task, answer) for task, answer in verdicts.answers.items() if task in in_pool]
+        skips = {task for task in verdicts.skipped if task in in_pool}
+        taught, skipped = list(self.model.answers.to_dict().items()), set(self.model.skipped)
+        if (answers, skips) == (taught, skipped):
+            return
+        # The paper's method depends on the order of answers, so all after the first difference are retaught.
+        same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
+        if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
+            self.model.forget(sorted(withdrawn))
+        if new_skips := skips - skipped:
+            self.model.skip(sorted(new_skips))
+        self.model.teach(dict(answers[same:]))
+        self.refits += 1
+
+
+def name_tasks(tasks: Iterable[int]) -> str:
+    """Task ids for a message, cut short if there are many."""
+    ids = sorted(tasks)
+    more = f" and {len(ids) - MOST_NAMED:,} more" if len(ids) > MOST_NAMED else ""
+    return f"task{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:MOST_NAMED]))}{more}"

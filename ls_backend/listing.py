@@ -1,0 +1,95 @@
+"""Queries for a project's tasks, each asking Label Studio for as little as it can."""
+
+import json
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from ls_backend.studio import Studio
+
+PAGE_SIZE = 2_000
+IDS_PER_REQUEST = 300  # they travel in the address, which proxies cap at 4 kB
+
+# The server applies these names to the nested records too.
+STAMP = "id,updated_at"
+CONTENT = "id,updated_at,data,annotations,result,was_cancelled,ground_truth"
+PREDICTIONS = "id,predictions,model_version,score"
+
+Condition = dict[str, Any]
+
+
+def ids_within(low: int, high: int | None) -> list[Condition]:
+    """Ids above `low`, up to and including `high`."""
+    above = _condition("id", "greater", "Number", low)
+    return [above] if high is None else [above, _condition("id", "less_or_equal", "Number", high)]
+
+
+def updated_after(moment: datetime) -> Condition:
+    return _condition("updated_at", "greater", "Datetime", f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}")
+
+
+def annotated_after(annotation: int) -> Condition:
+    return _condition("annotations_ids", "greater", "Number", annotation)
+
+
+def predicted_by(version: str) -> Condition:
+    return _condition("predictions_model_versions", "contains", "List", [version])
+
+
+def _condition(field: str, operator: str, kind: str, value: object) -> Condition:
+    return {"filter": f"filter:tasks:{field}", "operator": operator, "type": kind, "value": value}
+
+
+def _all_of(conditions: Iterable[Condition]) -> dict[str, Any]:
+    return {"filters": {"conjunction": "and", "items": list(conditions)}}
+
+
+class Listing:
+    """Lists the tasks of one project, as the SDK's records."""
+
+    def __init__(self, studio: Studio, project: int) -> None:
+        self._studio = studio
+        self._project = project
+
+    def summary(self) -> tuple[int, datetime | None]:
+        """The number of tasks, and when the last change to a task or its annotations was made."""
+        tasks, total = self._page({"ordering": ["tasks:-updated_at"]}, STAMP, 1)
+        return total, tasks[0].updated_at if tasks else None
+
+    def count(self, *conditions: Condition) -> int:
+        return self._page(_all_of(conditions), STAMP, 1)[1]
+
+    def where(self, fields: str, *conditions: Condition) -> Iterator[Any]:
+        """The tasks that meet `conditions`, by rising id."""
+        return self._pages({}, fields, conditions)
+
+    def with_ids(self, fields: str, ids: Iterable[int]) -> Iterator[Any]:
+        """Those of the tasks that exist. The cost does not depend on the size of the project."""
+        wanted = sorted(ids)
+        for start in range(0, len(wanted), IDS_PER_REQUEST):
+            chosen = {"all": False, "included": wanted[start : start + IDS_PER_REQUEST]}
+            yield from self._pages({"selectedItems": chosen}, fields, ())
+
+    def _pages(self, query: dict[str, Any], fields: str, conditions: tuple[Condition, ...]) -> Iterator[Any]:
+        # Paging by id, unlike paging by number, misses nothing when a task is deleted meanwhile.
+        rest: list[Condition] = []
+        while True:
+            tasks, total = self._page(query | _all_of([*conditions, *rest]), fields, PAGE_SIZE)
+            yield from tasks
+            if not tasks or len(tasks) >= total:
+                return
+            rest = ids_within(tasks[-1].id, None)
+
+    def _page(self, query: dict[str, Any], fields: str, size: int) -> tuple[list[Any], int]:
+        with self._studio.calling():
+            page: Any = self._studio.client.tasks.list(
+                project=self._project,
+                query=json.dumps(query, separators=(",", ":")),
+                fields="task_only" if fields == STAMP else "all",
+                include=fields,
+                page_size=size,
+                resolve_uri=False,
+                # Without this, a listing can make the server ask the backend to predict every task in it.
+                review=True,
+            )
+        return page.items or [], page.response.total

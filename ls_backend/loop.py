@@ -1,0 +1,149 @@
+"""The loop for one project: learn from what Label Studio holds, then put the best tasks next."""
+
+import logging
+import secrets
+import threading
+import time
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any
+
+from ls_backend.attachment import TITLE
+from ls_backend.form import Form, read_form
+from ls_backend.learner import Learner, Recipe
+from ls_backend.listing import Listing
+from ls_backend.markers import MAX_MARKERS, Markers
+from ls_backend.mirror import Mirror
+from ls_backend.predictions import predictions
+from ls_backend.studio import Studio
+from warm_snorkel import WarmError
+
+log = logging.getLogger(__name__)
+
+FREE_TASKS = 4  # marked beyond those that annotators hold, for whoever arrives next
+HOLD_SECONDS = 1_800
+IDLE_SECONDS = 60
+# Up to this size, each annotation can afford a search of all the tasks and a whole new queue.
+SMALL_PROJECT = 5_000
+
+
+class Loop:
+    """Every method may be called from any thread, and any number of times.
+
+    On SQLite, a write of ours can fail an annotator's request that is running at that moment. So markers
+    move while the annotator's request waits for us, and otherwise only after a change or a long quiet.
+    """
+
+    def __init__(
+        self, studio: Studio, project: int, recipe: Recipe, *, blind: bool = False, title: str = TITLE
+    ) -> None:
+        """Read the project and fit the model. This changes nothing in Label Studio."""
+        self._studio, self._project, self._recipe, self._blind = studio, project, recipe, blind
+        listing = Listing(studio, project)
+        self.learner = Learner(recipe, self._read_form())
+        self.mirror = Mirror(listing)
+        self._markers = Markers(studio, listing, title)
+        self._run = secrets.token_hex(3)
+        self._held: dict[int, float] = {}
+        self._queued_version = ""
+        self._queued_at = 0.0
+        self._lock = threading.RLock()
+        self._preparer = ThreadPoolExecutor(1)
+        self._prepared: dict[tuple[str, int], Future[dict[int, Any]]] = {}
+        self.mirror.load()
+        self.learner.follow(self.mirror)
+
+    @property
+    def version(self) -> str:
+        """Changes with the model, so that Label Studio never shows a prediction of an earlier one."""
+        return f"warm-{self._run}-r{self.learner.refits}"
+
+    def after_annotation(self) -> bool:
+        """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
+        with self._lock:
+            before = self.version
+            large = len(self.mirror.data) > SMALL_PROJECT
+            if not (large and self.mirror.reread(self._markers.tasks | self._held.keys())):
+                self.mirror.read_new_annotations()
+                self.mirror.catch_up()
+            self._learn()
+            self._offer(1 if large else FREE_TASKS, prepare=True)
+            return self.version != before
+
+    def study(self) -> None:
+        """Take in every change, without writing to Label Studio."""
+        with self._lock:
+            self.mirror.catch_up()
+            self._learn()
+
+    def catch_up(self, *, annotations_deleted: bool = False) -> None:
+        """Take in every change, and put the queue in order."""
+        with self._lock:
+            if annotations_deleted:
+                # A bulk deletion is announced before its tasks are stamped.
+                self.mirror.reread(list(self.mirror.annotations))
+            self.study()
+            idle = time.monotonic() - self._queued_at > IDLE_SECONDS
+            if not self._markers.intact() or self.version != self._queued_version or idle:
+                self._offer(FREE_TASKS)
+
+    def reread_form(self) -> None:
+        """Follow an edit of the labeling config."""
+        form = self._read_form()
+        with self._lock:
+            if form != self.learner.form:
+                learner = Learner(self._recipe, form)
+                learner.follow(self.mirror)
+                learner.refits += self.learner.refits
+                self.learner = learner
+
+    def predict(self, tasks: Mapping[int, dict[str, Any]]) -> dict[int, Any]:
+        """A prediction for each task. The data that comes with one only tells whether our copy is stale."""
+        with self._lock:
+            stale = [task for task, data in tasks.items() if not self.mirror.holds(task, data)]
+            if self.mirror.reread(stale):
+                self._learn()
+            if len(tasks) == 1 and tasks.keys() <= self._markers.tasks:
+                self._held.update(dict.fromkeys(tasks, time.monotonic()))
+                # With every marked task taken, Label Studio would tell a newcomer that nothing is left.
+                free = self._markers.tasks - self._held.keys() - self.mirror.annotations.keys()
+                if len(free) < 2:
+                    self._offer(FREE_TASKS)
+            wait(self._prepared.values())
+            if len(tasks) == 1 and (prepared := self._prepared.get((self.version, min(tasks)))):
+                return prepared.result()
+            return predictions(self.learner, list(tasks), blind=self._blind)
+
+    def _read_form(self) -> Form:
+        config = self._studio.project(self._project, ["label_config"])["label_config"]
+        return read_form(config, self._recipe.rules, self._recipe.tag)
+
+    def _learn(self) -> None:
+        wait(self._prepared.values())  # the model serves one thread at a time
+        try:
+            self.learner.follow(self.mirror)
+        except WarmError as error:
+            log.warning("%s Meanwhile the model keeps the tasks that it had.", error)
+
+    def _offer(self, free: int, *, prepare: bool = False) -> None:
+        """Mark the best tasks, down to the `free`-th that no annotator holds."""
+        oldest = time.monotonic() - HOLD_SECONDS
+        self._held = {
+            task: since
+            for task, since in self._held.items()
+            if since > oldest and task in self.mirror.data and task not in self.mirror.annotations
+        }
+        wait(self._prepared.values())
+        queue: list[int] = []
+        for task in self.learner.best(min(len(self._held) + free, MAX_MARKERS)):
+            # The pool holds deleted tasks only while the newest tasks cannot be fitted.
+            if free and task in self.mirror.data:
+                queue.append(task)
+                free -= task not in self._held
+        if prepare and (first := next((task for task in queue if task not in self._held), None)):
+            # An explanation is slow, so it is worked out while Label Studio finishes the submit.
+            job = self._preparer.submit(predictions, self.learner, [first], blind=self._blind)
+            self._prepared = {(self.version, first): job}
+        # Markers further back stay as a reserve, since who took a task before a restart is unknown.
+        self._markers.place(queue, drop_rest=free > 0)
+        self._queued_version, self._queued_at = self.version, time.monotonic()

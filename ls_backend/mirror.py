@@ -1,0 +1,112 @@
+"""A copy of a project's tasks and annotations, brought up to date by asking Label Studio what changed."""
+
+import time
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Any
+
+from tqdm import tqdm
+
+from ls_backend.frames import DISPLAY_KEY
+from ls_backend.listing import CONTENT, STAMP, Listing, annotated_after, ids_within, updated_after
+from warm_snorkel.limits import check_limit
+
+MAX_TASKS = 1_000_000
+# A change is stamped a moment before others can read it, so recent stamps are looked at again.
+COMMIT_SECONDS = 3
+SHORT_RANGE = 500
+BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
+
+
+class Mirror:
+    """`data` and `annotations` by task id. `revision` rises when a task comes, goes or is edited."""
+
+    def __init__(self, listing: Listing) -> None:
+        self._listing = listing
+        self.data: dict[int, dict[str, Any]] = {}
+        self.annotations: dict[int, list[dict[str, Any]]] = {}
+        self.revision = 0
+        self._stamps: dict[int, datetime] = {}
+        self._known_until = self._newest = BEGINNING
+        self._newest_seen_at = 0.0
+
+    def load(self) -> None:
+        """Read the whole project, showing progress."""
+        total, newest = self._summary()
+        for task in tqdm(self._listing.where(CONTENT), "Loading tasks", total, unit=" tasks", smoothing=0):
+            self._keep(task)
+        self._known_until = self._newest = newest
+
+    def reread(self, ids: Iterable[int]) -> bool:
+        """Read these tasks again, and say whether any had changed."""
+        missing = set(ids)
+        changed = False
+        for task in self._listing.with_ids(CONTENT, missing):
+            missing.discard(task.id)
+            changed |= self._keep(task)
+        gone = missing & self.data.keys()
+        self._drop(gone)
+        return changed or bool(gone)
+
+    def read_new_annotations(self) -> None:
+        """Find new annotations by id, since a task is stamped only after its training request."""
+        last = max((each["id"] for found in self.annotations.values() for each in found), default=0)
+        for task in self._listing.where(CONTENT, annotated_after(last)):
+            self._keep(task)
+
+    def catch_up(self) -> None:
+        """Find every change, whether or not an event announced it."""
+        began = time.monotonic()
+        total, newest = self._summary()
+        if newest > self._known_until:
+            self._reread_stale(self._listing.where(STAMP, updated_after(self._known_until)))
+        if total != len(self.data):
+            self._recount(sorted(self.data), 0, None)
+        if began - self._newest_seen_at > COMMIT_SECONDS:
+            self._known_until, self._newest, self._newest_seen_at = self._newest, newest, began
+
+    def holds(self, task: int, data: dict[str, Any]) -> bool:
+        """Whether the copy of a task has this data."""
+        return self.data.get(task) == _without_display(data)
+
+    def _summary(self) -> tuple[int, datetime]:
+        total, newest = self._listing.summary()
+        check_limit("tasks", total, MAX_TASKS, "Split them among several projects.")
+        return total, newest or BEGINNING
+
+    def _recount(self, known: list[int], low: int, high: int | None) -> None:
+        """Deletions leave no stamp, so they are found by halving the ranges of ids whose counts differ."""
+        if len(known) <= SHORT_RANGE:
+            listed = list(self._listing.where(STAMP, *ids_within(low, high)))
+            self._drop(set(known) - {task.id for task in listed})
+            self._reread_stale(listed)
+        elif self._listing.count(*ids_within(low, high)) != len(known):
+            half = len(known) // 2
+            self._recount(known[:half], low, known[half - 1])
+            self._recount(known[half:], known[half - 1], high)
+
+    def _reread_stale(self, stamped: Iterable[Any]) -> None:
+        self.reread([task.id for task in stamped if self._stamps.get(task.id) != task.updated_at])
+
+    def _keep(self, task: Any) -> bool:
+        data = _without_display(task.data)
+        annotations = task.annotations or []
+        changed = annotations != self.annotations.pop(task.id, [])
+        if annotations:
+            self.annotations[task.id] = annotations
+        if data != self.data.get(task.id):
+            self.data[task.id] = data
+            self.revision += 1
+            changed = True
+        self._stamps[task.id] = task.updated_at
+        return changed
+
+    def _drop(self, ids: set[int]) -> None:
+        for task in ids:
+            del self.data[task], self._stamps[task]
+            self.annotations.pop(task, None)
+            self.revision += 1
+
+
+def _without_display(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key != DISPLAY_KEY}

@@ -1,0 +1,35 @@
+"""One answer per task, from annotations that may be skips or may disagree."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from ls_backend.form import Form
+
+
+class Verdicts(NamedTuple):
+    """`answers` maps tasks to classes, oldest first. `skipped` tasks are not to be asked again."""
+
+    answers: dict[int, int]
+    skipped: set[int]
+    tied: set[int]
+
+
+def decide(annotations: Mapping[int, list[dict[str, Any]]], form: Form) -> Verdicts:
+    """Ground truth wins, then the majority. A skip is never a label, even with a choice in it."""
+    verdicts = Verdicts({}, set(), set())
+    for task in sorted(annotations, key=lambda task: min(each["id"] for each in annotations[task])):
+        truth: Counter[int] = Counter()
+        others: Counter[int] = Counter()
+        for annotation in annotations[task]:
+            choice = None if annotation["was_cancelled"] else form.class_in(annotation["result"])
+            if choice is not None:
+                (truth if annotation["ground_truth"] else others)[choice] += 1
+        leaders = (truth or others).most_common(2)
+        if len(leaders) == 2 and leaders[0][1] == leaders[1][1]:
+            verdicts.tied.add(task)
+        if leaders and task not in verdicts.tied:
+            verdicts.answers[task] = leaders[0][0]
+        else:
+            verdicts.skipped.add(task)
+    return verdicts

@@ -1,0 +1,41 @@
+import json
+
+import numpy as np
+import pandas as pd
+
+from ls_backend.frames import DISPLAY_KEY, nested_columns, task_data, task_frame
+
+
+def test_a_table_survives_the_trip_through_tasks():
+    table = pd.DataFrame(
+        {
+            "count": [1, 2, 2**40],
+            "share": [0.1 + 0.2, np.nan, 1e-300],
+            "flag": [True, False, True],
+            "code": ["007", None, ""],
+            "seen": pd.to_datetime(["2024-01-31 10:00", None, "2024-02-01 00:00"]),
+        },
+        index=[4, 8, 9],
+    )
+    stored = json.loads(json.dumps(list(task_data(table, ["share"])), allow_nan=False))
+    for data, shown in zip(stored, ["0.3", "(empty)", "1e-300"], strict=True):
+        assert data.pop(DISPLAY_KEY) == f"<table><tr><th>share<td>{shown}</table>"
+    by_falling_id = dict(reversed(list(zip(table.index, stored, strict=True))))
+    pd.testing.assert_frame_equal(task_frame(by_falling_id, ["seen"]), table)
+
+
+def test_the_empty_cells_of_an_uploaded_file_are_gaps_among_numbers():
+    frame = task_frame({1: {"age": 40, "note": ""}, 2: {"age": "", "note": "x"}, 3: {"note": "y"}})
+    assert frame["age"].dtype == float and frame["age"].isna().tolist() == [False, True, True]
+    assert frame["note"].tolist() == ["", "x", "y"]
+
+
+def test_the_fields_of_a_table_tag_become_columns():
+    frame = task_frame({1: {"row": {"age": 40, "id": 5}, "id": 7}, 2: {"row": {"age": 50}, "id": 8}})
+    assert (frame["age"].tolist(), frame["id"].tolist()) == ([40, 50], [7, 8])
+    assert nested_columns(frame) == ["row"]
+
+
+def test_markup_in_a_row_is_shown_as_text():
+    (data,) = task_data(pd.DataFrame({"<i>": ["<img src=x> & more"]}), ["<i>"])
+    assert "<th>&lt;i&gt;<td>&lt;img src=x&gt; &amp; more" in data[DISPLAY_KEY]

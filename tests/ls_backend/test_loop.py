@@ -1,0 +1,180 @@
+"""The order in which a real Label Studio serves tasks."""
+
+import httpx
+import pandas as pd
+import pytest
+
+from ls_backend.learner import Recipe
+from ls_backend.loop import SMALL_PROJECT, Loop
+from tests.ls_backend.support import (
+    CLASSES,
+    RULES,
+    Project,
+    User,
+    clinic_rules,
+    eventually,
+    fresh_model,
+    label,
+    patients,
+    truth,
+    warm_studio,
+)
+from warm_snorkel.files import load_rules
+from warm_snorkel.methods import querying_model
+
+
+def answer_next(user, project, model):
+    """Check that the task served is the library's choice, then answer it in both."""
+    task = user.next_task(project)
+    assert [task["id"]] == model.query(1)
+    user.annotate(task["id"], label(truth(task["data"])))
+    model.teach({task["id"]: truth(task["data"])})
+    return task
+
+
+def test_twenty_of_twenty_tasks_are_the_librarys_own_across_a_kill(owner, project, serve):
+    model = fresh_model(project.table)
+    backend = serve(project)
+    for number in range(20):
+        if number == 10:
+            backend.kill()
+            backend = serve(project)
+        answer_next(owner, project, model)
+    assert len(model.answers) == 20
+    assert len(model.changes().query("before != after"))
+    backend.reaches(model)
+
+
+def test_annotating_or_editing_any_task_reorders_the_queue_before_it_returns(owner, project, serve):
+    model = fresh_model(project.table)
+    serve(project)
+    for task in project.table.index[[90, 20, 70]]:
+        annotation = owner.annotate(task, label(0))
+        model.teach({task: 0})
+        assert project.queue() == model.query(4)
+        owner.call("PATCH", f"annotations/{annotation}/", {"result": label(1)})
+        model.teach({task: 1})
+        assert project.queue() == model.query(4)
+
+
+def test_the_annotator_sees_the_current_prediction(owner, project, serve):
+    model = fresh_model(project.table, features=["age", "sugar"])
+    serve(project, "--features", "age,sugar")
+    for _ in range(4):
+        labels = model.labels()
+        task = answer_next(owner, project, model)
+        (shown,) = task["predictions"]
+        expected = labels.loc[task["id"], "label"]
+        picked = [part["value"]["choices"] for part in shown["result"]]
+        assert picked == ([[CLASSES[expected].title()]] if expected >= 0 else [])
+
+
+@pytest.mark.parametrize("method", ["paper", "nashaat"])
+def test_another_method_chooses_the_tasks(owner, project, serve, method):
+    model = querying_model(method, 2, lfs=clinic_rules.lfs)
+    model.fit(project.table)
+    backend = serve(project, "--method", method)
+    for _ in range(5):
+        assert answer_next(owner, project, model)["predictions"]
+    # The paper's method depends on the order of the answers, which a restart must recover.
+    assert not model.answers.index.is_monotonic_increasing
+    backend.kill()
+    serve(project, "--method", method).reaches(model)
+
+
+def test_annotators_get_dissimilar_tasks_however_many_arrive(server, owner, serve):
+    # Each row is there six times, so the six most useful tasks would all be the same row.
+    project = Project.create(owner, pd.concat([patients(40)] * 6))
+    team = [
+        owner,
+        *(User.sign_up(server, f"annotator{number}-{project.id}@example.com") for number in range(5)),
+    ]
+    serve(project)
+    held = [user.next_task(project)["id"] for user in team]
+    assert held[:3] == fresh_model(project.table).query(4)[:3]
+    assert project.table.loc[held, "note"].is_unique
+
+    answers = {}
+    for user in team[:3]:
+        task = held.pop(0)
+        answers[task] = truth(project.table.loc[task])
+        user.annotate(task, label(answers[task]))
+        ranking = fresh_model(project.table, answers).query(len(held) + 4)
+        best_free = next(task for task in ranking if task not in held)
+        held.append(user.next_task(project)["id"])
+        assert held[-1] == best_free
+
+
+def test_a_project_is_served_to_its_last_task(owner, serve):
+    project = Project.create(owner, patients(5))
+    model = fresh_model(project.table)
+    backend = serve(project)
+    for _ in range(5):
+        answer_next(owner, project, model)
+    assert project.queue() == []
+    assert "Warning" not in backend.log
+
+
+def test_an_empty_project_waits_for_its_tasks(owner, serve):
+    project = Project.create(owner, pd.DataFrame())
+    backend = serve(project)
+    project.add(patients(30))
+    backend.reaches(fresh_model(project.table))
+
+
+def test_a_large_project_costs_two_requests_per_annotation(server, owner, monkeypatch):
+    project = Project.create(owner, patients(SMALL_PROJECT + 100))
+    model = fresh_model(project.table)
+    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop.catch_up()
+    sent = []
+    send = httpx.Client.send
+    monkeypatch.setattr(httpx.Client, "send", lambda *a, **k: sent.append(a[1].method) or send(*a, **k))
+
+    def annotate(task):
+        owner.annotate(task, label(1))
+        model.teach({task: 1})
+        sent.clear()
+        loop.after_annotation()
+        requests = list(sent)
+        assert project.queue()[0] == model.query(1)[0]
+        return requests
+
+    for _ in range(3):
+        assert annotate(model.query(1)[0]) == ["GET", "PATCH"]
+    # A task opened from the table, and deletions that nobody announced, are found too.
+    annotate(int(project.table.index[17]))
+    for position in (3, 2_600, -1):
+        project.delete(project.table.index[position])
+    loop.catch_up()
+    assert sorted(loop.mirror.data) == project.table.index.tolist()
+    assert project.queue() == fresh_model(project.table, model.answers).query(4)
+
+
+def test_a_restart_of_label_studio_loses_nothing(server, owner, project, serve):
+    model = fresh_model(project.table)
+    backend = serve(project)
+    for _ in range(3):
+        answer_next(owner, project, model)
+    other = Project.create(owner, patients(10))
+
+    server.stop()
+    try:
+
+        def outage_is_reported():
+            assert "Cannot reach Label Studio" in backend.log
+
+        eventually(outage_is_reported)
+        # While it is being restarted anyway: with its default guards, it refuses a local backend.
+        server.start(local_backends=False)
+        refused = warm_studio(server, "serve", "--project", other.id, "--rules", RULES, "--port", 0)
+    finally:
+        server.stop()
+        server.start()
+
+    assert refused.returncode == 1
+    assert "ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false" in refused.stderr
+    assert not other.webhooks() and not owner.call("GET", "ml/", project=other.id)
+    for _ in range(3):
+        answer_next(owner, project, model)
+    backend.reaches(model)
