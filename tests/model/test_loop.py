@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
 import numpy as np
@@ -16,6 +17,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from snorkel.labeling import LabelingFunction, PandasLFApplier
 from snorkel.preprocess import LambdaPreprocessor
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.model.clinic import (
     FEATURES,
@@ -172,6 +174,14 @@ def test_global_state_and_the_callers_objects_are_left_alone(df, gold, method):
     assert world() == before
     assert repr(lfs) + repr(lfs[-1].params["network"].state_dict()) == written
     pd.testing.assert_frame_equal(df, original)
+
+
+def test_the_number_of_blas_threads_is_put_back_even_after_overlapping_refits(df, gold):
+    models = [fitted(df) for _ in range(4)]
+    with threadpool_limits(2, "blas"), ThreadPoolExecutor(len(models)) as threads:
+        before = threadpool_info()
+        list(threads.map(lambda model: interview(model, gold, 5).changes(), models))
+        assert threadpool_info() == before
 
 
 def test_editing_the_frame_after_fit_does_not_reach_the_model(df, taught):

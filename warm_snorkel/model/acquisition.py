@@ -12,6 +12,7 @@ from warm_snorkel.model.arrays import Floats, Positions, closeness, one_hot, sca
 from warm_snorkel.model.method import Estimate, Predictor
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.threads import one_thread
 
 Acquisition = str | Callable[[Floats], Any] | None
 
@@ -35,6 +36,7 @@ def check_acquisition(acquisition: Any) -> None:
         )
 
 
+@one_thread()
 def choose(estimate: Estimate, acquisition: Acquisition, closed: Positions, n: int) -> Positions:
     """The best `n` positions that are not `closed`, best first. The first does not depend on `n`."""
     pool, seed = estimate.learner.pool, estimate.learner.options.seed

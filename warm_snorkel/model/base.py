@@ -28,6 +28,7 @@ from warm_snorkel.model.rows import Encoder, Rows
 from warm_snorkel.model.seal import Seal
 from warm_snorkel.model.source import Reader, is_dask_frame
 from warm_snorkel.model.storage import read_model, write_model
+from warm_snorkel.model.threads import one_thread
 from warm_snorkel.rules import ParameterSet
 
 logger = logging.getLogger(__name__)
@@ -310,6 +311,7 @@ class ActiveLabelModel(LabelModel):
         else:
             self._refit(estimate.learner, ledger, previous=estimate)
 
+    @one_thread()
     def _refit(self, learner: Learner, ledger: Ledger, previous: Estimate | None) -> None:
         estimate = learner.learn(ledger.answers)
         now: Floats = estimate.reference_probabilities

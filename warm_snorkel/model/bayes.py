@@ -23,6 +23,7 @@ from warm_snorkel.model.prior import Prior
 from warm_snorkel.model.recentring import recentre
 from warm_snorkel.model.rows import Rows
 from warm_snorkel.model.scorer import Mixture
+from warm_snorkel.model.threads import one_thread
 from warm_snorkel.model.voting import Unanswered
 from warm_snorkel.rules import ParameterSet
 
@@ -67,6 +68,7 @@ class BayesLearner(Learner):
     def coherence(self) -> float | None:
         return coherence(self.pool.reference)
 
+    @one_thread()
     def learn(self, answers: Answers) -> Estimate:
         if not len(answers):
             return Unanswered(self, self.agreement)
@@ -107,6 +109,7 @@ class BayesEstimate(Estimate):
         return softmax(self.predictor.sharpness * self._logits)
 
     @cached_property
+    @one_thread()
     def refinement(self) -> Refinement:
         learner, initial = self.learner, self.learner.pool.encoder.scales.initial
         if learner.parameters is None or learner.pool.is_matrix or not len(initial):
