@@ -1,10 +1,11 @@
 """Time "submit, then get the next task" in a real Label Studio, beside a backend that does nothing.
 
-    make studio-install && .venv/bin/python benchmarks/studio.py [--tasks 1000 100000] [--rounds 25]
+    make studio-install && .venv/bin/python benchmarks/studio.py [--tasks 1000 100000] [--rounds 20]
 
 Each arm has its own project with the same tasks, and the arms take turns. The backend that does nothing is
 timed twice: with Label Studio's default settings, and with the settings that `warm-studio serve` makes.
-All are timed without and with the rules' explanations in the form.
+All are timed without and with the rules' explanations in the form. A turn is two submits with no pause, of
+which the second is timed, so the backend gets no reading time to work ahead in.
 """
 
 import argparse
@@ -36,6 +37,8 @@ PROGRAM = Path(__file__).parents[1] / ".venv-studio/bin/label-studio"
 COLUMNS = [f"c{number}" for number in range(20)]
 CLASSES = ["no", "yes"]
 WARM_UP = 3
+SUBMITS = 2  # in a turn
+REST_SECONDS = 0.3  # after a turn, so that one arm's work does not slow the next
 IMPORT_ROWS = 25_000
 
 CONFIG = """<View><Text name="text" value="$c0"/>
@@ -120,7 +123,7 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
     project, ids = arms["same settings"]
     attach(studio, project, Endpoint(idle_url))
     markers = Markers(studio, Listing(studio, project), "warm-snorkel")
-    markers.place(ids[: len(FORMS) * (WARM_UP + rounds) + 1], drop_rest=True)
+    markers.place(ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1], drop_rest=True)
 
     model = WARMLabelModel(lfs=load_rules(rules).lfs)
     model.fit(table.set_axis(arms["warm"][1]))
@@ -131,18 +134,22 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
     def next_task(arm: str) -> int:
         return annotator.get(f"/projects/{arms[arm][0]}/next/").raise_for_status().json()["id"]
 
-    def submit_and_get_next(arm: str) -> float:
-        task = current[arm]
-        answer = int(gold[arms[arm][1].index(task)])
-        value = {"choices": [CLASSES[answer]]}
-        result = [{"from_name": "label", "to_name": "text", "type": "choices", "value": value}]
-        began = time.perf_counter()
-        annotator.post(f"/tasks/{task}/annotations/", json={"result": result}).raise_for_status()
-        current[arm] = next_task(arm)
-        seconds = time.perf_counter() - began
-        if arm == "warm":
+    def take_turn(arm: str) -> float:
+        steps = []
+        for _ in range(SUBMITS):
+            task = current[arm]
+            answer = int(gold[arms[arm][1].index(task)])
+            value = {"choices": [CLASSES[answer]]}
+            result = [{"from_name": "label", "to_name": "text", "type": "choices", "value": value}]
+            began = time.perf_counter()
+            annotator.post(f"/tasks/{task}/annotations/", json={"result": result}).raise_for_status()
+            current[arm] = next_task(arm)
+            seconds = time.perf_counter() - began
+            steps.append((task, answer, current[arm]))
+        for task, answer, served in steps if arm == "warm" else ():
             model.teach({task: answer})
-            right.append([current[arm]] == model.query(1))
+            right.append([served] == model.query(1))
+        time.sleep(REST_SECONDS)
         return seconds
 
     with serving(server, arms["warm"][0], rules) as start_up:
@@ -152,7 +159,7 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
                 studio.client.projects.update(project, label_config=config)
             right: list[bool] = []
             times = [
-                {arm: submit_and_get_next(arm) for arm in random.permutation(list(arms)).tolist()}
+                {arm: take_turn(arm) for arm in random.permutation(list(arms)).tolist()}
                 for _ in range(WARM_UP + rounds)
             ]
             median = 1000 * pd.DataFrame(times[WARM_UP:]).median()
@@ -169,9 +176,9 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--tasks", type=int, nargs="+", default=[1_000, 10_000, 100_000])
-    parser.add_argument("--rounds", type=int, default=25)
+    parser.add_argument("--rounds", type=int, default=20)
     arguments = parser.parse_args()
-    if not 0 < arguments.rounds < (most := MAX_MARKERS // len(FORMS) - WARM_UP):
+    if not 0 < arguments.rounds < (most := MAX_MARKERS // len(FORMS) // SUBMITS - WARM_UP):
         parser.error(f"--rounds must be above 0 and below {most}")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -54,6 +54,11 @@ class Backend:
                 self._event_expected = loop.after_annotation()
             else:
                 loop.catch_up(annotations_deleted=action == "ANNOTATIONS_DELETED")
+
+    def work_ahead(self, job: Callable[[], None]) -> None:
+        """Do in advance what a later request could do for itself."""
+        with self._surviving("ahead"):
+            job()
 
     def patrol(self, loop: Loop) -> NoReturn:
         """Look for unannounced changes, until interrupted."""

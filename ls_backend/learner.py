@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
@@ -20,6 +21,7 @@ from warm_snorkel.methods import querying_model
 log = logging.getLogger(__name__)
 
 MOST_NAMED = 10
+MOST_FORESEEN = 3  # answers to one task
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,8 @@ class Learner:
         self.refits = 0
         self._features: list[str] | None = None
         self._revision: int | None = None
+        self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
+        self._foreseen: dict[tuple[int, int], tuple[Any, dict[int, list[Any]]]] = {}
         # A method that is unknown, or at odds with the features, is refused before the tasks are read.
         features = None if recipe.features is None else [recipe.features]
         querying_model(recipe.method, len(form.stored), lfs=recipe.rules.lfs, features=features)
@@ -68,7 +72,23 @@ class Learner:
 
     def best(self, count: int) -> list[int]:
         """The tasks to ask about next, unlike each other, best first."""
-        return [] if self.model is None else [int(task) for task in self.model.query(count)]
+        if self.model is not None and count not in self._rankings:
+            self._rankings[count] = self.model.query(count)
+        return [int(task) for task in self._rankings.get(count, ())]
+
+    def likeliest(self, task: int) -> list[int]:
+        """The answers to `task` that are worth foreseeing. The other methods are too slow to try in vain."""
+        if self.recipe.method != "bayes" or task not in self.pool.index:
+            return []
+        (probabilities,) = self.model.predict_proba(self.pool.loc[[task]])
+        return [int(answer) for answer in (-probabilities).argsort()[:MOST_FORESEEN]]
+
+    def foresee(self, task: int, answer: int, count: int) -> None:
+        """Keep ready the model that this one answer would give, with its `best(count)`."""
+        if (task, answer) not in self._foreseen:
+            model = deepcopy(self.model)
+            model.teach({task: answer})
+            self._foreseen[task, answer] = model, {count: model.query(count)}
 
     def _fit(self, data: dict[int, dict[str, Any]]) -> None:
         model, pool, broken = None, pd.DataFrame(), set()
@@ -84,6 +104,7 @@ class Learner:
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
                 model = self._fitted(pool)
         self.model, self.pool, self.broken = model, pool, broken
+        self._rankings, self._foreseen = {}, {}
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
@@ -133,13 +154,17 @@ class Learner:
         taught, skipped = list(self.model.answers.to_dict().items()), set(self.model.skipped)
         if (answers, skips) == (taught, skipped):
             return
-        # The paper's method depends on the order of answers, so all after the first difference are retaught.
-        same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
-        if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
-            self.model.forget(sorted(withdrawn))
-        if new_skips := skips - skipped:
-            self.model.skip(sorted(new_skips))
-        self.model.teach(dict(answers[same:]))
+        foreseen, self._foreseen, self._rankings = self._foreseen, {}, {}
+        if (answers[:-1], skips) == (taught, skipped) and answers[-1] in foreseen:
+            self.model, self._rankings = foreseen[answers[-1]]
+        else:
+            # The paper's method depends on the order of answers, so all past a difference are retaught.
+            same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
+            if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
+                self.model.forget(sorted(withdrawn))
+            if new_skips := skips - skipped:
+                self.model.skip(sorted(new_skips))
+            self.model.teach(dict(answers[same:]))
         self.refits += 1
 
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from label_studio_sdk.core.api_error import ApiError
+
 from ls_backend.studio import Studio
 
 PAGE_SIZE = 2_000
@@ -12,6 +14,7 @@ IDS_PER_REQUEST = 300  # they travel in the address, which proxies cap at 4 kB
 
 # The server applies these names to the nested records too.
 STAMP = "id,updated_at"
+DATA = "id,updated_at,data"
 CONTENT = "id,updated_at,data,annotations,result,was_cancelled,ground_truth"
 PREDICTIONS = "id,predictions,model_version,score"
 
@@ -51,10 +54,9 @@ class Listing:
         self._studio = studio
         self._project = project
 
-    def summary(self) -> tuple[int, datetime | None]:
-        """The number of tasks, and when the last change to a task or its annotations was made."""
-        tasks, total = self._page({"ordering": ["tasks:-updated_at"]}, STAMP, 1)
-        return total, tasks[0].updated_at if tasks else None
+    def latest(self, fields: str, count: int) -> tuple[list[Any], int]:
+        """The tasks that changed last, or whose annotations did, newest first; and the number of all."""
+        return self._page({"ordering": ["tasks:-updated_at"]}, fields, count)
 
     def count(self, *conditions: Condition) -> int:
         return self._page(_all_of(conditions), STAMP, 1)[1]
@@ -69,6 +71,17 @@ class Listing:
         for start in range(0, len(wanted), IDS_PER_REQUEST):
             chosen = {"all": False, "included": wanted[start : start + IDS_PER_REQUEST]}
             yield from self._pages({"selectedItems": chosen}, fields, ())
+
+    def annotations(self, task: int) -> list[dict[str, Any]]:
+        """A task's annotations without its skips, in half the time of a listing."""
+        with self._studio.calling():
+            try:
+                found = self._studio.client.annotations.list(task)
+            except ApiError as error:
+                if error.status_code != 404:
+                    raise
+                return []
+        return [each.model_dump(include=set(CONTENT.split(","))) for each in found]
 
     def _pages(self, query: dict[str, Any], fields: str, conditions: tuple[Condition, ...]) -> Iterator[Any]:
         # Paging by id, unlike paging by number, misses nothing when a task is deleted meanwhile.
@@ -85,7 +98,7 @@ class Listing:
             page: Any = self._studio.client.tasks.list(
                 project=self._project,
                 query=json.dumps(query, separators=(",", ":")),
-                fields="task_only" if fields == STAMP else "all",
+                fields="task_only" if fields in (STAMP, DATA) else "all",
                 include=fields,
                 page_size=size,
                 resolve_uri=False,

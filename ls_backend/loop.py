@@ -5,7 +5,6 @@ import secrets
 import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any
 
 from ls_backend.attachment import TITLE
@@ -23,7 +22,7 @@ log = logging.getLogger(__name__)
 FREE_TASKS = 4  # marked beyond those that annotators hold, for whoever arrives next
 HOLD_SECONDS = 1_800
 IDLE_SECONDS = 60
-# Up to this size, each annotation can afford a search of all the tasks and a whole new queue.
+# Up to this size, each annotation can afford a look at all the tasks and a whole new queue.
 SMALL_PROJECT = 5_000
 
 
@@ -48,8 +47,9 @@ class Loop:
         self._queued_version = ""
         self._queued_at = 0.0
         self._lock = threading.RLock()
-        self._preparer = ThreadPoolExecutor(1)
-        self._prepared: dict[tuple[str, int], Future[dict[int, Any]]] = {}
+        self._submitted = threading.Event()
+        self._next: int | None = None
+        self._prepared: dict[tuple[str, int], dict[int, Any]] = {}
         self.mirror.load()
         self.learner.follow(self.mirror)
 
@@ -60,15 +60,29 @@ class Loop:
 
     def after_annotation(self) -> bool:
         """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
+        self._submitted.set()
         with self._lock:
             before = self.version
-            large = len(self.mirror.data) > SMALL_PROJECT
-            if not (large and self.mirror.reread(self._markers.tasks | self._held.keys())):
+            if not self._find_annotation():
                 self.mirror.read_new_annotations()
                 self.mirror.catch_up()
             self._learn()
-            self._offer(1 if large else FREE_TASKS, prepare=True)
+            self._offer(self._renewed)
             return self.version != before
+
+    def prepare(self) -> None:
+        """Work out the next task's prediction while Label Studio finishes the submit. Explaining is slow."""
+        with self._lock:
+            if (task := self._next) is not None and (self.version, task) not in self._prepared:
+                self._prepared = {(self.version, task): predictions(self.learner, [task], blind=self._blind)}
+
+    def think_ahead(self, task: int) -> None:
+        """Refit for the likeliest answers while an annotator reads `task`, until someone submits."""
+        self._submitted.clear()
+        with self._lock:
+            for answer in self.learner.likeliest(task) if task in self._held else ():
+                if not self._submitted.is_set():
+                    self.learner.foresee(task, answer, min(len(self._held) - 1 + self._renewed, MAX_MARKERS))
 
     def study(self) -> None:
         """Take in every change, without writing to Label Studio."""
@@ -109,23 +123,38 @@ class Loop:
                 free = self._markers.tasks - self._held.keys() - self.mirror.annotations.keys()
                 if len(free) < 2:
                     self._offer(FREE_TASKS)
-            wait(self._prepared.values())
             if len(tasks) == 1 and (prepared := self._prepared.get((self.version, min(tasks)))):
-                return prepared.result()
+                return prepared
             return predictions(self.learner, list(tasks), blind=self._blind)
+
+    @property
+    def _is_small(self) -> bool:
+        return len(self.mirror.data) <= SMALL_PROJECT
+
+    @property
+    def _renewed(self) -> int:
+        """How many free tasks a submit puts in order."""
+        return FREE_TASKS if self._is_small else 1
+
+    def _find_annotation(self) -> bool:
+        """Look where a new annotation most likely is, by the cheapest request first."""
+        if self._is_small:
+            return self.mirror.glance()
+        if len(self._held) == 1 and self.mirror.read_first_annotations(*self._held):
+            return True
+        return self.mirror.reread(self._markers.tasks | self._held.keys())
 
     def _read_form(self) -> Form:
         config = self._studio.project(self._project, ["label_config"])["label_config"]
         return read_form(config, self._recipe.rules, self._recipe.tag)
 
     def _learn(self) -> None:
-        wait(self._prepared.values())  # the model serves one thread at a time
         try:
             self.learner.follow(self.mirror)
         except WarmError as error:
             log.warning("%s Meanwhile the model keeps the tasks that it had.", error)
 
-    def _offer(self, free: int, *, prepare: bool = False) -> None:
+    def _offer(self, free: int) -> None:
         """Mark the best tasks, down to the `free`-th that no annotator holds."""
         oldest = time.monotonic() - HOLD_SECONDS
         self._held = {
@@ -133,17 +162,13 @@ class Loop:
             for task, since in self._held.items()
             if since > oldest and task in self.mirror.data and task not in self.mirror.annotations
         }
-        wait(self._prepared.values())
         queue: list[int] = []
         for task in self.learner.best(min(len(self._held) + free, MAX_MARKERS)):
             # The pool holds deleted tasks only while the newest tasks cannot be fitted.
             if free and task in self.mirror.data:
                 queue.append(task)
                 free -= task not in self._held
-        if prepare and (first := next((task for task in queue if task not in self._held), None)):
-            # An explanation is slow, so it is worked out while Label Studio finishes the submit.
-            job = self._preparer.submit(predictions, self.learner, [first], blind=self._blind)
-            self._prepared = {(self.version, first): job}
         # Markers further back stay as a reserve, since who took a task before a restart is unknown.
         self._markers.place(queue, drop_rest=free > 0)
+        self._next = next((task for task in queue if task not in self._held), None)
         self._queued_version, self._queued_at = self.version, time.monotonic()

@@ -8,13 +8,14 @@ from typing import Any
 from tqdm import tqdm
 
 from ls_backend.frames import DISPLAY_KEY
-from ls_backend.listing import CONTENT, STAMP, Listing, annotated_after, ids_within, updated_after
+from ls_backend.listing import CONTENT, DATA, STAMP, Listing, annotated_after, ids_within, updated_after
 from warm_snorkel.limits import check_limit
 
 MAX_TASKS = 1_000_000
 # A change is stamped a moment before others can read it, so recent stamps are looked at again.
 COMMIT_SECONDS = 3
 SHORT_RANGE = 500
+GLANCE = 10  # tasks; more than a round of marker moves and predictions stamps
 BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -33,8 +34,9 @@ class Mirror:
     def load(self) -> None:
         """Read the whole project, showing progress."""
         total, newest = self._summary()
-        for task in tqdm(self._listing.where(CONTENT), "Loading tasks", total, unit=" tasks", smoothing=0):
+        for task in tqdm(self._listing.where(DATA), "Loading tasks", total, unit=" tasks", smoothing=0):
             self._keep(task)
+        self.read_new_annotations()
         self._known_until = self._newest = newest
 
     def reread(self, ids: Iterable[int]) -> bool:
@@ -48,10 +50,24 @@ class Mirror:
         self._drop(gone)
         return changed or bool(gone)
 
+    def glance(self) -> bool:
+        """Read the tasks that changed last. True if they held a new annotation, and nothing else is amiss."""
+        tasks, total = self._listing.latest(CONTENT, GLANCE)
+        last, reaches_back = self._last_annotation(), not all(map(self._is_stale, tasks[-1:]))
+        for task in tasks:
+            self._keep(task)
+        return self._last_annotation() > last and reaches_back and total == len(self.data)
+
+    def read_first_annotations(self, task: int) -> bool:
+        """Read those of a task that had none, and say whether there are any. Skips go unseen."""
+        if task in self.annotations or not (found := self._listing.annotations(task)):
+            return False
+        self.annotations[task] = found
+        return True
+
     def read_new_annotations(self) -> None:
         """Find new annotations by id, since a task is stamped only after its training request."""
-        last = max((each["id"] for found in self.annotations.values() for each in found), default=0)
-        for task in self._listing.where(CONTENT, annotated_after(last)):
+        for task in self._listing.where(CONTENT, annotated_after(self._last_annotation())):
             self._keep(task)
 
     def catch_up(self) -> None:
@@ -70,9 +86,15 @@ class Mirror:
         return self.data.get(task) == _without_display(data)
 
     def _summary(self) -> tuple[int, datetime]:
-        total, newest = self._listing.summary()
+        tasks, total = self._listing.latest(STAMP, 1)
         check_limit("tasks", total, MAX_TASKS, "Split them among several projects.")
-        return total, newest or BEGINNING
+        return total, tasks[0].updated_at if tasks else BEGINNING
+
+    def _last_annotation(self) -> int:
+        return max((each["id"] for found in self.annotations.values() for each in found), default=0)
+
+    def _is_stale(self, task: Any) -> bool:
+        return self._stamps.get(task.id) != task.updated_at
 
     def _recount(self, known: list[int], low: int, high: int | None) -> None:
         """Deletions leave no stamp, so they are found by halving the ranges of ids whose counts differ."""
@@ -86,7 +108,7 @@ class Mirror:
             self._recount(known[half:], known[half - 1], high)
 
     def _reread_stale(self, stamped: Iterable[Any]) -> None:
-        self.reread([task.id for task in stamped if self._stamps.get(task.id) != task.updated_at])
+        self.reread([task.id for task in stamped if self._is_stale(task)])
 
     def _keep(self, task: Any) -> bool:
         data = _without_display(task.data)

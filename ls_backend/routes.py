@@ -2,9 +2,10 @@
 
 import logging
 import secrets
+from functools import partial
 from typing import Any, TypeVar
 
-from fastapi import FastAPI, HTTPException, Request
+from fastapi import BackgroundTasks, FastAPI, HTTPException, Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, ValidationError
@@ -52,7 +53,7 @@ def create_app(backend: Backend) -> ASGIApp:
         return JSONResponse({"model_version": backend.loop.version if backend.loop else "warm-starting"})
 
     @app.post("/predict")
-    async def predict(request: Request) -> JSONResponse:
+    async def predict(request: Request, afterwards: BackgroundTasks) -> JSONResponse:
         tasks = (await _parse(request, Batch)).tasks
         if (loop := backend.loop) is None:
             raise HTTPException(503, "The backend is still starting.")
@@ -61,13 +62,18 @@ def create_app(backend: Backend) -> ASGIApp:
         except Exception as error:
             log.warning("No prediction: %s", describe(error))
             raise HTTPException(503, "The backend's log has the cause.") from None
+        if len(tasks) == 1:
+            afterwards.add_task(backend.work_ahead, partial(loop.think_ahead, tasks[0].id))
         version = {"model_version": loop.version}
         return JSONResponse({"results": [made[task.id] | version for task in tasks]} | version)
 
     @app.post("/webhook")
-    async def webhook(request: Request) -> JSONResponse:
+    async def webhook(request: Request, afterwards: BackgroundTasks) -> JSONResponse:
+        action = (await _parse(request, Event)).action
         # The answer waits for the work, because Label Studio picks the next task as soon as it has one.
-        await run_in_threadpool(backend.handle, (await _parse(request, Event)).action)
+        await run_in_threadpool(backend.handle, action)
+        if action == "START_TRAINING" and backend.loop:
+            afterwards.add_task(backend.work_ahead, backend.loop.prepare)
         return JSONResponse({})
 
     return _guarded(app, backend.endpoint.authorization.encode())

@@ -19,6 +19,7 @@ from tests.ls_backend.support import (
     truth,
     warm_studio,
 )
+from warm_snorkel import WARMLabelModel
 from warm_snorkel.files import load_rules
 from warm_snorkel.methods import querying_model
 
@@ -122,33 +123,85 @@ def test_an_empty_project_waits_for_its_tasks(owner, serve):
     backend.reaches(fresh_model(project.table))
 
 
-def test_a_large_project_costs_two_requests_per_annotation(server, owner, monkeypatch):
+@pytest.fixture
+def sent(monkeypatch):
+    """The methods of the HTTP requests that this process makes."""
+    methods, send = [], httpx.Client.send
+    monkeypatch.setattr(httpx.Client, "send", lambda *a, **k: methods.append(a[1].method) or send(*a, **k))
+    return methods
+
+
+def test_a_small_project_is_read_once_per_annotation_yet_misses_no_change(server, owner, project, sent):
+    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop.catch_up()
+    answers = {}
+
+    def reads():
+        answers[task := project.queue()[0]] = 1
+        owner.annotate(task, label(1))
+        sent.clear()
+        loop.after_annotation()
+        count = sent.count("GET")
+        assert project.queue() == fresh_model(project.table, answers).query(4)
+        return count
+
+    assert [reads() for _ in range(3)] == [1, 1, 1]
+    project.delete(project.table.index[5])
+    reads()
+    answers |= dict.fromkeys(project.add(patients(20, seed=1), annotations=[{"result": label(0)}]), 0)
+    reads()
+
+
+def test_a_foreseen_answer_needs_no_refit_and_gives_the_same_queue(server, owner, project, monkeypatch):
+    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop.catch_up()
+    answers, refits, teach = {}, [], WARMLabelModel.teach
+    monkeypatch.setattr(WARMLabelModel, "teach", lambda *given: refits.append(1) or teach(*given))
+
+    def refits_after(answer, meanwhile=()):
+        task = project.queue()[0]
+        loop.predict({task: project.table.loc[task].to_dict()})
+        loop.think_ahead(task)
+        for each in (*meanwhile, task):
+            answers[each] = answer
+            owner.annotate(each, label(answer))
+        refits.clear()
+        loop.after_annotation()
+        count = len(refits)
+        assert project.queue() == fresh_model(project.table, answers).query(4)
+        return count
+
+    assert [refits_after(answer) for answer in (0, 1, 1)] == [0, 0, 0]
+    assert refits_after(0, meanwhile=project.queue()[1:2]) == 1
+
+
+def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
     project = Project.create(owner, patients(SMALL_PROJECT + 100))
     model = fresh_model(project.table)
     loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
     loop.catch_up()
-    sent = []
-    send = httpx.Client.send
-    monkeypatch.setattr(httpx.Client, "send", lambda *a, **k: sent.append(a[1].method) or send(*a, **k))
 
-    def annotate(task):
-        owner.annotate(task, label(1))
-        model.teach({task: 1})
+    def annotate(task, *, served=False, skip=False):
+        if served:
+            loop.predict({task: project.table.loc[task].to_dict()})
+        owner.annotate(task, label(1), was_cancelled=skip)
+        model.skip([task]) if skip else model.teach({task: 1})
         sent.clear()
         loop.after_annotation()
         requests = list(sent)
         assert project.queue()[0] == model.query(1)[0]
         return requests
 
-    for _ in range(3):
-        assert annotate(model.query(1)[0]) == ["GET", "PATCH"]
+    for served in (False, True, True):
+        assert annotate(model.query(1)[0], served=served) == ["GET", "PATCH"]
+    assert annotate(model.query(1)[0], served=True, skip=True) == ["GET", "GET", "PATCH"]
     # A task opened from the table, and deletions that nobody announced, are found too.
     annotate(int(project.table.index[17]))
     for position in (3, 2_600, -1):
         project.delete(project.table.index[position])
     loop.catch_up()
     assert sorted(loop.mirror.data) == project.table.index.tolist()
-    assert project.queue() == fresh_model(project.table, model.answers).query(4)
+    assert project.queue() == fresh_model(project.table, model.answers, model.skipped).query(4)
 
 
 def test_a_restart_of_label_studio_loses_nothing(server, owner, project, serve):
