@@ -1,10 +1,10 @@
 """Every method beside the default one, on the same tasks and with the same number of simulated answers.
 
-python -m benchmarks.methods --data DIR [--seeds 4] [--parts stumps votes discovery published]
+python -m benchmarks.methods --data DIR [stumps] [votes] [discovery] [published]
 """
 
-import argparse
 import time
+from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,17 +12,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from threadpoolctl import threadpool_limits
 
-from benchmarks import published
+from benchmarks import published, scoring
 from benchmarks.published import judged, same_column
+from benchmarks.scoring import ANSWERS, with_interval
 from benchmarks.tasks import TUNED, UNTUNED, VOTE_SETS, Task, published_votes, standard_task, vote_matrix
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.methods import ASTRA, IWS, ActiveWeaSuL, Nashaat, Snuba, WeaSEL
 from warm_snorkel.simulation import accuracy, majority_vote, snorkel
 
-ANSWERS = 30
 CHECKPOINTS = (0, 10, ANSWERS)
 SLOW_BATCH = 5  # ASTRA and IWS retrain networks, so they ask this many at a time
 DEFAULT, WITH_FEATURES = "default", "default, features"
@@ -100,27 +98,23 @@ def on_few_rules(task: Task) -> Iterator[tuple[str, Result]]:
     yield "IWS verdicts, no rows answered", {ANSWERS: refined(iws.lfs, {}), "ms": 1000 * spent}
 
 
-def measure(run: Callable[[str, int], Iterator[tuple[str, Result]]], sets: tuple, seeds: int) -> pd.DataFrame:
+def compare(run: Callable[[str, int], Iterator[tuple[str, Result]]], sets: tuple, seeds: int) -> pd.DataFrame:
+    """One line for each method, set and seed."""
     lines = [
         {"method": method, "set": name, "seed": seed, **result}
         for name in sets
         for seed in range(seeds)
         for method, result in run(name, seed)
     ]
-    table = pd.DataFrame(lines).set_index(["method", "set", "seed"])
-    return table[list(CHECKPOINTS)].mul(100).assign(ms=table["ms"])
-
-
-def with_interval(values: pd.Series) -> str:
-    """The mean and the half-width of its 95% Student interval."""
-    return f"{values.mean():+.1f} ± {stats.t.ppf(0.975, len(values) - 1) * values.sem():.1f}"
+    return pd.DataFrame(lines).set_index(["method", "set", "seed"])
 
 
 def report(title: str, table: pd.DataFrame, rivals: dict[str, str]) -> None:
     """`rivals` names the methods that are set against another than the plain default."""
     by_set = table[ANSWERS].groupby(["method", "set"], sort=False).mean().unstack(sort=False)
     final = table[ANSWERS].sort_index()
-    summary, wins = table.groupby("method", sort=False).mean(), []
+    means, wins = table.groupby("method", sort=False).mean(), []
+    summary = (100 * means[list(CHECKPOINTS)]).assign(ms=means["ms"])
     for method in summary.index.drop(DEFAULT):
         rival = rivals.get(method, DEFAULT)
         lead = by_set.loc[method] - by_set.loc[rival]
@@ -129,32 +123,26 @@ def report(title: str, table: pd.DataFrame, rivals: dict[str, str]) -> None:
             by_seed = final[method, name] - final[rival, name]
             wins.append(f"  {method} over {rival} on {name}: {with_interval(by_seed)}")
     print(f"\n{title}\n{summary.round(1).to_string(na_rep='')}")
-    print(f"\nAfter {ANSWERS} answers, by set\n{by_set.round(1).to_string()}")
+    print(f"\nAfter {ANSWERS} answers, by set\n{(100 * by_set).round(1).to_string()}")
     print("\nLeads on single sets, with intervals over the seeds", *wins or ["  none"], sep="\n", flush=True)
 
 
-def main() -> None:
-    parts = ("stumps", "votes", "discovery", "published")
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--seeds", type=int, default=4, help="at least 2")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
-    parser.add_argument(
-        "--sets", nargs="+", default=TUNED + UNTUNED, help="the tables to make stump tasks of"
-    )
-    options = parser.parse_args()
-    task, sets = partial(standard_task, options.data), tuple(options.sets)
-    with threadpool_limits(1):
-        if "stumps" in options.parts:
-            table = measure(lambda *key: on_stumps(task(*key)), sets, options.seeds)
-            report("Stump tasks", table, {"ASTRA": WITH_FEATURES, "WeaSEL": WITH_FEATURES})
-        if "votes" in options.parts:
-            report("Vote matrices", measure(partial(on_votes, options.data), VOTE_SETS, options.seeds), {})
-        if "discovery" in options.parts:
-            report("Too few rules", measure(lambda *key: on_few_rules(task(*key)), sets, options.seeds), {})
-        if "published" in options.parts:
-            published.report(options.data)
+def on_tables(run: Callable[[Task], Iterator[tuple[str, Result]]], options: Namespace) -> pd.DataFrame:
+    return compare(lambda *key: run(standard_task(options.data, *key)), TUNED + UNTUNED, options.seeds)
+
+
+def stumps(options: Namespace) -> None:
+    report("Stump tasks", on_tables(on_stumps, options), {"ASTRA": WITH_FEATURES, "WeaSEL": WITH_FEATURES})
+
+
+def votes(options: Namespace) -> None:
+    report("Vote matrices", compare(partial(on_votes, options.data), VOTE_SETS, options.seeds), {})
+
+
+def discovery(options: Namespace) -> None:
+    report("Too few rules", on_tables(on_few_rules, options), {})
 
 
 if __name__ == "__main__":
-    main()
+    parts = {"stumps": stumps, "votes": votes, "discovery": discovery}
+    scoring.main(__doc__, {**parts, "published": lambda options: published.report(options.data)}, seeds=4)
