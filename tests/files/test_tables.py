@@ -292,3 +292,10 @@ def test_what_pandas_writes_is_read_back(tmp_path_factory, rows, dialect, title)
     path = tmp_path_factory.mktemp("tables") / "t.csv"
     path.write_text(title + table.to_csv(index=False, sep=dialect[0], decimal=dialect[1]))
     assert_frame_equal(read_table(path), table, check_exact=True)
+
+
+@pytest.mark.parametrize("rare", ["1.250,5", "1 250,5", "1250,5"])
+def test_a_spelling_that_occurs_once_in_a_long_column_is_read_right(read, rare):
+    cells = ["12", rare, "?", *["12", "NA", "7"] * 1000]
+    table = read("n;dose\n" + "".join(f"1;{cell}\n" for cell in cells))
+    np.testing.assert_array_equal(table["dose"][:6], [12, 1250.5, np.nan, 12, np.nan, 7])

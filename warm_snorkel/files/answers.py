@@ -54,8 +54,10 @@ def id_column_of(answers: Path | None, table: Sheet) -> str | None:
         return None
     for name in [*used, "id"]:
         if fold(name) not in (LABEL, KIND, CHECK) and (found := matching(name, table.columns)):
+            if name in used[:1]:
+                return found[0]
             ids = table.text(found[0]).tolist()
-            if name in used[:1] or (all(ids) and len(set(ids)) == len(ids)):
+            if all(ids) and len(set(ids)) == len(ids):
                 return found[0]
     return None
 

@@ -77,13 +77,17 @@ def read_numbers(cells: np.ndarray, *, points_may_group: bool) -> Readings | Non
 
     `points_may_group` says that 1.234 might be a thousand and more, as in a file with semicolons.
     """
-    some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
+    sampled = sample(cells)
+    some = [cell for cell in map(_tidy, sampled) if cell not in GAPS]
     if 4 * sum(map(_is_number, some)) < len(some):
         _refuse_units(cells, some)
         return None
-    fits_comma = points_may_group and all(SPELLINGS[","].fullmatch(cell) for cell in some)
-    if not fits_comma and (values := _plain_numbers(cells)) is not None:
-        return Readings({".": values})
+    marks = ["."]
+    if points_may_group and all(map(SPELLINGS[","].fullmatch, some)):
+        marks = [".", ","] if all(map(SPELLINGS["."].fullmatch, some)) else [","]
+    gaps = {cell for cell in sampled if _tidy(cell) in GAPS}
+    if (values := _plain_numbers(cells, marks, gaps)) is not None:
+        return Readings(dict.fromkeys(marks, values))
 
     listed = cells.tolist()
     tidied = {cell: _tidy(cell) for cell in dict.fromkeys(listed)}
@@ -119,15 +123,19 @@ def marks_in_use(columns: Iterable[Readings]) -> set[str]:
     }
 
 
-def _plain_numbers(cells: np.ndarray) -> np.ndarray | None:
-    """The usual case, without a Python call per cell."""
+def _plain_numbers(cells: np.ndarray, marks: list[str], gaps: set[str]) -> np.ndarray | None:
+    """The usual case, without a Python call per cell: no thousands, and one value under all `marks`."""
     values = np.full(len(cells), np.nan)
-    filled = cells != ""
+    filled = np.logical_and.reduce([cells != gap for gap in {"", *gaps}])
+    written = cells if filled.all() else cells[filled]
+    # Python reads 1_2 as 12, and a point as the decimal mark.
+    if any((np.strings.find(written, sign) >= 0).any() for sign in ("_." if "," in marks else "_")):
+        return None
     try:
-        values[filled] = (cells if filled.all() else cells[filled]).astype(float)
+        values[filled] = (written if "." in marks else np.strings.replace(written, ",", ".")).astype(float)
     except ValueError:
         return None
-    return None if (np.strings.find(cells, "_") >= 0).any() else values  # Python reads 1_2 as 12
+    return values
 
 
 def _tidy(cell: str) -> str:

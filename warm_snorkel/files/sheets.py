@@ -46,7 +46,7 @@ class Sheet:
         """One column as text, whatever its type."""
         column = self.columns[name]
         if isinstance(column, pd.Series):
-            return np.array([cell_text(value) for value in column], dtype=TEXT)
+            return np.array([*map(cell_text, column.tolist())], dtype=TEXT)
         return column
 
     def place(self, position: int) -> str:
@@ -207,12 +207,12 @@ def _under_header(path: Path, rows: Iterable[Row], expected: Collection[str], se
     blocks: list[np.ndarray] = [np.empty((len(header), 0), dtype=TEXT)]
     body = (row for row in chain(top[start + 1 :], rows) if row[1] != header)  # joined files repeat it
     while block := list(islice(body, ROWS_IN_A_BLOCK)):
-        lines.extend(line for line, _ in block)
+        flat: list[str] = []  # NumPy takes one list much faster than a list of lists
+        for line, row in block:
+            lines.append(line)
+            flat += row if len(row) == len(header) else _even(path, line, row, header)
         _check_rows(len(lines))
-        even = [
-            cells if len(cells) == len(header) else _even(path, line, cells, header) for line, cells in block
-        ]
-        blocks.append(np.array(even, dtype=TEXT).T)
+        blocks.append(np.array(flat, dtype=TEXT).reshape(len(block), -1).T)
 
     columns: dict[str, np.ndarray | pd.Series] = {}
     for position, name in enumerate(names):

@@ -5,6 +5,7 @@ import unicodedata
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -135,14 +136,12 @@ def _typed(
 
 def _as_text(cells: np.ndarray) -> pd.Series:
     listed = cells.tolist()
-    distinct = set(listed)
     # Only these can differ from how a rule would spell them.
     tidy: dict[str, object] = {
         cell: unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-        for cell in distinct
-        if not cell.isascii()
+        for cell in set(filterfalse(str.isascii, listed))
     }
-    if "" in distinct:
+    if not all(listed):
         tidy[""] = np.nan
     return pd.Series(list(map(tidy.get, listed, listed)) if tidy else listed)
 
