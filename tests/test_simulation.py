@@ -59,6 +59,11 @@ def test_the_regression_takes_gaps_categories_and_text(gold):
     assert sim.accuracy(sim.supervised(sim.design_matrix(table), gold, 3), gold) == 1
 
 
+def test_the_regression_takes_durations(gold):
+    table = pd.DataFrame({"stay": pd.to_timedelta(gold, unit="D")})
+    assert sim.accuracy(sim.supervised(sim.design_matrix(table), gold, 3), gold) == 1
+
+
 def test_simulated_answers_skip_unknown_rows_and_stop_when_none_is_left(votes, gold):
     partly = np.where(np.arange(300) < 4, gold, -1)
     model = WARMLabelModel(3)

@@ -59,6 +59,8 @@ def design_matrix(table: pd.DataFrame) -> Any:
 
     Gaps in numbers take the median. The result is sparse unless every column is numeric.
     """
+    seconds = {name: times.dt.total_seconds() for name, times in table.select_dtypes("timedelta").items()}
+    table = pd.DataFrame(dict(table.items()) | seconds)
     numbers = table.select_dtypes(["number", "bool"]).astype(float).replace([np.inf, -np.inf], np.nan)
     filled = numbers.fillna(numbers.median()).fillna(0).to_numpy()
     blocks = [scale(filled) if filled.size else filled]

@@ -28,3 +28,9 @@ def test_rules_cannot_read_the_gold_column(warm, clinic):
     result = warm(SIMULATE)
     assert result.status == 1
     assert "outcome" in result.err
+
+
+def test_minus_one_is_an_unknown_gold_label(warm, clinic):
+    known = (clinic["outcome"] == "Disease").astype(int)
+    clinic.assign(outcome=known.where(clinic.index < 10, -1)).to_csv("table.csv", index=False)
+    assert "Accuracy on 10 rows" in warm(SIMULATE).out

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from warm_snorkel import WarmError
-from warm_snorkel.files import RulesFile, load_rules
+from warm_snorkel.files import RulesFile, load_rules, read_table
 
 RULE = """\
 from warm_snorkel import soft_labeling_function
@@ -66,3 +66,16 @@ def test_numbers_as_names_are_never_taken_for_ids():
     assert [rules.class_id(value) for value in (1, "2", 3.0)] == [0, 1, 2]
     with pytest.raises(WarmError, match="'0' is not a class"):
         rules.class_id(0)
+
+
+@pytest.mark.parametrize("text", ["Ward 3, May\nAge,note\n63,fine\n", "Age,all\nAge,note,bed\n63,fine,2\n"])
+def test_the_columns_that_rules_read_tell_the_header_from_a_title(load, tmp_path, text):
+    (tmp_path / "t.csv").write_text(text)
+    assert read_table(tmp_path / "t.csv", rules=load(RULE + "lfs = [old]"))["Age"].tolist() == [63]
+
+
+def test_a_column_that_pandas_would_hide_from_a_rule_is_refused(load):
+    table = pd.DataFrame({"Size": [70]})
+    with pytest.raises(WarmError, match=r'line 5: .*Write \["size"\]'):
+        load(RULE.replace("x.Age", "x.size") + "lfs = [old]").match_columns(table)
+    assert list(load(RULE.replace("x.Age", "x['size']") + "lfs = [old]").match_columns(table)) == ["size"]

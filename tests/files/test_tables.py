@@ -104,6 +104,8 @@ def test_a_file_as_people_save_it_gives_the_clean_table(read, saved):
         ("t.xlsx", lambda path: EXPECTED.astype({"visit": "datetime64[s]"}).to_excel(path, index=False)),
         ("t.parquet", lambda path: EXPECTED.to_parquet(path)),
         ("t.parquet", lambda path: EXPECTED.set_index("id").to_parquet(path)),
+        ("t.parquet", lambda path: EXPECTED.convert_dtypes().to_parquet(path)),
+        ("t.parquet", lambda path: EXPECTED.convert_dtypes(dtype_backend="pyarrow").to_parquet(path)),
         ("t.jsonl", lambda path: EXPECTED.to_json(path, orient="records", lines=True)),
         ("t.json", lambda path: EXPECTED.to_json(path, orient="records", indent=2)),
         ("t.csv.gz", lambda path: path.write_bytes(gzip.compress(CLEAN.encode()))),
@@ -139,6 +141,7 @@ def test_long_ids_keep_their_last_digits(read):
         (CLEAN.replace("female", "female,pregnant"), "line 3 has 8 cells, but the header has 7"),
         ("name,note\nann,fine\nbo,well, mostly\n", "line 3 has 3 cells, but the header has 2"),
         (CLEAN.replace("female", '"female'), "line 3: a quotation mark"),
+        ('id\tnote\n1\t"so it\n2\tfine\n3\tgrew 5"\n4\tbad\n', "line 2: a quotation mark joins.*line 4"),
         (CLEAN.replace("chol", "age"), "more than one column named 'age'"),
         (CLEAN.replace("female", "féminin").encode("cp1252"), "not UTF-8.*CSV UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
@@ -172,6 +175,7 @@ def test_ids_must_name_one_row_each(read, text, cause):
         ("t.parquet", CLEAN, "not a Parquet file"),
         ("t.jsonl", '{"a": 1}\n{"a": \n', "line 2 is not JSON"),
         ("t.jsonl", '{"a": 1}\n3\n', "row 2 is not an object"),
+        ("t.jsonl", '{"a": "cut \\ud83d"}\n', "ud83d', half of a character"),
         ("t.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-12], "damaged"),
         ("t.docx", CLEAN, "Cannot tell the format"),
     ],
@@ -213,7 +217,9 @@ def test_diagnosis_codes_are_text(read):
         assert read("code\n" + "\n".join(codes))["code"].tolist() == codes
 
 
-@pytest.mark.parametrize("cells", [["<5", "<5", "<5", "12", "<5"], ["12 mg", "3 g", "40 mg"]])
+@pytest.mark.parametrize(
+    "cells", [["<5", "<5", "<5", "12", "<5"], ["12 mg", "3 g", "40 mg"], ["12", "9", *["not done"] * 40]]
+)
 def test_text_that_resembles_numbers_is_pointed_out(read, cells):
     with pytest.warns(WarmWarning, match="'dose' is read as text"):
         assert read("dose\n" + "\n".join(cells))["dose"].tolist() == cells
@@ -229,9 +235,24 @@ def test_two_spellings_of_a_category_are_pointed_out_and_kept(read):
         assert read("gene,n\nAa,1\nAA,2\n")["gene"].tolist() == ["Aa", "AA"]
 
 
-def test_a_totals_row_is_left_out(read):
+@pytest.mark.parametrize("row", ["Total,160,1437,2.95,,,", "Sum,160,1437,2.95,,,", "Average,53.3,719,1.0,,,"])
+def test_a_totals_row_is_left_out(read, row):
     with pytest.warns(WarmWarning, match="line 5 is left out"):
-        assert_frame_equal(read(CLEAN + "Total,160,1437,2.95,,,\n"), EXPECTED)
+        assert_frame_equal(read(f"{CLEAN}{row}\n"), EXPECTED)
+
+
+@pytest.mark.parametrize(
+    "text", ["grade,age\ngood,63\npoor,41\naverage,70\n", "word\none\ntwo\nsum\n", "word\none\nword\ntwo\n"]
+)
+def test_a_value_that_sounds_like_a_total_or_the_header_is_kept(read, text):
+    assert len(read(text)) == 3
+
+
+def test_numbers_stored_as_text_in_parquet_are_pointed_out(tmp_path):
+    pd.DataFrame({"stage": ["4", "2", None]}).to_parquet(path := tmp_path / "t.parquet")
+    with pytest.warns(WarmWarning, match="'stage' is stored as text"):
+        read_table(path, rules=rules_reading("stage"))
+    assert read_table(path, rules=rules_reading("stage", text_columns=["stage"]))["stage"][0] == "4"
 
 
 def test_times_of_day_are_kept(read):

@@ -54,8 +54,10 @@ class Job:
         return querying_model(method, self.cardinality, lfs=self.rules.lfs, features=self.features, seed=seed)
 
     def gold(self) -> np.ndarray:
-        """The class ids in the `--gold` column, with -1 where it is empty."""
-        codes, values = self.whole_table[self.gold_name].factorize()
+        """The class ids in the `--gold` column, with -1 where it is empty or, as in Snorkel, holds -1."""
+        column = self.whole_table[self.gold_name]
+        unknown = [] if "-1" in self.class_names else [-1, "-1"]
+        codes, values = column.mask(column.isin(unknown)).factorize()
         try:
             ids = [self.rules.class_id(value, self.cardinality) for value in values]
         except WarmError as error:
@@ -74,13 +76,13 @@ def open_job(
     gold: str | None = None,
     answers: Path | None = None,
 ) -> Job:
-    """Read the inputs. The table comes first, so that a mistake in it shows before the slow imports."""
-    sheet = read_sheet(table, [name for name in (id_column, gold) if name])
+    """Read the inputs. The rules come first, since the columns that they read help to find the header."""
+    rules_file = load_rules(rules)
+    sheet = read_sheet(table, [name for name in (id_column, gold, *rules_file.reads) if name])
     if id_column is None:
         id_column = id_column_of(answers, sheet)
     elif sheet.columns:
         id_column = find_column(id_column, sheet.columns, "for --id")
-    rules_file = load_rules(rules)
     whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=features)
 
     gold_name = find_column(gold, whole.columns, "for --gold") if gold is not None else None
@@ -99,4 +101,4 @@ def open_job(
 def check_report(report: Path | None, method: str) -> None:
     """Refuse a report that the method cannot give."""
     if report is not None and method not in REFINING_METHODS:
-        raise WarmError(f"--report needs --method bayes or paper; {method!r} does not refine the rules.")
+        raise WarmError(f"--report needs --method bayes or paper, which refine the rules, not {method!r}.")

@@ -38,16 +38,16 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -
     """The position of the header among non-empty `rows`, or None if the data starts without one.
 
     Titles and export details fill fewer cells than the header does, and data holds numbers.
-    A row with one of the `expected` names is preferred.
+    The fullest row with one of the `expected` names is preferred.
 
     >>> find_header([["Ward 3", "", ""], ["id", "age", "dip"], ["1", "63", ""]])
     1
     """
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     wanted = {fold(name) for name in expected}
-    for position, cells in enumerate(filled):
-        if len(cells) > 1 and wanted.intersection(map(fold, cells)):
-            return position
+    named = [row for row, cells in enumerate(filled) if len(cells) > 1 and wanted & set(map(fold, cells))]
+    if named:
+        return max(named, key=lambda row: len(filled[row]))
 
     # pandas and R leave the first name blank.
     sizes = [

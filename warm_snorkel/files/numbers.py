@@ -110,7 +110,9 @@ def resembles_numbers(cells: np.ndarray) -> bool:
     """Whether a person might take this text for numbers: many cells are, or nearly all have a unit."""
     some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
     with_units = sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some)
-    return sum(map(_is_number, some)) > 0.1 * len(some) or with_units > 0.9 * len(some)
+    # Counted once each too, since one word such as "not measured" may fill most of a column.
+    numeric = any(sum(map(_is_number, values)) > 0.1 * len(values) for values in (some, set(some)))
+    return numeric or with_units > 0.9 * len(some)
 
 
 def marks_in_use(columns: Iterable[Readings]) -> set[str]:

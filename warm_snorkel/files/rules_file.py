@@ -28,13 +28,18 @@ WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 
 @dataclass(frozen=True)
 class RulesFile:
-    """What a rules file defines. `words` holds its attribute names and strings: the columns it may read."""
+    """What a rules file defines.
+
+    `words` holds its attribute names and strings: the columns that it may read. `reads` holds those that a
+    rule plainly takes from its row, each with the line where it is first spelled with a dot, or else 0.
+    """
 
     path: Path
     lfs: "list[LabelingFunction]"
     classes: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
     words: frozenset[str] = frozenset()
+    reads: dict[str, int] = field(default_factory=dict)
 
     def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
         """The id of a class that is given by its name, in any letter case, or by its id.
@@ -101,6 +106,13 @@ class RulesFile:
                         f"{listing([*twins, column])}. Rename one."
                     )
                 renamed[column] = spellings[0]
+        for name in (renamed.get(column, column) for column in table.columns):
+            # x.size is the number of columns, so a rule would vote on the wrong value in silence.
+            if self.reads.get(name) and hasattr(pd.Series, name):
+                raise WarmError(
+                    f"{self.path}, line {self.reads[name]}: pandas has its own meaning for .{name}, "
+                    f'so the rule does not get the column. Write ["{name}"] instead.'
+                )
         return table.rename(columns=renamed) if renamed else table
 
     @cached_property
@@ -132,6 +144,7 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
         _classes(path, defined),
         _names(path, defined, "text_columns"),
         _words(tree),
+        _reads(tree),
     )
 
 
@@ -208,3 +221,21 @@ def _words(tree: ast.Module) -> frozenset[str]:
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in parameters:
             words.add(node.value)
     return frozenset(words)
+
+
+def _reads(tree: ast.Module) -> dict[str, int]:
+    reads: dict[str, int] = {}
+    for rule in ast.walk(tree):
+        if not isinstance(rule, ast.FunctionDef) or not rule.args.args:
+            continue
+        if not any("labeling_function" in ast.unparse(decorator) for decorator in rule.decorator_list):
+            continue
+        row = rule.args.args[0].arg
+        called = {node.func for node in ast.walk(rule) if isinstance(node, ast.Call)}
+        for node in ast.walk(rule):
+            match node:
+                case ast.Attribute(ast.Name(owner), name) if owner == row and node not in called:
+                    reads[name] = reads.get(name) or node.lineno
+                case ast.Subscript(ast.Name(owner), ast.Constant(str(name))) if owner == row:
+                    reads.setdefault(name, 0)
+    return reads

@@ -28,6 +28,7 @@ UNNAMED = "unnamed_"
 ROWS_TO_INSPECT = 100
 ROWS_IN_A_BLOCK = 500
 LONGEST_CELL = 2**27
+QUOTING = "Put the whole value in quotes, and double each quote inside it."
 
 Row = tuple[int, list[str]]  # the line it starts on, and its cells
 
@@ -64,6 +65,10 @@ def read_sheet(path: Path, expected: Collection[str] = ()) -> Sheet:
         if kind == "excel":
             return _read_excel(path, expected)
         return _read_parquet(path) if kind == "parquet" else _read_json(path)
+    except UnicodeEncodeError as error:
+        raise WarmError(
+            f"{path} holds {error.object[error.start]!a}, half of a character such as an emoji. Delete it."
+        ) from None
     except UnicodeError:
         raise WarmError(f'{path} is not UTF-8 text. In Excel, save it as "CSV UTF-8" or as .xlsx.') from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
@@ -108,12 +113,18 @@ def _split(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
+            # Many TSV files quote nothing, so two stray marks can pass for one value that spans rows.
+            breaks = reader.line_num - line
+            if breaks and separator == "\t" and 0 < breaks * (len(cells) - 1) == "".join(cells).count("\t"):
+                raise WarmError(
+                    f"{path}, line {line}: a quotation mark joins this row with those down to line "
+                    f"{reader.line_num}. {QUOTING} If those lines are one row, save the table as CSV."
+                )
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise WarmError(
-            f"{path}, line {line}: a quotation mark is unclosed or out of place ({error}). "
-            "Put the whole value in quotes, and double each quote inside it."
+            f"{path}, line {line}: a quotation mark is unclosed or out of place ({error}). {QUOTING}"
         ) from None
 
 
@@ -159,8 +170,12 @@ def _read_parquet(path: Path) -> Sheet:
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = _column_names(path, [str(name) for name in frame.columns])
-    columns = {name: frame.iloc[:, position] for position, name in enumerate(names)}
-    return Sheet(path, dict(columns), np.arange(1, len(frame) + 1))
+    columns: dict[str, np.ndarray | pd.Series] = {}
+    for name, (_, column) in zip(names, frame.items(), strict=True):
+        # A gap is NaN in every other format, and a rule cannot compare pd.NA.
+        nullable = getattr(column.dtype, "na_value", None) is pd.NA
+        columns[name] = arrow.array(column).to_pandas() if nullable else column
+    return Sheet(path, columns, np.arange(1, len(frame) + 1))
 
 
 def _read_json(path: Path) -> Sheet:
@@ -205,7 +220,8 @@ def _under_header(path: Path, rows: Iterable[Row], expected: Collection[str], se
 
     lines: list[int] = []
     blocks: list[np.ndarray] = [np.empty((len(header), 0), dtype=TEXT)]
-    body = (row for row in chain(top[start + 1 :], rows) if row[1] != header)  # joined files repeat it
+    # Joined files repeat the header, but a single word may be a value too.
+    body = (row for row in chain(top[start + 1 :], rows) if row[1] != header or len(header) == 1)
     while block := list(islice(body, ROWS_IN_A_BLOCK)):
         flat: list[str] = []  # NumPy takes one list much faster than a list of lists
         for line, row in block:

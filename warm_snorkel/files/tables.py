@@ -18,6 +18,7 @@ from warm_snorkel.files.layout import NUMBER
 from warm_snorkel.files.names import find_column, fold, listing, matching
 from warm_snorkel.files.numbers import (
     GAPS,
+    SAMPLE,
     Readings,
     UnclearValue,
     is_digit_code,
@@ -27,9 +28,11 @@ from warm_snorkel.files.numbers import (
     sample,
 )
 from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.files.sheets import Sheet, read_sheet
+from warm_snorkel.files.sheets import TEXT, Sheet, read_sheet
 
-TOTALS = frozenset({"total", "totals", "grand total", "sum", "average"})
+TOTALS = frozenset({"total", "totals", "grand total"})
+# These are also ordinary values, as in "good", "average" and "poor".
+SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {"sum": np.sum, "average": np.mean}
 MOST_CATEGORIES = 50
 
 
@@ -53,7 +56,7 @@ def read_table(
     features
         The `--features` option, whose columns are in use too.
     """
-    sheet = read_sheet(Path(path), [id_column] if id_column else [])
+    sheet = read_sheet(Path(path), [*([id_column] if id_column else []), *(rules.reads if rules else ())])
     return typed_table(sheet, id_column=id_column, rules=rules, features=features)
 
 
@@ -75,6 +78,9 @@ def typed_table(
         columns[id_column] = _ids(sheet, id_column)
     for declared in rules.text_columns if rules else ():
         columns.update({name: _as_text(sheet.text(name)) for name in matching(declared, sheet.columns)})
+    for name, stored in sheet.columns.items():
+        if isinstance(stored, pd.Series) and stored is columns[name] and in_use(name):
+            _warn_of_stored_text(sheet, name, stored)
     untyped = {name: cells for name, cells in columns.items() if isinstance(cells, np.ndarray)}
     table = pd.DataFrame(columns | _typed(sheet, untyped, in_use), copy=False)
     if id_column is not None:
@@ -170,14 +176,43 @@ def _ids(sheet: Sheet, name: str) -> pd.Series:
 
 
 def _without_totals(sheet: Sheet) -> Sheet:
-    last = [cells[-1] for cells in sheet.columns.values() if isinstance(cells, np.ndarray) and cells[-1]]
-    if len(sheet.lines) < 3 or not last or fold(last[0]).rstrip(":") not in TOTALS:
+    filled = [cells for cells in sheet.columns.values() if isinstance(cells, np.ndarray) and cells[-1]]
+    last = [cells[-1] for cells in filled]
+    word = fold(last[0]).rstrip(":") if last else ""
+    if len(sheet.lines) < 3 or word not in {*TOTALS, *SUMMARIES}:
         return sheet
-    holder = next(c for c in sheet.columns.values() if isinstance(c, np.ndarray) and c[-1])
-    if (holder == last[0]).sum() > 1 or not all(map(NUMBER.fullmatch, last[1:])):
+    if (filled[0] == last[0]).sum() > 1 or not all(map(NUMBER.fullmatch, last[1:])):
+        return sheet
+    if word in SUMMARIES and not (last[1:] and all(_ends_with(SUMMARIES[word], c) for c in filled[1:])):
         return sheet
     _warn(f"{sheet.place(-1)} is left out: it starts with {last[0]!r}, so it sums up the other rows.")
     return replace(sheet, columns={name: c[:-1] for name, c in sheet.columns.items()}, lines=sheet.lines[:-1])
+
+
+def _ends_with(summary: Callable[[np.ndarray], float], cells: np.ndarray) -> bool:
+    """Whether the last cell is the `summary` of those above it, as far as its digits go."""
+    try:
+        readings = read_numbers(cells, points_may_group=True)
+    except UnclearValue:
+        return False
+    for mark, values in readings.by_mark.items() if readings else ():
+        above = values[:-1][np.isfinite(values[:-1])]
+        rounding = 0.5 * 0.1 ** len(cells[-1].partition(mark)[2])
+        if len(above) and np.isclose(values[-1], summary(above), atol=rounding):
+            return True
+    return False
+
+
+def _warn_of_stored_text(sheet: Sheet, name: str, column: pd.Series) -> None:
+    values = column.dropna()
+    some = values.iloc[:: max(1, len(values) // SAMPLE)].tolist()
+    if some and all(isinstance(value, str) for value in some):
+        cells = np.array(some, dtype=TEXT)
+        if resembles_numbers(cells) and not is_digit_code(cells):
+            _warn(
+                f"{sheet.path}: column {name!r} is stored as text, so rules cannot compare it with numbers. "
+                f"Store it as numbers, or add text_columns = [{name!r}] to the rules file."
+            )
 
 
 def _warn_of_respellings(sheet: Sheet, name: str, column: pd.Series) -> None:
