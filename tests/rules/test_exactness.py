@@ -1,8 +1,11 @@
 """Whatever Snorkel runs gives the same votes here, before and after the parameters move."""
 
+import math
 import runpy
 from collections import defaultdict
+from contextlib import suppress
 from decimal import Decimal
+from functools import cache, partial
 from types import ModuleType
 
 import numpy as np
@@ -46,7 +49,9 @@ NUMERIC_BODIES = [
     ("w @ np.array([x.a, x.b, x.g]) >= 1", {"w": np.array([0.1, 0.2, 0.3])}),
     ("np.linalg.norm(np.array([x.a, x.b]) - centre) < 3", {"centre": [4, 3]}),
     ("np.mean([x.a, x.b, x.g]) > t", {"t": 3}),
+    ("np.mean(np.abs(np.array([x.a, x.b]) - centre)) < 2.05", {"centre": np.array([4.0, 3.0])}),
     ("np.max([x.c, x.a]) > t", {"t": 7}),
+    ("np.fmax(x.c, t) > x.a or np.fmin(x.c, np.exp2(t)) < x.b", {"t": 2}),
     ("type(x.b) is float and x.b > 7 or x.a > t", {"t": 8}),
     ("x.a > t[x.g]", {"t": {0: 3, 1: 4, 2: 5}}),
     ("x.a > t[int(x.g)]", {"t": (3, 4, 5)}),
@@ -108,6 +113,16 @@ MIXED_BODIES = [
     ("x.end - x.start > timedelta(days=t)", {"t": 4}),
     ("x.end <= x.start + pd.Timedelta(hours=t, days=1)", {"t": 48}),
     ("x.end - t * datetime.timedelta(days=1) >= x.start", {"t": 4}),
+    ("x.end - x.start < 2 * timedelta(days=t, hours=6)", {"t": 2}),
+    ("x.end - x.start >= timedelta(weeks=t) / 2", {"t": 1}),
+    *(
+        (f"pd.notna(x.end) and {source}", {"t": 4})
+        for op in ("<", "<=", ">", ">=")
+        for source in (
+            f"x.end.date() {op} x.start.date() + timedelta(days=t)",
+            f"x.end.date() - timedelta(hours=t * 24) {op} x.start.date()",
+        )
+    ),
     ("pd.Timedelta(t, 'D') < x.end - x.start", {"t": 4}),
 ]
 
@@ -184,9 +199,10 @@ def test_float32_cells_meet_a_threshold_as_snorkel_has_them_meet(text, rule, sam
     assert trace.votes(np.array([0.1]))[0] == text
 
 
-def test_decimals(rule, same_as_snorkel):
+@pytest.mark.parametrize("t", [0.3, 1])
+def test_decimals(t, rule, same_as_snorkel):
     df = pd.DataFrame({"price": [Decimal("0.1"), Decimal("0.3"), Decimal("0.30000000000000001")]})
-    same_as_snorkel(rule("x.price > t", t=0.3), df, [0.1])
+    same_as_snorkel(rule("x.price > t", t=t), df, [0.1])
 
 
 @pytest.mark.parametrize(
@@ -213,6 +229,55 @@ def test_helpers_in_a_module_of_their_own(tmp_path, numeric, same_as_snorkel):
     vars(helpers).update(runpy.run_path(str(path)), __file__=str(path))
     lf = SoftLabelingFunction("grows", lambda x, t: helpers.grows(t, x.a), params={"t": 1})
     same_as_snorkel(lf, numeric, [2])
+
+
+class Growth:
+    def __init__(self, column):
+        self.column = column
+
+    def __call__(self, x, t):
+        return self.vote(x, t)
+
+    def vote(self, x, t):
+        return self.exceeds(x[self.column], t)
+
+    def exceeds(self, value, t):
+        return value > math.exp(t)
+
+
+@cache
+def exceeds(value, t):
+    return value > math.exp(t)
+
+
+def with_default(x, t, grow=math.exp):
+    return x.a > grow(t)
+
+
+@pytest.mark.parametrize(
+    ("body", "resources"),
+    [
+        (Growth("a"), {}),
+        (Growth("a").vote, {}),
+        (lambda x, t, growth: growth.vote(x, t), {"growth": Growth("a")}),
+        (lambda x, t: exceeds(x.a, t), {}),
+        (with_default, {}),
+        (partial(with_default, grow=math.sqrt), {}),
+    ],
+    ids=["object", "method", "resource", "cached", "default", "partial"],
+)
+def test_helpers_that_are_not_plain_functions(body, resources, frame, same_as_snorkel):
+    same_as_snorkel(SoftLabelingFunction("grows", body, resources, params={"t": 1}), frame, [2], [0.5])
+
+
+def test_an_error_that_the_body_suppresses_on_one_row(same_as_snorkel):
+    def body(x):
+        with np.errstate(all="raise"), suppress(FloatingPointError):
+            return x.a / x.b > 2
+        return -1
+
+    df = pd.DataFrame({"a": np.arange(500.0), "b": np.where(np.arange(500) == 77, 0, 1)})
+    same_as_snorkel(LabelingFunction("ratio", body), df)
 
 
 def test_helpers_resources_and_pre(mixed, same_as_snorkel):

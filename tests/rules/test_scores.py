@@ -84,6 +84,7 @@ def test_scores_vote_and_slope_as_the_body_does(source, params, by_row, frame, r
         "torch.sigmoid(torch.tensor([x.a]) - k)[0].item()",
     ],
 )
+@pytest.mark.filterwarnings("error::DeprecationWarning")
 def test_the_margin_is_the_logit_and_keeps_its_slope_when_saturated(source, rule):
     parameters = ParameterSet([rule(source, 0, k=1.0)])
     (trace,) = trace_rules(parameters, pd.DataFrame({"a": [-200, 0, 3, 200, np.nan]}))

@@ -1,10 +1,12 @@
 """One rule, ready to be run for real or with stand-ins for its parameters."""
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import date, timedelta
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from snorkel.labeling import LabelingFunction
 
@@ -70,7 +72,7 @@ class Body:
     def check_parameters(self) -> None:
         for name, value, slots in self.parts:
             if slots is None:
-                raise unrefinable(self.name, [name], f"{value!r} is not a finite number")
+                raise unrefinable(self.name, [name], _why_no_number(value))
 
     def with_stand_ins(self, run: Run) -> Callable[[Any], Any]:
         """Give the rebound function of a row, with parameters that report to `run`."""
@@ -120,6 +122,14 @@ class Body:
             form, leaves = leaf_form(run, score, "ge"), (score,)
         half = leaf_form(run, 0.5, "ge")
         return label, (run.forms.combine("ge", (form, half), Kind.PYTHON, "score"), (*leaves, 0.5))
+
+
+def _why_no_number(value: Any) -> str:
+    if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+        return f"{value!r} is not a number; name a count instead, and write timedelta(days=n) in the body"
+    if isinstance(value, pd.Series):
+        return "a Series is not taken; give its to_dict()"
+    return f"{value!r} is not a finite number"
 
 
 def _part_stand_in(run: Run, part: Part) -> Any:

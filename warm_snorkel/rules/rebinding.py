@@ -11,7 +11,8 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from inspect import getattr_static
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -26,8 +27,9 @@ from warm_snorkel.rules.standins import Number, apply, is_stand_in, math_stand_i
 from warm_snorkel.rules.tensors import make_tensor
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
-_SEES_THROUGH = ("random", "is_float", "is_integer", "infer_dtype")
+_SEES_THROUGH = ("random", "suppress", "is_float", "is_integer", "infer_dtype")
 _HANDLER, _WITH = dis.opmap["PUSH_EXC_INFO"], dis.opmap["WITH_EXCEPT_START"]
+_CACHED: type = type(cache(abs))
 
 
 def _extreme(real: Callable[..., Any]) -> Callable[..., Any]:
@@ -152,7 +154,9 @@ class Rebound:
         self.needs_real_cells = False
         self._home = getattr(function, "__globals__", None)
         self._copies: dict[int, Any] = {}
-        self.function = self._swap(function)
+        self._views: dict[int, Any] = {}
+        is_object = type(getattr_static(type(function), "__call__", None)) is FunctionType
+        self.function = self._swap(function.__call__ if is_object else function)  # type: ignore[operator]
         self.resources = {name: self._swap(value) for name, value in resources.items()}
 
     def _swap(self, value: Any) -> Any:
@@ -162,14 +166,36 @@ class Rebound:
         if kind is ModuleType and not (vars(value).get("__file__") or _LIBRARIES[0]).startswith(_LIBRARIES):
             return _SwappedModule(value, self._swap)
         if kind is MethodType:
-            return MethodType(self._swap(value.__func__), value.__self__)
+            return MethodType(self._swap(value.__func__), self._swap(value.__self__))
         if kind is partial:
-            return partial(self._swap(value.func), *value.args, **value.keywords)
-        if kind is not FunctionType:
+            keywords = {name: self._swap(item) for name, item in value.keywords.items()}
+            return partial(self._swap(value.func), *map(self._swap, value.args), **keywords)
+        if kind is _CACHED and self._is_users(value.__wrapped__):
+            return _past_cache(value, self._swap(value.__wrapped__))
+        if self._is_users(value):
+            return self._copies.get(id(value)) or self._copy(value)
+        return self._view(value)
+
+    def _is_users(self, function: Any) -> bool:
+        return type(function) is FunctionType and (
+            function.__globals__ is self._home or not function.__code__.co_filename.startswith(_LIBRARIES)
+        )
+
+    def _view(self, value: Any) -> Any:
+        """Give an object of the user's as a shallow copy, whose attributes hide the methods that are used."""
+        kind = type(value)
+        if not _is_plain_class(kind):
             return value
-        if value.__globals__ is not self._home and value.__code__.co_filename.startswith(_LIBRARIES):
-            return value
-        return self._copies.get(id(value)) or self._copy(value)
+        while True:
+            view = self._views.get(id(value), value)
+            methods = {name: getattr_static(kind, name, None) for name in self.words - vars(view).keys()}
+            name = next((name for name, method in methods.items() if self._is_users(method)), None)
+            if name is None:
+                return view
+            if view is value:
+                view = self._views[id(value)] = object.__new__(kind)
+                vars(view).update(vars(value))
+            vars(view)[name] = MethodType(self._swap(methods[name]), view)
 
     def _copy(self, function: FunctionType) -> FunctionType:
         codes = list(_nested(function.__code__))
@@ -181,9 +207,14 @@ class Rebound:
         scope["__builtins__"] = {**vars(builtins), "__import__": _import}
         old_cells = function.__closure__ or ()
         cells = tuple(CellType() for _ in old_cells)
-        copy = FunctionType(function.__code__, scope, function.__name__, function.__defaults__, cells)
-        copy.__kwdefaults__, copy.__dict__ = function.__kwdefaults__, function.__dict__
-        self._copies[id(function)] = copy
+        copy = self._copies[id(function)] = FunctionType(
+            function.__code__, scope, function.__name__, None, cells
+        )
+        copy.__dict__ = function.__dict__
+        copy.__defaults__ = tuple(map(self._swap, function.__defaults__ or ()))
+        copy.__kwdefaults__ = {
+            name: self._swap(item) for name, item in (function.__kwdefaults__ or {}).items()
+        }
         for name in names:
             if name in scope:
                 scope[name] = self._swap(scope[name])
@@ -195,6 +226,21 @@ class Rebound:
             with suppress(ValueError):  # an empty cell stays empty
                 cell.cell_contents = self._swap(old.cell_contents)
         return copy
+
+
+def _is_plain_class(kind: type) -> bool:
+    """Whether all of an instance's state is in its `__dict__`, and dropping a copy of it does nothing."""
+    has_dict = kind.__dictoffset__ != 0 and not getattr(kind, "__slots__", ())
+    return has_dict and kind.__new__ is object.__new__ and not hasattr(kind, "__del__")
+
+
+def _past_cache(cached: Any, uncached: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep a helper's cache for real arguments. A stand-in cannot be a key."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        return (uncached if any(map(is_stand_in, (*args, *options.values()))) else cached)(*args, **options)
+
+    return call
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -1,12 +1,15 @@
 """A stand-in for a length of time that depends on parameters, such as `timedelta(days=grace)`."""
 
-from datetime import datetime, timedelta
+import numbers
+from datetime import date, datetime, timedelta
 from typing import Any, NoReturn
 
 import pandas as pd
 
 from warm_snorkel.rules.operations import MIRRORED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.standins import Number, StandIn, is_stand_in
+
+_DAY = timedelta(days=1)
 
 
 class Span(StandIn):
@@ -31,11 +34,22 @@ class Span(StandIn):
             return OPERATORS[op](other, self.unit)
         if op == "neg":
             return Span(self.count, -self.unit, -self.origin)
-        if is_stand_in(other) or not isinstance(other, datetime | timedelta):
+        is_length = isinstance(self.origin, timedelta)
+        if (op == "mul" or (op == "truediv" and first)) and is_length and isinstance(other, numbers.Real):
+            return Span(OPERATORS[op](self._count_from_zero(self.unit), other), self.unit)
+        if is_stand_in(other) or not isinstance(other, date | timedelta):
             self.refuse("its length of time is used with something other than a time")
         if op in ORDERINGS:
             op = MIRRORED[op] if first == (self.unit > timedelta()) else op
-            return OPERATORS[op]((other - self.origin) / self.unit, self.count)
+            steps = (other - self.origin) / self.unit
+            if _is_day(self.origin) and op in ("lt", "ge"):
+                # A date moves by whole days only, and n < floor(t) is n + 1 <= t.
+                op, steps = "le" if op == "lt" else "gt", steps + 1
+            return OPERATORS[op](steps, self.count)
+        if _is_day(other) and is_length and (op == "add" or (op == "sub" and not first)):
+            return Span(self._count_from_zero(_DAY), _DAY if op == "add" else -_DAY, other)
+        if _is_day(self.origin):
+            self.refuse("a date that it gives is used other than to compare")
         if op == "add":
             return Span(self.count, self.unit, self.origin + other)
         if op == "sub" and first:
@@ -44,6 +58,13 @@ class Span(StandIn):
             return Span(self.count, -self.unit, other - self.origin)
         return self.refuse("its length of time is used other than to add, subtract or compare")
 
+    def _count_from_zero(self, unit: timedelta) -> Any:
+        """Give this length of time as so many of `unit`."""
+        count: Any = self.count
+        if unit != self.unit:
+            count /= unit / self.unit
+        return count + self.origin / unit if self.origin else count
+
     def __bool__(self) -> bool:
         self.refuse("it is tested for being zero")
 
@@ -51,6 +72,10 @@ class Span(StandIn):
         if name.startswith("_"):
             raise AttributeError(name)
         return self.refuse(f"the .{name} of its length of time is used")
+
+
+def _is_day(time: Any) -> bool:
+    return isinstance(time, date) and not isinstance(time, datetime)
 
 
 def make_span(real: Any, *args: Any, **options: Any) -> Any:

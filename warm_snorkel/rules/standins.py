@@ -1,6 +1,7 @@
 """Stand-ins for numbers. Comparing one forks the run and gives a real boolean, so logic just works."""
 
 import numbers
+import sys
 from bisect import bisect_left
 from collections.abc import Callable
 from datetime import timedelta
@@ -142,6 +143,10 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
         return leader.compute(op, operands, func)
     real = func or OPERATORS[op]
     for other in operands:
+        if isinstance(other, Decimal) and op in ARITHMETIC and type(leader) is Number:
+            leader.refuse(
+                "a Decimal cannot be combined with its refined value, a float; use float() on the cell"
+            )
         if is_stand_in(other) or isinstance(other, numbers.Real | np.bool_ | Decimal):
             continue
         if isinstance(other, torch.Tensor):
@@ -203,6 +208,8 @@ class Scalar(StandIn):
     def __class__(self) -> type:
         """Make `isinstance` answer as it would for the real number."""
         example = self.example()
+        if type(example) is int and sys._getframe(1).f_locals.get("cls") is numbers.Rational:
+            return float  # or a Decimal would ask for the numerator, instead of leaving the comparison to us
         return type(self) if isinstance(example, torch.Tensor) else type(example)
 
     def __round__(self, digits: int | None = None) -> Any:
@@ -223,6 +230,8 @@ class Scalar(StandIn):
             return lambda low=None, high=None, **_: clip(self, low, high)
         if name == "real":
             return self
+        if name == "dtype" and type(self) is Number and hasattr(example, name):
+            return np.dtype(object)  # `np.mean` casts its result to this
         if name in ("shape", "ndim", "size", "dtype") or not hasattr(example, name):
             return getattr(example, name)
         return self.refuse(f"its .{name} is used")
@@ -300,9 +309,11 @@ class Number(Scalar):
         for operand in operands:
             if issubclass(type(operand), StandIn):
                 form, more = operand.lifted(op)
-            elif operand != operand:  # no parameter changes what NaN does
+            elif operand != operand and op not in ("fmin", "fmax"):  # no parameter changes what NaN does
                 run.reached.add(self.form)
-                return (func or OPERATORS[op])(*(i.example() if is_stand_in(i) else i for i in operands))
+                # A NumPy scalar leaves its operators to a tensor; the ufunc would convert the tensor.
+                real = OPERATORS.get(op, func) if self.form.kind is Kind.TORCH else func or OPERATORS[op]
+                return real(*(i.example() if is_stand_in(i) else i for i in operands))
             else:
                 form, more = leaf_form(run, operand, op, self.form.exotic), (operand,)
             forms.append(form)
