@@ -34,6 +34,12 @@ def test_it_finds_keywords(messages):
     assert (snuba.predict(frame) == gold).mean() > 0.85
 
 
+def test_it_finds_a_flag_that_is_set_or_left_blank():
+    gold = pd.Series([0, 1, 0] * 40)
+    snuba = built(pd.DataFrame({"smoker": np.where(gold, "yes", None)}), gold[:30])
+    assert [lf.name for lf in snuba.suggest()] == ["smoker_is_yes"]
+
+
 def test_warm_refines_the_suggested_threshold():
     frame = pd.DataFrame({"value": np.arange(200.0)})
     gold = (frame.value > 150).astype(int)

@@ -57,7 +57,8 @@ class Stumps:
             by_token = np.stack([held, (self.known @ classes)[self.column_of] - held], axis=1)
             return np.concatenate([sides @ classes, by_token])
 
-        votes, right = _leaf_votes(counts(self.classes * focus[:, None]), counts(self.classes), self.classes)
+        focused = counts(self.classes * focus[:, None])
+        votes, right = _leaf_votes(focused, int(focus.sum()), counts(self.classes), self.classes)
         tests = [*(test for test, _ in splits), *self.catalogue.tokens]
         return [
             Stump(tests[at], max(at - len(splits), -1), votes[at, 0], votes[at, 1], right[at] / len(focus))
@@ -94,7 +95,9 @@ def _best_split(numbers: Floats, classes: Floats) -> float | None:
     return round_between(0.6 * low + 0.4 * high, 0.4 * low + 0.6 * high)
 
 
-def _leaf_votes(focused: Floats, answered: Floats, classes: Floats) -> tuple[Positions, Floats]:
+def _leaf_votes(
+    focused: Floats, n_focused: int, answered: Floats, classes: Floats
+) -> tuple[Positions, Floats]:
     """Each leaf's vote under the beta with the best class-weighted F1, and how many answers it gets."""
     k, support = classes.shape[1], classes.sum(axis=0)
     sizes, leading = focused.sum(axis=2), focused.argmax(axis=2)
@@ -104,13 +107,13 @@ def _leaf_votes(focused: Floats, answered: Floats, classes: Floats) -> tuple[Pos
     # Leaves that agree would vote on every row, which says nothing; only the surer one may.
     agree = np.flatnonzero(leading[:, 0] == leading[:, 1])
     confidence[agree, confidence[agree].argmin(axis=1)] = 0
+    # The other rows may all be gaps, as in a column that holds "yes" or nothing.
+    divides = (sizes[:, :1] > 0) & (sizes[:, :1] < n_focused)
     best_f1, right, votes = np.zeros(len(sizes)), np.zeros(len(sizes)), np.full(sizes.shape, ABSTAIN)
     hits = np.take_along_axis(answered, leading[:, :, None], axis=2)[:, :, 0]
     leaf_f1 = support[leading] * 2 * hits / np.maximum(support[leading] + answered.sum(axis=2), 1)
     for beta in BETAS:
-        voting = (confidence >= 1 / k + 2 * beta * (1 - 1 / k) - 1e-12) & (sizes > 0).all(
-            axis=1, keepdims=True
-        )
+        voting = (confidence >= 1 / k + 2 * beta * (1 - 1 / k) - 1e-12) & divides
         better = (f1 := (leaf_f1 * voting).sum(axis=1)) > best_f1
         best_f1[better], right[better] = f1[better], (hits * voting).sum(axis=1)[better]
         votes[better] = np.where(voting, leading, ABSTAIN)[better]
