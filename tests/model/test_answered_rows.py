@@ -1,6 +1,7 @@
 """Naming rows by any index, and recognising the answered ones in a second fit."""
 
 import uuid
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,8 @@ INDEXES = {
     "periods": pd.period_range("2000-01", periods=N, freq="M"),
     "durations": pd.to_timedelta(np.arange(N), "s"),
     "uuids": pd.Index([uuid.UUID(int=i) for i in range(N)]),
+    "decimals": pd.Index([Decimal(i) / 10 for i in range(N)]),
+    "bytes": pd.Index([b"\xff%d" % i for i in range(N)]),
     "levels": pd.MultiIndex.from_product([["b", "a"], range(N // 2)], names=["site", "visit"]),
     "odd levels": pd.MultiIndex.from_product([pd.period_range("2000", periods=3, freq="Y"), range(N // 3)]),
 }
@@ -45,6 +48,9 @@ def test_any_index_names_the_same_rows(df, gold, taught, index, tmp_path):
 
     resumed = WARMLabelModel(lfs=rules())
     resumed.load(tmp_path / "model.json")
+    other = fitted(df)
+    other.teach(resumed.answers)
+    assert other.answers.equals(model.answers)
     resumed.fit(df)
     assert appearance(resumed, df) == appearance(model, df)
     resumed.load(tmp_path / "model.json")

@@ -75,6 +75,14 @@ def test_any_run_of_edits_gives_the_model_of_what_is_left(edits):
     assert appearance(model, df) == appearance(direct, df)
 
 
+def test_forget_takes_the_series_that_was_taught_or_a_series_of_labels(model, gold):
+    answers = pd.Series(gold, name="diagnosis")
+    model.teach(answers[:20])
+    model.forget(answers[10:20])
+    model.forget(pd.Series([4, 5]))
+    assert list(model.answers.index) == [0, 1, 2, 3, 6, 7, 8, 9]
+
+
 def test_forget_is_an_exact_undo(df, gold, method):
     model = fitted(df, method=method)
     untaught = appearance(model, df)
@@ -236,6 +244,7 @@ def test_bounds_hold_and_a_shared_parameter_is_one_value(df, gold, method):
         lambda y: pd.Categorical(y),
         lambda y: np.where(y, "süß", None),
         lambda y: [f"row {i} looks {'bad' if each else 'good'} today" for i, each in enumerate(y)],
+        lambda y: [f"{'bad' if each else 'good'} item{i}" for i, each in enumerate(y)],
         lambda y: pd.Timestamp("2020-01-01", tz="Asia/Tokyo") + pd.to_timedelta(y, "D"),
         lambda y: pd.to_timedelta(y, "h"),
     ],
@@ -248,6 +257,7 @@ def test_bounds_hold_and_a_shared_parameter_is_one_value(df, gold, method):
         "category",
         "words",
         "text",
+        "short text",
         "dates",
         "durations",
     ],
@@ -258,6 +268,13 @@ def test_features_of_every_kind_are_learned_from(df, gold, column):
     model = fitted(df.assign(empty=np.nan, same="x"), lfs=lfs, features=["telling", "empty", "same"])
     model.teach(dict(enumerate(gold[:30])))
     assert (model.predict(df.assign(empty=1.0, same="unseen")[::-1]) == gold[::-1]).mean() > 0.85
+
+
+def test_a_category_code_is_the_same_as_an_integer_and_as_a_float(df, gold):
+    df["code"] = pd.Categorical(10 + gold)
+    model = interview(fitted(df, features=["code"]), gold)
+    as_floats = df.assign(code=pd.Categorical(10.0 + gold))
+    np.testing.assert_array_equal(model.predict_proba(as_floats), model.predict_proba(df))
 
 
 def test_columns_that_are_not_named_are_not_learned_from(df, gold, taught):

@@ -79,8 +79,11 @@ class TokenCoder:
     def learn(cls, name: Any, column: pd.Series) -> Self:
         words = _strings(column)
         distinct = pd.Series(words.unique()[:1_000])
+        # Two words make a category if it recurs ("New York"), and text if there are too many (titles).
+        fewest_spaces = 0.5 if len(distinct) > MOST_CATEGORIES else 1.5
         is_text = bool(
-            not isinstance(column.dtype, pd.CategoricalDtype) and distinct.str.count(r"\s+").mean() >= 1.5
+            not isinstance(column.dtype, pd.CategoricalDtype)
+            and distinct.str.count(r"\s+").mean() >= fewest_spaces
         )
         hashes, counts = np.unique(_hashed(words, is_text).indices, return_counts=True)
         common = np.argsort(-counts, kind="stable")[: MOST_WORDS if is_text else MOST_CATEGORIES]
@@ -155,7 +158,10 @@ def _numbers(column: pd.Series) -> Floats | None:
 
 
 def _strings(column: pd.Series) -> pd.Series:
-    return column.astype(object).where(column.notna(), "").astype(str)
+    cells = column.astype(object).where(column.notna(), "")
+    if pd.api.types.infer_dtype(cells) == "string":
+        return cells.astype(str)
+    return cells.astype(str).str.removesuffix(".0")  # one gap in a file turns the code 3 into 3.0
 
 
 def _hashed(strings: pd.Series, is_text: bool) -> sparse.csr_array:

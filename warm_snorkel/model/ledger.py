@@ -89,11 +89,16 @@ class Ledger:
 
     def listed(self, rows: Any) -> list[Hashable]:
         """Read one label or several. A tuple is one label if the index is made of tuples."""
-        if isinstance(rows, pd.DataFrame) or (isinstance(rows, pd.Series) and rows.name == "label"):
+        if isinstance(rows, pd.DataFrame) or (isinstance(rows, pd.Series) and self._are_answers(rows)):
             return list(rows.index)  # some rows, or their answers: the values are not labels
         if isinstance(rows, tuple) and rows and not isinstance(rows[0], tuple) and len(self.levels) > 1:
             return [rows]
         return list(rows) if pd.api.types.is_list_like(rows) else [rows]
+
+    def _are_answers(self, rows: pd.Series) -> bool:
+        """Whether a Series maps rows to classes, as what `teach` was given does, or lists labels."""
+        taught = {(self.names[position], answer) for position, answer in self.classes.items()}
+        return rows.name == "label" or (rows.dtype.kind in "biuf" and taught.issuperset(rows.items()))
 
 
 def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:

@@ -4,10 +4,12 @@ import datetime
 import hashlib
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, is_dataclass
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,13 @@ from warm_snorkel.errors import WarmError
 
 FORMAT = "warm-snorkel model"
 VERSION = 1
+_LABEL_READERS: dict[str, Callable[[str], Any]] = {
+    "time": pd.Timestamp,
+    "date": datetime.date.fromisoformat,
+    "uuid": UUID,
+    "decimal": Decimal,
+    "bytes": bytes.fromhex,
+}
 
 
 def write_model(path: str | os.PathLike[str], content: Any) -> None:
@@ -53,7 +62,7 @@ def read_model(path: str | os.PathLike[str], classes: Iterable[type]) -> Any:
         return _from_plain(file["model"], {each.__name__: each for each in classes})
     except LookupError as error:
         raise WarmError(f"{path} holds a {error} record, so another class of model saved it.") from None
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, ArithmeticError):
         raise damaged from None
 
 
@@ -85,6 +94,10 @@ def _to_plain(value: Any) -> Any:
             return {"is": "time", "of": value.isoformat()}
         case datetime.date() if value is not pd.NaT:
             return {"is": "date", "of": value.isoformat()}
+        case UUID() | Decimal():
+            return {"is": "uuid" if isinstance(value, UUID) else "decimal", "of": str(value)}
+        case bytes():
+            return {"is": "bytes", "of": value.hex()}
     return str(value)  # an unusual index label, which is matched by its text on resuming
 
 
@@ -98,10 +111,8 @@ def _from_plain(plain: Any, classes: dict[str, type]) -> Any:
             return np.array(plain["of"], dtype=plain["dtype"]).reshape(plain["shape"])
         case "dict":
             return dict(_from_plain(plain["of"], classes))
-        case "time":
-            return pd.Timestamp(plain["of"])
-        case "date":
-            return datetime.date.fromisoformat(plain["of"])
+        case kind if kind in _LABEL_READERS:
+            return _LABEL_READERS[kind](plain["of"])
     return classes[plain["is"]](
         **{name: _from_plain(each, classes) for name, each in plain.items() if name != "is"}
     )
