@@ -136,8 +136,8 @@ class FeatureCoder:
         for place, coder in enumerate(self.numbers):
             if (numbers := _numbers(frame[coder.column])) is None:
                 raise WarmError(
-                    f"The feature {coder.column!r} held numbers at fit, but holds other values here. "
-                    "Convert it with pandas.to_numeric."
+                    f"The feature {coder.column!r} held numbers or times at fit, but holds other values "
+                    "here. Convert it with pandas.to_numeric, to_datetime or to_timedelta."
                 )
             gaps = np.isnan(numbers)
             dense[:, place] = np.where(gaps, 0, coder.scale.score(numbers))
