@@ -102,7 +102,10 @@ class BayesEstimate(Estimate):
         picked, self._shares = pick_targets(softmax(self._logits))
         self._targets = self._leads(learner.pool.reference.take(picked))
         variance = float(self._leads(learner.typical_rows).variance.mean())
-        self.predictor = replace(mixture, sharpness=sharpness(variance, learner.coherence))
+        factor = sharpness(
+            variance, learner.coherence, len(accounts[0].posterior.logits), learner.cardinality
+        )
+        self.predictor = replace(mixture, sharpness=factor)
 
     @cached_property
     def reference_probabilities(self) -> Floats:

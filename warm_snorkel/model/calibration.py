@@ -12,6 +12,7 @@ from warm_snorkel.model.rows import Rows
 from warm_snorkel.model.scorer import soft_basis
 
 NEAR_COPY = 0.97
+HALVED_AT = 300  # answers for each class, by when the mode needs less correcting
 
 
 def coherence(rows: Rows) -> float | None:
@@ -26,7 +27,11 @@ def coherence(rows: Rows) -> float | None:
     return float((together * expected).sum() / (expected**2).sum()) if expected.any() else None
 
 
-def sharpness(variance: float, coherence: float | None) -> float:
+def sharpness(variance: float, coherence: float | None, n_answers: int, cardinality: int) -> float:
     """The factor on the logits, given the mean posterior variance of the rows' leads."""
-    from_rules = 0.0 if coherence is None else 1.2 * np.clip(coherence, 0, 1) - 0.6
-    return float(np.exp(0.25 - 0.16 * np.log(max(variance, 0.5)) + from_rules))
+    # With more classes, few pairs of rules speak of the same one, and the mode spreads its doubt too widely.
+    binary = 2 / cardinality
+    from_rules = 0.0 if coherence is None else 1.5 * binary * (np.clip(coherence, 0, 1) - 0.5)
+    from_answers = 0.1 * np.log(n_answers / 30) - 0.08 * np.log(max(variance, 0.5))
+    correction = 0.07 + 0.2 * (1 - binary) + from_rules + from_answers
+    return float(np.exp(correction / (1 + n_answers / (HALVED_AT * cardinality))))
