@@ -51,7 +51,7 @@ def create_project(
 
     classes = _classes(table, rules)
     dates = [name for name in table.columns if pd.api.types.is_datetime64_any_dtype(table[name])]
-    config = write_config(classes, id_column, dates)
+    config = write_config(classes, id_column, dates, sorted(left_out))
     rows = task_data(table, shown=[name for name in table.columns if name not in suspects])
     projects = studio.client.projects
     with studio.calling():

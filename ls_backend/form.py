@@ -24,7 +24,8 @@ CONFIG = """\
     .warm-why form, .warm-why button {{ display: none; }}
   </Style>
   <View className="warm-row" style="flex: 4; min-width: 0">
-    <HyperText name="row" value="${key}" inline="true" idColumn={id_column} dateColumns={dates}/>
+    <HyperText name="row" value="${key}" inline="true"
+               idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
   </View>
   <View style="flex: 5; position: sticky; top: 0">
     <Header value="Which class is this row?"/>
@@ -51,6 +52,7 @@ class Form:
     why_target: str | None
     id_column: str | None
     dates: list[str]
+    left_out: list[str]  # the gold columns that `init` did not upload
 
     def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
         """The class that an annotation's result picks; None unless it picks exactly one."""
@@ -78,7 +80,9 @@ class Form:
         return parts
 
 
-def write_config(classes: Sequence[str], id_column: str | None, dates: Sequence[str]) -> str:
+def write_config(
+    classes: Sequence[str], id_column: str | None, dates: Sequence[str], left_out: Sequence[str]
+) -> str:
     """The labeling config of a new project. It also records what the data of a task cannot."""
     for name in classes:
         if "$" in name:
@@ -88,6 +92,7 @@ def write_config(classes: Sequence[str], id_column: str | None, dates: Sequence[
         why=WHY_TAG,
         id_column=quoteattr(id_column or ""),
         dates=quoteattr(json.dumps(list(dates))),
+        left_out=quoteattr(json.dumps(list(left_out))),
         choices="\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes),
     )
 
@@ -124,6 +129,7 @@ def read_form(config: str, rules: RulesFile, tag: str | None = None) -> Form:
         why_target=controls[WHY_TAG].to_name[0] if WHY_TAG in controls else None,
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),
+        left_out=json.loads(notes.get("goldColumns", "[]")),
     )
 
 

@@ -16,6 +16,7 @@ from ls_backend.mirror import Mirror
 from ls_backend.verdicts import Verdicts, decide
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import RulesFile, choose_features, gold_columns
+from warm_snorkel.files.names import find_column
 from warm_snorkel.methods import querying_model
 
 log = logging.getLogger(__name__)
@@ -113,6 +114,10 @@ class Learner:
     def _fitted(self, pool: pd.DataFrame) -> Any:
         recipe = self.recipe
         takes_all = (recipe.features or "").strip().casefold() == "all"
+        # A mistyped name would let `all` take the very column that it was meant to keep out.
+        for name, option in [(recipe.id_column, "--id"), (recipe.gold, "--gold")]:
+            if takes_all and name is not None:
+                find_column(name, [*pool.columns, *self.form.left_out], f"for {option}")
         unfit = [*gold_columns(pool, self.form.visible), *nested_columns(pool)] if takes_all else []
         barred = [self.id_column(pool.columns), recipe.gold, *unfit]
         features = choose_features(recipe.features, pool.columns, exclude=barred)

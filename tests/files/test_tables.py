@@ -121,6 +121,10 @@ def test_the_id_column_is_text_and_the_index(read):
     assert table.index.tolist() == table["Patient"].tolist() == ["1", "20"]
 
 
+def test_ids_that_look_like_fractions_keep_their_spelling(read):
+    assert read("ID,age\n3.1,63\n3.10,41\n")["ID"].tolist() == ["3.1", "3.10"]
+
+
 def test_long_ids_keep_their_last_digits(read):
     assert read("n,age\n90071992547409931,63\n,41\n")["n"][0] == "90071992547409931"
 

@@ -10,6 +10,7 @@ import pytest
 
 from ls_backend.create import create_project
 from ls_backend.learner import Recipe
+from ls_backend.loop import Loop
 from ls_backend.server import serve as serve_here
 from tests.ls_backend.support import (
     CLASSES,
@@ -92,6 +93,17 @@ def test_export_keeps_the_answer_of_a_task_that_breaks_a_rule(server, owner, pro
     assert written.loc[answered].tolist() == ["sick", 0, 1, "answer"]
     assert written.loc[unanswered].dropna().tolist() == ["breaks a rule"]
     assert not project.webhooks() and not project.queue()
+
+
+def test_a_mistyped_option_cannot_make_a_feature_of_the_gold_labels_or_the_ids(server):
+    studio, rules = server.connect(), load_rules(RULES)
+    table = patients(20).assign(outcome=[0, 1] * 10, verdict=[0, 1] * 10)
+    project = create_project(studio, table, rules, title="Gold", gold="verdict")
+    with pytest.raises(WarmError, match=r"for --gold\. Did you mean 'outcome'"):
+        Loop(studio, project, Recipe(rules, "all", gold="outcom"))
+    with pytest.raises(WarmError, match=r"for --id\. Did you mean 'note'"):
+        Loop(studio, project, Recipe(rules, "all", id_column="notes"))
+    assert len(Loop(studio, project, Recipe(rules, "all", gold="verdict")).learner.pool) == 20
 
 
 def test_a_failed_init_leaves_no_project(server, owner):

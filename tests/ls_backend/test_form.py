@@ -69,5 +69,5 @@ def test_the_named_tag_alone_gives_the_class():
 
 def test_names_with_markup_stay_text():
     classes = ['<b>"a" & b</b>', "{c}'s"]
-    form = read_form(write_config(classes, 'the "id"', ["seen <at>"]), rules(*classes))
+    form = read_form(write_config(classes, 'the "id"', ["seen <at>"], ["gold"]), rules(*classes))
     assert (form.visible, form.id_column, form.dates) == (classes, 'the "id"', ["seen <at>"])

@@ -96,7 +96,9 @@ def _typed(
     unclear: dict[str, UnclearValue] = {}
     for name, cells in columns.items():
         try:
-            if is_digit_code(cells):
+            if fold(name) == "id" and not (np.strings.isdigit(cells) | (cells == "")).all():
+                typed[name] = _as_text(cells)  # 3.1 and 3.10 are two ids
+            elif is_digit_code(cells):
                 typed[name] = _as_text(cells)
                 if in_use(name) and not typed[name].is_unique:
                     _warn(
