@@ -11,6 +11,7 @@ from label_studio_sdk.label_interface import LabelInterface
 from ls_backend.frames import DISPLAY_KEY
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
+from warm_snorkel.files.names import matching
 
 WHY_TAG = "warm_why"
 
@@ -64,10 +65,13 @@ class Form:
         }
         if len(picked) == 1:
             (choice,) = picked
-            # Imported annotations may spell out a choice that has an alias.
+            # Imported annotations may spell out a choice that has an alias, or use another letter case.
             for names in (self.stored, self.visible):
                 if choice in names:
                     return names.index(choice)
+            for names in (self.stored, self.visible):
+                if len(alike := matching(choice, names)) == 1:
+                    return names.index(alike[0])
         return None
 
     def result(self, class_id: int | None, why: Sequence[str]) -> list[dict[str, Any]]:

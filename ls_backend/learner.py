@@ -16,7 +16,7 @@ from ls_backend.mirror import Mirror
 from ls_backend.verdicts import Verdicts, decide
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import RulesFile, choose_features, gold_columns
-from warm_snorkel.files.names import find_column
+from warm_snorkel.files.names import find_column, listing
 from warm_snorkel.methods import querying_model
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Learner:
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.verdicts = Verdicts({}, set(), set())
+        self.verdicts = Verdicts({}, set(), set(), set())
         self.refits = 0
         self._features: list[str] | None = None
         self._revision: int | None = None
@@ -149,6 +149,13 @@ class Learner:
         if new_ties := verdicts.tied - self.verdicts.tied:
             log.warning(
                 "Annotators are tied on %s. Mark one annotation as ground truth.", name_tasks(new_ties)
+            )
+        if unreadable := verdicts.unreadable - self.verdicts.unreadable:
+            log.warning(
+                "No answer is taken from %s: an annotation must pick one of %s in the tag %r.",
+                name_tasks(unreadable),
+                listing(self.form.visible),
+                self.form.tag,
             )
         self.verdicts = verdicts
         if self.model is None:

@@ -13,11 +13,12 @@ class Verdicts(NamedTuple):
     answers: dict[int, int]
     skipped: set[int]
     tied: set[int]
+    unreadable: set[int]  # annotated, but with no known choice
 
 
 def decide(annotations: Mapping[int, list[dict[str, Any]]], form: Form) -> Verdicts:
     """Ground truth wins, then the majority. A skip is never a label, even with a choice in it."""
-    verdicts = Verdicts({}, set(), set())
+    verdicts = Verdicts({}, set(), set(), set())
     for task in sorted(annotations, key=lambda task: min(each["id"] for each in annotations[task])):
         truth: Counter[int] = Counter()
         others: Counter[int] = Counter()
@@ -28,6 +29,8 @@ def decide(annotations: Mapping[int, list[dict[str, Any]]], form: Form) -> Verdi
         leaders = (truth or others).most_common(2)
         if len(leaders) == 2 and leaders[0][1] == leaders[1][1]:
             verdicts.tied.add(task)
+        if not leaders and not all(annotation["was_cancelled"] for annotation in annotations[task]):
+            verdicts.unreadable.add(task)
         if leaders and task not in verdicts.tied:
             verdicts.answers[task] = leaders[0][0]
         else:

@@ -107,7 +107,8 @@ def test_an_annotation_without_a_known_choice_is_no_label(scene):
     for result in ([], choice("Unheard of")):
         scene.skips.add(task := scene.best())
         scene.owner.annotate(task, result)
-    scene.settles()
+        scene.settles()
+        assert f"No answer is taken from task {task}:" in scene.backend.log
 
 
 def test_ground_truth_wins_then_the_majority(scene):
