@@ -71,3 +71,12 @@ def test_every_method_asks_and_labels(warm, clinic, method):
     assert warm(f"ask table.csv --rules rules.py {options}", "0\ns\n1\nu\n1\n").status == 0
     assert warm(f"{LABEL} {options}").status == 0
     assert (written()["source"] == "answer").sum() == 2
+
+
+def test_answers_may_be_whole_rows_of_the_table(warm, clinic):
+    rows = clinic.head(5).rename(columns={"outcome": "label"})
+    rows[["age", "patient", "pulse", "label"]].to_csv("answers.csv", index=False)
+    assert warm(f"{LABEL} --answers answers.csv").status == 0
+    assert written().query("source == 'answer'")["patient"].tolist() == rows["patient"].tolist()
+    rows[["age", "pulse", "label"]].to_csv("answers.csv", index=False)
+    assert "needs the columns 'row' and 'label'" in warm(f"{LABEL} --answers answers.csv").err

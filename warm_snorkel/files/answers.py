@@ -52,9 +52,11 @@ def id_column_of(answers: Path | None, table: Sheet) -> str | None:
     used = list(read_sheet(answers, [LABEL]).columns) if answers and answers.exists() else []
     if matching(row_number_name(list(table.columns)), used):
         return None
-    for name in [*used, "id"]:
-        if fold(name) not in (LABEL, KIND, CHECK) and (found := matching(name, table.columns)):
-            if name in used[:1]:
+    shared = [n for n in used if fold(n) not in (LABEL, KIND, CHECK) and matching(n, table.columns)]
+    for name in [*shared, "id"]:
+        if found := matching(name, table.columns):
+            # Answers may be whole rows copied from the table, whose first column need not be the id.
+            if shared == used[:1] == [name]:
                 return found[0]
             ids = table.text(found[0]).tolist()
             if all(ids) and len(set(ids)) == len(ids):
@@ -219,7 +221,7 @@ class AnswersFile:
         if check and check != self._fingerprint(row):
             raise WarmError(
                 f"row {id_} of the table has changed since it was answered. If the table was sorted or rows "
-                f"were removed, use the earlier table. If every row is still in its place, delete the column "
+                f"were removed, use the earlier table. If only values or columns changed, delete the column "
                 f"{CHECK!r} from the answers."
             )
 
