@@ -114,8 +114,7 @@ def _split(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
     try:
         for cells in reader:
             # Many TSV files quote nothing, so two stray marks can pass for one value that spans rows.
-            breaks = reader.line_num - line
-            if breaks and separator == "\t" and 0 < breaks * (len(cells) - 1) == "".join(cells).count("\t"):
+            if reader.line_num > line and separator == "\t" and _holds_whole_rows(cells):
                 raise WarmError(
                     f"{path}, line {line}: a quotation mark joins this row with those down to line "
                     f"{reader.line_num}. {QUOTING} If those lines are one row, save the table as CSV."
@@ -126,6 +125,12 @@ def _split(path: Path, lines: Iterable[str], separator: str) -> Iterator[Row]:
         raise WarmError(
             f"{path}, line {line}: a quotation mark is unclosed or out of place ({error}). {QUOTING}"
         ) from None
+
+
+def _holds_whole_rows(cells: list[str]) -> bool:
+    """Whether each line of this TSV row would be a full row if its quotes were plain text."""
+    lines = [line.split("\t") for line in "\t".join(cells).split("\n")]
+    return len(lines) > 1 and all(1 < len(line) == len(cells) and any(line[:-1]) for line in lines)
 
 
 def _read_excel(path: Path, expected: Collection[str]) -> Sheet:
