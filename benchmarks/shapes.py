@@ -6,14 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from snorkel.labeling import LabelingFunction
 
 from benchmarks.tasks import MOST_ROWS, read_csv
 from warm_snorkel import Param, SoftLabelingFunction
 
-GENERATED = ("threshold", "conjunction", "band", "shared", "three grades")
+GENERATED = ("threshold", "conjunction", "band", "shared", "three grades", "score")
 REAL = ("census categories", "comment text")
 NO, YES, ABSTAIN = 0, 1, -1
+
+Bodies = list[tuple[Callable[..., float | torch.Tensor], dict[str, Param]]]
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def generated(
         truth[parameter] = frame[column].quantile(quantile + random.uniform(-0.08, 0.08))
         return Param(truth[parameter] + miss * random.uniform(-1.5, 1.5) * frame[column].std())
 
-    bodies: list[tuple[Callable[..., int], dict[str, Param]]]
+    bodies: Bodies
     if name == "threshold":
         bodies = [(lambda x, t: int(x.b > t), {"t": guess("t", "b", 0.65)})]
         gold = frame.b > truth["t"]
@@ -77,6 +80,10 @@ def generated(
             (lambda x, t: NO if max(x.a, x.c) <= t else ABSTAIN, {"t": t}),
         ]
         gold = frame[["a", "c"]].max(axis=1) > truth["t"]
+    elif name == "score":
+        s, t = guess("s", "a", 0.35), guess("t", "d", 0.7)
+        bodies = [(lambda x, s, t: torch.sigmoid(x.a - s) * torch.sigmoid((t - x.d) / 50), {"s": s, "t": t})]
+        gold = (1 + np.exp(truth["s"] - frame.a)) * (1 + np.exp((frame.d - truth["t"]) / 50)) <= 2
     else:
         low, high = guess("low", "d", 0.3), guess("high", "d", 0.75)
         bodies = [
@@ -91,12 +98,12 @@ def generated(
     labels = np.where(
         random.random(n_rows) < label_noise, (labels + random.integers(1, k, n_rows)) % k, labels
     )
-    return Shape(frame, labels, _rules(bodies), list(frame), truth)
+    return Shape(frame, labels, _rules(bodies, YES if name == "score" else None), list(frame), truth)
 
 
 def real(data: Path, name: str, seed: int) -> Shape:
     """Rough rules, written from the column names alone, over a random part of a public set."""
-    bodies: list[tuple[Callable[..., int], dict[str, Param]]]
+    bodies: Bodies
     if name == "census categories":
         frame = read_csv(data / "tables" / "adult.csv.gz").sample(MOST_ROWS, random_state=seed)
         features = list(frame.columns.drop("label"))
@@ -122,8 +129,8 @@ def real(data: Path, name: str, seed: int) -> Shape:
     return Shape(frame, frame.pop("label").to_numpy(), _rules(bodies), features)
 
 
-def _rules(bodies: list[tuple[Callable[..., int], dict[str, Param]]]) -> list[LabelingFunction]:
+def _rules(bodies: Bodies, label: int | None = None) -> list[LabelingFunction]:
     return [
-        SoftLabelingFunction(f"rule_{number}", body, params=params)
+        SoftLabelingFunction(f"rule_{number}", body, params=params, label=label)
         for number, (body, params) in enumerate(bodies)
     ]

@@ -3,11 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.datasets import load_digits
 
 from benchmarks import shapes, tasks
 from benchmarks.scoring import fitted, interview
-from warm_snorkel import SoftLabelingFunction, WARMLabelModel
+from warm_snorkel import Param, SoftLabelingFunction, WARMLabelModel
 from warm_snorkel.cli import demo_rules, demo_table
 from warm_snorkel.simulation import accuracy, majority_vote
 
@@ -58,6 +59,41 @@ def test_a_threshold_outside_the_data_comes_back():
         model = fitted(WARMLabelModel(lfs=[above("a", guess)]), df)
         interview(model, df, gold)
         assert model.lfs[0].params["t"] == pytest.approx(1.5, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("score", "guess"),
+    [
+        (lambda x, t: torch.sigmoid((x.a - t) / 100), 40.0),
+        (lambda x, t: torch.sigmoid((x.a - t) * 20), 65.0),
+        (lambda x, t: torch.sigmoid(x.a - t), 150.0),
+        (lambda x, t: torch.exp(-((x.a - t) ** 2) / 100), 45.0),
+    ],
+    ids=["flat", "steep", "outside the data", "bell"],
+)
+def test_a_score_is_refined_however_steep(score, guess):
+    df = pd.DataFrame({"a": np.random.default_rng(0).normal(50, 10, 500)})
+    truth = SoftLabelingFunction("s", score, params={"t": 54.0}, label=1)
+    gold = (df.apply(truth, axis=1) == 1).to_numpy(int)
+    model = fitted(WARMLabelModel(lfs=[SoftLabelingFunction("s", score, params={"t": guess}, label=1)]), df)
+    assert interview(model, df, gold)[-1] > 0.98
+    assert model.lfs[0].params["t"] == pytest.approx(54, abs=1)
+
+
+def test_the_weights_of_a_long_score_are_mended_together_within_their_bounds(tumours):
+    df, gold = tumours
+    df = ((df - df.mean()) / df.std()).iloc[:, :12]
+
+    def risk(x, w, offset):
+        return torch.sigmoid(sum(w[at] * x[column] for at, column in enumerate(df.columns)) - offset)
+
+    params = {"w": Param([0.02, 1.0] * 6, bounds=(0, 2)), "offset": 6.0}
+    lfs = [SoftLabelingFunction("risk", risk, params=params, label=1)]
+    model = fitted(WARMLabelModel(lfs=lfs, features=df.columns), df)
+    assert np.mean((model.votes()[:, 0] == 1) == gold) < 0.75
+    interview(model, df, gold)
+    assert np.mean((model.votes()[:, 0] == 1) == gold) > 0.9
+    assert all(0 <= weight <= 2 for weight in model.lfs[0].params["w"])
 
 
 def test_units_do_not_matter(tumours):

@@ -90,7 +90,7 @@ def test_the_margin_is_the_logit_and_keeps_its_slope_when_saturated(source, rule
     (trace,) = trace_rules(parameters, pd.DataFrame({"a": [-200, 0, 3, 200, np.nan]}))
     comparison = trace.comparisons[0]
     assert comparison.cut is None
-    np.testing.assert_allclose(comparison.margin(parameters.initial), [-30, -1, 2, 30, np.nan])
+    np.testing.assert_allclose(comparison.margin(parameters.initial), [-201, -1, 2, 199, np.nan])
     np.testing.assert_allclose(comparison.gradient(parameters.initial)[:, 0], [-1, -1, -1, -1, 0])
     assert trace.votes(parameters.initial).tolist() == [-1, -1, 0, 0, -1]
 

@@ -56,7 +56,7 @@ class SoftVote(Predictor):
         return votes * self.accuracy
 
     def _soft_votes(self, rows: Rows) -> Floats:
-        return sigmoid(rows.soft.margins(self.units) / WIDTH)
+        return sigmoid(rows.soft.as_scores().margins(self.units) / WIDTH)
 
 
 class PaperEstimate(Estimate):
@@ -103,7 +103,7 @@ class PaperLearner(Learner):
     def _descend(self, units: Floats, answers: Answers) -> Floats:
         """Lines 12 and 13: gradient steps on the cross-entropy of all answers, with the weights fixed."""
         rows, accuracy = self.pool.take(answers.positions), self._weigh(units)[0]
-        rules, classes = self.pool.encoder.soft_parts.T
+        soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_parts.T
         # A part that no longer votes has no accuracy, but needs a gradient to come back.
         soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
         weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
@@ -113,14 +113,14 @@ class PaperLearner(Learner):
             optimizer = torch.optim.Adam([tau], lr=LEARNING_RATE)
             for _ in range(STEPS_PER_ROUND):
                 now = tau.detach().numpy()
-                margins = torch.tensor(rows.soft.margins(now), dtype=torch.float64, requires_grad=True)
+                margins = torch.tensor(soft_rules.margins(now), dtype=torch.float64, requires_grad=True)
                 logits = constant + torch.sigmoid(margins / WIDTH).T @ weights
                 loss = torch.nn.functional.cross_entropy(
                     logits, torch.tensor(answers.classes), reduction="sum"
                 )
                 (slopes,) = torch.autograd.grad(loss, margins)
                 tau.grad = torch.from_numpy(
-                    rows.soft.pull_back(now, slopes.numpy()[:, :, None]).sum(axis=(0, 1))
+                    soft_rules.pull_back(now, slopes.numpy()[:, :, None]).sum(axis=(0, 1))
                 )
                 optimizer.step()
                 np.clip(now, *self.unit_bounds, out=now)

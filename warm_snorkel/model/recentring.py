@@ -14,12 +14,13 @@ import numpy as np
 from scipy import sparse
 
 from warm_snorkel.model.arrays import Floats, Positions, Votes
+from warm_snorkel.model.distilling import distil
 from warm_snorkel.model.method import Refinement
 from warm_snorkel.model.rows import Rows
 from warm_snorkel.rules import ParameterSet
 
 GRID = 24
-MOST_SEARCHED = 8  # parameters in one rule; a larger rule keeps the posterior's values
+MOST_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
 REACH = np.linspace(-4, 4, 257)  # in units: where a parameter that is no threshold is looked for
 TEAMWORK = 2.0  # the weight of the majority vote's J beside the rule's own
 PRICE = 0.4  # in J, of voting on every row: a rule widens only where it beats chance by about these log-odds
@@ -45,6 +46,8 @@ def recentre(rows: Rows, parameters: ParameterSet, labels: Floats, posterior: Re
     sizes = {slot: max(counts[rule] for rule in rules) for slot, rules in search.users.items()}
     alone = [slot for slot, size in sizes.items() if size == 1]
     tangled = [slot for slot, size in sizes.items() if 1 < size <= MOST_SEARCHED]
+    if many := [slot for slot, size in sizes.items() if size > MOST_SEARCHED]:
+        search.move_together(many)
     # Where parameters can stand in for each other, the one that gains most moves first.
     tangled.sort(key=lambda slot: -search.best_move(slot, 0).gain)
     gains = {slot: search.make_move(slot, 0).gain for slot in tangled + alone}
@@ -58,6 +61,7 @@ def recentre(rows: Rows, parameters: ParameterSet, labels: Floats, posterior: Re
 class _Search:
     def __init__(self, rows: Rows, parameters: ParameterSet, labels: Floats, values: Floats) -> None:
         self.traces, self.parameters, self.scales = rows.traces or (), parameters, rows.encoder.scales
+        self.rows = rows
         self.users: dict[int, list[int]] = defaultdict(list)
         for rule in range(len(self.traces)):
             for slot in dict.fromkeys(slot for _, slot in parameters.named(rule)):
@@ -71,6 +75,11 @@ class _Search:
         self.use: dict[int, float] = {}  # by slot: the J that its rules reach on their own
         self.written_votes = np.count_nonzero(rows.votes >= 0, axis=0)
         self.tally = self._tally(rows.votes_at(values).T)
+
+    def move_together(self, slots: list[int]) -> None:
+        bounds = np.array([self.parameters.lower, self.parameters.upper])
+        self.values[slots] = distil(self.rows, self.mean_worth, PRICE, self.values, slots, bounds)
+        self.tally = self._tally(self.rows.votes_at(self.values).T)
 
     def make_move(self, slot: int, teamwork: float) -> _Move:
         move = self.best_move(slot, teamwork)

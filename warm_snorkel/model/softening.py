@@ -20,6 +20,7 @@ from warm_snorkel.model.ranks import RankScale
 from warm_snorkel.rules import Comparison, RuleTrace
 
 WIDTH = 0.3
+FARTHEST = 2.0  # the typical row's margin at most, so that a boundary outside the pool still feels answers
 CERTAIN = 50.0  # the margin of an outcome that no parameter can change
 
 
@@ -44,11 +45,11 @@ class Scales:
                     critical[cut.slot].append(cut.critical[np.isfinite(cut.critical)])
                     continue
                 spread = _spread(comparison.margin(initial))
-                spreads.setdefault((rule, *comparison.slots), 1 / WIDTH if trace.scored else spread)
+                spreads.setdefault((rule, *comparison.slots), spread)
                 if slots := list(comparison.slots):
                     gradient = np.nan_to_num(trace.take(few).comparisons[place].gradient(initial))
                     # A unit on every parameter at once should move the margin by about its spread.
-                    reach = np.sqrt((gradient**2).mean(axis=0) * len(slots))
+                    reach = _typical_size(gradient) * np.sqrt(len(slots))
                     with np.errstate(divide="ignore"):
                         steps[slots] = np.minimum(steps[slots], spread / reach)
         ranks = {
@@ -83,8 +84,15 @@ def _spread(margins: Floats) -> float:
     margins = margins[np.isfinite(margins)]
     if not len(margins):
         return 1.0
-    low, high = np.percentile(margins, [16, 84])
-    return float((high - low) / 2 or margins.std() or abs(margins[0]) or 1.0)
+    low, middle, high = np.percentile(margins, [16, 50, 84])
+    return float(max((high - low) / 2 or margins.std(), abs(middle) / FARTHEST) or 1.0)
+
+
+def _typical_size(gradient: Floats) -> Floats:
+    """Each column's root mean square, which a few steep rows must not decide."""
+    squares = gradient**2
+    cap = np.quantile(squares, 0.9, axis=0)
+    return np.sqrt(np.minimum(squares, np.where(cap > 0, cap, np.inf)).mean(axis=0))
 
 
 class _Groups:
@@ -203,6 +211,16 @@ class SoftRules:
 
     def take(self, rows: Positions | slice) -> Self:
         return replace(self, table=self.table[:, rows], traces=tuple(t.take(rows) for t in self.traces))
+
+    def as_scores(self) -> Self:
+        """Scale the margins of `label=` rules so that their soft votes are their own scores."""
+        if not any(trace.scored for trace in self.traces):
+            return self
+        others = tuple(
+            (trace, number, 1 / WIDTH if self.traces[trace].scored else spread)
+            for trace, number, spread in self.formula.others
+        )
+        return replace(self, formula=replace(self.formula, others=others))
 
     def margins(self, units: Floats) -> Floats:
         """Give (parts, n) margins."""

@@ -63,7 +63,8 @@ class WeightedVote(Predictor):
         scored = rows.encoder.scored
         if not len(scored):
             return scored, np.empty(0)
-        parts, margins = rows.encoder.soft_parts[scored], rows.soft.margins(rows.encoder.scales.start)[scored]
+        parts = rows.encoder.soft_parts[scored]
+        margins = rows.soft.as_scores().margins(rows.encoder.scales.start)[scored]
         return parts, sigmoid(-margins / WIDTH) * (rows.votes[:, parts[:, 0]] >= 0).T
 
 

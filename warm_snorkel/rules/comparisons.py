@@ -156,9 +156,8 @@ class Score(Formula):
 
     def _margin(self, leaves: list[Any], values: Floats) -> Any:
         if self.squashed:
-            logits = self.squashed.sides(leaves, values)[0]
-        else:
-            logits = logit(np.clip(self.program.sides(leaves, values)[0], 0, 1))
+            return self.squashed.sides(leaves, values)[0]
+        logits = logit(np.clip(self.program.sides(leaves, values)[0], 0, 1))
         return np.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT)
 
     def _gradient(self, leaves: list[Any], values: Floats, rows: int) -> Floats:
