@@ -233,11 +233,11 @@ def _under_header(path: Path, rows: Iterable[Row], expected: Collection[str], se
             lines.append(line)
             flat += row if len(row) == len(header) else _even(path, line, row, header)
         _check_rows(len(lines))
-        blocks.append(np.array(flat, dtype=TEXT).reshape(len(block), -1).T)
+        blocks.append(np.array(list(map(str.strip, flat)), dtype=TEXT).reshape(len(block), -1).T)
 
     columns: dict[str, np.ndarray | pd.Series] = {}
     for position, name in enumerate(names):
-        cells = np.strings.strip(np.concatenate([part[position] for part in blocks]))
+        cells = np.concatenate([part[position] for part in blocks])
         if header[position].strip() or (cells != "").any():
             columns[name] = cells
     return Sheet(path, columns, np.array(lines), separator, [cells for _, cells in top[:start]])

@@ -42,7 +42,8 @@ class Traced:
             if (highest := max(trace.terms, default=0)) >= cardinality:
                 raise RuleError(
                     f"Rule {lf.name!r} votes {highest}, but cardinality={cardinality} allows only the "
-                    f"classes 0 to {cardinality - 1}. Raise the cardinality or mend the rule."
+                    f"classes 0 to {cardinality - 1}. "
+                    "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
                 )
         return cls(_stack_votes(traces, parameters.initial), traces, frame[list(features)])
 
