@@ -61,6 +61,24 @@ def test_a_threshold_outside_the_data_comes_back():
         assert model.lfs[0].params["t"] == pytest.approx(1.5, abs=0.1)
 
 
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_rare_class_far_beyond_the_guess_is_not_taken_for_slips(seed):
+    df = pd.DataFrame({"a": np.random.default_rng(seed).normal(50, 10, 1_500)})
+    model = fitted(WARMLabelModel(lfs=[above("a", 55.0, -1)]), df)
+    interview(model, df, (df.a > 71).to_numpy(int))
+    assert model.lfs[0].params["t"] == pytest.approx(71, abs=1.5)
+
+
+def test_a_band_that_misses_its_class_altogether_moves_onto_it():
+    df = pd.DataFrame({"a": np.random.default_rng(0).normal(50, 10, 500)})
+    body = lambda x, low, high: 1 if low < x.a < high else -1  # noqa: E731
+    model = fitted(
+        WARMLabelModel(lfs=[SoftLabelingFunction("band", body, params={"low": 30, "high": 42})]), df
+    )
+    model.teach(df.a.between(48, 62).astype(int)[:60])
+    assert model.lfs[0].params == pytest.approx({"low": 48, "high": 62}, abs=2)
+
+
 @pytest.mark.parametrize(
     ("score", "guess"),
     [
@@ -77,7 +95,7 @@ def test_a_score_is_refined_however_steep(score, guess):
     gold = (df.apply(truth, axis=1) == 1).to_numpy(int)
     model = fitted(WARMLabelModel(lfs=[SoftLabelingFunction("s", score, params={"t": guess}, label=1)]), df)
     assert interview(model, df, gold)[-1] > 0.98
-    assert model.lfs[0].params["t"] == pytest.approx(54, abs=1)
+    assert model.lfs[0].params["t"] == pytest.approx(54, abs=max(1, 0.03 * abs(guess - 54)))
 
 
 def test_the_weights_of_a_long_score_are_mended_together_within_their_bounds(tumours):

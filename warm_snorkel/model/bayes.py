@@ -22,6 +22,7 @@ from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.prior import Prior
 from warm_snorkel.model.recentring import recentre
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.scanning import scan
 from warm_snorkel.model.scorer import Mixture
 from warm_snorkel.model.threads import one_thread
 from warm_snorkel.model.voting import Unanswered
@@ -87,7 +88,10 @@ def _fit(prior: Prior, rows: Rows, answers: Answers) -> Posterior:
     start = np.zeros(prior.size)
     if len(prior.unit_mean):
         start = find_mode(partial(design.at, blur=BLUR), likelihood, start).mode
-    return find_mode(design.at, likelihood, start)
+    posterior = find_mode(design.at, likelihood, start)
+    if prior.belief == EXACT and (scanned := scan(prior, rows, answers.classes)) is not None:
+        return max(posterior, find_mode(design.at, likelihood, scanned), key=lambda each: each.log_joint)
+    return posterior
 
 
 class BayesEstimate(Estimate):

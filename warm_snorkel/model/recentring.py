@@ -21,7 +21,10 @@ from warm_snorkel.rules import ParameterSet
 
 GRID = 24
 MOST_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
-REACH = np.linspace(-4, 4, 257)  # in units: where a parameter that is no threshold is looked for
+REACH, FINE_GRID = (
+    4.0,
+    257,
+)  # how many units away a parameter that is no threshold is looked for, and in what steps
 TEAMWORK = 2.0  # the weight of the majority vote's J beside the rule's own
 PRICE = 0.4  # in J, of voting on every row: a rule widens only where it beats chance by about these log-odds
 CREDIBLE = 0.5  # deviations by which a move must gain
@@ -120,7 +123,9 @@ class _Search:
         cuts = [c.cut for rule in self.users[slot] for c in self.traces[rule].comparisons if slot in c.slots]
         edges = np.hstack([np.empty(0), *(cut.critical for cut in cuts if cut is not None)])
         if cuts and slot not in self.scales.ranks:
-            edges = self.scales.initial[slot] + REACH * self.scales.steps[slot]
+            centres = np.array([self.scales.initial[slot], self.values[slot]])
+            reach = REACH * self.scales.steps[slot]
+            edges = np.linspace(centres.min() - reach, centres.max() + reach, FINE_GRID)
         lower, upper = self.parameters.lower[slot], self.parameters.upper[slot]
         return np.unique(np.clip(edges[np.isfinite(edges)], lower, upper))
 

@@ -14,10 +14,10 @@ WIDTHS = np.array([0.1, 1.6], np.float32)
 
 def soft_basis(margins: Floats, rows: Rows, weights: Floats | None = None) -> Floats:
     """(terms, n): each part's step, each part's ramp, how silent the rules are, and 1."""
-    return _basis(margins, rows.lacks_fixed_votes, weights)
+    return basis_of(margins, rows.lacks_fixed_votes, weights)
 
 
-def _basis(margins: Floats, lacks_fixed_votes: Mask, weights: Floats | None) -> Floats:
+def basis_of(margins: Floats, lacks_fixed_votes: Mask, weights: Floats | None) -> Floats:
     n_parts, n = margins.shape
     basis = np.empty((len(WIDTHS) * n_parts + 2, n), np.float32)
     votes = basis[:-2]
@@ -48,7 +48,7 @@ class Scorer:
         pieces = chunks(len(rows), len(self.soft) // 2) if len(rows.encoder.soft_parts) else [slice(None)]
         for chunk in pieces:
             margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.units)
-            logits[:, chunk] = weights @ _basis(margins, rows.lacks_fixed_votes[chunk], self.soft)
+            logits[:, chunk] = weights @ basis_of(margins, rows.lacks_fixed_votes[chunk], self.soft)
         if rows.fixed.nnz:
             logits += (rows.fixed @ self.fixed).T
         if rows.features.width:

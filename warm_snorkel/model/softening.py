@@ -125,6 +125,14 @@ class _Formula:
     parts: _Groups
     others: tuple[tuple[int, int, float], ...]  # (trace, comparison, spread)
 
+    def literals(self, compared: Floats) -> Floats:
+        literals = compared[self.literal_rows]
+        literals *= self.literal_signs
+        return literals
+
+    def margins(self, compared: Floats) -> Floats:
+        return self.parts.reduce(np.maximum, self.terms.reduce(np.minimum, self.literals(compared)))
+
     @cached_property
     def part_of_literal(self) -> Positions:
         return self.parts.owner[self.terms.owner]
@@ -224,13 +232,30 @@ class SoftRules:
 
     def margins(self, units: Floats) -> Floats:
         """Give (parts, n) margins."""
+        return self.formula.margins(self._compared(units))
+
+    def margins_along(self, units: Floats, slot: int, candidates: Floats) -> Floats:
+        """Give (parts, candidates * n) margins, with each of the `candidates` as the units of `slot`."""
         formula = self.formula
-        return formula.parts.reduce(np.maximum, formula.terms.reduce(np.minimum, self._literals(units)))
+        compared = np.repeat(self._compared(units)[:, None], len(candidates), axis=1)
+        cuts = np.flatnonzero(formula.cut_slots == slot)
+        compared[cuts] -= formula.cut_signs[cuts, None, None] * (candidates - units[slot])[:, None]
+        for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
+            if slot in (comparison := self.traces[trace].comparisons[number]).slots:
+                tried = np.where(np.arange(len(units)) == slot, candidates[:, None], units)
+                compared[row] = [_margin(comparison, self.scales.values(each), spread) for each in tried]
+        return formula.margins(compared.reshape(len(compared), -1))
+
+    def separable_slots(self) -> list[int]:
+        """The parameters that can move alone, unlike the weights of a hyperplane."""
+        groups = [self.traces[trace].comparisons[number].slots for trace, number, _ in self.formula.others]
+        tied = {slot for slots in groups if len(slots) > 2 for slot in slots}
+        return [slot for slot in range(len(self.scales.initial)) if slot not in tied]
 
     def pull_back(self, units: Floats, slopes: Floats) -> Floats:
         """Turn (parts, n, outputs) derivatives by margins into (n, outputs, slots) derivatives by units."""
         formula = self.formula
-        literals = self._literals(units)
+        literals = formula.literals(self._compared(units))
         terms = formula.terms.reduce(np.minimum, literals)
         if len(literals) > len(slopes):
             # Only the literal that decides a min or a max has a say; equal ones share it.
@@ -252,7 +277,8 @@ class SoftRules:
                     by_slot[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
         return by_slot.transpose(1, 2, 0)
 
-    def _literals(self, units: Floats) -> Floats:
+    def _compared(self, units: Floats) -> Floats:
+        """The margins of the cuts, the masks and the other comparisons."""
         formula, table = self.formula, self.table
         if formula.others:
             values = self.scales.values(units)
@@ -263,9 +289,7 @@ class SoftRules:
             table = np.vstack([table, *computed], dtype=np.float32)
         moved = np.zeros((len(table), 1), np.float32)
         moved[: len(formula.cut_slots), 0] = formula.cut_signs * units[formula.cut_slots]
-        literals = (table - moved)[formula.literal_rows]
-        literals *= formula.literal_signs
-        return literals
+        return table - moved
 
 
 def _summing(owner: Positions, n_groups: int) -> sparse.csr_array:
