@@ -59,17 +59,20 @@ class Tangent:
         mix = mix.transpose(0, 2, 1).astype(dtype)
         flat, factors = [(mix @ self.shared.astype(dtype, copy=False)).reshape(n * r, -1)], []
         for matrix, scale in self.blocks:
-            if scale.shape[1] == 1:
-                factors.append((matrix * scale[:, 0]).astype(dtype))
-            else:
-                by_class = matrix.astype(dtype, copy=False)[:, None, :] * scale.T.astype(dtype)
-                flat.append((mix[..., None] * by_class[:, None]).reshape(n * r, -1))
+            # A rule's weights vary alike on all classes but its own, so only that one needs a column.
+            common = scale.min(axis=1)
+            factors.append((matrix * common).astype(dtype))
+            if scale.shape[1] > 1:
+                extra = np.sqrt(scale**2 - common[:, None] ** 2)
+                lines, classes = np.nonzero(extra)
+                own = (matrix[:, lines] * extra[lines, classes]).astype(dtype, copy=False)
+                flat.append((mix[:, :, classes] * own[:, None]).reshape(n * r, -1))
         return Mixed(np.hstack(flat), mix, tuple(factors))
 
 
 @dataclass(frozen=True)
 class Mixed:
-    """The derivative of mixtures of logits. Blocks that treat all classes alike stay in factors."""
+    """The derivative of mixtures of logits. What treats all classes alike stays in factors."""
 
     flat: Floats  # (n * mixtures, coordinates)
     mix: Floats  # (n, mixtures, classes)
