@@ -114,6 +114,19 @@ def test_the_weights_of_a_long_score_are_mended_together_within_their_bounds(tum
     assert all(0 <= weight <= 2 for weight in model.lfs[0].params["w"])
 
 
+def test_a_long_rule_of_plain_thresholds_keeps_its_sharp_corners():
+    df = pd.DataFrame(np.random.default_rng(0).normal(size=(1_000, 9)))
+
+    def body(x, t):
+        return int(x[8] > t[8] or any(x[at] > t[at] and x[at + 1] > t[at + 1] for at in (0, 2, 4, 6)))
+
+    rule = SoftLabelingFunction("long", body, params={"t": [0.5] * 8 + [1.4]})
+    model = fitted(WARMLabelModel(lfs=[rule]), df)
+    gold = model.votes()[:, 0]
+    interview(model, df, gold, 60)
+    assert np.mean(model.votes()[:, 0] == gold) > 0.98
+
+
 def test_units_do_not_matter(tumours):
     df, gold = tumours
 

@@ -81,8 +81,16 @@ class _Search:
 
     def move_together(self, slots: list[int]) -> None:
         bounds = np.array([self.parameters.lower, self.parameters.upper])
-        self.values[slots] = distil(self.rows, self.mean_worth, PRICE, self.values, slots, bounds)
+        moved = self.values.copy()
+        moved[slots] = distil(self.rows, self.mean_worth, PRICE, self.values, slots, bounds)
+        # Soft votes blur sharp corners, so the crisp votes have the last word.
+        self.values = max(self.values, moved, key=self._crisp_merit)
         self.tally = self._tally(self.rows.votes_at(self.values).T)
+
+    def _crisp_merit(self, values: Floats) -> float:
+        votes = self.rows.votes_at(values)
+        added = np.maximum(np.count_nonzero(votes >= 0, axis=0) - self.written_votes, 0)
+        return float((self._tally(votes.T) * self.mean_worth).sum() - PRICE * added.sum() / len(votes))
 
     def make_move(self, slot: int, teamwork: float) -> _Move:
         move = self.best_move(slot, teamwork)
