@@ -94,8 +94,9 @@ class Overflowing(nn.Linear):
 )
 def test_bad_settings_are_named(method, options, message, clusters):
     frame, _, rules = clusters()
+    named = frame.assign(name=frame.index.str.replace(" ", ""))
     with pytest.raises(WarmError, match=message):
-        method(lfs=rules, **{"features": list(frame), **options}).fit(frame.assign(name=frame.index))
+        method(lfs=rules, **{"features": list(frame), **options}).fit(named)
 
 
 def test_astra_trusts_each_rule_where_it_is_right():
