@@ -89,8 +89,11 @@ class _Search:
 
     def _crisp_merit(self, values: Floats) -> float:
         votes = self.rows.votes_at(values)
-        added = np.maximum(np.count_nonzero(votes >= 0, axis=0) - self.written_votes, 0)
-        return float((self._tally(votes.T) * self.mean_worth).sum() - PRICE * added.sum() / len(votes))
+        return self._own_merit(votes.T) - float(_price(votes.T[:, None], self.written_votes)[0])
+
+    def _own_merit(self, votes: Votes) -> float:
+        """The summed J of (rules, n) votes."""
+        return float((self._tally(votes) * self.mean_worth).sum())
 
     def make_move(self, slot: int, teamwork: float) -> _Move:
         move = self.best_move(slot, teamwork)
@@ -116,7 +119,7 @@ class _Search:
         value = _roundest(edges[gaps[best]], edges[gaps[best] + 1])
         gains = merits[best] - self._merits(slot, np.array([written]), teamwork)[0]
         if not teamwork:
-            self.use[slot] = (self._tally(self._votes(slot, np.array([value]))[:, 0]) * self.mean_worth).sum()
+            self.use[slot] = self._own_merit(self._votes(slot, np.array([value]))[:, 0])
         if self.use.get(slot, 0) < LEAST_USE or gains.mean() <= max(CREDIBLE * gains.std(), 1e-5):
             value = written
         leading = merits >= merits.max(axis=0) - 1e-5  # on a plateau, every point is as good
@@ -154,8 +157,7 @@ class _Search:
         differences = sparse.csr_array(
             (change[voted, which], row[which] * k + voted, starts), shape=(len(candidates), len(self.worth))
         )
-        added = np.count_nonzero(votes >= 0, axis=2) - self.written_votes[self.users[slot], None]
-        cost = PRICE * np.maximum(added, 0).sum(axis=0) / votes.shape[2]
+        cost = _price(votes, self.written_votes[self.users[slot]])
         return np.cumsum(differences @ self.worth, axis=0, dtype=float) - (cost[1:] - cost[0])[:, None]
 
     def _votes(self, slot: int, candidates: Floats) -> Votes:
@@ -172,6 +174,12 @@ class _Search:
     def _tally(self, votes: Votes) -> Floats:
         """(rules, n) votes to (classes, n) counts."""
         return (votes[:, None] == self.classes).sum(axis=0, dtype=np.float32)
+
+
+def _price(votes: Votes, written_votes: Positions) -> Floats:
+    """For each candidate in (rules, candidates, n) votes, the price of voting more often than as written."""
+    added = np.count_nonzero(votes >= 0, axis=2) - written_votes[:, None]
+    return PRICE * np.maximum(added, 0).sum(axis=0) / votes.shape[2]
 
 
 def _winners(tally: Floats) -> Floats:
