@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from snorkel.labeling import LabelingFunction, LFAnalysis
+from snorkel.labeling import LabelingFunction, LFAnalysis, PandasLFApplier
 from snorkel.labeling.model import LabelModel
 from snorkel.synthetic.synthetic_data import generate_simple_label_matrix
 from snorkel.utils import probs_to_preds
@@ -248,3 +248,20 @@ class TestReportedFaults:
         model = fit(L, method=method)
         model.teach(dict.fromkeys(np.flatnonzero(gold)[:5], 1))
         assert accuracy(model, L, gold) > 0.9
+
+
+def test_a_branch_that_fails_only_once_refined_abstains_under_snorkels_applier():
+    def body(x, age):
+        return 0 if x.age < age else {"stable": 1}[x.note]
+
+    df = pd.DataFrame({"age": np.arange(20.0, 80), "note": "stable"})
+    df.loc[df["age"] == 55, "note"] = "unknown"
+    model = WARMLabelModel(lfs=[SoftLabelingFunction("old", body, params={"age": 60})])
+    model.fit(df)
+    model.teach((df["age"] >= 45).astype(int))
+    applier = PandasLFApplier(model.lfs)
+    votes = applier.apply(df, progress_bar=False)
+    assert df["age"][votes[:, 0] == -1].tolist() == [55]
+    np.testing.assert_array_equal(votes, model.votes(df))
+    with pytest.raises(KeyError, match="unknown"):  # this row breaks the rule as written too
+        applier.apply(pd.DataFrame({"age": [70.0], "note": "unknown"}), progress_bar=False)

@@ -50,7 +50,7 @@ def assert_same_as_snorkel(lf, df, *other_values):
             np.testing.assert_array_equal(trace.votes(values), expected)
             # Small frames are not traced by the applier.
             copies = 1 + 256 // len(df)
-            applied = ColumnarLFApplier([refined]).apply(pd.concat([df] * copies), fault_tolerant=True)
+            applied = ColumnarLFApplier([refined]).apply(pd.concat([df] * copies))
             np.testing.assert_array_equal(applied[:, 0], np.tile(expected, copies))
     return trace
 

@@ -67,8 +67,7 @@ class SoftLabelingFunction(LabelingFunction):
         self.label = None if label is None else int(label)
         self.params = {key: item.value if isinstance(item, Param) else item for key, item in params.items()}
         self.declared = {key: item for key, item in params.items() if isinstance(item, Param)}
-        # Refinement may carry an unsquashed score past 0 or 1, which is no fault of the author's.
-        self._bounded = True
+        self._unrefined: SoftLabelingFunction | None = None  # this rule before its values were moved
         self._uses_torch = label is not None or any(
             isinstance(part, torch.Tensor) for _, part in parts(self.params)
         )
@@ -77,7 +76,7 @@ class SoftLabelingFunction(LabelingFunction):
         """Give the class id for a data point, or -1 to abstain."""
         if self._pre:
             x = self._preprocess_data_point(x)
-        if self._uses_torch or self._resources:
+        if self._uses_torch or self._resources or self._unrefined:
             return self._vote(x)
         result = self._f(x, **self.params)
         return result if type(result) is int else self._checked(result)
@@ -87,9 +86,24 @@ class SoftLabelingFunction(LabelingFunction):
 
     def _vote(self, x: DataPoint) -> int:
         """Run the body on a data point that has been through `pre`."""
-        if not self._uses_torch:
+        try:
+            if self._uses_torch:
+                return self._torch_vote(x)
             result = self._f(x, **self._resources, **self.params)
             return result if type(result) is int else self._checked(result)
+        except Exception:
+            if self._unrefined is None:
+                raise
+        # A branch that fails only at refined values abstains, as it does in the model.
+        self._unrefined._vote(x)
+        return ABSTAIN
+
+    @property
+    def _bounded(self) -> bool:
+        """Refinement may carry an unsquashed score past 0 or 1, which is no fault of the author's."""
+        return self._unrefined is None
+
+    def _torch_vote(self, x: DataPoint) -> int:
         with torch.no_grad():
             result = self._f(x, **self._resources, **self._arguments())
         if self.label is None:

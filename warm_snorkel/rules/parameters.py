@@ -110,13 +110,13 @@ class ParameterSet:
         values = np.asarray(values, dtype=float)
         rules = _copies(self.snapshots)
         declared: dict[tuple[int, Any], Param] = {}
-        for lf, slots in zip(rules, self._slots, strict=True):
+        for lf, snapshot, slots in zip(rules, self.snapshots, self._slots, strict=True):
             remaining = list(reversed(slots))
             for name, value in _params(lf).items():
                 own = [remaining.pop() for _ in parts(value)]
                 if any(span and (values[span] != self.initial[span]).any() for span in own):
                     lf.params[name] = self._moved(value, own, values, widen=lf.label is not None)
-                    lf._bounded = False
+                    lf._unrefined = snapshot
                 if old := lf.declared.get(name):
                     # Built without checks: rounding to float32 may step just past a bound.
                     new = lf.declared[name] = declared.setdefault((id(old), tuple(own)), copy.copy(old))
