@@ -77,8 +77,9 @@ def test_answers_skips_and_audits_are_read_back_in_order(file):
     assert file.read().asked == ["p4", "007"]
 
 
-def test_editing_keeps_the_title_the_separator_and_the_notes(file):
-    before = "Second review\nPatient;Label;note\n7;disease;sure, mostly\n012;;see the scan\n"
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_editing_keeps_the_mark_the_title_the_separator_and_the_notes(file, mark):
+    before = f"{mark}Second review\nPatient;Label;note\n7;disease;sure, mostly\n012;;see the scan\n"
     file.path.write_text(before)
     file.record("012", 0)
     assert file.path.read_text() == before.replace("012;;", "012;healthy;")

@@ -1,5 +1,6 @@
 """The answers file: an id column and `label`, kept by hand or by `warm ask`."""
 
+import codecs
 import csv
 import re
 import zlib
@@ -154,7 +155,10 @@ class AnswersFile:
                 rows = zip(*(sheet.text(name).tolist() for name in header), strict=True)
                 lines = [dict(zip(header, cells, strict=True)) for cells in rows]
             yield header, lines
-            with replacing(self.path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+            # Without its mark, Excel would garble the accents in a file that it saved itself.
+            is_marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
+            encoding = "utf-8-sig" if is_marked else "utf-8"
+            with replacing(self.path) as draft, draft.open("w", encoding=encoding, newline="") as file:
                 writer = csv.writer(file, delimiter=separator)
                 writer.writerows([*titles, [as_text(from_text(name)) for name in header]])
                 writer.writerows([line.get(name, "") for name in header] for line in lines)
