@@ -240,7 +240,16 @@ def test_two_spellings_of_a_category_are_pointed_out_and_kept(read):
         assert read("gene,n\nAa,1\nAA,2\n")["gene"].tolist() == ["Aa", "AA"]
 
 
-@pytest.mark.parametrize("row", ["Total,160,1437,2.95,,,", "Sum,160,1437,2.95,,,", "Average,53.3,719,1.0,,,"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Total,160,1437,2.95,,,",
+        "Sum,160,1437,2.95,,,",
+        "Average,53.3,719,1.0,,,",
+        ",160,1437,2.95,,,",
+        ",160,,,,,",
+    ],
+)
 def test_a_totals_row_is_left_out(read, row):
     with pytest.warns(WarmWarning, match="line 5 is left out"):
         assert_frame_equal(read(f"{CLEAN}{row}\n"), EXPECTED)
@@ -251,6 +260,11 @@ def test_a_totals_row_is_left_out(read, row):
 )
 def test_a_value_that_sounds_like_a_total_or_the_header_is_kept(read, text):
     assert len(read(text)) == 3
+
+
+@pytest.mark.parametrize("values", [(1, 2, 3), (0, 1, 0, 0, 1), (2, -1, -1, 0), (0, 0, 0, 0)])
+def test_a_last_row_that_is_a_sum_by_chance_is_kept(read, values):
+    assert read("a,b\n" + "".join(f"{value},{value}\n" for value in values))["a"].tolist() == list(values)
 
 
 def test_numbers_stored_as_text_in_parquet_are_pointed_out(tmp_path):

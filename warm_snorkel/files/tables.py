@@ -179,16 +179,34 @@ def _ids(sheet: Sheet, name: str) -> pd.Series:
 
 def _without_totals(sheet: Sheet) -> Sheet:
     filled = [cells for cells in sheet.columns.values() if isinstance(cells, np.ndarray) and cells[-1]]
-    last = [cells[-1] for cells in filled]
-    word = fold(last[0]).rstrip(":") if last else ""
-    if len(sheet.lines) < 3 or word not in {*TOTALS, *SUMMARIES}:
+    if len(sheet.lines) < 3 or not filled or not all(NUMBER.fullmatch(cells[-1]) for cells in filled[1:]):
         return sheet
-    if (filled[0] == last[0]).sum() > 1 or not all(map(NUMBER.fullmatch, last[1:])):
+    if not (_is_named_total(filled) or _is_bare_total(filled, len(sheet.columns))):
         return sheet
-    if word in SUMMARIES and not (last[1:] and all(_ends_with(SUMMARIES[word], c) for c in filled[1:])):
-        return sheet
-    _warn(f"{sheet.place(-1)} is left out: it starts with {last[0]!r}, so it sums up the other rows.")
+    _warn(f"{sheet.place(-1)} is left out: it sums up the other rows.")
     return replace(sheet, columns={name: c[:-1] for name, c in sheet.columns.items()}, lines=sheet.lines[:-1])
+
+
+def _is_named_total(filled: list[np.ndarray]) -> bool:
+    names, *numbers = filled
+    word = fold(names[-1]).rstrip(":")
+    if word not in {*TOTALS, *SUMMARIES} or (names == names[-1]).sum() > 1:
+        return False
+    return word in TOTALS or (bool(numbers) and all(_ends_with(SUMMARIES[word], cells) for cells in numbers))
+
+
+def _is_bare_total(filled: list[np.ndarray], width: int) -> bool:
+    """A row of sums alone. Zeros, and sums of one or two values, match by chance."""
+
+    def telling_sum(values: np.ndarray) -> float:
+        return values.sum() if np.count_nonzero(values) > 2 and values.sum() else np.nan
+
+    return (
+        width > 1
+        and bool(NUMBER.fullmatch(filled[0][-1]))
+        and all(_ends_with(np.sum, cells) for cells in filled)
+        and any(_ends_with(telling_sum, cells) for cells in filled)
+    )
 
 
 def _ends_with(summary: Callable[[np.ndarray], float], cells: np.ndarray) -> bool:
