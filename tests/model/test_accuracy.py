@@ -193,3 +193,18 @@ def test_words_beside_numbers_label_the_rows_that_no_rule_covers():
     ]
     curve = interview(fitted(WARMLabelModel(lfs=lfs, features=["note", "ward"]), df), df, gold, 4)
     assert curve[0] < 0.8 and curve[-1] > 0.95
+
+
+def test_one_rules_quantity_corrects_anothers_without_features():
+    random = np.random.default_rng(0)
+    size, shape = random.normal(size=(2, 1_500))
+    df = pd.DataFrame({"weight": size + 0.3 * shape, "height": size - 0.1 * shape, "noise": size[::-1]})
+    gold = (df["weight"] > df["height"]).to_numpy(int)  # neither column says much alone
+    rules = [
+        SoftLabelingFunction("heavy", lambda x, t: int(x.weight > t), params={"t": 0.5}),
+        SoftLabelingFunction("short", lambda x, t: int(x.height < t), params={"t": -0.5}),
+    ]
+    model = fitted(WARMLabelModel(lfs=rules), df)
+    assert interview(model, df, gold, 20)[-1] > 0.85  # weighting the two rules gives about 0.66
+    np.testing.assert_array_equal(model.predict_proba(df.drop(columns="noise")), model.predict_proba(df))
+    assert model.explain(0)["rule"].tolist() == ["heavy", "short", "(class offsets)"]

@@ -21,7 +21,7 @@ class Design:
         if len(prior.fixed_parts):
             self._fixed = rows.fixed[:, prior.fixed_parts].toarray()
         self._dense = rows.features.dense.astype(float)
-        self._whitened = self._dense @ prior.whitening
+        self._whitened = self._dense @ prior.whitening[len(prior.readings) :]
         tokens = rows.features.tokens
         self._tokens: Any = tokens.toarray() if tokens.shape[1] <= MOST_DENSE_TOKENS else tokens
 
@@ -46,7 +46,8 @@ class Design:
             )
             is_free = units == prior.unit_mean + prior.unit_sd * x[: len(units)]  # not held by a bound
             by_direction = times(prior.directions.reshape(len(table), -1)).reshape(n, k, -1)
-            blocks = zip((basis, self._whitened, self._tokens), prior.block_sds, strict=True)
+            whitened = self._whitened + prior.readings.of(soft) @ prior.whitening[: len(prior.readings)]
+            blocks = zip((basis, whitened, self._tokens), prior.block_sds, strict=True)
             return Tangent(
                 np.concatenate([by_unit * (prior.unit_sd * is_free), by_direction], axis=2),
                 tuple((matrix, sd) for matrix, sd in blocks if len(sd)),

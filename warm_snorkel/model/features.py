@@ -128,7 +128,7 @@ class FeatureCoder:
         """For each column of `Features.matrix`."""
         tokens = [coder.is_text for coder in self.tokens for _ in coder.hashes]
         gaps = [False for coder in self.numbers if coder.has_gaps]
-        return np.array([False] * len(self.numbers) + tokens + gaps)
+        return np.array([False] * len(self.numbers) + tokens + gaps, bool)
 
     def encode(self, frame: pd.DataFrame) -> Features:
         dense = np.empty((len(frame), len(self.numbers)), np.float32, order="F")

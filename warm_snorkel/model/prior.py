@@ -2,6 +2,7 @@
 
 The coordinates are: one for each parameter; three that scale the rules' vote, its mean and the student; and
 one for each cell of the *table* of weights, whose lines are the soft terms, the fixed parts and the features.
+`Readings` have coordinates as the first features do, but their weights end up on the lines of their ramps.
 """
 
 import numpy as np
@@ -10,6 +11,7 @@ from warm_snorkel.model.agreement import Agreement
 from warm_snorkel.model.arrays import Floats, contrast_spread, correlations, firsts
 from warm_snorkel.model.beliefs import Belief
 from warm_snorkel.model.method import Learner
+from warm_snorkel.model.readings import Readings, distinct_ramps
 from warm_snorkel.model.rows import Rows
 from warm_snorkel.model.scorer import Scorer, soft_basis
 from warm_snorkel.model.softening import CERTAIN
@@ -24,6 +26,7 @@ LEAST_WEIGHT_SD = 0.16
 OTHER_CLASS_SD = 0.35  # of a part's weight on the classes that it does not vote, relative
 GAIN_SD, STUDENT_SD = 0.5, 0.65
 TOKEN_SD = 0.75  # relative to a numeric column's
+BESIDE_WORDS = 0.5  # of a reading's deviation
 RELEVANCE = 0.3  # how far the student's weights say which features may matter
 MORE_CLASSES = 0.3  # the power of their number by which features count for more
 
@@ -67,21 +70,29 @@ class Prior:
             ]
         )
 
-        vote, level, student = np.zeros((3, len(rule_sd) + rows.features.width, k))
+        ramps = distinct_ramps(basis, rows.features.dense) if belief.feature_sd else np.empty(0, np.intp)
+        self.readings = Readings(basis, ramps)
+        dense = np.hstack([self.readings.of(basis), rows.features.dense])
+        self._dense = slice(self.ends[1], self.ends[1] + dense.shape[1])
+        width = len(ramps) + rows.features.width
+
+        vote, level, student = np.zeros((3, len(rule_sd) + width, k))
         vote[: self.ends[1]] = np.vstack([soft, fixed[self.fixed_parts]])
         level[self._offset_line] = -belief.recentred * soft_logits.mean(axis=0)
-        feature_sd = np.zeros((rows.features.width, 1))
-        self.whitening = np.eye(rows.features.dense.shape[1])
-        if rows.features.width and belief.feature_sd:
-            taught = teach_student(rows, soft_logits + rows.fixed @ fixed)
+        feature_sd = np.zeros((width, 1))
+        self.whitening = np.eye(dense.shape[1])
+        if width and belief.feature_sd:
+            taught = teach_student(rows, dense, soft_logits + rows.fixed @ fixed)
             student[self.ends[1] :], student[self._offset_line] = taught
             student *= (k / 2) ** MORE_CLASSES
-            feature_sd = belief.feature_sd * _feature_sd(rows, student[self.ends[1] : self.ends[2]])
-            self.whitening = whitening(rows.features.dense)
+            feature_sd = belief.feature_sd * _feature_sd(rows, student[self._dense])
+            self.whitening = whitening(dense)
 
-        self.mean = vote + level + student
-        self.mean[self._offset_line] += np.log(agreement.prior)
-        self.directions = np.stack([GAIN_SD * (vote + level), level, STUDENT_SD * student], axis=2)
+        mean = vote + level + student
+        mean[self._offset_line] += np.log(agreement.prior)
+        self.mean = self._folded(mean)
+        directions = GAIN_SD * (vote + level), level, STUDENT_SD * student
+        self.directions = np.stack([self._folded(each) for each in directions], axis=2)
         self.block_sds = rule_sd, *np.split(feature_sd, [len(self.whitening)])
         self._sd = np.vstack([rule_sd, feature_sd * np.ones(k)])
         self.size = len(start) + self.directions.shape[2] + self._sd.size
@@ -92,8 +103,11 @@ class Prior:
     def table(self, x: Floats) -> Floats:
         first = self.size - self._sd.size
         table = self._sd * x[first:].reshape(self._sd.shape)
-        table[self.ends[1] : self.ends[2]] = self.whitening @ table[self.ends[1] : self.ends[2]]
-        return table + self.mean + self.directions @ x[len(self.unit_mean) : first]
+        table[self._dense] = self.whitening @ table[self._dense]
+        return self._folded(table) + self.mean + self.directions @ x[len(self.unit_mean) : first]
+
+    def _folded(self, table: Floats) -> Floats:
+        return self.readings.folded(table, self.ends[1])
 
     def scorer(self, x: Floats) -> Scorer:
         soft, fixed, dense, tokens = np.split(self.table(x), self.ends)
@@ -136,9 +150,14 @@ def _own_class(classes: np.ndarray, k: int) -> Floats:
 
 
 def _feature_sd(rows: Rows, student: Floats) -> Floats:
-    """(width, 1) deviations, which together move the log-odds by about 1."""
+    """(width, 1) deviations. Together, the named features move the log-odds by about 1."""
+    coder, k = rows.encoder.features, rows.encoder.cardinality
+    n_readings = len(student) - len(coder.numbers)
     sizes = np.linalg.norm(student, axis=1) + 1e-12
     relevance = 1 - RELEVANCE + RELEVANCE * sizes * len(sizes) / max(sizes.sum(), 1e-12)
     each = np.r_[relevance, np.full(rows.features.tokens.shape[1], TOKEN_SD)]
-    n_columns, k = len(rows.encoder.features.columns), rows.encoder.cardinality
-    return each[:, None] * (k / 2) ** MORE_CLASSES / np.sqrt(2 * n_columns)
+    each[:n_readings] *= (BESIDE_WORDS if coder.is_word.any() else 1) / np.sqrt(
+        len(coder.columns) + n_readings
+    )
+    each[n_readings:] /= np.sqrt(max(len(coder.columns), 1))
+    return each[:, None] * (k / 2) ** MORE_CLASSES / np.sqrt(2)

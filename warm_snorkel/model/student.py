@@ -1,6 +1,7 @@
 """What the features say before any answer: a linear model that learns from the rules, then from itself."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,17 @@ SHARPNESS = 5.0  # the spread of the log-odds that the student's own labels are 
 WHITENING_FLOOR = 0.3
 
 
-def teach_student(rows: Rows, logits: Floats) -> tuple[Floats, Floats]:
+def teach_student(rows: Rows, dense: Floats, logits: Floats) -> tuple[Floats, Floats]:
     """Give (width, classes) weights and (classes,) offsets, whose logits have a mean of 0 on these rows.
 
-    Self-training moves the boundary towards the gaps between the pool's clusters.
+    `dense` holds the rules' readings, then the numeric features. Self-training moves the boundary towards
+    the gaps between the pool's clusters.
     """
-    # Stretching a column lowers its penalty, and a word is far rarer than a number.
-    features, stretch = rows.features, np.where(rows.encoder.features.is_word, np.sqrt(RIDGE / WORD_RIDGE), 1)
+    features, is_word = replace(rows.features, dense=dense), rows.encoder.features.is_word
+    # Stretching a column lowers its penalty, and a word is far rarer than a number. Given readings beside
+    # words, the student would copy the rules and learn no words.
+    n_readings = features.width - len(is_word)
+    stretch = np.r_[np.full(n_readings, not is_word.any()), np.where(is_word, np.sqrt(RIDGE / WORD_RIDGE), 1)]
     matrix = (features.matrix() if features.tokens.shape[1] else features.dense) * stretch
     regress = _ridge(matrix, len(logits) * RIDGE)
     weights = regress(logits - logits.mean(axis=0))
