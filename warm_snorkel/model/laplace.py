@@ -194,6 +194,8 @@ def find_mode(
                 break
         else:
             break
+        if height - posterior.log_joint < TOLERANCE / 3:  # at a corner of a min or max, steps only crawl
+            break
     return posterior
 
 
