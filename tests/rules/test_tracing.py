@@ -193,6 +193,7 @@ def test_an_unreached_parameter_is_only_an_error_when_checked(numeric, rule):
         ("x.a > 20 - n and x.text[:n] == ''", 3, "slice"),
         ("try:\n    return len(x.text[:n]) > 3\nexcept:\n    return 0", 3, "slice"),
         ("Decimal(n) < x.a", 3, "plain number"),
+        ("x.a > n and isinstance(n, int)", 3, "cannot be followed"),
         ("Decimal(x.a) * n > 9", 3, r"float\(\) on the cell"),
         ("x.end - x.start > n", pd.Timedelta(days=3), r"timedelta\(days=n\)"),
         ("x.a > n['a']", pd.Series({"a": 3}), "to_dict"),

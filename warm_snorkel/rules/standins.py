@@ -1,7 +1,6 @@
 """Stand-ins for numbers. Comparing one forks the run and gives a real boolean, so logic just works."""
 
 import numbers
-import sys
 from bisect import bisect_left
 from collections.abc import Callable
 from datetime import timedelta
@@ -208,8 +207,8 @@ class Scalar(StandIn):
     def __class__(self) -> type:
         """Make `isinstance` answer as it would for the real number."""
         example = self.example()
-        if type(example) is int and sys._getframe(1).f_locals.get("cls") is numbers.Rational:
-            return float  # or a Decimal would ask for the numerator, instead of leaving the comparison to us
+        if type(example) is int and type(self) is Number:
+            return float  # what a whole parameter becomes once it moves
         return type(self) if isinstance(example, torch.Tensor) else type(example)
 
     def __round__(self, digits: int | None = None) -> Any:
