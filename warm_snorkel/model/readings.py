@@ -7,9 +7,10 @@ another rule's quantity, which the narrow prior on a rule's own weight does not 
 import numpy as np
 from scipy.stats import rankdata
 
-from warm_snorkel.model.arrays import Floats, Positions, correlations
+from warm_snorkel.model.arrays import Floats, Positions, correlations, spread_positions
 
 ALIKE = 0.995  # the rank correlation from which two lines hold one quantity
+RANKED_ROWS = 1_000
 LEAST_RANGE = 1e-3
 LEAST_SPREAD = 0.05  # so that a ramp that is flat on nearly all rows is not blown up
 
@@ -21,7 +22,9 @@ def distinct_ramps(basis: Floats, named: Floats) -> Positions:
     varying = np.flatnonzero(np.ptp(ramps, axis=1) > LEAST_RANGE)
     if not len(varying):
         return varying
-    alike = abs(correlations(rankdata(np.vstack([ramps[varying], named.T]), axis=1))) > ALIKE
+    some = spread_positions(len(named), RANKED_ROWS)
+    ranks = rankdata(np.vstack([ramps[:, some][varying], named[some].T]), axis=1)
+    alike = abs(correlations(ranks)) > ALIKE
     is_kept = np.arange(len(alike)) >= len(varying)
     for line in range(len(varying)):
         is_kept[line] = not alike[line, is_kept].any()
