@@ -26,10 +26,10 @@ import httpx
 import numpy as np
 import pandas as pd
 
-from ls_backend.attachment import Endpoint, attach
-from ls_backend.listing import Listing
+from ls_backend.api.project_setup import Endpoint, attach
+from ls_backend.api.task_queries import Listing
 from ls_backend.local import LocalStudio
-from ls_backend.markers import MAX_MARKERS, Markers
+from ls_backend.sync.task_queue import MAX_MARKERS, Markers
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.files import load_rules
 

@@ -1,1 +1,1 @@
-"""The Label Studio backend."""
+"""The `warm-studio` commands, the demo and the label-studio-ml class. They import `server`, `sync`, `api`."""

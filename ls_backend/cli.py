@@ -14,7 +14,7 @@ from warm_snorkel.cli import options, run
 from warm_snorkel.cli.console import printable
 
 if TYPE_CHECKING:
-    from ls_backend.studio import Studio
+    from ls_backend.api.client import Studio
 
 app = typer.Typer(
     help="Refine rules from annotations in Label Studio. Needs LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY.",
@@ -75,8 +75,8 @@ def serve(
 ) -> None:
     """Attach to a project, configure it, and keep its most useful task next."""
     studio = _connect(project, needs=("fastapi", "uvicorn"))
-    from ls_backend import server
-    from ls_backend.learner import Recipe
+    from ls_backend.server import serve as server
+    from ls_backend.sync.project_model import Recipe
     from warm_snorkel.files import load_rules
 
     recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
@@ -102,7 +102,7 @@ def export(
     check_table_format(out)
     studio = _connect(project)
     from ls_backend.export import export_labels
-    from ls_backend.learner import Recipe
+    from ls_backend.sync.project_model import Recipe
 
     recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
     export_labels(studio, project, recipe, out, report)
@@ -133,7 +133,7 @@ def _connect(project: int | None = None, needs: tuple[str, ...] = ()) -> "Studio
     """The server, tried at once, so that a wrong address or key shows before the slow imports."""
     if not all(find_spec(package) for package in ("label_studio_sdk", *needs)):
         raise WarmError("warm-studio needs the studio extra: pip install 'warm-snorkel[studio]'.")
-    from ls_backend.studio import Studio
+    from ls_backend.api.client import Studio
 
     studio = Studio.from_environment()
     with studio.calling():

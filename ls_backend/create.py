@@ -9,10 +9,10 @@ from typing import Any, cast
 import pandas as pd
 from tqdm import tqdm
 
-from ls_backend.form import write_config
-from ls_backend.frames import DISPLAY_KEY, task_data
-from ls_backend.mirror import MAX_TASKS
-from ls_backend.studio import ONCE, Studio, StudioError
+from ls_backend.api.client import ONCE, Studio, StudioError
+from ls_backend.api.labeling_config import write_config
+from ls_backend.api.task_data import DISPLAY_KEY, task_data
+from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile, gold_columns
 from warm_snorkel.files.names import find_column

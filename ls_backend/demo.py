@@ -8,9 +8,9 @@ import typer
 
 from ls_backend.cli import print_log
 from ls_backend.create import create_project
-from ls_backend.learner import Recipe
 from ls_backend.local import EMAIL, LocalStudio
-from ls_backend.server import listen, serve
+from ls_backend.server.serve import listen, serve
+from ls_backend.sync.project_model import Recipe
 from warm_snorkel.cli import demo_rules, demo_table, run
 from warm_snorkel.files import load_rules
 

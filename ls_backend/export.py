@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ls_backend.frames import task_frame
-from ls_backend.learner import Learner, Recipe
-from ls_backend.loop import Loop
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
+from ls_backend.api.task_data import task_frame
+from ls_backend.sync.loop import Loop
+from ls_backend.sync.project_model import Learner, Recipe
 from warm_snorkel import WarmError
 from warm_snorkel.files import write_labels
 from warm_snorkel.files.names import find_column

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import httpx
 
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
 from warm_snorkel import WarmError
 
 EMAIL = "expert@example.com"

@@ -9,10 +9,10 @@ from typing import Any
 from filelock import FileLock
 from label_studio_ml.model import LabelStudioMLBase
 
-from ls_backend.attachment import SETTINGS, apply_settings
-from ls_backend.learner import Recipe
-from ls_backend.loop import Loop
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
+from ls_backend.api.project_setup import SETTINGS, apply_settings
+from ls_backend.sync.loop import Loop
+from ls_backend.sync.project_model import Recipe
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
 

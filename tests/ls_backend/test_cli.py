@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from ls_backend.create import create_project
-from ls_backend.learner import Recipe
-from ls_backend.loop import Loop
-from ls_backend.server import serve as serve_here
+from ls_backend.server.serve import serve as serve_here
+from ls_backend.sync.loop import Loop
+from ls_backend.sync.project_model import Recipe
 from tests.ls_backend.support import (
     CLASSES,
     RULES,

@@ -7,8 +7,16 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ls_backend.frames import DISPLAY_KEY
-from ls_backend.listing import CONTENT, DATA, STAMP, Listing, annotated_after, ids_within, updated_after
+from ls_backend.api.task_data import DISPLAY_KEY
+from ls_backend.api.task_queries import (
+    CONTENT,
+    DATA,
+    STAMP,
+    Listing,
+    annotated_after,
+    ids_within,
+    updated_after,
+)
 from warm_snorkel.limits import check_limit
 
 MAX_TASKS = 1_000_000

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from ls_backend.attachment import SETTINGS, Endpoint, attach
-from ls_backend.loop import Loop
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
+from ls_backend.api.project_setup import SETTINGS, Endpoint, attach
+from ls_backend.sync.loop import Loop
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)

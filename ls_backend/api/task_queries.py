@@ -7,7 +7,7 @@ from typing import Any
 
 from label_studio_sdk.core.api_error import ApiError
 
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
 
 PAGE_SIZE = 2_000
 IDS_PER_REQUEST = 300  # they travel in the address, which proxies cap at 4 kB

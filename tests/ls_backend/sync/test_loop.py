@@ -4,8 +4,8 @@ import httpx
 import pandas as pd
 import pytest
 
-from ls_backend.learner import Recipe
-from ls_backend.loop import SMALL_PROJECT, Loop
+from ls_backend.sync.loop import SMALL_PROJECT, Loop
+from ls_backend.sync.project_model import Recipe
 from tests.ls_backend.support import (
     CLASSES,
     RULES,

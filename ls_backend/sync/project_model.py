@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from ls_backend.form import Form
-from ls_backend.frames import nested_columns, task_frame
-from ls_backend.mirror import Mirror
-from ls_backend.verdicts import Verdicts, decide
+from ls_backend.api.labeling_config import Form
+from ls_backend.api.task_data import nested_columns, task_frame
+from ls_backend.sync.consensus import Verdicts, decide
+from ls_backend.sync.task_cache import Mirror
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import RulesFile, choose_features, gold_columns
 from warm_snorkel.files.names import find_column, listing

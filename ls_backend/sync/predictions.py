@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ls_backend.learner import Learner
+from ls_backend.sync.project_model import Learner
 
 MOST_VOTES = 12
 MOST_EXPLAINED = 1_000  # tasks in one request; a larger batch gets choices alone

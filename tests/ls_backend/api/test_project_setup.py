@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ls_backend.attachment import SETTINGS
+from ls_backend.api.project_setup import SETTINGS
 from tests.ls_backend.support import (
     CONFIG,
     RULES,

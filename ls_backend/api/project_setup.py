@@ -10,7 +10,7 @@ from typing import Any
 
 from label_studio_sdk.core.api_error import ApiError
 
-from ls_backend.studio import ONCE, Studio, StudioError
+from ls_backend.api.client import ONCE, Studio, StudioError
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ls_backend.backend import Backend, describe
+from ls_backend.server.events import Backend, describe
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from ls_backend.frames import DISPLAY_KEY, nested_columns, task_data, task_frame
+from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
 
 
 def test_a_table_survives_the_trip_through_tasks():

@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import uvicorn
 
-from ls_backend.attachment import Endpoint
-from ls_backend.backend import Backend
-from ls_backend.learner import Recipe
-from ls_backend.loop import Loop
-from ls_backend.routes import create_app
-from ls_backend.studio import Studio, web_address
+from ls_backend.api.client import Studio, web_address
+from ls_backend.api.project_setup import Endpoint
+from ls_backend.server.events import Backend
+from ls_backend.server.routes import create_app
+from ls_backend.sync.loop import Loop
+from ls_backend.sync.project_model import Recipe
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)

@@ -7,14 +7,14 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ls_backend.attachment import TITLE
-from ls_backend.form import Form, read_form
-from ls_backend.learner import Learner, Recipe
-from ls_backend.listing import Listing
-from ls_backend.markers import MAX_MARKERS, Markers
-from ls_backend.mirror import Mirror
-from ls_backend.predictions import predictions
-from ls_backend.studio import Studio
+from ls_backend.api.client import Studio
+from ls_backend.api.labeling_config import Form, read_form
+from ls_backend.api.project_setup import TITLE
+from ls_backend.api.task_queries import Listing
+from ls_backend.sync.predictions import predictions
+from ls_backend.sync.project_model import Learner, Recipe
+from ls_backend.sync.task_cache import Mirror
+from ls_backend.sync.task_queue import MAX_MARKERS, Markers
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)

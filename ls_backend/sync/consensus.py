@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ls_backend.form import Form
+from ls_backend.api.labeling_config import Form
 
 
 class Verdicts(NamedTuple):

@@ -8,7 +8,7 @@ from xml.sax.saxutils import quoteattr
 
 from label_studio_sdk.label_interface import LabelInterface
 
-from ls_backend.frames import DISPLAY_KEY
+from ls_backend.api.task_data import DISPLAY_KEY
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
 from warm_snorkel.files.names import matching

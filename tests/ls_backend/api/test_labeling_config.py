@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ls_backend.form import read_form, write_config
+from ls_backend.api.labeling_config import read_form, write_config
 from tests.ls_backend.support import choice
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile

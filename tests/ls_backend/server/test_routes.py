@@ -7,9 +7,9 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from ls_backend.attachment import Endpoint
-from ls_backend.backend import Backend as Unstarted
-from ls_backend.routes import MAX_BODY_BYTES, create_app
+from ls_backend.api.project_setup import Endpoint
+from ls_backend.server.events import Backend as Unstarted
+from ls_backend.server.routes import MAX_BODY_BYTES, create_app
 from tests.ls_backend.support import PATIENCE_SECONDS, PRIVATE, Backend, Project, free_port, label, patients
 
 

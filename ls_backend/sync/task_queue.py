@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 from label_studio_sdk.core.api_error import ApiError
 
-from ls_backend.listing import PREDICTIONS, Listing, predicted_by
-from ls_backend.studio import ONCE, Studio
+from ls_backend.api.client import ONCE, Studio
+from ls_backend.api.task_queries import PREDICTIONS, Listing, predicted_by
 
 MAX_MARKERS = 100
 

@@ -1,0 +1,1 @@
+"""Keep the model and the task queue in step with a project."""
