@@ -27,9 +27,9 @@ import numpy as np
 import pandas as pd
 
 from ls_backend.api.project_setup import Endpoint, attach
-from ls_backend.api.task_queries import Listing
+from ls_backend.api.task_queries import TaskQueries
 from ls_backend.local import LocalStudio
-from ls_backend.sync.task_queue import MAX_MARKERS, Markers
+from ls_backend.sync.task_queue import MAX_MARKERS, TaskQueue
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.files import load_rules
 
@@ -122,7 +122,7 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
     studio.client.ml.create(project=arms["defaults"][0], url=idle_url, title="idle")
     project, ids = arms["same settings"]
     attach(studio, project, Endpoint(idle_url))
-    markers = Markers(studio, Listing(studio, project), "warm-snorkel")
+    markers = TaskQueue(studio, TaskQueries(studio, project), "warm-snorkel")
     markers.place(ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1], drop_rest=True)
 
     model = WARMLabelModel(lfs=load_rules(rules).lfs)

@@ -76,11 +76,11 @@ def serve(
     """Attach to a project, configure it, and keep its most useful task next."""
     studio = _connect(project, needs=("fastapi", "uvicorn"))
     from ls_backend.server import serve as server
-    from ls_backend.sync.project_model import Recipe
+    from ls_backend.sync.project_model import JobSettings
     from warm_snorkel.files import load_rules
 
-    recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
-    server.serve(studio, project, recipe, host=host, port=port, backend_url=backend_url, blind=blind)
+    settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
+    server.serve(studio, project, settings, host=host, port=port, backend_url=backend_url, blind=blind)
 
 
 @app.command()
@@ -102,10 +102,10 @@ def export(
     check_table_format(out)
     studio = _connect(project)
     from ls_backend.export import export_labels
-    from ls_backend.sync.project_model import Recipe
+    from ls_backend.sync.project_model import JobSettings
 
-    recipe = Recipe(load_rules(rules), features, method, id_column, gold, tag)
-    export_labels(studio, project, recipe, out, report)
+    settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
+    export_labels(studio, project, settings, out, report)
 
 
 def main() -> None:

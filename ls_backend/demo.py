@@ -10,7 +10,7 @@ from ls_backend.cli import print_log
 from ls_backend.create import create_project
 from ls_backend.local import EMAIL, LocalStudio
 from ls_backend.server.serve import listen, serve
-from ls_backend.sync.project_model import Recipe
+from ls_backend.sync.project_model import JobSettings
 from warm_snorkel.cli import demo_rules, demo_table, run
 from warm_snorkel.files import load_rules
 
@@ -41,7 +41,7 @@ def demo(program: Path, folder: Path, port: int) -> None:
             typer.echo(f"  Email:    {EMAIL}\n  Password: {local.password}")
             typer.echo(f"\nThe API key is in {folder / 'login.json'}. Press Ctrl-C to stop.")
 
-        serve(studio, project, Recipe(rules), port=0, on_ready=print_login)
+        serve(studio, project, JobSettings(rules), port=0, on_ready=print_login)
 
 
 if __name__ == "__main__":

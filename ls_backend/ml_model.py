@@ -12,7 +12,7 @@ from label_studio_ml.model import LabelStudioMLBase
 from ls_backend.api.client import Studio
 from ls_backend.api.project_setup import SETTINGS, apply_settings
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import Recipe
+from ls_backend.sync.project_model import JobSettings
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
 
@@ -58,7 +58,7 @@ class WarmModel(LabelStudioMLBase):
             apply_settings(studio, project, wanted, studio.project(project, list(wanted)))
         if hasattr(self, "set"):
             self.set("model_version", loop.version)
-        return {"answers": len(loop.learner.verdicts.answers)}
+        return {"answers": len(loop.project_model.consensus.answers)}
 
 
 @cache
@@ -71,7 +71,7 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
     if not backends or not (title := backends[0].title):
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
-    recipe = Recipe(
+    settings = JobSettings(
         load_rules(os.environ["WARM_RULES"]),
         features=setting("WARM_FEATURES") or None,
         method=setting("WARM_METHOD") or "bayes",
@@ -81,5 +81,5 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         studio,
         project,
         title,
-        Loop(studio, project, recipe, blind=setting("WARM_BLIND") == "1", title=title),
+        Loop(studio, project, settings, blind=setting("WARM_BLIND") == "1", title=title),
     )

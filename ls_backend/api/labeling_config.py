@@ -43,7 +43,7 @@ CONFIG = """\
 
 
 @dataclass(frozen=True)
-class Form:
+class LabelingConfig:
     """The lists are in the order of class ids; `stored` is what annotations hold, such as an alias."""
 
     tag: str
@@ -75,7 +75,7 @@ class Form:
         return None
 
     def result(self, class_id: int | None, why: Sequence[str]) -> list[dict[str, Any]]:
-        """The result of a prediction that preselects `class_id` and, if the form has room, says `why`."""
+        """The result of a prediction that preselects `class_id` and, if the config has room, says `why`."""
         parts = []
         if class_id is not None:
             parts.append(_part(self.tag, self.target, "choices", {"choices": [self.stored[class_id]]}))
@@ -101,9 +101,9 @@ def write_config(
     )
 
 
-def read_form(config: str, rules: RulesFile, tag: str | None = None) -> Form:
+def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingConfig:
     """Find the Choices tag whose choices are the rules' classes, or raise and say what differs."""
-    interface = LabelInterface(config or "<View/>")
+    interface = LabelInterface(xml or "<View/>")
     controls = {control.name: control for control in interface.controls}
     candidates = [c for c in controls.values() if c.tag == "Choices" and tag in (None, c.name)]
     if not candidates:
@@ -125,7 +125,7 @@ def read_form(config: str, rules: RulesFile, tag: str | None = None) -> Form:
     ((name, choices),) = matched.items()
     displays = (o.attr for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}")
     notes: dict[str, str] = next(displays, {})
-    return Form(
+    return LabelingConfig(
         tag=name,
         target=controls[name].to_name[0],
         stored=[stored for stored, _ in choices],

@@ -47,7 +47,7 @@ def _all_of(conditions: Iterable[Condition]) -> dict[str, Any]:
     return {"filters": {"conjunction": "and", "items": list(conditions)}}
 
 
-class Listing:
+class TaskQueries:
     """Lists the tasks of one project, as the SDK's records."""
 
     def __init__(self, studio: Studio, project: int) -> None:

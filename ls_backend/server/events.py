@@ -1,4 +1,4 @@
-"""Decide what each event calls for, and patrol for the changes that no event announced."""
+"""Decide what each event calls for, and poll for the changes that no event announced."""
 
 import logging
 import threading
@@ -15,10 +15,10 @@ from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)
 
-PATROL_SECONDS = 5
-# Patrols of a large project are spaced out, to take at most this share of the time, up to a limit.
-PATROL_SHARE = 0.1
-LONGEST_PATROL_SECONDS = 30
+POLL_SECONDS = 5
+# Polls of a large project are spaced out, to take at most this share of the time, up to a limit.
+POLL_SHARE = 0.1
+MAX_POLL_SECONDS = 30
 
 
 class Backend:
@@ -60,16 +60,16 @@ class Backend:
         with self._surviving("ahead"):
             job()
 
-    def patrol(self, loop: Loop) -> NoReturn:
+    def poll(self, loop: Loop) -> NoReturn:
         """Look for unannounced changes, until interrupted."""
         pause = 0.0
         while True:
-            time.sleep(max(pause, PATROL_SECONDS))
+            time.sleep(max(pause, POLL_SECONDS))
             began = time.monotonic()
             self._repair(loop)
             with self._surviving("tasks"):
                 loop.catch_up()
-            pause = min((time.monotonic() - began) / PATROL_SHARE, LONGEST_PATROL_SECONDS)
+            pause = min((time.monotonic() - began) / POLL_SHARE, MAX_POLL_SECONDS)
 
     def _repair(self, loop: Loop) -> None:
         with self._surviving("settings"):
@@ -78,14 +78,14 @@ class Backend:
                 with self._repairing:
                     if self._settings_differ():
                         attach(self._studio, self._project, self.endpoint)
-            loop.reread_form()
+            loop.reread_config()
 
     def _settings_differ(self) -> bool:
         return self._studio.project(self._project, list(SETTINGS)) != SETTINGS
 
     @contextmanager
     def _surviving(self, job: str) -> Iterator[None]:
-        """Report a failure once, however long it lasts. The next patrol tries again."""
+        """Report a failure once, however long it lasts. The next poll tries again."""
         try:
             yield
         except Exception as error:

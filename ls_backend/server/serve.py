@@ -13,7 +13,7 @@ from ls_backend.api.project_setup import Endpoint
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import Recipe
+from ls_backend.sync.project_model import JobSettings
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)
@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 def serve(
     studio: Studio,
     project: int,
-    recipe: Recipe,
+    settings: JobSettings,
     *,
     host: str = "127.0.0.1",
     port: int = 9090,
@@ -50,17 +50,17 @@ def serve(
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            loop = Loop(studio, project, recipe, blind=blind)
+            loop = Loop(studio, project, settings, blind=blind)
             backend.start(loop)
             log.info(
                 'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
-                f"{len(loop.mirror.data):,}",
-                f"{len(loop.learner.verdicts.answers):,}",
+                f"{len(loop.cache.data):,}",
+                f"{len(loop.project_model.consensus.answers):,}",
                 studio.url,
                 project,
             )
             on_ready()
-            backend.patrol(loop)
+            backend.poll(loop)
         except KeyboardInterrupt:
             log.info("Stopped. Label Studio holds every answer; run the same command to resume.")
         finally:

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ls_backend.api.labeling_config import Form
+from ls_backend.api.labeling_config import LabelingConfig
 
 
-class Verdicts(NamedTuple):
+class Consensus(NamedTuple):
     """`answers` maps tasks to classes, oldest first. `skipped` tasks are not to be asked again."""
 
     answers: dict[int, int]
@@ -16,23 +16,23 @@ class Verdicts(NamedTuple):
     unreadable: set[int]  # annotated, but with no known choice
 
 
-def decide(annotations: Mapping[int, list[dict[str, Any]]], form: Form) -> Verdicts:
+def find_consensus(annotations: Mapping[int, list[dict[str, Any]]], config: LabelingConfig) -> Consensus:
     """Ground truth wins, then the majority. A skip is never a label, even with a choice in it."""
-    verdicts = Verdicts({}, set(), set(), set())
+    consensus = Consensus({}, set(), set(), set())
     for task in sorted(annotations, key=lambda task: min(each["id"] for each in annotations[task])):
         truth: Counter[int] = Counter()
         others: Counter[int] = Counter()
         for annotation in annotations[task]:
-            choice = None if annotation["was_cancelled"] else form.class_in(annotation["result"])
+            choice = None if annotation["was_cancelled"] else config.class_in(annotation["result"])
             if choice is not None:
                 (truth if annotation["ground_truth"] else others)[choice] += 1
         leaders = (truth or others).most_common(2)
         if len(leaders) == 2 and leaders[0][1] == leaders[1][1]:
-            verdicts.tied.add(task)
+            consensus.tied.add(task)
         if not leaders and not all(annotation["was_cancelled"] for annotation in annotations[task]):
-            verdicts.unreadable.add(task)
-        if leaders and task not in verdicts.tied:
-            verdicts.answers[task] = leaders[0][0]
+            consensus.unreadable.add(task)
+        if leaders and task not in consensus.tied:
+            consensus.answers[task] = leaders[0][0]
         else:
-            verdicts.skipped.add(task)
-    return verdicts
+            consensus.skipped.add(task)
+    return consensus

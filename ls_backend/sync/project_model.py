@@ -10,10 +10,10 @@ from typing import Any
 
 import pandas as pd
 
-from ls_backend.api.labeling_config import Form
+from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
-from ls_backend.sync.consensus import Verdicts, decide
-from ls_backend.sync.task_cache import Mirror
+from ls_backend.sync.consensus import Consensus, find_consensus
+from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import RulesFile, choose_features, gold_columns
 from warm_snorkel.files.names import find_column, listing
@@ -21,12 +21,12 @@ from warm_snorkel.methods import querying_model
 
 log = logging.getLogger(__name__)
 
-MOST_NAMED = 10
-MOST_FORESEEN = 3  # answers to one task
+MAX_NAMED = 10
+MAX_FORESEEN = 3  # answers to one task
 
 
 @dataclass(frozen=True)
-class Recipe:
+class JobSettings:
     """What the user asked for: the rules, and the options that shape the model."""
 
     rules: RulesFile
@@ -37,39 +37,39 @@ class Recipe:
     tag: str | None = None
 
 
-class Learner:
+class ProjectModel:
     """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool."""
 
-    def __init__(self, recipe: Recipe, form: Form) -> None:
-        self.recipe = recipe
-        self.form = form
+    def __init__(self, settings: JobSettings, config: LabelingConfig) -> None:
+        self.settings = settings
+        self.config = config
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.verdicts = Verdicts({}, set(), set(), set())
+        self.consensus = Consensus({}, set(), set(), set())
         self.refits = 0
         self._features: list[str] | None = None
         self._revision: int | None = None
         self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
         self._foreseen: dict[tuple[int, int], tuple[Any, dict[int, list[Any]]]] = {}
         # A method that is unknown, or at odds with the features, is refused before the tasks are read.
-        features = None if recipe.features is None else [recipe.features]
-        querying_model(recipe.method, len(form.stored), lfs=recipe.rules.lfs, features=features)
+        features = None if settings.features is None else [settings.features]
+        querying_model(settings.method, len(config.stored), lfs=settings.rules.lfs, features=features)
 
     def id_column(self, columns: Iterable[str]) -> str | None:
         """The key of the tasks' data that holds the user's own ids."""
         named_id = next((name for name in columns if name.casefold() == "id"), None)
-        return self.recipe.id_column or self.form.id_column or named_id
+        return self.settings.id_column or self.config.id_column or named_id
 
-    def follow(self, mirror: Mirror) -> None:
-        """Become the model that a fresh start on `mirror` would give."""
+    def follow(self, cache: TaskCache) -> None:
+        """Become the model that a fresh start on `cache` would give."""
         try:
-            if mirror.revision != self._revision:
+            if cache.revision != self._revision:
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
-                self._revision = mirror.revision
-                self._fit(mirror.data)
+                self._revision = cache.revision
+                self._fit(cache.data)
         finally:
-            self._teach(decide(mirror.annotations, self.form))
+            self._teach(find_consensus(cache.annotations, self.config))
 
     def best(self, count: int) -> list[int]:
         """The tasks to ask about next, unlike each other, best first."""
@@ -79,10 +79,10 @@ class Learner:
 
     def likeliest(self, task: int) -> list[int]:
         """The answers to `task` that are worth foreseeing. The other methods are too slow to try in vain."""
-        if self.recipe.method != "bayes" or task not in self.pool.index:
+        if self.settings.method != "bayes" or task not in self.pool.index:
             return []
         (probabilities,) = self.model.predict_proba(self.pool.loc[[task]])
-        return [int(answer) for answer in (-probabilities).argsort()[:MOST_FORESEEN]]
+        return [int(answer) for answer in (-probabilities).argsort()[:MAX_FORESEEN]]
 
     def foresee(self, task: int, answer: int, count: int) -> None:
         """Keep ready the model that this one answer would give, with its `best(count)`."""
@@ -109,27 +109,29 @@ class Learner:
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
-        return self.recipe.rules.match_columns(task_frame(data, self.form.dates))
+        return self.settings.rules.match_columns(task_frame(data, self.config.dates))
 
     def _fitted(self, pool: pd.DataFrame) -> Any:
-        recipe = self.recipe
-        takes_all = (recipe.features or "").strip().casefold() == "all"
+        settings = self.settings
+        takes_all = (settings.features or "").strip().casefold() == "all"
         # A mistyped name would let `all` take the very column that it was meant to keep out.
-        for name, option in [(recipe.id_column, "--id"), (recipe.gold, "--gold")]:
+        for name, option in [(settings.id_column, "--id"), (settings.gold, "--gold")]:
             if takes_all and name is not None:
-                find_column(name, [*pool.columns, *self.form.left_out], f"for {option}")
-        unfit = [*gold_columns(pool, self.form.visible), *nested_columns(pool)] if takes_all else []
-        barred = [self.id_column(pool.columns), recipe.gold, *unfit]
-        features = choose_features(recipe.features, pool.columns, exclude=barred)
+                find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
+        unfit = [*gold_columns(pool, self.config.visible), *nested_columns(pool)] if takes_all else []
+        barred = [self.id_column(pool.columns), settings.gold, *unfit]
+        features = choose_features(settings.features, pool.columns, exclude=barred)
         if takes_all and features != self._features:
             log.info("Features: %s.", ", ".join(features or ()))
         self._features = features
-        model = querying_model(recipe.method, len(self.form.stored), lfs=recipe.rules.lfs, features=features)
+        model = querying_model(
+            settings.method, len(self.config.stored), lfs=settings.rules.lfs, features=features
+        )
         model.fit(pool)
         return model
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
-        faults = ColumnarLFApplier(self.recipe.rules.lfs).faults(pool)
+        faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)
         broken = {int(task) for task in faults["row"]}
         reports = [
             f"The rule {rule} raises {error} on {name_tasks(group['row'])}."
@@ -137,7 +139,7 @@ class Learner:
         ]
         if len(broken) == len(pool):
             raise WarmError(
-                f"Every task breaks a rule. {' '.join(reports[:MOST_NAMED])} "
+                f"Every task breaks a rule. {' '.join(reports[:MAX_NAMED])} "
                 f"The keys of the tasks' data are: {', '.join(pool.columns)}."
             ) from None
         if broken != self.broken:
@@ -145,24 +147,24 @@ class Learner:
                 log.warning("%s Such tasks are left out until their data or the rule is corrected.", report)
         return broken
 
-    def _teach(self, verdicts: Verdicts) -> None:
-        if new_ties := verdicts.tied - self.verdicts.tied:
+    def _teach(self, consensus: Consensus) -> None:
+        if new_ties := consensus.tied - self.consensus.tied:
             log.warning(
                 "Annotators are tied on %s. Mark one annotation as ground truth.", name_tasks(new_ties)
             )
-        if unreadable := verdicts.unreadable - self.verdicts.unreadable:
+        if unreadable := consensus.unreadable - self.consensus.unreadable:
             log.warning(
                 "No answer is taken from %s: an annotation must pick one of %s in the tag %r.",
                 name_tasks(unreadable),
-                listing(self.form.visible),
-                self.form.tag,
+                listing(self.config.visible),
+                self.config.tag,
             )
-        self.verdicts = verdicts
+        self.consensus = consensus
         if self.model is None:
             return
         in_pool = self.pool.index
-        answers = [(task, answer) for task, answer in verdicts.answers.items() if task in in_pool]
-        skips = {task for task in verdicts.skipped if task in in_pool}
+        answers = [(task, answer) for task, answer in consensus.answers.items() if task in in_pool]
+        skips = {task for task in consensus.skipped if task in in_pool}
         taught, skipped = list(self.model.answers.to_dict().items()), set(self.model.skipped)
         if (answers, skips) == (taught, skipped):
             return
@@ -183,5 +185,5 @@ class Learner:
 def name_tasks(tasks: Iterable[int]) -> str:
     """Task ids for a message, cut short if there are many."""
     ids = sorted(tasks)
-    more = f" and {len(ids) - MOST_NAMED:,} more" if len(ids) > MOST_NAMED else ""
-    return f"task{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:MOST_NAMED]))}{more}"
+    more = f" and {len(ids) - MAX_NAMED:,} more" if len(ids) > MAX_NAMED else ""
+    return f"task{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:MAX_NAMED]))}{more}"

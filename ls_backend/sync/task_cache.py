@@ -12,7 +12,7 @@ from ls_backend.api.task_queries import (
     CONTENT,
     DATA,
     STAMP,
-    Listing,
+    TaskQueries,
     annotated_after,
     ids_within,
     updated_after,
@@ -23,15 +23,15 @@ MAX_TASKS = 1_000_000
 # A change is stamped a moment before others can read it, so recent stamps are looked at again.
 COMMIT_SECONDS = 3
 SHORT_RANGE = 500
-GLANCE = 10  # tasks; more than a round of marker moves and predictions stamps
+LATEST_TASKS = 10  # tasks; more than a round of marker moves and predictions stamps
 BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-class Mirror:
+class TaskCache:
     """`data` and `annotations` by task id. `revision` rises when a task comes, goes or is edited."""
 
-    def __init__(self, listing: Listing) -> None:
-        self._listing = listing
+    def __init__(self, queries: TaskQueries) -> None:
+        self._queries = queries
         self.data: dict[int, dict[str, Any]] = {}
         self.annotations: dict[int, list[dict[str, Any]]] = {}
         self.revision = 0
@@ -42,7 +42,7 @@ class Mirror:
     def load(self) -> None:
         """Read the whole project, showing progress."""
         total, newest = self._summary()
-        for task in tqdm(self._listing.where(DATA), "Loading tasks", total, unit=" tasks", smoothing=0):
+        for task in tqdm(self._queries.where(DATA), "Loading tasks", total, unit=" tasks", smoothing=0):
             self._keep(task)
         self.read_new_annotations()
         self._known_until = self._newest = newest
@@ -51,16 +51,16 @@ class Mirror:
         """Read these tasks again, and say whether any had changed."""
         missing = set(ids)
         changed = False
-        for task in self._listing.with_ids(CONTENT, missing):
+        for task in self._queries.with_ids(CONTENT, missing):
             missing.discard(task.id)
             changed |= self._keep(task)
         gone = missing & self.data.keys()
         self._drop(gone)
         return changed or bool(gone)
 
-    def glance(self) -> bool:
+    def read_latest(self) -> bool:
         """Read the tasks that changed last. True if they held a new annotation, and nothing else is amiss."""
-        tasks, total = self._listing.latest(CONTENT, GLANCE)
+        tasks, total = self._queries.latest(CONTENT, LATEST_TASKS)
         last, reaches_back = self._last_annotation(), not all(map(self._is_stale, tasks[-1:]))
         for task in tasks:
             self._keep(task)
@@ -68,14 +68,14 @@ class Mirror:
 
     def read_first_annotations(self, task: int) -> bool:
         """Read those of a task that had none, and say whether there are any. Skips go unseen."""
-        if task in self.annotations or not (found := self._listing.annotations(task)):
+        if task in self.annotations or not (found := self._queries.annotations(task)):
             return False
         self.annotations[task] = found
         return True
 
     def read_new_annotations(self) -> None:
         """Find new annotations by id, since a task is stamped only after its training request."""
-        for task in self._listing.where(CONTENT, annotated_after(self._last_annotation())):
+        for task in self._queries.where(CONTENT, annotated_after(self._last_annotation())):
             self._keep(task)
 
     def catch_up(self) -> None:
@@ -83,7 +83,7 @@ class Mirror:
         began = time.monotonic()
         total, newest = self._summary()
         if newest > self._known_until:
-            self._reread_stale(self._listing.where(STAMP, updated_after(self._known_until)))
+            self._reread_stale(self._queries.where(STAMP, updated_after(self._known_until)))
         if total != len(self.data):
             self._recount(sorted(self.data), 0, None)
         if began - self._newest_seen_at > COMMIT_SECONDS:
@@ -94,7 +94,7 @@ class Mirror:
         return self.data.get(task) == _without_display(data)
 
     def _summary(self) -> tuple[int, datetime]:
-        tasks, total = self._listing.latest(STAMP, 1)
+        tasks, total = self._queries.latest(STAMP, 1)
         check_limit("tasks", total, MAX_TASKS, "Split them among several projects.")
         return total, tasks[0].updated_at if tasks else BEGINNING
 
@@ -107,10 +107,10 @@ class Mirror:
     def _recount(self, known: list[int], low: int, high: int | None) -> None:
         """Deletions leave no stamp, so they are found by halving the ranges of ids whose counts differ."""
         if len(known) <= SHORT_RANGE:
-            listed = list(self._listing.where(STAMP, *ids_within(low, high)))
+            listed = list(self._queries.where(STAMP, *ids_within(low, high)))
             self._drop(set(known) - {task.id for task in listed})
             self._reread_stale(listed)
-        elif self._listing.count(*ids_within(low, high)) != len(known):
+        elif self._queries.count(*ids_within(low, high)) != len(known):
             half = len(known) // 2
             self._recount(known[:half], low, known[half - 1])
             self._recount(known[half:], known[half - 1], high)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from label_studio_sdk.core.api_error import ApiError
 
 from ls_backend.api.client import ONCE, Studio
-from ls_backend.api.task_queries import PREDICTIONS, Listing, predicted_by
+from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by
 
 MAX_MARKERS = 100
 
@@ -20,12 +20,12 @@ class Marker(NamedTuple):
     task: int
 
 
-class Markers:
+class TaskQueue:
     """The markers of one project, by rank. A marker's score is its rank over `MAX_MARKERS`."""
 
-    def __init__(self, studio: Studio, listing: Listing, version: str) -> None:
+    def __init__(self, studio: Studio, queries: TaskQueries, version: str) -> None:
         self._studio = studio
-        self._listing = listing
+        self._queries = queries
         self._version = version
         self._ranks: dict[int, Marker] = {}
         self._in_doubt = True
@@ -37,7 +37,7 @@ class Markers:
     def intact(self) -> bool:
         """False if a write failed, or someone else deleted or moved a marker."""
         if not self._in_doubt:
-            found = {marker for _, marker in self._on(self._listing.with_ids(PREDICTIONS, self.tasks))}
+            found = {marker for _, marker in self._on(self._queries.with_ids(PREDICTIONS, self.tasks))}
             self._in_doubt = found != set(self._ranks.values())
         return not self._in_doubt
 
@@ -58,7 +58,7 @@ class Markers:
         if not self._in_doubt:
             return
         self._ranks = {}
-        for rank, marker in self._on(self._listing.where(PREDICTIONS, predicted_by(self._version))):
+        for rank, marker in self._on(self._queries.where(PREDICTIONS, predicted_by(self._version))):
             if rank in self._ranks:
                 with self._studio.calling():
                     self._delete(marker)

@@ -11,7 +11,7 @@ import pytest
 from ls_backend.create import create_project
 from ls_backend.server.serve import serve as serve_here
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import Recipe
+from ls_backend.sync.project_model import JobSettings
 from tests.ls_backend.support import (
     CLASSES,
     RULES,
@@ -100,10 +100,10 @@ def test_a_mistyped_option_cannot_make_a_feature_of_the_gold_labels_or_the_ids(s
     table = patients(20).assign(outcome=[0, 1] * 10, verdict=[0, 1] * 10)
     project = create_project(studio, table, rules, title="Gold", gold="verdict")
     with pytest.raises(WarmError, match=r"for --gold\. Did you mean 'outcome'"):
-        Loop(studio, project, Recipe(rules, "all", gold="outcom"))
+        Loop(studio, project, JobSettings(rules, "all", gold="outcom"))
     with pytest.raises(WarmError, match=r"for --id\. Did you mean 'note'"):
-        Loop(studio, project, Recipe(rules, "all", id_column="notes"))
-    assert len(Loop(studio, project, Recipe(rules, "all", gold="verdict")).learner.pool) == 20
+        Loop(studio, project, JobSettings(rules, "all", id_column="notes"))
+    assert len(Loop(studio, project, JobSettings(rules, "all", gold="verdict")).project_model.pool) == 20
 
 
 def test_a_failed_init_leaves_no_project(server, owner):
@@ -140,7 +140,7 @@ def test_a_wrong_set_up_gets_one_message_with_the_fix(server, variables, message
 
 def test_a_busy_port_is_named(server):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(WarmError, match="already in use"):
-        serve_here(server.connect(), 1, Recipe(load_rules(RULES)), port=taken.getsockname()[1])
+        serve_here(server.connect(), 1, JobSettings(load_rules(RULES)), port=taken.getsockname()[1])
 
 
 def test_export_does_not_overwrite_the_rules(server, tmp_path):

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from ls_backend.api.labeling_config import read_form, write_config
+from ls_backend.api.labeling_config import read_config, write_config
 from tests.ls_backend.support import choice
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
@@ -36,7 +36,7 @@ YES_NO = ('value="Yes"', 'value="No"')
     ],
 )
 def test_choices_are_matched_by_name_not_by_order(choices, classes, stored):
-    form = read_form(config(tag(*choices)), rules(*classes))
+    form = read_config(config(tag(*choices)), rules(*classes))
     assert form.stored == stored
     for class_id, value in enumerate(stored):
         assert form.result(class_id, ["no room for this"]) == choice(value)
@@ -57,11 +57,11 @@ def test_choices_are_matched_by_name_not_by_order(choices, classes, stored):
 )
 def test_a_form_that_does_not_fit_is_refused(tags, classes, message):
     with pytest.raises(WarmError, match=message):
-        read_form(config(*tags), rules(*classes))
+        read_config(config(*tags), rules(*classes))
 
 
 def test_the_named_tag_alone_gives_the_class():
-    form = read_form(config(tag(*YES_NO), tag(*YES_NO, name="again")), rules("no", "yes"), "again")
+    form = read_config(config(tag(*YES_NO), tag(*YES_NO, name="again")), rules("no", "yes"), "again")
     assert form.class_in(choice("Yes") + choice("No", "again")) == 0
     assert form.class_in(choice("Yes")) is None
     assert form.class_in(choice("Yes", "again") + choice("No", "again")) is None
@@ -69,5 +69,5 @@ def test_the_named_tag_alone_gives_the_class():
 
 def test_names_with_markup_stay_text():
     classes = ['<b>"a" & b</b>', "{c}'s"]
-    form = read_form(write_config(classes, 'the "id"', ["seen <at>"], ["gold"]), rules(*classes))
+    form = read_config(write_config(classes, 'the "id"', ["seen <at>"], ["gold"]), rules(*classes))
     assert (form.visible, form.id_column, form.dates) == (classes, 'the "id"', ["seen <at>"])

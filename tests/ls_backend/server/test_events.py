@@ -43,7 +43,7 @@ class Scene:
 
     def settles(self):
         if self.deaf:
-            # An event that says nothing has the effect of a patrol, without the wait for one.
+            # An event that says nothing has the effect of a poll, without the wait for one.
             self.backend.post("/webhook", {"action": "UNKNOWN"})
         self.backend.reaches(self.model())
 

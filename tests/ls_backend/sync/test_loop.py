@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ls_backend.sync.loop import SMALL_PROJECT, Loop
-from ls_backend.sync.project_model import Recipe
+from ls_backend.sync.project_model import JobSettings
 from tests.ls_backend.support import (
     CLASSES,
     RULES,
@@ -132,7 +132,7 @@ def sent(monkeypatch):
 
 
 def test_a_small_project_is_read_once_per_annotation_yet_misses_no_change(server, owner, project, sent):
-    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
     loop.catch_up()
     answers = {}
 
@@ -153,7 +153,7 @@ def test_a_small_project_is_read_once_per_annotation_yet_misses_no_change(server
 
 
 def test_a_foreseen_answer_needs_no_refit_and_gives_the_same_queue(server, owner, project, monkeypatch):
-    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
     loop.catch_up()
     answers, refits, teach = {}, [], WARMLabelModel.teach
     monkeypatch.setattr(WARMLabelModel, "teach", lambda *given: refits.append(1) or teach(*given))
@@ -178,7 +178,7 @@ def test_a_foreseen_answer_needs_no_refit_and_gives_the_same_queue(server, owner
 def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
     project = Project.create(owner, patients(SMALL_PROJECT + 100))
     model = fresh_model(project.table)
-    loop = Loop(server.connect(), project.id, Recipe(load_rules(RULES)))
+    loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
     loop.catch_up()
 
     def annotate(task, *, served=False, skip=False):
@@ -200,7 +200,7 @@ def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
     for position in (3, 2_600, -1):
         project.delete(project.table.index[position])
     loop.catch_up()
-    assert sorted(loop.mirror.data) == project.table.index.tolist()
+    assert sorted(loop.cache.data) == project.table.index.tolist()
     assert project.queue() == fresh_model(project.table, model.answers, model.skipped).query(4)
 
 
