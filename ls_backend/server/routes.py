@@ -2,7 +2,6 @@
 
 import logging
 import secrets
-from functools import partial
 from typing import Any, TypeVar
 
 from fastapi import BackgroundTasks, FastAPI, HTTPException, Request
@@ -53,7 +52,7 @@ def create_app(backend: Backend) -> ASGIApp:
         return JSONResponse({"model_version": backend.loop.version if backend.loop else "warm-starting"})
 
     @app.post("/predict")
-    async def predict(request: Request, afterwards: BackgroundTasks) -> JSONResponse:
+    async def predict(request: Request) -> JSONResponse:
         tasks = (await _parse(request, Batch)).tasks
         if (loop := backend.loop) is None:
             raise HTTPException(503, "The backend is still starting.")
@@ -62,8 +61,6 @@ def create_app(backend: Backend) -> ASGIApp:
         except Exception as error:
             log.warning("No prediction: %s", describe(error))
             raise HTTPException(503, "The backend's log has the cause.") from None
-        if len(tasks) == 1:
-            afterwards.add_task(backend.work_ahead, partial(loop.think_ahead, tasks[0].id))
         version = {"model_version": loop.version}
         return JSONResponse({"results": [made[task.id] | version for task in tasks]} | version)
 

@@ -47,7 +47,6 @@ class Loop:
         self._queued_version = ""
         self._queued_at = 0.0
         self._lock = threading.RLock()
-        self._submitted = threading.Event()
         self._next: int | None = None
         self._prepared: dict[tuple[str, int], dict[int, Any]] = {}
         self.cache.load()
@@ -60,7 +59,6 @@ class Loop:
 
     def after_annotation(self) -> bool:
         """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
-        self._submitted.set()
         with self._lock:
             before = self.version
             if not self._find_annotation():
@@ -77,16 +75,6 @@ class Loop:
                 self._prepared = {
                     (self.version, task): predictions(self.project_model, [task], blind=self._blind)
                 }
-
-    def think_ahead(self, task: int) -> None:
-        """Refit for the likeliest answers while an annotator reads `task`, until someone submits."""
-        self._submitted.clear()
-        with self._lock:
-            for answer in self.project_model.likeliest(task) if task in self._held else ():
-                if not self._submitted.is_set():
-                    self.project_model.foresee(
-                        task, answer, min(len(self._held) - 1 + self._renewed, MAX_MARKERS)
-                    )
 
     def study(self) -> None:
         """Take in every change, without writing to Label Studio."""

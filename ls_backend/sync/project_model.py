@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from copy import deepcopy
 from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
@@ -22,7 +21,6 @@ from warm_snorkel.methods import querying_model
 log = logging.getLogger(__name__)
 
 MAX_NAMED = 10
-MAX_FORESEEN = 3  # answers to one task
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,6 @@ class ProjectModel:
         self._features: list[str] | None = None
         self._revision: int | None = None
         self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
-        self._foreseen: dict[tuple[int, int], tuple[Any, dict[int, list[Any]]]] = {}
         # A method that is unknown, or at odds with the features, is refused before the tasks are read.
         features = None if settings.features is None else [settings.features]
         querying_model(settings.method, len(config.stored), lfs=settings.rules.lfs, features=features)
@@ -77,20 +74,6 @@ class ProjectModel:
             self._rankings[count] = self.model.query(count)
         return [int(task) for task in self._rankings.get(count, ())]
 
-    def likeliest(self, task: int) -> list[int]:
-        """The answers to `task` that are worth foreseeing. The other methods are too slow to try in vain."""
-        if self.settings.method != "bayes" or task not in self.pool.index:
-            return []
-        (probabilities,) = self.model.predict_proba(self.pool.loc[[task]])
-        return [int(answer) for answer in (-probabilities).argsort()[:MAX_FORESEEN]]
-
-    def foresee(self, task: int, answer: int, count: int) -> None:
-        """Keep ready the model that this one answer would give, with its `best(count)`."""
-        if (task, answer) not in self._foreseen:
-            model = deepcopy(self.model)
-            model.teach({task: answer})
-            self._foreseen[task, answer] = model, {count: model.query(count)}
-
     def _fit(self, data: dict[int, dict[str, Any]]) -> None:
         model, pool, broken = None, pd.DataFrame(), set()
         if data:
@@ -105,7 +88,7 @@ class ProjectModel:
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
                 model = self._fitted(pool)
         self.model, self.pool, self.broken = model, pool, broken
-        self._rankings, self._foreseen = {}, {}
+        self._rankings = {}
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
@@ -168,17 +151,14 @@ class ProjectModel:
         taught, skipped = list(self.model.answers.to_dict().items()), set(self.model.skipped)
         if (answers, skips) == (taught, skipped):
             return
-        foreseen, self._foreseen, self._rankings = self._foreseen, {}, {}
-        if (answers[:-1], skips) == (taught, skipped) and answers[-1] in foreseen:
-            self.model, self._rankings = foreseen[answers[-1]]
-        else:
-            # The paper's method depends on the order of answers, so all past a difference are retaught.
-            same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
-            if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
-                self.model.forget(sorted(withdrawn))
-            if new_skips := skips - skipped:
-                self.model.skip(sorted(new_skips))
-            self.model.teach(dict(answers[same:]))
+        self._rankings = {}
+        # The paper's method depends on the order of answers, so all past a difference are retaught.
+        same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
+        if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
+            self.model.forget(sorted(withdrawn))
+        if new_skips := skips - skipped:
+            self.model.skip(sorted(new_skips))
+        self.model.teach(dict(answers[same:]))
         self.refits += 1
 
 

@@ -19,7 +19,6 @@ from tests.ls_backend.support import (
     truth,
     warm_studio,
 )
-from warm_snorkel import WARMLabelModel
 from warm_snorkel.files import load_rules
 from warm_snorkel.methods import querying_model
 
@@ -150,29 +149,6 @@ def test_a_small_project_is_read_once_per_annotation_yet_misses_no_change(server
     reads()
     answers |= dict.fromkeys(project.add(patients(20, seed=1), annotations=[{"result": label(0)}]), 0)
     reads()
-
-
-def test_a_foreseen_answer_needs_no_refit_and_gives_the_same_queue(server, owner, project, monkeypatch):
-    loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
-    loop.catch_up()
-    answers, refits, teach = {}, [], WARMLabelModel.teach
-    monkeypatch.setattr(WARMLabelModel, "teach", lambda *given: refits.append(1) or teach(*given))
-
-    def refits_after(answer, meanwhile=()):
-        task = project.queue()[0]
-        loop.predict({task: project.table.loc[task].to_dict()})
-        loop.think_ahead(task)
-        for each in (*meanwhile, task):
-            answers[each] = answer
-            owner.annotate(each, label(answer))
-        refits.clear()
-        loop.after_annotation()
-        count = len(refits)
-        assert project.queue() == fresh_model(project.table, answers).query(4)
-        return count
-
-    assert [refits_after(answer) for answer in (0, 1, 1)] == [0, 0, 0]
-    assert refits_after(0, meanwhile=project.queue()[1:2]) == 1
 
 
 def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
