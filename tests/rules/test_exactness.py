@@ -64,7 +64,7 @@ NUMERIC_BODIES = [
     ("isinstance(x.a, int) + isinstance(t, (int, float)) * int(x.a > t)", {"t": 4}),
     ("(type(x.a) is int) + int(x.a > t)", {"t": 4}),
     ("x.g in (0, 2) and x.a in {1, 2, 7} or x.b > t", {"t": 4}),
-    ("x['col name'] > t or x['size'] < t or x.size > 99", {"t": 4}),
+    ("x['col name'] > t or x['size'] < t or x.ndim > 99", {"t": 4}),
     ("x.get('absent', 3) + x.get('a') > t and 'a' in x", {"t": 6}),
     ("x.name > t", {"t": 50}),
     ("x[['a', 'b']].astype(float).mean() > t", {"t": 4}),

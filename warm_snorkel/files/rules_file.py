@@ -14,6 +14,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import cloudpickle
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from snorkel.labeling import LabelingFunction
 
 WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
+START_OF_A_TIME = re.compile(r"\d{4}(-\d\d.*)?|\d\d?:\d\d.*")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class RulesFile:
     """What a rules file defines.
 
     `words` holds its attribute names and strings: the columns that it may read. `reads` holds those that a
-    rule plainly takes from its row, each with the line where it is first spelled with a dot, or else 0.
+    rule plainly takes from its row. `spells_times` says that it handles dates or times as text.
     """
 
     path: Path
@@ -39,7 +41,8 @@ class RulesFile:
     classes: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
     words: frozenset[str] = frozenset()
-    reads: dict[str, int] = field(default_factory=dict)
+    reads: frozenset[str] = frozenset()
+    spells_times: bool = False
 
     def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
         """The id of a class that is given by its name, in any letter case, or by its id.
@@ -106,13 +109,10 @@ class RulesFile:
                         f"{listing([*twins, column])}. Rename one."
                     )
                 renamed[column] = spellings[0]
-        for name in (renamed.get(column, column) for column in table.columns):
-            # x.size is the number of columns, so a rule would vote on the wrong value in silence.
-            if self.reads.get(name) and hasattr(pd.Series, name):
-                raise WarmError(
-                    f"{self.path}, line {self.reads[name]}: pandas has its own meaning for .{name}, "
-                    f'so the rule does not get the column. Write ["{name}"] instead.'
-                )
+        if self.lfs:
+            from warm_snorkel.rules.shadowed import check_shadowed_columns
+
+            check_shadowed_columns(self.lfs, [renamed.get(column, column) for column in table.columns])
         return table.rename(columns=renamed) if renamed else table
 
     @cached_property
@@ -145,6 +145,7 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
         _names(path, defined, "text_columns"),
         _words(tree),
         _reads(tree),
+        _spells_times(tree),
     )
 
 
@@ -153,6 +154,7 @@ def _run(path: Path, tree: ast.Module) -> dict[str, Any]:
     module = types.ModuleType(f"_warm_rules_{zlib.crc32(bytes(location)):08x}")
     module.__file__ = str(location)
     sys.modules[module.__name__] = module
+    cloudpickle.register_pickle_by_value(module)  # no other process can import it
     # It stays on the path, since a rule may import a neighbouring file only when it is called.
     if str(location.parent) not in sys.path:
         sys.path.append(str(location.parent))
@@ -223,8 +225,8 @@ def _words(tree: ast.Module) -> frozenset[str]:
     return frozenset(words)
 
 
-def _reads(tree: ast.Module) -> dict[str, int]:
-    reads: dict[str, int] = {}
+def _reads(tree: ast.Module) -> frozenset[str]:
+    reads = set()
     for rule in ast.walk(tree):
         if not isinstance(rule, ast.FunctionDef) or not rule.args.args:
             continue
@@ -235,7 +237,25 @@ def _reads(tree: ast.Module) -> dict[str, int]:
         for node in ast.walk(rule):
             match node:
                 case ast.Attribute(ast.Name(owner), name) if owner == row and node not in called:
-                    reads[name] = reads.get(name) or node.lineno
+                    reads.add(name)
                 case ast.Subscript(ast.Name(owner), ast.Constant(str(name))) if owner == row:
-                    reads.setdefault(name, 0)
-    return reads
+                    reads.add(name)
+    return frozenset(reads)
+
+
+def _spells_times(tree: ast.Module) -> bool:
+    # `pd.Timestamp("2024-01-31")` makes a time of its text.
+    arguments = {arg for node in ast.walk(tree) if isinstance(node, ast.Call) for arg in node.args}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Constant(str(text)) if node not in arguments and START_OF_A_TIME.fullmatch(text):
+                return True
+            case ast.Call(ast.Attribute(attr="startswith" | "endswith"), [ast.Constant(str(text))]):
+                if text.strip("-:")[:2].isdigit():
+                    return True
+            case ast.Call(ast.Attribute(attr="fromisoformat" | "strptime"), [first, *_]):
+                if not isinstance(first, ast.Constant):
+                    return True
+            case ast.Call(ast.Name("int"), [ast.Subscript(slice=ast.Slice())]):
+                return True
+    return False

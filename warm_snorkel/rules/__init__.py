@@ -3,6 +3,7 @@
 from warm_snorkel.rules.applier import ColumnarLFApplier
 from warm_snorkel.rules.function import SoftLabelingFunction, soft_labeling_function
 from warm_snorkel.rules.parameters import ParameterSet
+from warm_snorkel.rules.pickling import RuleList
 from warm_snorkel.rules.traces import Comparison, Cut, RuleTrace, Term
 from warm_snorkel.rules.tracing import check_refinable, trace_rules
 from warm_snorkel.rules.values import Param
@@ -13,6 +14,7 @@ __all__ = [
     "Cut",
     "Param",
     "ParameterSet",
+    "RuleList",
     "RuleTrace",
     "SoftLabelingFunction",
     "Term",

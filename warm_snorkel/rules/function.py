@@ -12,6 +12,7 @@ from snorkel.types import DataPoint
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
+from warm_snorkel.rules.pickling import ByValue
 from warm_snorkel.rules.promotion import PromotingTensor
 from warm_snorkel.rules.values import Param, map_parts, numbers_in, parts
 from warm_snorkel.rules.votes import ABSTAIN, as_number, as_score, as_vote
@@ -83,6 +84,15 @@ class SoftLabelingFunction(LabelingFunction):
 
     def __repr__(self) -> str:
         return f"{super().__repr__()}, Params: {self.params}"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {name: ByValue(vars(self)[name]) for name in ("_f", "_pre", "_resources")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A shallow copy hands the wrappers straight back.
+        self.__dict__.update(
+            {name: item.value if type(item) is ByValue else item for name, item in state.items()}
+        )
 
     def _vote(self, x: DataPoint) -> int:
         """Run the body on a data point that has been through `pre`."""

@@ -37,6 +37,18 @@ def _python_max(a: Any, b: Any) -> Any:
     return np.where(b > a, b, a)
 
 
+def _python_round(a: Any, digits: Any) -> Any:
+    """Round as `round(a, digits)` does, by the exact value: scaling first can turn a near tie into a tie."""
+    a, digits = np.broadcast_arrays(a, digits)
+    scale = 10.0 ** np.abs(digits)
+    scaled = np.where(digits < 0, a / scale, a * scale)
+    rounded = np.where(digits < 0, np.rint(scaled) * scale, np.rint(scaled) / scale)
+    clear = np.abs(np.abs(scaled - np.rint(scaled)) - 0.5) > 1e-14 * np.abs(scaled)
+    close = np.isfinite(a) & np.isfinite(digits) & ~(clear & (np.abs(digits) < 22))
+    rounded[close] = [*map(round, a[close].tolist(), digits[close].astype(int).tolist())]
+    return rounded[()]
+
+
 _CHOSEN = (lambda y, a, b: y == a, lambda y, a, b: y != a)
 
 # Rounding has no useful slope, so it takes that of the unrounded value.
@@ -83,6 +95,7 @@ OPERATIONS = {
     "ceil": Operation(np.ceil, torch.ceil, (_one,)),
     "trunc": Operation(np.trunc, torch.trunc, (_one,)),
     "round": Operation(np.rint, torch.round, (_one,)),
+    "round_digits": Operation(_python_round, lambda a, n: torch.round(a * 10**n) / 10**n, (_one, _one)),
 }
 
 ARITHMETIC = {"add": "+", "sub": "-", "mul": "*", "truediv": "/", "floordiv": "//", "mod": "%", "pow": "**"}

@@ -12,6 +12,7 @@ from snorkel.labeling import LabelingFunction
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_PARAMETERS, MAX_RULES, check_limit
 from warm_snorkel.rules.function import SoftLabelingFunction
+from warm_snorkel.rules.pickling import RuleList
 from warm_snorkel.rules.values import Param, copied, element_names, map_parts, moved_to, numbers_in, parts
 
 
@@ -27,7 +28,7 @@ def checked_rules(lfs: Iterable[LabelingFunction]) -> list[LabelingFunction]:
     """Check that these are labeling functions with unique names, and not too many."""
     if isinstance(lfs, str) or not isinstance(lfs, Iterable):
         raise RuleError(f"lfs is a {type(lfs).__name__}. Give a list of labeling functions.")
-    rules = list(lfs)
+    rules = RuleList(lfs)
     check_limit("rules", len(rules), MAX_RULES, "Merge rules that vote alike, or drop the weakest.")
     for at, lf in enumerate(rules):
         if not isinstance(lf, LabelingFunction):
@@ -147,7 +148,7 @@ def _params(lf: LabelingFunction) -> dict[str, Any]:
 def _copies(lfs: list[LabelingFunction]) -> list[LabelingFunction]:
     """Copy rules and their parameters, but not their resources or preprocessors."""
     memo: dict[int, Any] = {}
-    rules = [copy.copy(lf) for lf in lfs]
+    rules = RuleList(map(copy.copy, lfs))
     for lf in rules:
         lf._pre = list(lf._pre)
         if isinstance(lf, SoftLabelingFunction):

@@ -88,11 +88,35 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> boo
     return bool(gap <= abs_tol or gap / (_SWAPS[id(max)](abs(a), abs(b)) + sys.float_info.min) <= rel_tol)
 
 
+class _CellByCell:
+    """A NumPy function that takes stand-ins one cell at a time: arrays of objects mishandle NaN."""
+
+    def __init__(self, real: Callable[..., Any]) -> None:
+        self._real = real
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        arrays = (arg for arg in args if type(arg) is np.ndarray and arg.dtype == object)
+        if "out" in options or not any(is_stand_in(cell) for array in arrays for cell in array.flat):
+            return self._real(*args, **options)
+        with np.errstate(invalid="ignore"):
+            return np.frompyfunc(partial(self._real, **options), len(args), 1)(*map(np.asarray, args))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+
+_NUMPY: list[Any] = [
+    np.round,
+    np.around,
+    np.clip,
+    *(op.on_arrays for op in OPERATIONS.values() if type(op.on_arrays) is np.ufunc),
+]
 _MATH = {name: name for name in (*OPERATIONS, "isnan", "isinf", "isfinite") if hasattr(math, name)}
 _SWAPS: dict[int, Any] = {
     id(real): swap
     for real, swap in [
         *((getattr(math, name), math_stand_in(op, getattr(math, name))) for name, op in _MATH.items()),
+        *((real, _CellByCell(real)) for real in _NUMPY),
         (math.fabs, math_stand_in("abs", math.fabs)),
         (math.fsum, _total),
         (math.isclose, _is_close),
@@ -131,7 +155,7 @@ def _swapped(value: Any) -> Any:
     return _SWAPS.get(id(value), value)
 
 
-_SWAPS.update({id(module): _SwappedModule(module, _swapped) for module in (datetime, math, pd, torch)})
+_SWAPS.update({id(module): _SwappedModule(module, _swapped) for module in (datetime, math, np, pd, torch)})
 
 
 def _import(*args: Any, **options: Any) -> Any:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from warm_snorkel.rules.operations import MIRRORED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.standins import Number, StandIn, is_stand_in
+from warm_snorkel.times import Temporal
 
 _DAY = timedelta(days=1)
 
@@ -30,6 +31,7 @@ class Span(StandIn):
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         first = operands[0] is self
         other = operands[-1] if first else operands[0]
+        other = other.as_pandas() if issubclass(type(other), Temporal) else other
         if other is pd.NaT and op in OPERATORS:
             return OPERATORS[op](other, self.unit)
         if op == "neg":

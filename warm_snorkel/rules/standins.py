@@ -1,6 +1,7 @@
 """Stand-ins for numbers. Comparing one forks the run and gives a real boolean, so logic just works."""
 
 import numbers
+import operator
 from bisect import bisect_left
 from collections.abc import Callable
 from datetime import timedelta
@@ -25,6 +26,7 @@ from warm_snorkel.rules.operations import (
 from warm_snorkel.rules.runs import COUNTING, Run, calling_site, counting
 from warm_snorkel.rules.table import EXACT_INTEGERS
 from warm_snorkel.rules.tallies import Tally
+from warm_snorkel.times import Temporal
 
 Lifted = tuple[Form, tuple[Any, ...]]  # a form, and what fills its leaves
 
@@ -72,6 +74,8 @@ class StandIn:
             self.refuse(f"it goes through numpy.{ufunc.__name__}, which cannot be followed")
         if type(inputs[0]) is np.ndarray and not inputs[0].ndim:  # how a NumPy scalar's operators arrive
             inputs = (inputs[0][()], *inputs[1:])
+        if ufunc.__name__ == "clip":
+            return clip(*inputs)
         return apply(UFUNC_NAMES.get(ufunc, ufunc.__name__), inputs, ufunc)
 
     @classmethod
@@ -138,6 +142,8 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
     assert leader is not None
     if not ordinary and any(type(operand) is Tally for operand in operands):
         return apply(op, tuple(item.value() if type(item) is Tally else item for item in operands), func)
+    if not ordinary and any(issubclass(type(operand), Temporal) for operand in operands):
+        return apply(op, tuple(i.as_pandas() if issubclass(type(i), Temporal) else i for i in operands), func)
     if ordinary or leader.rank > Number.rank:
         return leader.compute(op, operands, func)
     real = func or OPERATORS[op]
@@ -214,6 +220,14 @@ class Scalar(StandIn):
     def __round__(self, digits: int | None = None) -> Any:
         return apply("round", (self,) if digits is None else (self, digits), round)
 
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """Take the NumPy functions that would make an array of objects, which has no NaN and no rounding."""
+        if func in (np.round, np.around):
+            return numpy_round(*args, **kwargs)
+        if func is np.clip:
+            return clip(*args, **{name.removeprefix("a_"): value for name, value in kwargs.items()})
+        return getattr(func, "_implementation", func)(*args, **kwargs)
+
     def __getattr__(self, name: str) -> Any:
         example = self.example()
         if name.startswith("__"):
@@ -226,7 +240,9 @@ class Scalar(StandIn):
                 self if name == "conjugate" else self.__array_ufunc__(ufunc, "__call__", self, *others)
             )
         if name == "clip":
-            return lambda low=None, high=None, **_: clip(self, low, high)
+            return partial(clip, self)
+        if name == "round" and hasattr(example, name):
+            return partial(numpy_round, self)
         if name == "real":
             return self
         if name == "dtype" and type(self) is Number and hasattr(example, name):
@@ -236,9 +252,20 @@ class Scalar(StandIn):
         return self.refuse(f"its .{name} is used")
 
 
-def clip(value: Any, low: Any, high: Any) -> Any:
-    value = value if low is None else np.maximum(value, low)
-    return value if high is None else np.minimum(value, high)
+def clip(a: Any, min: Any = None, max: Any = None, **_: Any) -> Any:
+    """`np.clip`, with its argument names."""
+    a = a if min is None else np.maximum(a, min)
+    return a if max is None else np.minimum(a, max)
+
+
+def numpy_round(a: Any, decimals: Any = 0, **_: Any) -> Any:
+    """`np.round`, by NumPy's own steps, so that ties fall the same way."""
+    scale = 10.0 ** abs(operator.index(decimals))
+    if type(a) is not Number and isinstance(a, int | np.integer) and decimals >= 0:
+        return np.positive(a)
+    if decimals < 0:
+        return np.rint(np.divide(a, scale)) * scale
+    return np.rint(np.multiply(a, scale)) / scale if decimals else np.rint(a)
 
 
 class Number(Scalar):
@@ -299,8 +326,9 @@ class Number(Scalar):
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         if op == "round" and len(operands) == 2:
-            scale = 10.0 ** operands[1]
-            return apply("round", (operands[0] * scale,), func) / scale
+            if self.form.kind is not Kind.PYTHON:
+                return numpy_round(*operands)
+            op, operands = "round_digits", (operands[0], operator.index(operands[1]))
         if op not in ORDERINGS and op not in OPERATIONS:
             return self._unordered(op, operands, func)
         run, forms = self.run, []

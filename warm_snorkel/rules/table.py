@@ -10,11 +10,12 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_VOTES, check_limit
 from warm_snorkel.rules.traces import Floats, Mask, Positions
+from warm_snorkel.times import ClockText, DateText
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
 _MOST_LEVELS = 128
 _NUMBER_TYPES = {int, float, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd")}
-_SERIES_NAMES = frozenset(dir(pd.Series)) | frozenset(vars(pd.Series)["_internal_names_set"])
+SERIES_NAMES = frozenset(dir(pd.Series)) | frozenset(vars(pd.Series)["_internal_names_set"])
 
 Level = tuple[Mask, Any]  # some rows, and the value that they all hold
 
@@ -62,7 +63,7 @@ class Table:
     @cached_property
     def attributes(self) -> frozenset[Any]:
         """The columns that `x.name` reads; `x.size`, say, belongs to pandas."""
-        return self.names - _SERIES_NAMES
+        return self.names - SERIES_NAMES
 
     @cached_property
     def _row_dtype(self) -> Any:
@@ -155,7 +156,7 @@ class Table:
         array = self._array(name)
         if array.dtype == object:
             types = set(map(type, self._present(name)))  # 1, 1.0 and True are equal, yet differ
-            if len(types) > 1 or not types <= {str, bool, int, float}:
+            if len(types) > 1 or not types <= {str, bool, int, float, DateText, ClockText}:
                 return None
         if len(pd.unique(array[: 4 * _MOST_LEVELS])) > _MOST_LEVELS:
             return None

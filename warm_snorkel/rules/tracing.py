@@ -9,6 +9,7 @@ from warm_snorkel.rules.by_column import trace_by_column
 from warm_snorkel.rules.by_row import PlainTracer, RowTracer
 from warm_snorkel.rules.parameters import ParameterSet
 from warm_snorkel.rules.refusal import unrefinable
+from warm_snorkel.rules.shadowed import check_shadowed_columns
 from warm_snorkel.rules.sweep import progress, sweep
 from warm_snorkel.rules.table import Table
 from warm_snorkel.rules.traces import RuleTrace
@@ -24,6 +25,7 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
     for body in bodies:
         body.check_parameters()
     with Table(df, len(bodies)) as table:
+        check_shadowed_columns(parameters.lfs, table.names)
         return _traces(bodies, table, progress_bar)
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ class Param:
         A number, or a list, dict, array, tensor or `torch.nn.Module` of numbers
     bounds
         The lowest and highest value that refinement may give each number; None leaves a side open
+    guess, answers
+        Written beside a refined value: the guess that it came from, and a digest of the answered rows.
+        Taught those answers again, a model starts from `guess`, so that they count once.
 
     Examples
     --------
@@ -30,6 +33,8 @@ class Param:
 
     value: Any
     bounds: tuple[float | None, float | None] | None = None
+    guess: Any = field(default=None, kw_only=True)
+    answers: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         low, high = self.limits

@@ -38,7 +38,7 @@ def operation_text(op: str, *args: str) -> str:
     elif op == "neg":
         text = f"-{_bracketed(args[0], 3)}"
     else:
-        text = args[0] if op == "float" else f"{op}({', '.join(args)})"
+        text = args[0] if op == "float" else f"{op.removesuffix('_digits')}({', '.join(args)})"
     return text if len(text) <= _LONGEST else UNNAMED
 
 

@@ -1,0 +1,78 @@
+from functools import partial
+
+import pandas as pd
+import pytest
+from snorkel.labeling import LabelingFunction
+from snorkel.preprocess import preprocessor
+
+from warm_snorkel import RuleError
+from warm_snorkel.rules import ParameterSet, trace_rules
+
+TABLE = pd.DataFrame({"size": [1.0, 9.0], "count": [3, 4], "readings": [pd.Series([1]), pd.Series([1, 2])]})
+
+
+def votes(body, pre=None):
+    parameters = ParameterSet([LabelingFunction("rule", body, pre=pre)])
+    return trace_rules(parameters, TABLE)[0].votes(parameters.initial).tolist()
+
+
+def length(limit, row):
+    return row.size > limit
+
+
+class Scale:
+    def is_big(self, row):
+        return row.size > 5
+
+    def __call__(self, x):
+        return int(self.is_big(x))
+
+
+def renamed(x):
+    row = x
+    return int(row.size > 5)
+
+
+@pytest.mark.parametrize("name", ["size", "name", "count", "index", "values", "T", "shape", "rank", "max"])
+def test_a_column_named_like_an_attribute_is_refused(rule, name):
+    table = pd.DataFrame({name: [1, 9], "a": [2, 3]})
+    with pytest.raises(RuleError, match=rf'Write \["{name}"\]'):
+        trace_rules(ParameterSet([rule(f"1 if x.a > t and x.{name} == 9 else 0", t=2)]), table)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: int(length(5, x)),
+        lambda x: int(any(x.size > limit for limit in (5, 6))),
+        partial(length, 5),
+        Scale(),
+        renamed,
+    ],
+)
+def test_the_row_is_followed_into_helpers(body):
+    with pytest.raises(RuleError, match=r"line \d+: pandas has its own meaning for .size"):
+        votes(body)
+
+
+def test_preprocessors_are_checked():
+    @preprocessor()
+    def doubled(x):
+        x["double"] = 2 * x.size
+        return x
+
+    with pytest.raises(RuleError, match=r"\.size"):
+        votes(lambda x: int(x.double > 5), [doubled])
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        lambda x: int(x["size"] > x.count()),
+        lambda x: int(x.readings.size > 1),
+        lambda x: int(length(1, x.readings)),
+        lambda x: int(length(1, x["readings"])),
+    ],
+)
+def test_other_uses_of_the_name_are_allowed(body):
+    assert votes(body) == [0, 1]
