@@ -42,7 +42,7 @@ def test_answers_skips_and_slips(warm, clinic):
 def test_undo_asks_again_even_after_a_restart(warm, clinic):
     first, second, _ = asked(warm(ASK, "1\n1\n").out)
     assert asked(warm(ASK, "u\nu\nu\n0\n").out)[1:5] == [second, first, first, second]
-    assert saved().to_numpy().tolist() == [[first, "healthy"]]
+    assert saved()[["patient", "label"]].to_numpy().tolist() == [[first, "healthy"]]
 
 
 def test_a_restart_asks_what_one_sitting_would_have(warm, clinic):

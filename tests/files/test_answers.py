@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -82,9 +83,13 @@ def test_editing_keeps_the_mark_the_title_the_separator_and_the_notes(file, mark
     before = f"{mark}Second review\nPatient;Label;note\n7;disease;sure, mostly\n012;;see the scan\n"
     file.path.write_text(before)
     file.record("012", 0)
-    assert file.path.read_text() == before.replace("012;;", "012;healthy;")
+    assert without_checks(file) == before.replace("012;;", "012;healthy;")
     file.withdraw("012")
-    assert file.path.read_text() == before
+    assert without_checks(file) == before
+
+
+def without_checks(file):
+    return re.sub(";[^;\n]*$", "", file.path.read_text(), flags=re.MULTILINE)
 
 
 def test_two_writers_lose_nothing(file):

@@ -22,6 +22,6 @@ def test_bad_features_are_named(option, cause):
 
 
 def test_gold_columns_are_known_by_their_name_or_their_values():
-    table = pd.DataFrame({"smokes": ["yes", "no"], "outcome": ["Ill", None], "label": [0, 1]})
-    assert gold_columns(table, ["well", "ill"]) == ["outcome", "label"]
+    table = pd.DataFrame({"smokes": ["yes", "no"], "state": ["Ill", None], "label": [0, 1]})
+    assert gold_columns(table, ["well", "ill"]) == ["state", "label"]
     assert gold_columns(table, ["no", "yes"]) == ["label"]

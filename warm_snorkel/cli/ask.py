@@ -13,7 +13,11 @@ def ask(
     table: options.Table,
     rules: options.Rules,
     answers: Annotated[
-        Path, typer.Option(metavar="FILE", help="The CSV file that keeps the answers. It is made if missing.")
+        list[Path],
+        typer.Option(
+            metavar="FILE",
+            help="The CSV file of answers, made if missing. Of several, the last gets the new answers.",
+        ),
     ],
     id_column: options.Id = None,
     features: options.Features = None,
@@ -27,25 +31,27 @@ def ask(
     show: Annotated[str | None, typer.Option(metavar="A,B", help="Show only these columns.")] = None,
     blind: Annotated[bool, typer.Option("--blind", help="Hide the rules' votes from the expert.")] = False,
     gold: options.HiddenGold = None,
-    method: options.Method = "bayes",
-    seed: options.Seed = 0,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
 ) -> None:
     """Ask about the rows that matter most. Each answer is saved at once; run it again to resume."""
     from warm_snorkel.cli.interview import Interview
     from warm_snorkel.cli.job import REFINING_METHODS, open_job
     from warm_snorkel.cli.screen import Screen
     from warm_snorkel.errors import WarmError
-    from warm_snorkel.files import check_outputs
     from warm_snorkel.files.answers import check_appendable
+    from warm_snorkel.files.outputs import check_writable
+    from warm_snorkel.files.settings import Settings
 
-    check_outputs([answers], [table, rules])
-    check_appendable(answers)
+    check_writable(answers[-1:], [table, rules])
+    check_appendable(answers[-1])
     if audit and questions:
         raise WarmError("Give either --audit or --questions, not both.")
-    if audit and method not in REFINING_METHODS:
-        raise WarmError("--audit needs --method bayes or paper.")
     say("Choosing the first question...", "dim")
-    job = open_job(table, rules, id_column=id_column, features=features, gold=gold, answers=answers)
+    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
+    job = open_job(table, rules, flags, answers, new=answers[-1])
+    if audit and job.method not in REFINING_METHODS:
+        raise WarmError("--audit needs --method bayes or paper.")
     # An audit is blind, since votes would pull the expert towards the labels being measured.
     screen = Screen(job, show=show, blind=blind or audit is not None)
-    Interview(job, job.answers_file(answers), job.model(method, seed), screen, audit).run(questions)
+    Interview(job, screen, audit).run(questions)

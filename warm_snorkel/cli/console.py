@@ -25,12 +25,14 @@ def run(app: typer.Typer) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")  # a row may hold what the terminal cannot encode
     with warnings.catch_warnings():
         show_others = warnings.showwarning
+        shown: set[str] = set()  # `ask` reads its answers again after each one
 
         def show(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-            if issubclass(category, WarmWarning):
-                typer.echo(f"Warning: {printable(message)}", err=True)
-            else:
+            if not issubclass(category, WarmWarning):
                 show_others(message, category, *where, **more)
+            elif str(message) not in shown:
+                shown.add(str(message))
+                typer.echo(f"Warning: {printable(message)}", err=True)
 
         warnings.showwarning = show
         try:

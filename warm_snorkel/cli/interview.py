@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Hashable
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from warm_snorkel.cli import summary
@@ -9,7 +10,8 @@ from warm_snorkel.cli.console import describe, say
 from warm_snorkel.cli.job import Job
 from warm_snorkel.cli.screen import Command, Screen
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files import Answers, AnswersFile
+from warm_snorkel.files import Answers
+from warm_snorkel.files.answers import lock_beside, merge_answers
 from warm_snorkel.report.wording import count
 
 CHECK_EVERY = 5  # answers between two looks at the model's progress
@@ -18,24 +20,49 @@ CHECK_EVERY = 5  # answers between two looks at the model's progress
 class Interview:
     """Asks the model's questions or, with `audit`, that many random ones."""
 
-    def __init__(self, job: Job, file: AnswersFile, model: Any, screen: Screen, audit: int | None) -> None:
-        self.job, self.file, self.model, self.screen, self.audit = job, file, model, screen, audit
-        self.given = file.read() if file.path.exists() else Answers()
+    def __init__(self, job: Job, screen: Screen, audit: int | None) -> None:
+        self.job, self.file, self.screen, self.audit = job, job.answers_files[-1], screen, audit
+        self.model: Any = None
+        self.given = Answers()
+        self.undoable: list[tuple[Hashable, int | None]] = []  # rows with their class, or None for a skip
         self.again: list[Hashable] = []  # undone rows, which come back first
+        self.new_answers = 0
         self.told_settled = False
-        model.fit(job.table, progress_bar=sys.stderr.isatty())
-        model.teach(self.given.taught)
-        # Audit answers stay untaught here, so that they keep measuring the model.
-        if unasked := [*self.given.skipped, *self.given.audit]:
-            model.skip(unasked)
 
     def run(self, questions: int | None) -> None:
         """Ask until the expert quits, `questions` more are answered, or no row is left."""
+        own = self._catch_up()
+        with ExitStack() as sitting:
+            # While another terminal is open, the file's answers may be its expert's, and not ours to undo.
+            with suppress(OSError):
+                sitting.enter_context(lock_beside(self.file.path, "open.lock").acquire(blocking=False))
+                known = own.known
+                self.undoable = [(row, known.get(row)) for row in own.asked]
+            self._interview(questions)
+
+    def _catch_up(self) -> Answers:
+        """Bring the model to what the files hold, whoever wrote it. Returns the answers in our own file."""
+        by_file = self.job.answers_by_file()
+        before, now = self.given, merge_answers(by_file)
+        if self.job.choose_columns(now.known) or self.model is None:
+            before, self.model = Answers(), self.job.model()
+            self.model.fit(self.job.table, progress_bar=sys.stderr.isatty())
+        # Audit answers stay untaught here, so that they keep measuring the model.
+        old, new = ({row: given.taught.get(row) for row in given.asked} for given in (before, now))
+        if gone := [row for row in old if row not in new or new[row] != old[row]]:
+            self.model.forget(gone)
+        if taught := {row: class_id for row, class_id in now.taught.items() if old.get(row) != class_id}:
+            self.model.teach(taught)
+        if unasked := [row for row in new if new[row] is None and (row not in old or row in gone)]:
+            self.model.skip(unasked)
+        self.given = now
+        return by_file.get(self.file.path, Answers())
+
+    def _interview(self, questions: int | None) -> None:
         if self.given.asked:
-            say(f"Resuming with {count(self._answered(), 'answer')} from {self.file.path}.")
-        goal = self._answered() + questions if questions else None
+            say(f"Resuming with {count(self._answered(), 'answer')} from {self._sources()}.")
         try:
-            while goal is None or self._answered() < goal:
+            while questions is None or self.new_answers < questions:
                 if self.audit and len(self.given.audit) >= self.audit and not self.again:
                     break
                 rows = self.again[-1:] or self._next_rows()
@@ -54,7 +81,12 @@ class Interview:
         summary.show_changes(self.model)
         summary.show_audit(self.model, self.given.audit)
         summary.show_progress(self.model, audited=bool(self.given.audit))
-        say(f"Saved {count(self._answered(), 'answer')} in {self.file.path}. Next, run warm label with them.")
+        say(
+            f"Saved {count(self._answered(), 'answer')} in {self._sources()}. Next, run warm label with them."
+        )
+
+    def _sources(self) -> str:
+        return " and ".join(str(path) for path in self.job.answers_paths if path.exists())
 
     def _answered(self) -> int:
         return len(self.given.taught) + len(self.given.audit)
@@ -81,35 +113,40 @@ class Interview:
 
     def _keep(self, row: Hashable, class_id: int | None) -> None:
         try:
-            self.file.record(row, class_id, audit=bool(self.audit))
+            earlier = self.file.record(row, class_id, audit=bool(self.audit))
         except (OSError, WarmError) as error:
             say(f"Not saved: {describe(error)} Put that right, then answer again.", "bold red")
             return
-        say("Skipped." if class_id is None else f"Saved: {self.job.class_names[class_id]}.", "green")
-        self.given.asked.append(row)
+        names = self.job.class_names
+        if earlier is None or earlier == class_id:
+            say("Skipped." if class_id is None else f"Saved: {names[class_id]}.", "green")
+        else:
+            yours = (
+                "" if class_id is None else f" Your answer, {names[class_id]}, is saved as a second opinion."
+            )
+            say(f"This row was already answered elsewhere: {names[earlier]}, which stands.{yours}", "yellow")
+        self.undoable.append((row, class_id))
+        self.new_answers += class_id is not None
         if row in self.again:
             self.again.remove(row)
-        if class_id is None:
-            self.given.skipped.append(row)
-        else:
-            (self.given.audit if self.audit else self.given.taught)[row] = class_id
-        if class_id is None or self.audit:
-            self.model.skip([row])
-        else:
-            self.model.teach({row: class_id})
+        self._catch_up()
 
     def _undo(self) -> None:
-        row = self.given.asked[-1] if self.given.asked else None
         # An undone row is asked again, and a chosen row must not turn into an audit row, or the reverse.
-        if row is None or row in (self.given.taught if self.audit else self.given.audit):
+        row, was = self.undoable[-1] if self.undoable else (None, None)
+        if row is None or (
+            was is not None and row in (self.given.taught if self.audit else self.given.audit)
+        ):
             say("There is nothing to undo.", "yellow")
             return
-        self.file.withdraw(row)
-        self.given.asked.pop()
-        was = self.given.taught.pop(row, self.given.audit.pop(row, None))
-        if was is None:
-            self.given.skipped.remove(row)
-        self.model.forget([row])
+        try:
+            self.file.undo(row, was)
+        except (OSError, WarmError) as error:
+            say(f"Not withdrawn: {describe(error)} Put that right, then undo again.", "bold red")
+            return
+        self.undoable.pop()
+        self.new_answers -= was is not None
+        self._catch_up()
         if was is not None or not self.audit:
             self.again.append(row)
         undone = "the skip" if was is None else f"the answer {self.job.class_names[was]}"

@@ -1,6 +1,8 @@
 """A command's inputs, read and checked: the table, the rules and the options that go with them."""
 
-from dataclasses import dataclass
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,13 +11,16 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.cli.console import say
-from warm_snorkel.errors import WarmError
-from warm_snorkel.files import AnswersFile, RulesFile, choose_features, gold_columns, load_rules
-from warm_snorkel.files.answers import id_column_of, row_number_name
-from warm_snorkel.files.names import find_column, listing
-from warm_snorkel.files.sheets import read_sheet
+from warm_snorkel.errors import WarmError, WarmWarning
+from warm_snorkel.files import Answers, AnswersFile, RulesFile, choose_features, load_rules
+from warm_snorkel.files.answers import id_column_of, merge_answers, recorded_settings, row_number_name
+from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.files.names import find_column, fold, listing, matching
+from warm_snorkel.files.settings import DEFAULTS, Settings
+from warm_snorkel.files.sheets import Sheet, read_sheet
 from warm_snorkel.files.tables import typed_table
 
+FEATURELESS_METHODS = ("active-weasul", "nashaat")
 REFINING_METHODS = ("bayes", "paper")
 
 
@@ -25,11 +30,29 @@ class Job:
 
     table: pd.DataFrame
     rules: RulesFile
-    id_name: str | None
-    features: list[str] | None
-    hidden: list[str]  # the id, and columns that seem to hold gold labels
+    settings: Settings
     whole_table: pd.DataFrame
-    gold_name: str | None
+    sheet: Sheet
+    answers_paths: Sequence[Path]
+    features: list[str] | None = None
+    likely_gold: list[str] = field(default_factory=list)
+
+    @property
+    def id_name(self) -> str | None:
+        return self.settings.id
+
+    @property
+    def method(self) -> str:
+        return str(self.settings.method)
+
+    @property
+    def seed(self) -> int:
+        return self.settings.seed or 0
+
+    @property
+    def hidden(self) -> list[str]:
+        """The id, and the columns that seem to hold gold labels."""
+        return [*(matching(self.id_name, self.table.columns) if self.id_name else []), *self.likely_gold]
 
     @cached_property
     def cardinality(self) -> int:
@@ -44,58 +67,124 @@ class Job:
         """The heading under which files name the rows."""
         return self.id_name or row_number_name(self.whole_table.columns)
 
-    def answers_file(self, path: Path) -> AnswersFile:
-        return AnswersFile(path, self.whole_table, self.id_name, self.rules, self.cardinality)
+    @cached_property
+    def answers_files(self) -> list[AnswersFile]:
+        about = (self.whole_table, self.id_name, self.rules, self.cardinality, self.settings, self.sheet)
+        return [AnswersFile(path, *about) for path in self.answers_paths]
 
-    def model(self, method: str, seed: int) -> Any:
+    def answers_by_file(self) -> dict[Path, Answers]:
+        """What each file holds now. The one that `warm ask` is about to make holds nothing."""
+        return {file.path: file.read() for file in self.answers_files if file.path.exists()}
+
+    def answers(self) -> Answers:
+        """The answers of all the files."""
+        return merge_answers(self.answers_by_file())
+
+    def choose_columns(self, known: Mapping[Hashable, int]) -> bool:
+        """Set `likely_gold` and `features` given the known classes; True if the features changed."""
+        option, before = self.settings.features, self.features
+        takes_all = fold(option) == "all"
+        was_gold, self.likely_gold = self.likely_gold, self._gold_finder.columns(known)
+        barred = [self.id_name, self.settings.gold, *(self.likely_gold if takes_all else [])]
+        self.features = choose_features(option, self.whole_table.columns, exclude=barred)
+        if takes_all and self.features != before:
+            say(f"Features: {', '.join(self.features or ())}.")
+            if self.likely_gold:
+                say(f"Left out of the features as likely gold labels: {listing(self.likely_gold)}.")
+        if named := [
+            name for name in self.features or () if name in self.likely_gold and name not in was_gold
+        ]:
+            warnings.warn(
+                f"--features names {listing(named)}, which may hold gold labels. If so, leave it out, "
+                "or the labels will look better than they are.",
+                WarmWarning,
+                stacklevel=2,
+            )
+        return self.features != before
+
+    @cached_property
+    def _gold_finder(self) -> GoldFinder:
+        return GoldFinder(self.table, self.rules.classes, lfs=self.rules.lfs)
+
+    def model(self) -> Any:
         """A new, unfitted model."""
         from warm_snorkel.methods import querying_model
 
-        return querying_model(method, self.cardinality, lfs=self.rules.lfs, features=self.features, seed=seed)
+        return querying_model(
+            self.method, self.cardinality, lfs=self.rules.lfs, features=self.features, seed=self.seed
+        )
 
     def gold(self) -> np.ndarray:
         """The class ids in the `--gold` column, with -1 where it is empty or, as in Snorkel, holds -1."""
-        column = self.whole_table[self.gold_name]
+        column = self.whole_table[self.settings.gold]
         unknown = [] if "-1" in self.class_names else [-1, "-1"]
         codes, values = column.mask(column.isin(unknown)).factorize()
         try:
             ids = [self.rules.class_id(value, self.cardinality) for value in values]
         except WarmError as error:
-            raise WarmError(f"In the gold column {self.gold_name!r}, {error}") from None
+            raise WarmError(f"In the gold column {self.settings.gold!r}, {error}") from None
         if not ids:
-            raise WarmError(f"The gold column {self.gold_name!r} is empty.")
+            raise WarmError(f"The gold column {self.settings.gold!r} is empty.")
         return np.array([*ids, -1])[codes]
+
+
+def settle(flags: Settings, answers: Sequence[Path]) -> Settings:
+    """The flags, over the settings that the answers were asked with. It says what it reuses and overrides."""
+    recorded, source = Settings(), {}
+    for path in answers:
+        for name, value in (own := recorded_settings(path)).given().items():
+            if (other := getattr(recorded, name)) not in (None, value) and getattr(flags, name) is None:
+                warnings.warn(
+                    f"{source[name]} was asked with --{name} {other}, but {path} with --{name} {value}, "
+                    f"which is used. To choose, give --{name}.",
+                    WarmWarning,
+                    stacklevel=2,
+                )
+            source[name] = path
+        recorded = own.over(recorded)
+    if flags.features is None and fold(flags.method) in FEATURELESS_METHODS:
+        flags = replace(flags, features=DEFAULTS.features)
+    for name, value in recorded.given().items():
+        if (flag := getattr(flags, name)) is None and value != getattr(DEFAULTS, name):
+            say(f"Using --{name} {value}, as {source[name]} was asked with.")
+        elif flag is not None and fold(flag) != fold(value):
+            say(f"Using --{name} {flag}, though {source[name]} was asked with --{name} {value}.", "yellow")
+    return flags.over(recorded)
 
 
 def open_job(
     table: Path,
     rules: Path,
+    flags: Settings,
+    answers: Sequence[Path] = (),
     *,
-    id_column: str | None = None,
-    features: str | None = None,
-    gold: str | None = None,
-    answers: Path | None = None,
+    new: Path | None = None,
+    needs_features: bool = False,
 ) -> Job:
-    """Read the inputs. The rules come first, since the columns that they read help to find the header."""
+    """Read the inputs. The answers file `new` need not exist yet; `needs_features` turns none into all."""
+    paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
+    existing = [path for path in paths if path != new or path.exists()]
+    settings = settle(flags, existing).over(DEFAULTS)
+    if needs_features and settings.features == DEFAULTS.features:
+        settings = replace(settings, features="all")
+    # The rules come first, since the columns that they read help to find the header.
     rules_file = load_rules(rules)
-    sheet = read_sheet(table, [name for name in (id_column, gold, *rules_file.reads) if name])
+    sheet = read_sheet(table, [name for name in (settings.id, settings.gold, *rules_file.reads) if name])
+    id_column = settings.id
     if id_column is None:
-        id_column = id_column_of(answers, sheet)
+        found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]
+        id_column = next(filter(None, found), None)
     elif sheet.columns:
         id_column = find_column(id_column, sheet.columns, "for --id")
-    whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=features)
+    whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=settings.features)
 
-    gold_name = find_column(gold, whole.columns, "for --gold") if gold is not None else None
-    pool = whole.drop(columns=[gold_name] if gold_name else [])
-    suspects = gold_columns(pool, rules_file.classes)
-    takes_all = features is not None and features.strip().lower() == "all"
-    chosen = choose_features(features, whole.columns, exclude=[id_column, gold_name, *(suspects * takes_all)])
-    if chosen and takes_all:
-        say(f"Features: {', '.join(chosen)}.")
-        if suspects:
-            say(f"Left out of the features as likely gold labels: {listing(suspects)}.")
-    ids = [find_column(id_column, whole.columns, "for --id")] if id_column else []
-    return Job(pool, rules_file, id_column, chosen, [*ids, *suspects], whole, gold_name)
+    gold = settings.gold
+    if gold is not None:
+        # A gold column that has left the table since the questions cannot leak.
+        is_gone = flags.gold is None and not matching(gold, whole.columns)
+        gold = None if is_gone else find_column(gold, whole.columns, "for --gold")
+    settings = replace(settings, id=id_column, gold=gold)
+    return Job(whole.drop(columns=[gold] if gold else []), rules_file, settings, whole, sheet, paths)
 
 
 def check_report(report: Path | None, method: str) -> None:

@@ -13,6 +13,7 @@ import typer
 from warm_snorkel.cli.console import describe, say
 from warm_snorkel.cli.job import Job
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.answers import lock_beside
 from warm_snorkel.files.names import fold
 from warm_snorkel.report.wording import count
 
@@ -59,10 +60,11 @@ class Judging:
 
     def _save(self, change: Callable[[], None]) -> None:
         try:
-            if self.path.exists():  # another run may have added to it
-                self.iws.load(self.path)
-            change()
-            self.iws.save(self.path)
+            with lock_beside(self.path):
+                if self.path.exists():  # another run may have added to it
+                    self.iws.load(self.path)
+                change()
+                self.iws.save(self.path)
         except (OSError, WarmError) as error:
             raise WarmError(
                 f"The last verdict was not saved: {describe(error)} Put that right, and run this again."

@@ -16,28 +16,30 @@ def label(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
     ],
-    answers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The answers so far. Columns: the id, and label.")
-    ] = None,
+    answers: options.Answers = None,
     id_column: options.Id = None,
     features: options.Features = None,
     report: options.Report = None,
     gold: options.HiddenGold = None,
-    method: options.Method = "bayes",
-    seed: options.Seed = 0,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
 ) -> None:
     """Refine the rules on the answers so far, and label every row."""
     from warm_snorkel.cli import summary
     from warm_snorkel.cli.job import check_report, open_job
-    from warm_snorkel.files import Answers, check_outputs, check_table_format, write_labels
+    from warm_snorkel.files import check_outputs, check_table_format, write_labels
+    from warm_snorkel.files.settings import DEFAULTS, Settings
 
-    check_outputs([out, report], [table, rules, answers])
+    check_outputs([out, report], [table, rules, *(answers or ())])
     check_table_format(out)
-    check_report(report, method)
-    job = open_job(table, rules, id_column=id_column, features=features, gold=gold, answers=answers)
-    given = job.answers_file(answers).read() if answers else Answers()
+    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
+    job = open_job(table, rules, flags, answers or ())
+    check_report(report, job.method)
+    given = job.answers()
+    if job.settings.features != DEFAULTS.features:
+        job.choose_columns(given.known)
 
-    model = job.model(method, seed)
+    model = job.model()
     model.fit(job.table, progress_bar=sys.stderr.isatty())
     model.teach(given.taught)
     # The audit measures the model before its own answers are taught.

@@ -21,7 +21,9 @@ Id = Annotated[
 ]
 Features = Annotated[
     str | None,
-    typer.Option("--features", metavar="A,B", help="Columns to learn from beside the rules, or all."),
+    typer.Option(
+        "--features", metavar="A,B", help="Columns to learn from beside the rules, or all, or none."
+    ),
 ]
 HiddenGold = Annotated[
     str | None,
@@ -29,11 +31,24 @@ HiddenGold = Annotated[
         "--gold", metavar="COL", help="A column of known labels, to keep from the model and the expert."
     ),
 ]
-Method = Annotated[
-    str, typer.Option("--method", metavar="NAME", help="bayes, paper, active-weasul, nashaat or astra.")
-]
+_METHOD = typer.Option(
+    "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
+)
+Method = Annotated[str, _METHOD]
+MethodIfGiven = Annotated[str | None, _METHOD]
 Seed = Annotated[
-    int, typer.Option("--seed", min=0, max=2**32 - 1, metavar="N", help="Seed of any random choice.")
+    int | None,
+    typer.Option(
+        "--seed", min=0, max=2**32 - 1, metavar="N", help="Seed of any random choice; 0 by default."
+    ),
+]
+Answers = Annotated[
+    list[Path] | None,
+    typer.Option(
+        "--answers",
+        metavar="FILE",
+        help="The answers so far, with the settings that warm ask used. Repeat it for several files.",
+    ),
 ]
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write the report, one HTML page.")

@@ -34,8 +34,7 @@ class Screen:
     def __init__(self, job: Job, *, show: str | None, blind: bool) -> None:
         self.job = job
         self.blind = blind
-        chosen = [find_column(name, job.table.columns, "for --show") for name in named_features(show)]
-        self.columns = chosen or [name for name in job.table.columns if name not in job.hidden]
+        self.chosen = [find_column(name, job.table.columns, "for --show") for name in named_features(show)]
         # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
         names = job.class_names
         self.keys = names if any(name.isdigit() for name in names) else [*map(str, range(len(names)))]
@@ -45,7 +44,9 @@ class Screen:
         console.print()
         console.rule(Text(printable(f"{title}: {self.job.key_name} {row}"), "bold"), align="left")
         record = self.job.table.loc[[row]]
-        cells = {name: _value(record[name].iloc[0]) for name in self.columns}
+        hidden = self.job.hidden
+        columns = self.chosen or [name for name in record.columns if name not in hidden]
+        cells = {name: _value(record[name].iloc[0]) for name in columns}
         fields = {
             name: Text.assemble((printable(f"{name}: "), "dim"), (printable(cell), "bold"))
             for name, cell in cells.items()
@@ -55,6 +56,8 @@ class Screen:
             console.print(Columns(short, padding=(0, 3), column_first=True))
         for field in fields.values():
             console.print(field)
+        if not self.chosen and (more := len(self.job.likely_gold)):
+            say(f"{count(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
         say()
         if not self.blind:
             self._show_votes(row, record, model)

@@ -7,6 +7,7 @@ import typer
 
 from warm_snorkel.cli import options
 from warm_snorkel.cli.console import say, show_table
+from warm_snorkel.errors import WarmError
 
 LINES = 7
 
@@ -15,8 +16,12 @@ def simulate(
     table: options.Table,
     rules: options.Rules,
     gold: Annotated[
-        str, typer.Option(metavar="COL", help="The column of true classes, which gives the answers.")
-    ],
+        str | None, typer.Option(metavar="COL", help="The column of true classes, which gives the answers.")
+    ] = None,
+    answers: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Take the settings that warm ask used for this file."),
+    ] = None,
     id_column: options.Id = None,
     features: options.Features = None,
     questions: Annotated[int, typer.Option(min=1, metavar="N", help="How many answers to simulate.")] = 30,
@@ -27,25 +32,33 @@ def simulate(
         Path | None, typer.Option(metavar="FILE", help="Write the whole curves as a table.")
     ] = None,
     report: options.Report = None,
-    method: options.Method = "bayes",
-    seed: options.Seed = 0,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
 ) -> None:
     """Answer from gold labels, and compare with Snorkel, majority vote and plain active learning."""
     from warm_snorkel.cli import summary
     from warm_snorkel.cli.job import REFINING_METHODS, check_report, open_job
     from warm_snorkel.files import check_outputs, check_table_format, write_table
+    from warm_snorkel.files.settings import Settings
 
-    check_outputs([out, report], [table, rules])
+    if gold is None and not answers:
+        raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
+    check_outputs([out, report], [table, rules, *(answers or ())])
     if out:
         check_table_format(out)
+    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
+    job = open_job(table, rules, flags, answers or ())
+    method, seed = job.method, job.seed
     check_report(report, method)
-    job = open_job(table, rules, id_column=id_column, features=features, gold=gold)
+    if job.settings.gold is None:
+        raise WarmError("Name the column of true classes with --gold.")
     truth = job.gold()
+    job.choose_columns(dict(zip(job.table.index[truth >= 0], truth[truth >= 0], strict=True)))
 
     from warm_snorkel import ColumnarLFApplier
     from warm_snorkel import simulation as sim
 
-    model = job.model(method, seed)
+    model = job.model()
     name = "WARM" if method == "bayes" else f"WARM ({method})" if method in REFINING_METHODS else method
     steps = sim.simulated_answers(model, job.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)

@@ -15,9 +15,7 @@ from warm_snorkel.errors import WarmError
 def suggest(
     table: options.Table,
     rules: options.Rules,
-    answers: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The answers so far, from warm ask.")
-    ] = None,
+    answers: options.Answers = None,
     method: Annotated[
         str | None,
         typer.Option(
@@ -26,7 +24,12 @@ def suggest(
             "By default snuba if there are --answers, otherwise iws.",
         ),
     ] = None,
-    features: Annotated[str, typer.Option(metavar="A,B", help="Columns that new rules may read.")] = "all",
+    features: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="Columns that new rules may read. By default those of warm ask, or all."
+        ),
+    ] = None,
     most: Annotated[
         int, typer.Option(min=1, metavar="N", help="At most N rules, beside those that you approve.")
     ] = 10,
@@ -44,30 +47,32 @@ def suggest(
     ] = None,
     id_column: options.Id = None,
     gold: options.HiddenGold = None,
-    seed: options.Seed = 0,
+    seed: options.Seed = None,
 ) -> None:
     """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
     from warm_snorkel import methods
     from warm_snorkel.cli.job import open_job
     from warm_snorkel.cli.judging import Judging
-    from warm_snorkel.files import Answers, check_outputs
+    from warm_snorkel.files.outputs import check_writable
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.report.wording import count
 
     method = (method or ("snuba" if answers else "iws")).lower()
     if method not in ("snuba", "iws"):
         raise WarmError(f"The method {method!r} is unknown. Use snuba or iws.")
-    if method == "snuba" and answers is None:
+    if method == "snuba" and not answers:
         raise WarmError("snuba builds rules from answers. Collect some with warm ask, and give --answers.")
     if method == "snuba" and (variant, questions, verdicts) != (None, None, None):
         raise WarmError("--variant, --questions and --verdicts need --method iws.")
     verdicts = verdicts or rules.with_name(f"{rules.stem}.verdicts.json")
     if method == "iws":
-        check_outputs([verdicts], [table, rules, answers])
+        check_writable([verdicts], [table, rules, *(answers or ())])
 
     with redirect_stdout(sys.stderr):
-        job = open_job(table, rules, id_column=id_column, features=features, gold=gold, answers=answers)
-        given = job.answers_file(answers).read() if answers else Answers()
-        known, k, lfs = given.taught | given.audit, job.cardinality, job.rules.lfs
+        flags = Settings(id=id_column, features=features, gold=gold, seed=seed)
+        job = open_job(table, rules, flags, answers or (), needs_features=True)
+        known, k, lfs, seed = job.answers().known, job.cardinality, job.rules.lfs, job.seed
+        job.choose_columns(known)
         finder: methods.Snuba | methods.IWS
         if method == "snuba":
             finder = methods.Snuba(k, lfs=lfs, features=job.features, most=most, seed=seed)

@@ -1,14 +1,13 @@
 """Turn the `--features` option into column names."""
 
-from collections.abc import Iterable, Sequence
-
-import pandas as pd
+from collections.abc import Iterable
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.gold import GOLD_NAMES, gold_columns
 from warm_snorkel.files.names import find_column, fold
 from warm_snorkel.files.sheets import UNNAMED
 
-GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
+__all__ = ["choose_features", "gold_columns", "named_features"]
 
 
 def named_features(option: str | None) -> list[str]:
@@ -19,7 +18,7 @@ def named_features(option: str | None) -> list[str]:
 def choose_features(
     option: str | None, columns: Iterable[str], *, exclude: Iterable[str | None]
 ) -> list[str] | None:
-    """The columns that `--features A,B` or `--features all` means; None without the option.
+    """The columns that `--features A,B` or `--features all` means; None for `none` or no option.
 
     `exclude` holds the id and the gold labels, which may not be features. `all` also leaves out
     columns that are named like gold labels or have no name.
@@ -29,9 +28,9 @@ def choose_features(
     >>> choose_features("Chol, age", ["id", "age", "chol"], exclude=["id"])
     ['chol', 'age']
     """
-    if option is None:
-        return None
     columns = list(columns)
+    if option is None or (option == "none" and option not in columns):
+        return None
     barred = {fold(name) for name in exclude if name is not None}
     if fold(option) == "all":
         left_out = barred | GOLD_NAMES
@@ -45,17 +44,3 @@ def choose_features(
     if not chosen:
         raise WarmError(f"--features {option!r} leaves no column. Name some, as in --features age,chol.")
     return chosen
-
-
-def gold_columns(table: pd.DataFrame, classes: Sequence[str] | None) -> list[str]:
-    """The columns that seem to hold gold labels: named so, or filled with the names of the classes."""
-    # Many ordinary columns hold yes and no, or small numbers.
-    names = {fold(name) for name in classes or () if not name.isdigit()} - {"yes", "no", "true", "false"}
-
-    def holds_classes(column: pd.Series) -> bool:
-        if not names or pd.api.types.is_numeric_dtype(column):
-            return False
-        values = column.dropna()
-        return len(values) > 0 and all(fold(value) in names for value in values.head(1000))
-
-    return [name for name in table.columns if fold(name) in GOLD_NAMES or holds_classes(table[name])]

@@ -1,15 +1,22 @@
 """Write tables atomically, so that spreadsheets show their text as text."""
 
+import errno
+import io
 import os
 import re
+import warnings
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.formats import format_of, optional
+from warm_snorkel.files.names import fold, matching
+from warm_snorkel.files.sheets import read_sheet
 from warm_snorkel.limits import check_limit
 
 StrPath = str | os.PathLike[str]
@@ -34,10 +41,19 @@ def from_text(cell: str) -> str:
 
 
 def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
-    """Refuse, before any work, outputs that would replace an input or each other, or cannot be written.
+    """Refuse outputs that would replace answers, an input or each other, or that cannot be written.
 
     None stands for an option that was not given.
     """
+    paths = [Path(path) for path in outputs if path is not None]
+    check_writable(paths, inputs)
+    for path in paths:
+        if path.exists() and _holds_answers(path):
+            raise WarmError(f"Writing {path} would overwrite the answers in it. Choose another name.")
+
+
+def check_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+    """`check_outputs`, for files that are added to."""
     taken = {Path(path): "an input" for path in inputs if path is not None}
     for output in (Path(path) for path in outputs if path is not None):
         for other, role in taken.items():
@@ -52,6 +68,31 @@ def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | 
         if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
             raise WarmError(f"Cannot write {output}: it or its folder is read-only.")
         taken[output] = "another output"
+
+
+def is_labels_header(names: Iterable[str]) -> bool:
+    """Whether these are the columns that `write_labels` writes, with no sign of `warm ask`."""
+    folded = {fold(name) for name in names}
+    has_probabilities = any(name.startswith("p_") for name in folded)
+    has_source = not folded.isdisjoint({"source", "label_source"})
+    return has_probabilities and has_source and folded.isdisjoint({"asked", "row_check"})
+
+
+def _holds_answers(path: Path) -> bool:
+    """Whether a file is a table with a `label` column that we did not fill, a model, or verdicts on rules."""
+    with path.open("rb") as file:
+        first_line = file.readline(2**16).decode(errors="replace").replace("\0", "")
+    if first_line.startswith('{"format": "warm'):
+        return True
+    words = re.findall(r"\w+", first_line.lower())
+    if first_line.startswith("<") or ("label" in words and is_labels_header(words)):
+        return False  # an earlier report or earlier labels, which may be long
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            sheet = read_sheet(path, ["label"])
+    except WarmError:
+        return "label" in words  # answers with a slip in them, or under a name such as answers.bak
+    return bool(matching("label", sheet.columns) and len(sheet.lines)) and not is_labels_header(sheet.columns)
 
 
 def check_table_format(path: StrPath) -> str:
@@ -93,15 +134,17 @@ def write_table(table: pd.DataFrame, path: StrPath) -> None:
     """Write `table`, without its index, in the format that the file's name gives."""
     path = Path(path)
     kind = check_table_format(path)
-    with replacing(path) as draft:
+    compression: Any = "gzip" if path.suffix.lower() == ".gz" else None
+    with replacing(path) as draft, draft.open("wb") as file:
         if kind == "text":
-            _guarded(table).to_csv(draft, sep=separator_for(path), index=False)
+            _guarded(table).to_csv(file, sep=separator_for(path), index=False, compression=compression)
         elif kind == "excel":
-            _write_excel(table, draft)
+            file.write(_workbook(table))
         elif kind == "parquet":
-            table.to_parquet(draft, index=False)
+            table.to_parquet(file, index=False)
         else:
-            table.to_json(draft, orient="records", lines=path.suffix.lower() != ".json", double_precision=15)
+            lines = not path.name.lower().removesuffix(".gz").endswith(".json")
+            table.to_json(file, orient="records", lines=lines, double_precision=15, compression=compression)
 
 
 def _guarded(table: pd.DataFrame) -> pd.DataFrame:
@@ -118,7 +161,7 @@ def _guarded(table: pd.DataFrame) -> pd.DataFrame:
     return guarded.rename(columns=as_text)
 
 
-def _write_excel(table: pd.DataFrame, path: Path) -> None:
+def _workbook(table: pd.DataFrame) -> bytes:
     from openpyxl import Workbook
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
@@ -133,7 +176,19 @@ def _write_excel(table: pd.DataFrame, path: Path) -> None:
         text.data_type = "s"  # openpyxl takes "=..." for a formula
         return text
 
-    page.append([cell(name) for name in table.columns])
-    for row in table.itertuples(index=False):
-        page.append([cell(value) for value in row])
-    book.save(path)
+    saved = io.BytesIO()
+    try:
+        page.append([cell(name) for name in table.columns])
+        for row in table.itertuples(index=False):
+            page.append([cell(value) for value in row])
+        book.save(saved)
+    except Exception as error:
+        # openpyxl spools the sheet to a temporary file. Left open, it would fail again when collected.
+        for writer in (page._rows, page._writer):
+            with suppress(Exception):
+                writer.close()
+        if str(error).startswith("IO_"):  # lxml's spelling of a system error, such as IO_ENOSPC
+            code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
+            raise OSError(code, os.strerror(code)) from None
+        raise
+    return saved.getvalue()

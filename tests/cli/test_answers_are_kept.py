@@ -1,0 +1,164 @@
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from warm_snorkel.cli.screen import Screen
+
+ASK = "ask table.csv --rules rules.py --answers answers.csv"
+LABEL = "label table.csv --rules rules.py --out labels.csv"
+RELEASED = Path(__file__).parents[1] / "files" / "released"
+
+
+def answered(name="labels.csv"):
+    labels = pd.read_csv(name, dtype=str).query("source == 'answer'")
+    return dict(zip(labels.iloc[:, 0], labels["label"], strict=True))
+
+
+@pytest.fixture
+def meanwhile(warm, monkeypatch):
+    """Run `ask` with `typed`, while another terminal types `other` before our reply number `turn`."""
+
+    def meanwhile(typed, other, turn=0):
+        reply, turns = Screen.reply, iter(range(99))
+
+        def interrupted(screen):
+            if next(turns) == turn:
+                own_input = sys.stdin
+                assert warm(ASK, other).status == 0
+                sys.stdin = own_input
+            return reply(screen)
+
+        monkeypatch.setattr(Screen, "reply", interrupted)
+        return warm(ASK, typed)
+
+    return meanwhile
+
+
+@pytest.mark.parametrize("typed", ["s\n", "0\n", "1\n", "s\nu\n", "0\nu\nu\n", "1\nu\nu\n", "u\n"])
+def test_a_second_terminal_cannot_erase_an_answer(warm, clinic, meanwhile, typed):
+    assert meanwhile(typed, other="1\n").status == 0
+    assert warm(f"{LABEL} --answers answers.csv").status == 0
+    assert list(answered().values()) == ["disease"]
+
+
+def test_a_differing_answer_is_kept_and_pointed_out(warm, clinic, meanwhile):
+    assert "second opinion" in meanwhile("0\n", other="1\n").out
+    assert pd.read_csv("answers.csv")["label"].tolist() == ["disease", "healthy"]
+    assert "has another label" in warm(f"{LABEL} --answers answers.csv").err
+
+
+def test_undo_does_not_reach_into_a_terminal_that_is_still_open(clinic, meanwhile):
+    meanwhile("1\n", other="u\n", turn=1)
+    assert pd.read_csv("answers.csv")["label"].tolist() == ["disease"]
+
+
+def test_a_terminal_does_not_repeat_the_others_questions(clinic, meanwhile):
+    meanwhile("1\n0\n0\n", other="1\n0\n0\n")
+    assert pd.read_csv("answers.csv")["row"].nunique() == 5
+
+
+def test_every_command_uses_every_answers_file(warm, clinic):
+    rows = clinic[["patient", "outcome"]].rename(columns={"outcome": "label"})
+    rows[:20].to_csv("first.csv", index=False)
+    rows[15:30].to_excel("second.xlsx", index=False)
+    both = "--answers first.csv --answers second.xlsx"
+    assert warm(f"{LABEL} {both}").err == ""
+    assert len(answered()) == 30
+    assert "Saved 31 answers" in warm(f"ask table.csv --rules rules.py {both} --answers new.csv", "1\n").out
+    assert len(pd.read_csv("new.csv")) == 1
+    rows[:30].to_csv("whole.csv", index=False)
+    suggest = "suggest table.csv --rules rules.py"
+    assert warm(f"{suggest} {both}").out == warm(f"{suggest} --answers whole.csv").out != ""
+    assert "absent.csv: No such file" in warm(f"{LABEL} --answers absent.csv {both}").err
+
+
+def test_where_files_disagree_the_majority_decides(warm, clinic):
+    for name, labels in {"a": "0,0\n1,0\n2,0", "b": "0,1\n1,1", "c": "0,1"}.items():
+        Path(f"{name}.csv").write_text(f"row,label\n{labels}\n")
+    assert "disagree" in warm(f"{LABEL} --answers a.csv --answers b.csv --answers c.csv --answers a.csv").err
+    assert answered() == {"0": "disease", "2": "healthy"}
+
+
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("a.csv", "label table.csv --rules rules.py --out a.csv"),
+        ("a.xlsx", "label table.csv --rules rules.py --out a.xlsx"),
+        ("a.csv", "label table.csv --rules rules.py --out o.csv --report a.csv"),
+        ("a.bak", "label table.csv --rules rules.py --out o.csv --report a.bak"),
+        ("a.csv", "simulate table.csv --rules rules.py --gold outcome --out a.csv"),
+        ("a.csv", "suggest table.csv --rules rules.py --verdicts a.csv"),
+        ("labels.csv", "demo --out ."),
+    ],
+)
+def test_no_output_replaces_answers(warm, clinic, name, command):
+    answers = pd.DataFrame({"Patient": ["0001"], "Label": ["disease"]})
+    (answers.to_excel if name.endswith("xlsx") else answers.to_csv)(name, index=False)
+    before = Path(name).read_bytes()
+    assert warm(command, "y\n").status == 1
+    assert Path(name).read_bytes() == before
+
+
+def test_no_output_replaces_verdicts(warm, clinic):
+    warm("suggest table.csv --rules rules.py", "y\n")
+    assert "the answers in it" in warm("label table.csv --rules rules.py --out rules.verdicts.json").err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv.gz", "xlsx", "parquet", "jsonl", "json"])
+def test_earlier_labels_and_reports_are_rewritten(warm, clinic, suffix):
+    for _ in range(2):
+        assert warm(f"label table.csv --rules rules.py --out o.{suffix} --report r.html").status == 0
+
+
+@pytest.mark.parametrize(
+    ("table", "name"),
+    [("table.csv", "by-id.csv"), ("table.csv", "by-number.csv"), ("table.xlsx", "by-number-in-workbook.csv")],
+)
+def test_answers_of_the_first_release_open_whole_and_can_be_added_to(
+    warm, tmp_path, monkeypatch, table, name
+):
+    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "job"))
+    saved = pd.read_csv(name, dtype=str).dropna(subset="label")
+    expected = dict(zip(saved.iloc[:, 0], saved["label"], strict=True))
+    job = f"{table} --rules rules.py --answers {name}"
+    assert "of 2 random rows" in warm(f"label {job} --out labels.csv").out
+    assert answered() == expected
+    assert "Saved 7 answers" in warm(f"ask {job}", "1\n").out
+    assert warm(f"label {job} --out labels.csv").status == 0
+    assert answered().items() > expected.items()
+
+
+FULL_DISK = """
+import resource, pandas as pd
+from warm_snorkel.files.outputs import write_table
+table = pd.DataFrame({"p": [number / 7 for number in range(3000)]})
+resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000))
+for suffix in ["csv", "csv.gz", "xlsx", "parquet", "jsonl"]:
+    try:
+        write_table(table, f"o.{suffix}")
+    except OSError as error:
+        print(error.filename, error.strerror)
+"""
+KILLED = """
+import os
+from warm_snorkel.atomic import replacing
+with replacing("labels.csv") as draft:
+    draft.write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits and unnamed files")
+def test_a_full_disk_gives_one_error_and_a_kill_leaves_no_draft(tmp_path):
+    (tmp_path / "labels.csv").write_text("whole")
+    done = subprocess.run(
+        [sys.executable, "-uc", FULL_DISK + KILLED], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert (done.returncode, done.stderr) == (-signal.SIGKILL, "")
+    assert [line.partition(" ")[2] for line in done.stdout.splitlines()] == ["File too large"] * 5
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"labels.csv": "whole"}

@@ -1,0 +1,80 @@
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+JOB = "table.csv --rules rules.py --answers answers.csv"
+FLAGS = "--id patient --features age,dip --gold outcome --seed 3"
+REPLIES = "1\n0\n0\n1\n0\n"
+
+
+def labels(warm, flags=""):
+    result = warm(f"label {JOB} --out labels.csv {flags}")
+    assert result.status == 0, result.err
+    return Path("labels.csv").read_text()
+
+
+@pytest.mark.parametrize("flags", [FLAGS, "--features all", "--method paper"])
+def test_label_and_ask_reuse_what_ask_used(warm, clinic, flags):
+    warm(f"ask {JOB} {flags}", REPLIES)
+    assert labels(warm) == labels(warm, flags) != labels(warm, "--features none --method bayes")
+    warm(f"ask {JOB}", REPLIES)
+    warm(f"ask {JOB.replace('answers.csv', 'sitting.csv')} {flags}", REPLIES * 2)
+    assert Path("answers.csv").read_text() == Path("sitting.csv").read_text()
+
+
+def test_simulate_and_suggest_reuse_them_too(warm, clinic):
+    warm(f"ask {JOB} {FLAGS}", REPLIES * 3)
+    warm(f"simulate {JOB} --questions 3 --out reused.csv")
+    warm(f"simulate table.csv --rules rules.py {FLAGS} --questions 3 --out given.csv")
+    assert Path("reused.csv").read_text() == Path("given.csv").read_text()
+    assert "Using --features age,dip" in warm(f"suggest {JOB}").err
+
+
+def test_a_flag_overrides_aloud_and_ask_keeps_it(warm, clinic):
+    warm(f"ask {JOB} {FLAGS}", REPLIES)
+    assert "was asked with --features age,dip" in warm(f"ask {JOB} --features pulse", "1\n").out
+    pd.read_csv("answers.csv", dtype=str)[::-1].to_csv("answers.csv", index=False, sep=";")
+    assert labels(warm) == labels(warm, "--features pulse --seed 3")
+
+
+def test_recorded_settings_that_no_longer_apply_are_dropped(warm, clinic):
+    warm(f"ask {JOB} {FLAGS}", REPLIES)
+    clinic.drop(columns="outcome").to_csv("table.csv", index=False)
+    assert labels(warm, "--method nashaat").count(",answer") == 5
+
+
+def test_a_damaged_record_is_named(warm, clinic):
+    Path("answers.csv").write_text("row,label,asked_with\n0,1,all\n")
+    assert "line 2: in the column 'asked_with'" in warm(f"label {JOB} --out labels.csv").err
+
+
+def test_gold_labels_under_any_name_reach_neither_the_expert_nor_the_features(warm, clinic):
+    table = clinic.drop(columns="outcome").assign(male=clinic.index % 2)
+    table.assign(v7=(clinic["outcome"] == "Healthy") + 1).to_csv("table.csv", index=False)
+    shown = warm(f"ask {JOB} --id patient --features all", "1\n").out
+    assert "male: " in shown
+    assert "v7: " not in shown
+    clinic[["patient", "outcome"]].head(30).to_csv("answers.csv", index=False, header=["patient", "label"])
+    leaky = labels(warm, "--features all")
+    assert "may hold gold labels" in warm(f"label {JOB} --out labels.csv --features age,v7").err
+    table.to_csv("table.csv", index=False)
+    assert leaky == labels(warm, "--features all")
+
+
+@pytest.mark.parametrize("flags", ["", "--features all"])
+def test_with_ids_the_order_of_the_rows_does_not_matter(warm, clinic, flags):
+    questions, results = [], []
+    for table in (clinic, clinic.sort_values("outcome"), clinic.sample(frac=1, random_state=0)):
+        table.to_csv("table.csv", index=False)
+        Path("answers.csv").unlink(missing_ok=True)
+        shown = (
+            warm(f"ask {JOB} --id patient {flags}", REPLIES).out + warm(f"ask {JOB} --audit 3", REPLIES).out
+        )
+        questions.append(re.findall(r": patient (\d+)", shown))
+        labels(warm)
+        results.append(pd.read_csv("labels.csv", index_col="patient").sort_index())
+    assert questions[0] == questions[1] == questions[2]
+    for result in results[1:]:
+        pd.testing.assert_frame_equal(result, results[0], atol=1e-5)

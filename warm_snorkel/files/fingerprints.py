@@ -1,0 +1,144 @@
+"""Row fingerprints, which tell a row that was corrected from another row that has taken its place."""
+
+import hashlib
+import re
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.files.names import fold
+from warm_snorkel.files.sheets import cell_text
+
+MAX_CELLS = 8
+SAMPLE_ROWS = 2000
+# The first letter gives the format, and keeps a spreadsheet from reading the rest as a number.
+FINGERPRINT = re.compile(r"s([0-9a-f]{4})([0-9a-f]{8})((?:[0-9a-f]{8})*)")
+
+
+class Change(Enum):
+    """How a row differs from the row that was answered."""
+
+    NONE = auto()
+    CORRECTED = auto()
+    DOUBTFUL = auto()  # by a cell or two, but another row now holds the earlier values
+    REPLACED = auto()
+
+
+@dataclass
+class Fingerprints:
+    """A fingerprint hashes the set of columns, the whole row, and each of the row's rarest cells.
+
+    Every cell is hashed with its column's name, so the order of the columns does not matter.
+    """
+
+    table: pd.DataFrame
+
+    def of(self, position: int) -> str:
+        """The fingerprint of the row at `position`."""
+        cells = self._cells(position)
+        rarest = sorted(cells, key=lambda name: (self._counts[name].get(cells[name], 0), self._keys[name]))
+        parts = [self._keys[name] + _digest(4, cells[name]) for name in rarest[:MAX_CELLS]]
+        return f"s{self._columns_digest}{_row_digest(cells)}{''.join(parts)}"
+
+    def change(self, position: int, fingerprint: str) -> Change:
+        """Compare the row at `position` with a fingerprint. Added and dropped columns do not count."""
+        if not (found := FINGERPRINT.fullmatch(fingerprint)):
+            return Change.REPLACED
+        cells, has_same_columns = self._cells(position), found[1] == self._columns_digest
+        if has_same_columns and found[2] == _row_digest(cells):
+            return Change.NONE
+        saved = [(part[:4], part[4:]) for part in re.findall(".{8}", found[3])]
+        expected = {self._names[key]: digest for key, digest in saved if key in self._names}
+        if saved and not expected:
+            # With every column renamed, only the values are left to go by.
+            values = {_digest(4, cell) for cell in cells.values()}
+            return Change.NONE if values >= {digest for _, digest in saved} else Change.REPLACED
+        changed = sum(_digest(4, cells[name]) != digest for name, digest in expected.items())
+        if not changed:
+            return Change.CORRECTED if has_same_columns else Change.NONE
+        # Correcting one category changes two cells of a one-hot row.
+        is_slight = changed <= (2 if len(expected) >= 6 else 1)
+        elsewhere = sum(self._column_digests(name) != int(digest, 16) for name, digest in expected.items())
+        if np.min(elsewhere) <= (changed - 1) // 2:
+            return Change.DOUBTFUL if is_slight else Change.REPLACED
+        return Change.CORRECTED if is_slight or changed < len(expected) * 2 / 3 else Change.REPLACED
+
+    def _cells(self, position: int) -> dict[str, str]:
+        return {name: _spelling(column[position]) for name, column in self._arrays.items()}
+
+    @cached_property
+    def _arrays(self) -> dict[str, Any]:
+        return {name: column.array for name, column in self._columns.items()}
+
+    @cached_property
+    def _columns(self) -> dict[str, pd.Series]:
+        return {str(name): column for name, column in self.table.items()}
+
+    @cached_property
+    def _keys(self) -> dict[str, str]:
+        return {name: _digest(4, fold(name)) for name in self._columns}
+
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """Columns by key, without the few that share one."""
+        keys = pd.Series(self._keys, dtype=object).drop_duplicates(keep=False)
+        return dict(zip(keys, keys.index, strict=True))
+
+    @cached_property
+    def _columns_digest(self) -> str:
+        return _digest(4, *sorted(self._keys.values()))
+
+    @cached_property
+    def _counts(self) -> dict[str, dict[Any, int]]:
+        step = max(1, len(self.table) // SAMPLE_ROWS)
+        return {
+            name: pd.Series([*map(_spelling, column.iloc[::step].array)]).value_counts().to_dict()
+            for name, column in self._columns.items()
+        }
+
+    @cached_property
+    def _digests(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _column_digests(self, name: str) -> np.ndarray:
+        if name not in self._digests:
+            column = self._columns[name]
+            if column.dtype == object:  # its cells may be lists, which have no hash
+                column = column.map(_spelling)
+            codes, values = column.factorize(use_na_sentinel=False)
+            digests = [int(_digest(4, _spelling(value)), 16) for value in values.array]
+            self._digests[name] = np.array(digests, np.uint16)[codes]
+        return self._digests[name]
+
+
+def first_format(values: Iterable[Any]) -> str:
+    """The fingerprint that starts with `r`, which earlier answers files hold."""
+    kept = [value for value in values if pd.isna(value) is not True]
+    cells = sorted(f"{v:.12g}" if isinstance(v, int | float) else cell_text(v) for v in kept)
+    return f"r{zlib.crc32(chr(31).join(cells).encode()):08x}"
+
+
+def _spelling(value: Any) -> str:
+    """A cell in the form that it keeps when the table is saved in another format."""
+    if isinstance(value, np.ndarray | list):
+        return " ".join(map(_spelling, value))
+    if isinstance(value, np.float32):
+        value = float(str(value))
+    if isinstance(value, bool | int | float | np.bool_ | np.number):
+        # Rounded as spreadsheets round; adding zero turns -0 into 0.
+        return "" if value != value else f"{float(value) + 0.0:.12g}"
+    return re.sub(r"^(\d{4}-\d\d-\d\d) (?=\d\d:)", r"\1T", cell_text(value)).removesuffix("T00:00:00")
+
+
+def _row_digest(cells: Mapping[str, str]) -> str:
+    return _digest(8, *sorted(f"{fold(name)}={cell}" for name, cell in cells.items()))
+
+
+def _digest(length: int, *texts: str) -> str:
+    return hashlib.blake2s("\x1f".join(texts).encode(errors="replace"), digest_size=length // 2).hexdigest()
