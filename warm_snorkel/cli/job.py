@@ -130,7 +130,8 @@ class Job:
 
 def settle(flags: Settings, answers: Sequence[Path]) -> Settings:
     """The flags, over the settings that the answers were asked with. It says what it reuses and overrides."""
-    recorded, source = Settings(), {}
+    recorded = Settings()
+    source: dict[str, Path] = {}
     for path in answers:
         for name, value in (own := recorded_settings(path)).given().items():
             if (other := getattr(recorded, name)) not in (None, value) and getattr(flags, name) is None:

@@ -112,7 +112,7 @@ class Fingerprints:
             if column.dtype == object:  # its cells may be lists, which have no hash
                 column = column.map(_spelling)
             codes, values = column.factorize(use_na_sentinel=False)
-            digests = [int(_digest(4, _spelling(value)), 16) for value in values.array]
+            digests = [int(_digest(4, _spelling(value)), 16) for value in pd.Series(values).array]
             self._digests[name] = np.array(digests, np.uint16)[codes]
         return self._digests[name]
 
