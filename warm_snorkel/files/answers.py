@@ -234,7 +234,7 @@ class AnswersFile:
         # Read afresh, under a lock, to keep what an editor or a second terminal has added meanwhile.
         check_appendable(self.path)
         with lock_beside(self.path):
-            header = [self.id_name or row_number_name(self.table.columns), LABEL]
+            header = [self.id_name or self._numbering, LABEL]
             lines, titles, separator = [], [], separator_for(self.path)
             if self.path.exists() and (sheet := read_sheet(self.path, [LABEL])).columns:
                 self.read()  # another terminal may have filled it from another version of the table
@@ -252,12 +252,11 @@ class AnswersFile:
 
     def _key(self, header: list[str]) -> str:
         """The column of the file that says which row each answer is about."""
-        numbering = row_number_name(self.table.columns)
-        headings = [numbering]
+        headings = [self._numbering]
         if self.id_name:
             # Plain `id` will do, unless the table has another column of that name.
             plain = [] if matching("id", self.table.columns) else ["id"]
-            headings = [self.id_name, as_text(self.id_name), *plain, numbering]
+            headings = [self.id_name, as_text(self.id_name), *plain, self._numbering]
         found = [name for heading in headings for name in matching(heading, header)]
         if found and matching(LABEL, header):
             return found[0]
@@ -267,7 +266,11 @@ class AnswersFile:
         )
 
     def _is_numbering(self, key: str) -> bool:
-        return fold(key) == row_number_name(self.table.columns) != fold(self.id_name)
+        return fold(key) == self._numbering != fold(self.id_name)
+
+    @cached_property
+    def _numbering(self) -> str:
+        return row_number_name(self.table.columns)
 
     def _class_in(self, line: dict[str, str]) -> int | None:
         label = _cell(line, LABEL)

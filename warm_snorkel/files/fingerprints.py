@@ -95,12 +95,12 @@ class Fingerprints:
         return _digest(4, *sorted(self._keys.values()))
 
     @cached_property
-    def _counts(self) -> dict[str, dict[Any, int]]:
-        step = max(1, len(self.table) // SAMPLE_ROWS)
-        return {
-            name: pd.Series([*map(_spelling, column.iloc[::step].array)]).value_counts().to_dict()
-            for name, column in self._columns.items()
-        }
+    def _counts(self) -> dict[str, dict[str, int]]:
+        step, counts = max(1, len(self.table) // SAMPLE_ROWS), {}
+        for name, column in self._columns.items():
+            codes, spellings = _factorized(column.iloc[::step])
+            counts[name] = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
+        return counts
 
     @cached_property
     def _digests(self) -> dict[str, np.ndarray]:
@@ -108,11 +108,8 @@ class Fingerprints:
 
     def _column_digests(self, name: str) -> np.ndarray:
         if name not in self._digests:
-            column = self._columns[name]
-            if column.dtype == object:  # its cells may be lists, which have no hash
-                column = column.map(_spelling)
-            codes, values = column.factorize(use_na_sentinel=False)
-            digests = [int(_digest(4, _spelling(value)), 16) for value in pd.Series(values).array]
+            codes, spellings = _factorized(self._columns[name])
+            digests = [int(_digest(4, spelling), 16) for spelling in spellings]
             self._digests[name] = np.array(digests, np.uint16)[codes]
         return self._digests[name]
 
@@ -122,6 +119,14 @@ def first_format(values: Iterable[Any]) -> str:
     kept = [value for value in values if pd.isna(value) is not True]
     cells = sorted(f"{v:.12g}" if isinstance(v, int | float) else cell_text(v) for v in kept)
     return f"r{zlib.crc32(chr(31).join(cells).encode()):08x}"
+
+
+def _factorized(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each cell's place in a list of the column's distinct values, as they are spelled."""
+    if column.dtype == object:  # its cells may be lists, which have no hash
+        column = column.map(_spelling)
+    codes, values = column.factorize(use_na_sentinel=False)
+    return codes, [*map(_spelling, pd.Series(values).array)]
 
 
 def _spelling(value: Any) -> str:

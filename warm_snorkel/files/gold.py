@@ -18,11 +18,13 @@ from warm_snorkel.files.names import fold
 
 GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
 TELLING_WORDS = frozenset(
-    {"label", "labels", "gold", "truth", "target", "outcome", "diagnosis", "gt", "annotation", "verdict"}
+    {"label", "labels", "gold", "truth", "target", "outcome", "diagnosis", "gt", "annotation", "y", "class"}
 )
-TELLING_NAMES = frozenset({"y", "y true", "true y", "true class", "actual class", "class id", "class name"})
 HINTING_WORDS = frozenset(
-    {"class", "y", "actual", "result", "response", "answer", "category", "dx", "classification", "decision"}
+    {"actual", "result", "response", "answer", "category", "dx", "classification", "decision", "verdict"}
+)
+FILLER_WORDS = frozenset(
+    {"is", "has", "was", "flag", "true", "actual", "final", "ground", "id", "name", "code"}
 )
 UNKNOWN = frozenset({"", "-1", "?", "-", "na", "n/a", "nan", "none", "null", "unknown", "unlabeled"})
 SAMPLE_ROWS = 3000
@@ -31,9 +33,10 @@ EXTRA_VALUES = 4  # gold labels may be finer than the classes, such as the grade
 # Log odds.
 TELLING_NAME, HINTING_NAME = 6.0, 3.5
 VOTES_UNRELATED, VOTES_RELATED, NO_VOTES, VOTES_EXPLAINED = -4.5, -3.0, -2.5, 0.5
+FLAWLESS, MIN_FLAWLESS_ANSWERS = 2.5, 20  # for matching every answer, even if few are of a rare class
 
 MIN_CORRELATION = 0.28
-MIN_EXPLAINED_SHARE = 0.6
+MIN_EXPLAINED_SHARE = 0.55
 # How often an answer copies the column, rather than being drawn blindly. Experts make mistakes too.
 GOLD_COPY_RATES, GOLD_WEIGHTS = np.array([0.99, 0.9, 0.8, 0.6]), np.array([0.6, 0.27, 0.1, 0.03])
 FEATURE_COPY_RATES = np.linspace(0, 0.8, 9)
@@ -123,21 +126,24 @@ class GoldFinder:
             if self._codes[name].max() > 0 or self._codes[name].min() < 0 or self._holds_class_names(name)
         }
 
-    def _holds_class_names(self, name: str) -> bool:
+    @cached_property
+    def _distinctive_classes(self) -> set[str]:
         # Many ordinary columns hold yes and no, or small numbers.
-        names = {each for each in self._classes if not each.isdigit()} - {"yes", "no", "true", "false"}
+        return {each for each in self._classes if not each.isdigit()} - {"yes", "no", "true", "false"}
+
+    def _holds_class_names(self, name: str) -> bool:
+        names = self._distinctive_classes
         values = set(self._spellings[name][1])
         return bool(values & names) and values <= names | UNKNOWN
 
     def _odds_from_name(self, name: str) -> float:
-        words = _words(name)
-        classes = [_words(each) for each in self._classes if each not in ("yes", "no") and not each.isdigit()]
-        names_class = any(each and set(each) <= set(words) for each in classes)
-        if TELLING_WORDS.intersection(words) or " ".join(words) in TELLING_NAMES:
+        """`outcome` and `is_spam` tell; `earlier_outcome` and `spam_reports` only hint."""
+        words = set(_words(name)) - FILLER_WORDS or set(_words(name))
+        classes = [set(_words(each)) - FILLER_WORDS for each in self._distinctive_classes]
+        if words and (words <= TELLING_WORDS or words in classes):
             return TELLING_NAME
-        if [word for word in words if word not in ("is", "has", "was", "flag")] in classes:
-            return TELLING_NAME
-        return HINTING_NAME if names_class or HINTING_WORDS.intersection(words) else 0.0
+        hints = words & (TELLING_WORDS | HINTING_WORDS) or any(each and each <= words for each in classes)
+        return HINTING_NAME if hints and self._codes[name].max() < self._cardinality else 0.0
 
     def _odds_from_votes(self) -> dict[str, float]:
         """Gold labels go with the votes better than any other column, and explain why rules agree."""
@@ -186,7 +192,7 @@ class GoldFinder:
 
 
 def _words(name: object) -> list[str]:
-    return re.findall(r"[^\W\d_]+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))))
+    return re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))))
 
 
 def _association(values: np.ndarray, votes: np.ndarray, k: int) -> tuple[float, float | None]:
@@ -210,7 +216,7 @@ def _association(values: np.ndarray, votes: np.ndarray, k: int) -> tuple[float, 
     spread = np.sqrt(np.maximum(np.diag(covariance), 1e-12))
     strength = max(
         np.sqrt(np.max(np.diag(explained) / spread**2)),
-        np.sqrt(explained.sum() / max(covariance.sum(), 1e-12)),
+        np.sqrt(abs(explained.sum()) / max(covariance.sum(), 1e-6)),
     )
     correlation = np.triu(np.abs(covariance) / np.outer(spread, spread), 1)
     pairs = (correlation > max(0.05, 3 / np.sqrt(n))) & (correlation < 0.5)
@@ -239,4 +245,9 @@ def _answer_evidence(values: np.ndarray, answers: np.ndarray) -> float:
 
     as_gold = np.logaddexp.reduce(log_likelihoods(GOLD_COPY_RATES) + np.log(GOLD_WEIGHTS))
     as_feature = np.logaddexp.reduce(log_likelihoods(FEATURE_COPY_RATES)) - np.log(len(FEATURE_COPY_RATES))
-    return float(as_gold - as_feature)
+    is_flawless = (
+        len(values) >= MIN_FLAWLESS_ANSWERS
+        and counts.any(axis=0).sum() > 1
+        and not counts[is_match == 0].any()
+    )
+    return float(as_gold - as_feature) + FLAWLESS * is_flawless
