@@ -162,3 +162,24 @@ def test_a_full_disk_gives_one_error_and_a_kill_leaves_no_draft(tmp_path):
     assert (done.returncode, done.stderr) == (-signal.SIGKILL, "")
     assert [line.partition(" ")[2] for line in done.stdout.splitlines()] == ["File too large"] * 5
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"labels.csv": "whole"}
+
+
+def test_labels_that_somebody_has_reviewed_are_not_replaced(warm, clinic):
+    warm(LABEL)
+    pd.read_csv("labels.csv").assign(checked="yes").to_csv("labels.csv", index=False)
+    assert "the answers in it" in warm(LABEL).err
+
+
+def test_a_second_terminal_cannot_erase_a_verdict(warm, clinic, monkeypatch):
+    suggest, replies = "suggest table.csv --rules rules.py", iter(["yes", "quit", "no", "undo", "quit"])
+
+    def reply_after_the_other_terminal():
+        monkeypatch.setattr("warm_snorkel.cli.judging._reply", replies.__next__)
+        warm(suggest)
+        saved.append(Path("rules.verdicts.json").read_text())
+        return next(replies)
+
+    saved = []
+    monkeypatch.setattr("warm_snorkel.cli.judging._reply", reply_after_the_other_terminal)
+    assert "its verdict stands" in warm(suggest).err
+    assert [Path("rules.verdicts.json").read_text()] == saved

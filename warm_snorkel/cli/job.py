@@ -128,12 +128,14 @@ class Job:
         return np.array([*ids, -1])[codes]
 
 
-def settle(flags: Settings, answers: Sequence[Path]) -> Settings:
+def settle(flags: Settings, answers: Sequence[Path], *, suggesting: bool) -> Settings:
     """The flags, over the settings that the answers were asked with. It says what it reuses and overrides."""
     recorded = Settings()
     source: dict[str, Path] = {}
     for path in answers:
-        for name, value in (own := recorded_settings(path)).given().items():
+        own = recorded_settings(path)
+        own = replace(own, method=None) if suggesting else own
+        for name, value in own.given().items():
             if (other := getattr(recorded, name)) not in (None, value) and getattr(flags, name) is None:
                 warnings.warn(
                     f"{source[name]} was asked with --{name} {other}, but {path} with --{name} {value}, "
@@ -160,13 +162,13 @@ def open_job(
     answers: Sequence[Path] = (),
     *,
     new: Path | None = None,
-    needs_features: bool = False,
+    suggesting: bool = False,
 ) -> Job:
-    """Read the inputs. The answers file `new` need not exist yet; `needs_features` turns none into all."""
+    """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features."""
     paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
     existing = [path for path in paths if path != new or path.exists()]
-    settings = settle(flags, existing).over(DEFAULTS)
-    if needs_features and settings.features == DEFAULTS.features:
+    settings = settle(flags, existing, suggesting=suggesting).over(DEFAULTS)
+    if suggesting and settings.features == DEFAULTS.features:
         settings = replace(settings, features="all")
     # The rules come first, since the columns that they read help to find the header.
     rules_file = load_rules(rules)

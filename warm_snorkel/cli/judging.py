@@ -42,8 +42,7 @@ class Judging:
             if (reply := _reply()) == "quit":
                 break
             if reply != "undo":
-                self._save(self._change(candidates[0], reply))
-                self.asked.append(candidates[0])
+                self._save(partial(self._judge, candidates[0], reply))
             elif not self.asked:
                 say("There is nothing to undo.", "yellow")
             else:
@@ -53,10 +52,15 @@ class Judging:
         if self.asked:
             say(f"Saved {count(len(self.iws.answers), 'verdict')} in {self.path}.")
 
-    def _change(self, candidate: "Candidate", reply: str) -> Callable[[], None]:
+    def _judge(self, candidate: "Candidate", reply: str) -> None:
+        if candidate in list(self.iws.answers.index):
+            say("Another terminal has just judged this rule, and its verdict stands.", "yellow")
+            return
         if reply == "skip":
-            return partial(self.iws.skip, candidate)
-        return partial(self.iws.teach, {candidate: reply in ("yes", "probably")}, sure=reply in ("yes", "no"))
+            self.iws.skip(candidate)
+        else:
+            self.iws.teach({candidate: reply in ("yes", "probably")}, sure=reply in ("yes", "no"))
+        self.asked.append(candidate)
 
     def _save(self, change: Callable[[], None]) -> None:
         try:

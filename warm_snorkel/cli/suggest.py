@@ -70,7 +70,7 @@ def suggest(
 
     with redirect_stdout(sys.stderr):
         flags = Settings(id=id_column, features=features, gold=gold, seed=seed)
-        job = open_job(table, rules, flags, answers or (), needs_features=True)
+        job = open_job(table, rules, flags, answers or (), suggesting=True)
         known, k, lfs, seed = job.answers().known, job.cardinality, job.rules.lfs, job.seed
         job.choose_columns(known)
         finder: methods.Snuba | methods.IWS

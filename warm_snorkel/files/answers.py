@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import islice, product
 from pathlib import Path
 from typing import cast
 from unicodedata import normalize
@@ -29,6 +30,7 @@ from warm_snorkel.files.sheets import Sheet, read_sheet
 
 LABEL, KIND, CHECK, SETTINGS = OWN_COLUMNS = "label", "asked", "row_check", "asked_with"
 SKIPPED, AUDIT, SECOND_OPINION = "skipped", "audit", "second opinion"
+MAX_READINGS = 1024
 PADDED_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 
@@ -134,6 +136,7 @@ class AnswersFile:
     settings: Settings | None = None
     sheet: Sheet | None = None
     _changes: dict[tuple[Hashable, str], Change] = field(default_factory=dict, init=False, repr=False)
+    _saved_text: dict[str, list[str]] = field(default_factory=dict, init=False, repr=False)
 
     def read(self) -> Answers:
         """Every answer and skip. A line with an empty label is a question that is still open."""
@@ -333,15 +336,22 @@ class AnswersFile:
         return self._changes[row, check]
 
     def _in_first_format(self, row: Hashable) -> Iterator[str]:
+        """What the row's fingerprint could have been, the likeliest first."""
         values = self.table.loc[[row]].astype(object).iloc[0].to_dict()
         yield first_format(values.values())
-        # That format saw vectors, and booleans in other languages than English, as text.
+        # That format saw some cells as text that now have a type: vectors, WAHR, or #N/A among words.
+        readings = []
         for name, value in values.items():
-            if self.sheet and isinstance(value, bool | np.ndarray):
-                saved = self.sheet.text(matching(str(name), self.sheet.columns)[0]).tolist()
-                if fold(text := saved[self._position(row)]) not in ("true", "false"):
-                    values[name] = text
-        yield first_format(values.values())
+            is_gap = pd.isna(value) is True and self.table[name].dtype.kind != "f"
+            is_retyped = self.sheet and (is_gap or isinstance(value, bool | np.ndarray))
+            text = self._as_saved(str(name))[self._position(row)] if is_retyped else ""
+            readings.append([text, value] if fold(text) not in ("", "true", "false") else [value])
+        yield from map(first_format, islice(product(*readings), MAX_READINGS))
+
+    def _as_saved(self, name: str) -> list[str]:
+        if self.sheet and name not in self._saved_text:
+            self._saved_text[name] = self.sheet.text(matching(name, self.sheet.columns)[0]).tolist()
+        return self._saved_text[name]
 
     def _check_rows(self, sheet: Sheet, key: str, changes: dict[int, Change]) -> None:
         """Raise unless each line is still about the row that was answered. Ids allow corrections."""

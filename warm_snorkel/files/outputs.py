@@ -15,7 +15,7 @@ import pandas as pd
 from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.formats import format_of, optional
-from warm_snorkel.files.names import fold, matching
+from warm_snorkel.files.names import matching
 from warm_snorkel.files.sheets import read_sheet
 from warm_snorkel.limits import check_limit
 
@@ -70,29 +70,29 @@ def check_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath |
         taken[output] = "another output"
 
 
-def is_labels_header(names: Iterable[str]) -> bool:
-    """Whether these are the columns that `write_labels` writes, with no sign of `warm ask`."""
-    folded = {fold(name) for name in names}
-    has_probabilities = any(name.startswith("p_") for name in folded)
-    has_source = not folded.isdisjoint({"source", "label_source"})
-    return has_probabilities and has_source and folded.isdisjoint({"asked", "row_check"})
+def _is_labels_header(names: Sequence[str]) -> bool:
+    """Whether these are just the columns of `write_labels`. Any other column is somebody's work."""
+    is_framed = len(names) > 4 and names[1] == "label" and names[-1] in ("source", "label_source")
+    return is_framed and all(name.startswith("p_") for name in names[2:-1])
 
 
 def _holds_answers(path: Path) -> bool:
     """Whether a file is a table with a `label` column that we did not fill, a model, or verdicts on rules."""
     with path.open("rb") as file:
-        first_line = file.readline(2**16).decode(errors="replace").replace("\0", "")
+        first_line = file.readline(2**16).decode(errors="replace").replace("\0", "").strip()
     if first_line.startswith('{"format": "warm'):
         return True
-    words = re.findall(r"\w+", first_line.lower())
-    if first_line.startswith("<") or ("label" in words and is_labels_header(words)):
-        return False  # an earlier report or earlier labels, which may be long
+    names = re.findall(r'"([^"]*)":', first_line) or re.split("[,\t]", first_line)
+    if first_line.startswith("<") or _is_labels_header(names):
+        return False  # an earlier report or earlier labels, which may be too long to read for nothing
     try:
         with warnings.catch_warnings(action="ignore"):
             sheet = read_sheet(path, ["label"])
     except WarmError:
-        return "label" in words  # answers with a slip in them, or under a name such as answers.bak
-    return bool(matching("label", sheet.columns) and len(sheet.lines)) and not is_labels_header(sheet.columns)
+        # Answers with a slip in them, or under a name such as answers.bak.
+        return "label" in re.findall(r"\w+", first_line.lower())
+    names = list(sheet.columns)
+    return bool(matching("label", names) and len(sheet.lines)) and not _is_labels_header(names)
 
 
 def check_table_format(path: StrPath) -> str:
