@@ -29,7 +29,7 @@ EXPECTED = pd.DataFrame(
         "chol": [1233, 204, np.nan],
         "dip": [2.3, 1.45, -0.8],
         "sex": ["male", "female", "None"],
-        "visit": ["2024-01-15", "2024-02-03", "2024-03-21"],
+        "visit": pd.Series(["2024-01-15", "2024-02-03", "2024-03-21"], dtype=object),
         "smokes": [True, False, True],
     }
 )
@@ -46,6 +46,14 @@ def dated(*dates):
 SAVED = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
+    "quoted after a space": CLEAN.replace(",male", ', "male"'),
+    "gap as a german error": EUROPEAN.replace("56;;", "56;#WERT!;"),
+    "gap as a russian error": EUROPEAN.replace("56;;", "56;#ДЕЛ/0!;"),
+    "german flags": EUROPEAN.replace("true", "WAHR").replace("false", "FALSCH"),
+    "spanish flags": EUROPEAN.replace("true", "VERDADERO").replace("false", "FALSO"),
+    "turkish flags": EUROPEAN.replace("true", "DOĞRU").replace("false", "YANLIŞ"),
     "windows": CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "tabs": CLEAN.replace(",", "\t"),
@@ -148,8 +156,7 @@ def test_long_ids_keep_their_last_digits(read):
         (CLEAN.replace("female", '"female'), "line 3: a quotation mark"),
         ('id\tnote\n1\t"so it\n2\tfine\n3\tgrew 5"\n4\tbad\n', "line 2: a quotation mark joins.*line 4"),
         (CLEAN.replace("chol", "age"), "more than one column named 'age'"),
-        (CLEAN.replace("female", "féminin").encode("cp1252"), "not UTF-8.*CSV UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.encode("utf-16")[:-1], "not text in a known encoding"),
         ("63,233\n41,204\n", "no header"),
         ("id,age\n", "no rows below its header"),
         ("", "no rows"),
@@ -190,11 +197,10 @@ def test_a_damaged_or_foreign_file_is_named(read, name, text, cause):
         read(text, name)
 
 
-@pytest.mark.parametrize(("name", "package"), [("t.xlsx", "python_calamine"), ("t.parquet", "pyarrow")])
-def test_a_missing_package_gives_the_install_command(read, monkeypatch, name, package):
-    monkeypatch.setitem(sys.modules, package, None)
+def test_a_missing_package_gives_the_install_command(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(WarmError, match=r"pip install 'warm-snorkel\[files\]'"):
-        read(CLEAN, name)
+        read(CLEAN, "t.xlsx")
 
 
 def test_an_unclear_column_stops_the_reading_only_when_it_is_in_use(read):
@@ -346,3 +352,96 @@ def test_a_spelling_that_occurs_once_in_a_long_column_is_read_right(read, rare):
     cells = ["12", rare, "?", *["12", "NA", "7"] * 1000]
     table = read("n;dose\n" + "".join(f"1;{cell}\n" for cell in cells))
     np.testing.assert_array_equal(table["dose"][:6], [12, 1250.5, np.nan, 12, np.nan, 7])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "towns"),
+    [
+        ("cp1252", ["Genève", "Orléans", "Köln"]),
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1251", ["Москва", "Казань", "Новосибирск"]),
+        ("shift_jis", ["東京", "大阪", "さいたま"]),
+    ],
+)
+def test_a_windows_code_page_is_read_and_named(read, encoding, towns):
+    with pytest.warns(WarmWarning, match="is read as"):
+        table = read(("town;n\r\n" + "".join(f"{town};1\r\n" for town in towns)).encode(encoding))
+    assert table["town"].tolist() == towns
+
+
+def test_a_lone_accent_far_down_is_read(read):
+    assert read("town,n\n" + "Bonn,1\n" * 40_000 + "Köln,2\n")["town"].iloc[-1] == "Köln"
+
+
+def test_a_translated_boolean_that_a_rule_compares_as_text_stays_text(read):
+    table = read("n;ok\n1;WAHR\n2;FALSCH\n", rules=rules_reading("ok", "WAHR"))
+    assert table["ok"].tolist() == ["WAHR", "FALSCH"]
+
+
+def test_an_error_cell_among_text_is_missing(read):
+    assert read("n,tag\n1,#WOW!\n2,#NV\n3,#N/A\n")["tag"].isna().tolist() == [False, True, True]
+
+
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_lines_are_counted_past_empty_lines_and_breaks_in_values(read, quote):
+    text = f'Title\n\nn,note\n1,"a\nb"\n\n2,c{quote}\n3,d\nx y,e\n4,f\n'
+    with pytest.raises(WarmError, match="line 9: column 'n'"):
+        read(text)
+
+
+SCHOOLS = "region,pupils,staff\nNorth,120,9\nSouth East,340,21\nWest,95,7\n"
+
+
+@pytest.mark.parametrize(
+    "footer",
+    [
+        "Footnote: some pupils are counted twice.,,\n",
+        "Source: ONS\n",
+        "\nSource: ONS, Ofsted, DfE, 2024\nCrown copyright\n",
+        "Source:,ONS,\n",
+        ",,\n* provisional,,\n(1) rounded,,\n",
+        "Figures are rounded to the nearest five,,\n",
+        ",Counted in May,\n",
+        "Total,555,37\n\nQuelle: Destatis,,\n",
+    ],
+)
+@pytest.mark.parametrize("name", ["t.csv", "t.xlsx"])
+def test_notes_under_a_table_are_left_out(read, tmp_path, footer, name):
+    rows = [dict(enumerate(line.split(","))) for line in (SCHOOLS + footer.replace(", ", " ")).splitlines()]
+    pd.DataFrame(rows).to_excel(tmp_path / "t.xlsx", header=False, index=False)
+    (tmp_path / "t.csv").write_text(SCHOOLS + footer)
+    with pytest.warns(WarmWarning, match="left out"):
+        assert_frame_equal(read_table(tmp_path / name), read(SCHOOLS, "clean.csv"))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        SCHOOLS + "Isle of Man,,\n",
+        SCHOOLS + ",12,\n",
+        "text,gold\nit was long and rather dull,0\nfine,1\nok,1\nI would see it again and again.,\n",
+        "text\ngood\nbad\nfine\nthe best that I ever saw\n",
+    ],
+)
+def test_a_last_row_with_one_value_is_kept(read, text):
+    assert len(read(text)) == 4
+
+
+def test_a_short_row_inside_the_table_is_no_note(read):
+    with pytest.raises(WarmError, match="line 5 has 1 cells"):
+        read(SCHOOLS + "Note: estimates\nEast,3,4\n")
+
+
+@pytest.mark.parametrize("name", ["t.csv", "numpy.csv", "t.jsonl", "t.parquet"])
+def test_vectors_are_arrays(tmp_path, name):
+    vectors = [[0.5, -1e-05, 3.0], None, [1.0, 2.0, 0.25]]
+    table = pd.DataFrame({"n": [1, 2, 3], "v": vectors})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    table.assign(v=[v and np.array(v) for v in vectors]).to_csv(tmp_path / "numpy.csv", index=False)
+    table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
+    table.to_parquet(tmp_path / "t.parquet")
+    assert [v if v is None else v.tolist() for v in read_table(tmp_path / name)["v"]] == vectors
+
+
+def test_vectors_that_a_rule_parses_itself_stay_text(read):
+    assert read('n,v\n1,"[1, 2]"\n', rules=rules_reading("v", "loads"))["v"][0] == "[1, 2]"

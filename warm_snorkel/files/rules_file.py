@@ -26,6 +26,12 @@ if TYPE_CHECKING:
 
 WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 START_OF_A_TIME = re.compile(r"\d{4}(-\d\d.*)?|\d\d?:\d\d.*")
+TIME_CONSTRUCTORS = {
+    "date": "date",
+    "datetime": "datetime64",
+    "Timestamp": "datetime64",
+    "to_datetime": "datetime64",
+}
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,8 @@ class RulesFile:
     """What a rules file defines.
 
     `words` holds its attribute names and strings: the columns that it may read. `reads` holds those that a
-    rule plainly takes from its row. `spells_times` says that it handles dates or times as text.
+    rule plainly takes from its row. `time_types` holds the types in which it writes times, as pandas
+    names them.
     """
 
     path: Path
@@ -42,7 +49,7 @@ class RulesFile:
     text_columns: list[str] = field(default_factory=list)
     words: frozenset[str] = frozenset()
     reads: frozenset[str] = frozenset()
-    spells_times: bool = False
+    time_types: frozenset[str] = frozenset()
 
     def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
         """The id of a class that is given by its name, in any letter case, or by its id.
@@ -145,7 +152,7 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
         _names(path, defined, "text_columns"),
         _words(tree),
         _reads(tree),
-        _spells_times(tree),
+        _time_types(tree),
     )
 
 
@@ -243,19 +250,20 @@ def _reads(tree: ast.Module) -> frozenset[str]:
     return frozenset(reads)
 
 
-def _spells_times(tree: ast.Module) -> bool:
+def _time_types(tree: ast.Module) -> frozenset[str]:
     # `pd.Timestamp("2024-01-31")` makes a time of its text.
     arguments = {arg for node in ast.walk(tree) if isinstance(node, ast.Call) for arg in node.args}
+    found = set()
     for node in ast.walk(tree):
         match node:
             case ast.Constant(str(text)) if node not in arguments and START_OF_A_TIME.fullmatch(text):
-                return True
+                found.add("string")
             case ast.Call(ast.Attribute(attr="startswith" | "endswith"), [ast.Constant(str(text))]):
-                if text.strip("-:")[:2].isdigit():
-                    return True
+                found.update(["string"] if text.strip("-:")[:2].isdigit() else [])
             case ast.Call(ast.Attribute(attr="fromisoformat" | "strptime"), [first, *_]):
-                if not isinstance(first, ast.Constant):
-                    return True
+                found.update([] if isinstance(first, ast.Constant) else ["string"])
             case ast.Call(ast.Name("int"), [ast.Subscript(slice=ast.Slice())]):
-                return True
-    return False
+                found.add("string")
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [_, *_]) if name in TIME_CONSTRUCTORS:
+                found.add(TIME_CONSTRUCTORS[name])
+    return frozenset(found)

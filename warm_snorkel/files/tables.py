@@ -1,39 +1,42 @@
 """Read a table as people save it, and give each column its type."""
 
 import os
-import unicodedata
-import warnings
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import filterfalse
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from warm_snorkel.errors import WarmError, WarmWarning
-from warm_snorkel.files.dates import respell_dates
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files.features import named_features
-from warm_snorkel.files.layout import NUMBER
 from warm_snorkel.files.names import find_column, fold, listing, matching
-from warm_snorkel.files.numbers import (
-    GAPS,
-    SAMPLE,
-    Readings,
-    UnclearValue,
+from warm_snorkel.files.parsing.cells import SAMPLE, Cells, UnclearValue, as_cells
+from warm_snorkel.files.parsing.columns import (
+    as_booleans,
+    as_text,
+    as_text_or_times,
+    as_vectors,
+    lists_as_vectors,
+)
+from warm_snorkel.files.parsing.dates import respell_dates
+from warm_snorkel.files.parsing.footers import without_footers
+from warm_snorkel.files.parsing.numbers import (
+    ParsedNumbers,
     is_digit_code,
     marks_in_use,
     read_numbers,
     resembles_numbers,
-    sample,
 )
+from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.files.sheets import TEXT, Sheet, read_sheet
+from warm_snorkel.files.sheets import read_sheet
+from warm_snorkel.times import as_time_text, time_type
 
-TOTALS = frozenset({"total", "totals", "grand total"})
-# These are also ordinary values, as in "good", "average" and "poor".
-SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {"sum": np.sum, "average": np.mean}
 MOST_CATEGORIES = 50
+TEXT_PARSERS = frozenset(
+    {"loads", "literal_eval", "fromstring", "strip"}
+)  # a rule's own ways to read "[1, 2]"
 
 
 def read_table(
@@ -66,7 +69,7 @@ def typed_table(
     """`read_table`, for a sheet that is already in memory."""
     if not len(sheet.lines):
         raise WarmError(f"{sheet.path} has no rows{' below its header' if sheet.columns else ''}.")
-    sheet = _without_totals(sheet)
+    sheet = without_footers(sheet)
     named = {fold(name) for name in named_features(features)}
 
     def in_use(name: str) -> bool:
@@ -77,42 +80,52 @@ def typed_table(
         id_column = find_column(id_column, columns, "for the ids")
         columns[id_column] = _ids(sheet, id_column)
     for declared in rules.text_columns if rules else ():
-        columns.update({name: _as_text(sheet.text(name)) for name in matching(declared, sheet.columns)})
+        columns.update({name: as_text(sheet.text(name)) for name in matching(declared, sheet.columns)})
     for name, stored in sheet.columns.items():
-        if isinstance(stored, pd.Series) and stored is columns[name] and in_use(name):
-            _warn_of_stored_text(sheet, name, stored)
-    untyped = {name: cells for name, cells in columns.items() if isinstance(cells, np.ndarray)}
-    table = pd.DataFrame(columns | _typed(sheet, untyped, in_use), copy=False)
+        if isinstance(stored, pd.Series) and stored is columns[name]:
+            columns[name] = _stored(name, stored, rules)
+            if in_use(name):
+                _warn_of_stored_text(sheet, name, stored)
+    untyped = {name: cells for name, cells in columns.items() if not isinstance(cells, pd.Series)}
+    table = pd.DataFrame(columns | _typed(sheet, untyped, in_use, rules), copy=False)
     if id_column is not None:
         table.index = pd.Index(table[id_column]).rename(None)
     return rules.match_columns(table) if rules else table
 
 
 def _typed(
-    sheet: Sheet, columns: dict[str, np.ndarray], in_use: Callable[[str], bool]
+    sheet: Sheet, columns: dict[str, Cells], in_use: Callable[[str], bool], rules: RulesFile | None
 ) -> dict[str, pd.Series]:
     typed: dict[str, pd.Series] = {}
-    numeric: dict[str, Readings] = {}
+    numeric: dict[str, ParsedNumbers] = {}
     unclear: dict[str, UnclearValue] = {}
     for name, cells in columns.items():
+        words = rules.words if rules and rules.mentions(name) else frozenset()
         try:
-            if fold(name) == "id" and not (np.strings.isdigit(cells) | (cells == "")).all():
-                typed[name] = _as_text(cells)  # 3.1 and 3.10 are two ids
+            if (
+                fold(name) == "id"
+                and not pc.all(pc.or_(pc.utf8_is_digit(cells), pc.equal(cells, ""))).as_py()
+            ):
+                typed[name] = as_text(cells)  # 3.1 and 3.10 are two ids
             elif is_digit_code(cells):
-                typed[name] = _as_text(cells)
+                typed[name] = as_text(cells)
                 if in_use(name) and not typed[name].is_unique:
-                    _warn(
+                    warn(
                         f"{sheet.path}: column {name!r} is read as text, to keep its leading zeros or digits."
                     )
             elif readings := read_numbers(cells, points_may_group=sheet.separator != ","):
                 numeric[name] = readings
-            elif (flags := _as_flags(cells)) is not None:
+            elif (flags := as_booleans(cells, words)) is not None:
                 typed[name] = flags
+            elif words.isdisjoint(TEXT_PARSERS) and (vectors := as_vectors(cells)) is not None:
+                typed[name] = vectors
             else:
                 cells = respell_dates(cells)
-                typed[name] = _as_text(cells)
+                typed[name] = as_text_or_times(cells)
+                if time_type(typed[name]):
+                    continue
                 if in_use(name) and resembles_numbers(cells):
-                    _warn(f"{sheet.path}: column {name!r} is read as text, since it holds more than numbers.")
+                    warn(f"{sheet.path}: column {name!r} is read as text, since it holds more than numbers.")
                 elif in_use(name):
                     _warn_of_respellings(sheet, name, typed[name])
         except UnclearValue as error:
@@ -131,39 +144,27 @@ def _typed(
             unclear[name] = error
 
     for name, problem in sorted(unclear.items(), key=lambda item: not in_use(item[0])):
-        place = sheet.place(int(np.argmax(columns[name] == problem.cell)))
+        place = sheet.place(pc.index(columns[name], problem.cell).as_py())
         found = f"{place}: column {name!r} holds {problem.cell[:60]!r}, {problem}."
         if in_use(name):
             raise WarmError(
                 f"{found} If the column is text, add text_columns = [{name!r}] to the rules file."
             )
-        _warn(f"{found} No rule names this column, so it is read as text.")
-        typed[name] = _as_text(columns[name])
+        warn(f"{found} No rule names this column, so it is read as text.")
+        typed[name] = as_text(columns[name])
     return typed
 
 
-def _as_text(cells: np.ndarray) -> pd.Series:
-    listed = cells.tolist()
-    # Only these can differ from how a rule would spell them.
-    tidy: dict[str, object] = {
-        cell: unicodedata.normalize("NFC", cell).replace("\xa0", " ")
-        for cell in set(filterfalse(str.isascii, listed))
-    }
-    if not all(listed):
-        tidy[""] = np.nan
-    return pd.Series(list(map(tidy.get, listed, listed)) if tidy else listed)
-
-
-def _as_flags(cells: np.ndarray) -> pd.Series | None:
-    allowed = GAPS | {"true", "false"}
-    if not allowed.issuperset(map(str.lower, sample(cells))):
-        return None
-    lowered = pd.Series([cell.lower() for cell in cells.tolist()])
-    return lowered.map({"true": True, "false": False}) if allowed.issuperset(lowered.unique()) else None
+def _stored(name: str, column: pd.Series, rules: RulesFile | None) -> pd.Series:
+    """A column that its format gave a type, as it would be from any other source."""
+    stored_type = pd.api.types.infer_dtype(column)
+    if stored_type == "string" or (rules and rules.mentions(name) and rules.time_types - {stored_type}):
+        column = as_time_text(column)
+    return lists_as_vectors(column)
 
 
 def _ids(sheet: Sheet, name: str) -> pd.Series:
-    ids = _as_text(sheet.text(name))
+    ids = as_text(sheet.text(name))
     if ids.hasnans:
         place = sheet.place(int(ids.isna().argmax()))
         raise WarmError(f"{place}: the id column {name!r} is empty. Give every row an id.")
@@ -177,59 +178,13 @@ def _ids(sheet: Sheet, name: str) -> pd.Series:
     return ids
 
 
-def _without_totals(sheet: Sheet) -> Sheet:
-    filled = [cells for cells in sheet.columns.values() if isinstance(cells, np.ndarray) and cells[-1]]
-    if len(sheet.lines) < 3 or not filled or not all(NUMBER.fullmatch(cells[-1]) for cells in filled[1:]):
-        return sheet
-    if not (_is_named_total(filled) or _is_bare_total(filled, len(sheet.columns))):
-        return sheet
-    _warn(f"{sheet.place(-1)} is left out: it sums up the other rows.")
-    return replace(sheet, columns={name: c[:-1] for name, c in sheet.columns.items()}, lines=sheet.lines[:-1])
-
-
-def _is_named_total(filled: list[np.ndarray]) -> bool:
-    names, *numbers = filled
-    word = fold(names[-1]).rstrip(":")
-    if word not in {*TOTALS, *SUMMARIES} or (names == names[-1]).sum() > 1:
-        return False
-    return word in TOTALS or (bool(numbers) and all(_ends_with(SUMMARIES[word], cells) for cells in numbers))
-
-
-def _is_bare_total(filled: list[np.ndarray], width: int) -> bool:
-    """A row of sums alone. Zeros, and sums of one or two values, match by chance."""
-
-    def telling_sum(values: np.ndarray) -> float:
-        return values.sum() if np.count_nonzero(values) > 2 and values.sum() else np.nan
-
-    return (
-        width > 1
-        and bool(NUMBER.fullmatch(filled[0][-1]))
-        and all(_ends_with(np.sum, cells) for cells in filled)
-        and any(_ends_with(telling_sum, cells) for cells in filled)
-    )
-
-
-def _ends_with(summary: Callable[[np.ndarray], float], cells: np.ndarray) -> bool:
-    """Whether the last cell is the `summary` of those above it, as far as its digits go."""
-    try:
-        readings = read_numbers(cells, points_may_group=True)
-    except UnclearValue:
-        return False
-    for mark, values in readings.by_mark.items() if readings else ():
-        above = values[:-1][np.isfinite(values[:-1])]
-        rounding = 0.5 * 0.1 ** len(cells[-1].partition(mark)[2])
-        if len(above) and np.isclose(values[-1], summary(above), atol=rounding):
-            return True
-    return False
-
-
 def _warn_of_stored_text(sheet: Sheet, name: str, column: pd.Series) -> None:
     values = column.dropna()
     some = values.iloc[:: max(1, len(values) // SAMPLE)].tolist()
     if some and all(isinstance(value, str) for value in some):
-        cells = np.array(some, dtype=TEXT)
+        cells = as_cells(some)
         if resembles_numbers(cells) and not is_digit_code(cells):
-            _warn(
+            warn(
                 f"{sheet.path}: column {name!r} is stored as text, so rules cannot compare it with numbers. "
                 f"Store it as numbers, or add text_columns = [{name!r}] to the rules file."
             )
@@ -237,18 +192,14 @@ def _warn_of_stored_text(sheet: Sheet, name: str, column: pd.Series) -> None:
 
 def _warn_of_respellings(sheet: Sheet, name: str, column: pd.Series) -> None:
     # "Male" and "MALE" may be one category, but "Aa" and "AA" are two, so they are never merged.
-    categories = column.dropna().unique()
+    categories = column.dropna().unique() if column.iloc[:SAMPLE].nunique() <= MOST_CATEGORIES else []
     if len(categories) > MOST_CATEGORIES:
         return
     first: dict[str, str] = {}
     for category in categories:
         if (other := first.setdefault(fold(category).rstrip("."), category)) != category:
-            _warn(
+            warn(
                 f"{sheet.path}: column {name!r} holds both {listing([other, category])}, which rules see as "
                 "different values. If they mean the same, spell them alike."
             )
             return
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, WarmWarning, stacklevel=2)

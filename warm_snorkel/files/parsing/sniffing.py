@@ -1,4 +1,4 @@
-"""Find the table in a sheet's first rows: its separator and its header."""
+"""Find the table in a sheet: its separator and its header, and tell a footnote from a row."""
 
 import csv
 import re
@@ -10,6 +10,13 @@ from warm_snorkel.files.names import fold
 # On a tie the earlier one wins: commas are the likeliest to be part of a value.
 SEPARATORS = "\t;|,"
 NUMBER = re.compile(r"[-+]?[\d.,]*\d([eE][-+]?\d+)?")
+NOTE = re.compile(
+    r"(data )?(sources?|(foot)?notes?|n\.?b\.?|key|quellen?|anmerkung(en)?|hinweis|stand"
+    r"|fuente|notas?|fonte|bron|källa|источник|примечание|出典|資料|注|来源)( \w{1,2})? ?[:\uff1a]"
+    r"|[*†‡©¹²³]+ ?\w|[(\[]\w{1,2}[)\]] \w|copyright ",
+    re.IGNORECASE,
+)
+MAX_NOTES = 50
 
 
 def find_separator(lines: Sequence[str]) -> str:
@@ -65,3 +72,20 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -
     if worded:
         return max(worded, key=sizes.__getitem__)
     return None if numbers[fullest] == len(filled[fullest]) else fullest
+
+
+def is_note(text: str, examples: Sequence[str]) -> bool:
+    """Whether a line's first cell reads as a footnote, unlike the `examples` in the column above it.
+
+    >>> [is_note(text, ["North", "South East"]) for text in ("Note: a", "All of them are rounded.", "West")]
+    [True, True, False]
+    """
+    most_words = max((len(example.split()) for example in examples), default=0)
+    if not most_words or not any(map(str.isalpha, text)):
+        return False
+    if NOTE.match(text):
+        return not any(map(NOTE.match, examples))
+    words = len(text.split())
+    if not any(letter.isalpha() for example in examples for letter in example):
+        return words > most_words
+    return words > most_words + 1 and most_words < 6 and (words > 2 * most_words or text.endswith("."))

@@ -4,8 +4,9 @@ import re
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
-from warm_snorkel.files.numbers import GAPS, UnclearValue, sample
+from warm_snorkel.files.parsing.cells import GAPS, Cells, UnclearValue, as_cells, distinct, sample
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 SPELLED = re.compile(
@@ -25,16 +26,16 @@ DAYS = [
 DAYS.remove("%m.%d.%Y")  # with points, the day comes first
 
 
-def respell_dates(cells: np.ndarray) -> np.ndarray:
+def respell_dates(cells: Cells) -> Cells:
     """`cells` with its dates in ISO 8601, or unchanged if it is not a column of dates."""
     some = [cell for cell in sample(cells) if cell.casefold() not in GAPS]
     if not some or not all(ISO.fullmatch(cell) or SPELLED.fullmatch(cell) for cell in some):
         return cells
-    listed = cells.tolist()
+    if pc.all(pc.match_substring_regex(cells, f"^({ISO.pattern})?$")).as_py():
+        return cells
+    listed, codes = distinct(cells)
     spelled = {
-        cell: found
-        for cell in dict.fromkeys(listed)
-        if not ISO.fullmatch(cell) and (found := SPELLED.fullmatch(cell))
+        cell: found for cell in listed if not ISO.fullmatch(cell) and (found := SPELLED.fullmatch(cell))
     }
     if not spelled:
         return cells
@@ -56,7 +57,7 @@ def respell_dates(cells: np.ndarray) -> np.ndarray:
         cell: day + _time(found)
         for (cell, found), day in zip(spelled.items(), whole[0].strftime("%Y-%m-%d"), strict=True)
     }
-    return np.array([iso.get(cell, cell) for cell in listed], dtype=cells.dtype)
+    return as_cells(iso.get(cell, cell) for cell in listed).take(codes)
 
 
 def _time(found: re.Match[str]) -> str:

@@ -6,13 +6,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from warm_snorkel.errors import WarmError
+from warm_snorkel.files.parsing.cells import GAPS, Cells, UnclearValue, distinct, sample
 
-GAPS = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "<na>", "null", "none", "\\n", "?", "-", "--", "\u2013", "\u2014", "."}
-    | {"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
-)
 SPELLINGS = {
     mark: re.compile(
         rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
@@ -25,19 +23,10 @@ WITH_UNIT = re.compile(r"([$€£¥]?) ?-?\d[\d., ]*(%|[$€£¥]|(?<= )[^\d\s]{
 CODE = re.compile(r"[a-z]{1,4}-?\d[\w.]*")
 PADDED = re.compile(r"0\d+")
 EXACT_DIGITS = 15  # a float holds no more
-SAMPLE = 400
-
-
-class UnclearValue(WarmError):
-    """A cell that stops its column from being read as the numbers or dates that it seems to hold."""
-
-    def __init__(self, cell: str, problem: str) -> None:
-        super().__init__(problem)
-        self.cell = cell
 
 
 @dataclass
-class Readings:
+class ParsedNumbers:
     """A column's values under each decimal mark that fits all its cells."""
 
     by_mark: dict[str, np.ndarray]
@@ -57,22 +46,16 @@ class Readings:
         )
 
 
-def sample(cells: np.ndarray) -> list[str]:
-    """Some non-empty cells from all over a column."""
-    filled = np.flatnonzero(cells != "")
-    return cells[filled[:: max(1, len(filled) // SAMPLE)]].tolist()
-
-
-def is_digit_code(cells: np.ndarray) -> bool:
+def is_digit_code(cells: Cells) -> bool:
     """Whether a column of digits would lose leading zeros or last digits as numbers."""
     if not all(cell.isdigit() or cell.casefold() in GAPS for cell in sample(cells)):
         return False
-    lengths = np.strings.str_len(cells)
-    fragile = (lengths > EXACT_DIGITS) | ((lengths > 1) & np.strings.startswith(cells, "0"))
-    return bool(fragile.any() and np.strings.isdigit(cells[fragile]).any())
+    lengths = np.asarray(pc.binary_length(cells))
+    fragile = (lengths > EXACT_DIGITS) | ((lengths > 1) & np.asarray(pc.starts_with(cells, "0")))
+    return bool(pc.any(pc.utf8_is_digit(cells.filter(fragile))).as_py())
 
 
-def read_numbers(cells: np.ndarray, *, points_may_group: bool) -> Readings | None:
+def read_numbers(cells: Cells, *, points_may_group: bool) -> ParsedNumbers | None:
     """The readings of a column of numbers, or None for any other column.
 
     `points_may_group` says that 1.234 might be a thousand and more, as in a file with semicolons.
@@ -87,14 +70,14 @@ def read_numbers(cells: np.ndarray, *, points_may_group: bool) -> Readings | Non
         marks = [".", ","] if all(map(SPELLINGS["."].fullmatch, some)) else [","]
     gaps = {cell for cell in sampled if _tidy(cell) in GAPS}
     if (values := _plain_numbers(cells, marks, gaps)) is not None:
-        return Readings(dict.fromkeys(marks, values))
+        return ParsedNumbers(dict.fromkeys(marks, values))
 
-    listed = cells.tolist()
-    tidied = {cell: _tidy(cell) for cell in dict.fromkeys(listed)}
+    listed, codes = distinct(cells)
+    tidied = {cell: _tidy(cell) for cell in listed}
     written = {cell: tidy for cell, tidy in tidied.items() if tidy not in GAPS}
     marks = [mark for mark in ".," if all(map(SPELLINGS[mark].fullmatch, written.values()))]
     if not marks:
-        _refuse_strays(listed, written)
+        _refuse_strays(cells.tolist(), written)
         return None
     if len(marks) == 2 and not points_may_group and not any("," in cell for cell in written):
         marks = ["."]
@@ -102,11 +85,11 @@ def read_numbers(cells: np.ndarray, *, points_may_group: bool) -> Readings | Non
     by_mark = {}
     for mark in marks:
         value_of = {cell: _value(tidy, mark) for cell, tidy in written.items()}
-        by_mark[mark] = np.array([value_of.get(cell, np.nan) for cell in listed])
-    return Readings(by_mark, example)
+        by_mark[mark] = np.array([value_of.get(cell, np.nan) for cell in listed])[codes]
+    return ParsedNumbers(by_mark, example)
 
 
-def resembles_numbers(cells: np.ndarray) -> bool:
+def resembles_numbers(cells: Cells) -> bool:
     """Whether a person might take this text for numbers: many cells are, or nearly all have a unit."""
     some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
     with_units = sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some)
@@ -115,7 +98,7 @@ def resembles_numbers(cells: np.ndarray) -> bool:
     return numeric or with_units > 0.9 * len(some)
 
 
-def marks_in_use(columns: Iterable[Readings]) -> set[str]:
+def marks_in_use(columns: Iterable[ParsedNumbers]) -> set[str]:
     """The decimal marks that a file's unambiguous fractions show."""
     return {
         mark
@@ -125,19 +108,18 @@ def marks_in_use(columns: Iterable[Readings]) -> set[str]:
     }
 
 
-def _plain_numbers(cells: np.ndarray, marks: list[str], gaps: set[str]) -> np.ndarray | None:
+def _plain_numbers(cells: Cells, marks: list[str], gaps: set[str]) -> np.ndarray | None:
     """The usual case, without a Python call per cell: no thousands, and one value under all `marks`."""
-    values = np.full(len(cells), np.nan)
-    filled = np.logical_and.reduce([cells != gap for gap in {"", *gaps}])
-    written = cells if filled.all() else cells[filled]
-    # Python reads 1_2 as 12, and a point as the decimal mark.
-    if any((np.strings.find(written, sign) >= 0).any() for sign in ("_." if "," in marks else "_")):
+    if "," in marks and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
+    cells = cells if "." in marks else pc.replace_substring(cells, ",", ".")
+    for gap in {"", *gaps}:
+        missing = pc.equal(cells, gap)
+        cells = pc.if_else(missing, None, cells) if missing.true_count else cells
     try:
-        values[filled] = (written if "." in marks else np.strings.replace(written, ",", ".")).astype(float)
-    except ValueError:
+        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+    except pa.ArrowInvalid:
         return None
-    return values
 
 
 def _tidy(cell: str) -> str:
@@ -170,7 +152,7 @@ def _refuse_strays(cells: list[str], written: dict[str, str]) -> None:
         raise UnclearValue(next(iter(strays)), "but the rest are numbers. Make it a plain number or empty it")
 
 
-def _refuse_units(cells: np.ndarray, some: list[str]) -> None:
+def _refuse_units(cells: Cells, some: list[str]) -> None:
     units = {found.groups() if (found := WITH_UNIT.fullmatch(cell)) else None for cell in some}
     if len(units) == 1 and any(units.pop() or ()):
         cell = next(cell for cell in sample(cells) if _tidy(cell) not in GAPS)

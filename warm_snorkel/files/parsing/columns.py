@@ -1,0 +1,92 @@
+"""Read a column as text, times, booleans or vectors."""
+
+import re
+import unicodedata
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+
+from warm_snorkel.files.parsing.cells import (
+    BOOLEANS,
+    ERRORS,
+    GAPS,
+    Cells,
+    as_cells,
+    blanked,
+    distinct,
+    sample,
+)
+from warm_snorkel.times import as_time_text, time_type
+
+VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
+
+
+def as_text(cells: Cells, gaps: Collection[str] = ("",)) -> pd.Series:
+    """Text as a rule would spell it, with NaN for `gaps`."""
+    if not pc.all(pc.string_is_ascii(cells)).as_py():
+        listed, codes = distinct(cells)
+        cells = as_cells(unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in listed).take(
+            codes
+        )
+    column = blanked(cells, gaps).to_pandas()
+    return column.where(column.notna(), np.nan) if column.dtype == object else column
+
+
+def as_text_or_times(cells: Cells) -> pd.Series:
+    """Text without a spreadsheet's error cells. If all of it spells times, its cells act as times too."""
+    if time_type(pd.Series([cell for cell in sample(cells) if cell.lower() not in GAPS], dtype=object)):
+        short = pc.unique(cells.filter(pc.invert(pc.match_substring_regex(cells, r"^-?[\dP]")))).tolist()
+        text = as_text(cells, [cell for cell in short if cell.lower() in GAPS])
+        if (times := as_time_text(text)) is not text:
+            return times
+    return as_text(cells, {"", *ERRORS})
+
+
+def as_booleans(cells: Cells, kept_words: Collection[str]) -> pd.Series | None:
+    """TRUE and FALSE, in any one language. `kept_words`, which a rule compares as text, stay text."""
+    some = set(map(str.lower, sample(cells))) - GAPS
+    for true, false in BOOLEANS:
+        if some <= {true, false}:
+            listed, codes = distinct(cells)
+            lowered = pd.Series([cell.lower() for cell in listed])
+            if set(lowered) - GAPS <= {true, false} and (
+                true == "true" or set(kept_words).isdisjoint(listed)
+            ):
+                return pd.Series(lowered.map({true: True, false: False}).to_numpy()[codes])
+    return None
+
+
+def as_vectors(cells: Cells) -> pd.Series | None:
+    """Cells such as "[0.1, 0.2]" or "[0.1 0.2]", as Python and NumPy print them, as arrays."""
+    some = [cell for cell in sample(cells) if cell.lower() not in GAPS]
+    if not any(map(VECTOR.fullmatch, some[:20])):
+        return None
+    try:
+        return _column([_vector(cell) for cell in cells.tolist()])
+    except ValueError:
+        return None
+
+
+def lists_as_vectors(column: pd.Series) -> pd.Series:
+    """A column of JSON lists as arrays, if they hold equally many numbers; any other is given back."""
+    lists = column.dropna().tolist() if column.dtype == object else []
+    if not lists or not all(type(cell) is list and len(cell) == len(lists[0]) for cell in lists):
+        return column
+    if not all({int, float, type(None)} >= set(map(type, cell)) for cell in lists) or len(lists[0]) < 2:
+        return column
+    return _column([np.array(cell, dtype=float) if type(cell) is list else None for cell in column])
+
+
+def _vector(cell: str) -> np.ndarray | None:
+    if cell.lower() in GAPS:
+        return None
+    if cell[0] + cell[-1] != "[]":
+        raise ValueError(cell)
+    return np.array(cell[1:-1].replace("null", "nan").replace(",", " ").split(), dtype=float)
+
+
+def _column(vectors: list[Any]) -> pd.Series:
+    return pd.Series(np.fromiter(vectors, object, len(vectors)))
