@@ -89,6 +89,11 @@ class DateText(TimeText):
     def as_pandas(self) -> pd.Timestamp:
         return _timestamp(str(self))
 
+    def _combine(self, name: str, other: Any, reflected: bool) -> Any:
+        if name in _COMPARISONS and isinstance(other, str) and len(self) == len(other) == len("2024-01-31"):
+            return getattr(str, f"__{name}__")(self, other)  # whole days are in order as text
+        return super()._combine(name, other, reflected)
+
     def _operand(self, other: Any) -> Any:
         return pd.Timestamp(other) if type(other) is datetime.date else super()._operand(other)
 

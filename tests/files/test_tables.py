@@ -157,6 +157,8 @@ def test_long_ids_keep_their_last_digits(read):
         ('id\tnote\n1\t"so it\n2\tfine\n3\tgrew 5"\n4\tbad\n', "line 2: a quotation mark joins.*line 4"),
         (CLEAN.replace("chol", "age"), "more than one column named 'age'"),
         (CLEAN.encode("utf-16")[:-1], "not text in a known encoding"),
+        ("row,label\n1,yes\n2,no\n12 yes\n", "line 4 has 1 cells"),
+        ("n,v\n1,[0.1 0.2 ... 0.9]\n", "line 2: column 'v'.*cut short"),
         ("63,233\n41,204\n", "no header"),
         ("id,age\n", "no rows below its header"),
         ("", "no rows"),
@@ -429,7 +431,7 @@ def test_a_last_row_with_one_value_is_kept(read, text):
 
 def test_a_short_row_inside_the_table_is_no_note(read):
     with pytest.raises(WarmError, match="line 5 has 1 cells"):
-        read(SCHOOLS + "Note: estimates\nEast,3,4\n")
+        read(SCHOOLS + "Note: estimates\nEast,,4\n")
 
 
 @pytest.mark.parametrize("name", ["t.csv", "numpy.csv", "t.jsonl", "t.parquet"])
@@ -443,5 +445,17 @@ def test_vectors_are_arrays(tmp_path, name):
     assert [v if v is None else v.tolist() for v in read_table(tmp_path / name)["v"]] == vectors
 
 
-def test_vectors_that_a_rule_parses_itself_stay_text(read):
-    assert read('n,v\n1,"[1, 2]"\n', rules=rules_reading("v", "loads"))["v"][0] == "[1, 2]"
+@pytest.mark.parametrize("word", ["loads", "[]", "[1, 2]"])
+def test_vectors_that_a_rule_handles_as_text_stay_text(read, word):
+    assert read('n,v\n1,"[1, 2]"\n', rules=rules_reading("v", word))["v"][0] == "[1, 2]"
+
+
+def test_a_word_among_dates_is_pointed_out(read):
+    with pytest.warns(WarmWarning, match="line 3: 'soon' is not a date"):
+        assert read(dated("2024-01-15", "soon", "2024-03-21"))["visit"][1] == "soon"
+
+
+def test_a_totals_row_in_json_is_left_out(read):
+    with pytest.warns(WarmWarning, match="row 3 is left out"):
+        table = read('[{"k": "a", "n": 1}, {"k": "b", "n": 2}, {"k": "Total", "n": 3}]', "t.json")
+    assert table["n"].tolist() == [1, 2]

@@ -19,7 +19,7 @@ from warm_snorkel.files.parsing.columns import (
     as_vectors,
     lists_as_vectors,
 )
-from warm_snorkel.files.parsing.dates import respell_dates
+from warm_snorkel.files.parsing.dates import respell_dates, stray_among_dates
 from warm_snorkel.files.parsing.footers import without_footers
 from warm_snorkel.files.parsing.numbers import (
     ParsedNumbers,
@@ -31,12 +31,9 @@ from warm_snorkel.files.parsing.numbers import (
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.sheets import read_sheet
-from warm_snorkel.times import as_time_text, time_type
+from warm_snorkel.times import Temporal, as_time_text
 
 MOST_CATEGORIES = 50
-TEXT_PARSERS = frozenset(
-    {"loads", "literal_eval", "fromstring", "strip"}
-)  # a rule's own ways to read "[1, 2]"
 
 
 def read_table(
@@ -117,16 +114,19 @@ def _typed(
                 numeric[name] = readings
             elif (flags := as_booleans(cells, words)) is not None:
                 typed[name] = flags
-            elif words.isdisjoint(TEXT_PARSERS) and (vectors := as_vectors(cells)) is not None:
+            elif (vectors := as_vectors(cells, words)) is not None:
                 typed[name] = vectors
             else:
                 cells = respell_dates(cells)
                 typed[name] = as_text_or_times(cells)
-                if time_type(typed[name]):
+                if isinstance(typed[name].iloc[0], Temporal) or not in_use(name):
                     continue
-                if in_use(name) and resembles_numbers(cells):
+                if stray := stray_among_dates(cells):
+                    place = sheet.place(pc.index(cells, stray).as_py())
+                    warn(f"{place}: {stray[:60]!r} is not a date, so column {name!r} is read as text.")
+                elif resembles_numbers(cells):
                     warn(f"{sheet.path}: column {name!r} is read as text, since it holds more than numbers.")
-                elif in_use(name):
+                else:
                     _warn_of_respellings(sheet, name, typed[name])
         except UnclearValue as error:
             unclear[name] = error

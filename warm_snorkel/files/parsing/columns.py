@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Set
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from warm_snorkel.files.parsing.cells import (
     ERRORS,
     GAPS,
     Cells,
+    UnclearValue,
     as_cells,
     blanked,
     distinct,
@@ -22,6 +23,7 @@ from warm_snorkel.files.parsing.cells import (
 from warm_snorkel.times import as_time_text, time_type
 
 VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
+TEXT_PARSERS = frozenset({"loads", "literal_eval", "fromstring", "[]", "][", "[", "]"})
 
 
 def as_text(cells: Cells, gaps: Collection[str] = ("",)) -> pd.Series:
@@ -45,27 +47,32 @@ def as_text_or_times(cells: Cells) -> pd.Series:
     return as_text(cells, {"", *ERRORS})
 
 
-def as_booleans(cells: Cells, kept_words: Collection[str]) -> pd.Series | None:
+def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
     """TRUE and FALSE, in any one language. `kept_words`, which a rule compares as text, stay text."""
     some = set(map(str.lower, sample(cells))) - GAPS
     for true, false in BOOLEANS:
         if some <= {true, false}:
             listed, codes = distinct(cells)
             lowered = pd.Series([cell.lower() for cell in listed])
-            if set(lowered) - GAPS <= {true, false} and (
-                true == "true" or set(kept_words).isdisjoint(listed)
-            ):
+            if set(lowered) - GAPS <= {true, false} and (true == "true" or kept_words.isdisjoint(listed)):
                 return pd.Series(lowered.map({true: True, false: False}).to_numpy()[codes])
     return None
 
 
-def as_vectors(cells: Cells) -> pd.Series | None:
-    """Cells such as "[0.1, 0.2]" or "[0.1 0.2]", as Python and NumPy print them, as arrays."""
+def as_vectors(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
+    """Cells such as "[0.1, 0.2]" or "[0.1 0.2]", as Python and NumPy print them, as arrays.
+
+    They stay text if `kept_words` show that a rule parses them, or compares them as text.
+    """
     some = [cell for cell in sample(cells) if cell.lower() not in GAPS]
     if not any(map(VECTOR.fullmatch, some[:20])):
         return None
+    if not kept_words.isdisjoint(TEXT_PARSERS) or any(map(VECTOR.fullmatch, kept_words)):
+        return None
     try:
         return _column([_vector(cell) for cell in cells.tolist()])
+    except UnclearValue:
+        raise
     except ValueError:
         return None
 
@@ -85,6 +92,8 @@ def _vector(cell: str) -> np.ndarray | None:
         return None
     if cell[0] + cell[-1] != "[]":
         raise ValueError(cell)
+    if " ... " in " ".join(cell.replace(",", " ").split()):
+        raise UnclearValue(cell, "a vector that NumPy cut short when it was saved. Save the table as Parquet")
     return np.array(cell[1:-1].replace("null", "nan").replace(",", " ").split(), dtype=float)
 
 

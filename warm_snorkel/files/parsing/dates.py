@@ -60,6 +60,15 @@ def respell_dates(cells: Cells) -> Cells:
     return as_cells(iso.get(cell, cell) for cell in listed).take(codes)
 
 
+def stray_among_dates(cells: Cells) -> str | None:
+    """The first cell that is no date, in a column that mostly holds dates."""
+    some = [cell for cell in sample(cells) if cell.casefold() not in GAPS]
+    if 2 * sum(bool(ISO.fullmatch(cell) or SPELLED.fullmatch(cell)) for cell in some) <= len(some):
+        return None
+    others = (cell for cell in distinct(cells)[0] if not ISO.fullmatch(cell) and not SPELLED.fullmatch(cell))
+    return next((cell for cell in others if cell.casefold() not in GAPS), None)
+
+
 def _time(found: re.Match[str]) -> str:
     if not found["time"]:
         return ""

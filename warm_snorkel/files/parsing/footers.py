@@ -18,10 +18,9 @@ SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {"sum": np.sum, "average":
 
 
 def without_footers(sheet: Sheet) -> Sheet:
-    """The sheet's own rows. Only formats that people lay out by hand have any others."""
-    if format_of(sheet.path) not in ("text", "excel"):
-        return sheet
-    return _without_totals(_without_notes(sheet))
+    """The sheet's own rows."""
+    has_layout = format_of(sheet.path) in ("text", "excel")
+    return _without_totals(_without_notes(sheet) if has_layout else sheet)
 
 
 def _without_notes(sheet: Sheet) -> Sheet:
@@ -51,8 +50,10 @@ def _without_notes(sheet: Sheet) -> Sheet:
 
 
 def _without_totals(sheet: Sheet) -> Sheet:
-    filled = [cells for cells in sheet.columns.values() if _last(cells)]
-    if len(sheet.lines) < 3 or not filled or not all(NUMBER.fullmatch(_last(cells)) for cells in filled[1:]):
+    if len(sheet.lines) < 3:
+        return sheet
+    filled = [cells for cells in sheet.columns.values() if isinstance(cells, Cells) and _last(cells)]
+    if not filled or not all(NUMBER.fullmatch(_last(cells)) for cells in filled[1:]):
         return sheet
     if not (_is_named_total(filled) or _is_bare_total(filled, len(sheet.columns))):
         return sheet

@@ -162,7 +162,7 @@ def _evened(path: Path, header: list[str], rows: Iterator[Row], separator: str) 
         else:
             notes = [(line, cells), *islice(rows, MAX_NOTES)]
             has_data = any(
-                len(row) == width and all(row[1:]) and not is_note(row[0], examples) for _, row in notes
+                len(row) == width and any(row[1:]) and not is_note(row[0], examples) for _, row in notes
             )
             if len(notes) > MAX_NOTES or has_data or not is_note(cells[0], examples):
                 raise WarmError(
