@@ -3,6 +3,7 @@
 from warm_snorkel.files.answers import Answers, AnswersFile
 from warm_snorkel.files.features import choose_features, gold_columns
 from warm_snorkel.files.outputs import check_outputs, check_table_format, write_labels, write_table
+from warm_snorkel.files.parsing.columns import as_dates
 from warm_snorkel.files.rules_file import RulesFile, load_rules
 from warm_snorkel.files.tables import read_table
 
@@ -10,6 +11,7 @@ __all__ = [
     "Answers",
     "AnswersFile",
     "RulesFile",
+    "as_dates",
     "check_outputs",
     "check_table_format",
     "choose_features",

@@ -20,7 +20,9 @@ from warm_snorkel.files.parsing.cells import (
     distinct,
     sample,
 )
-from warm_snorkel.times import as_time_text, time_type
+from warm_snorkel.files.parsing.dates import respell_dates
+from warm_snorkel.files.parsing.sheet import cell_text
+from warm_snorkel.times import Temporal, as_time_text, time_type
 
 VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
 TEXT_PARSERS = frozenset({"loads", "literal_eval", "fromstring", "[]", "][", "[", "]"})
@@ -45,6 +47,22 @@ def as_text_or_times(cells: Cells) -> pd.Series:
         if (times := as_time_text(text)) is not text:
             return times
     return as_text(cells, {"", *ERRORS})
+
+
+def as_dates(column: pd.Series) -> pd.Series:
+    """A column of text that clearly spells dates or times, as a file would give it; any other is given back.
+
+    >>> as_dates(pd.Series(["31.01.2024", None]))[0].month
+    1
+    """
+    if column.empty or pd.api.types.infer_dtype(column) != "string":
+        return column
+    try:
+        cells = respell_dates(as_cells(map(cell_text, column.tolist())))
+    except UnclearValue:
+        return column
+    times = as_text_or_times(cells)
+    return times.set_axis(column.index).rename(column.name) if isinstance(times[0], Temporal) else column
 
 
 def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 
 from warm_snorkel.files.formats import format_of
@@ -52,7 +53,7 @@ def _without_notes(sheet: Sheet) -> Sheet:
 def _without_totals(sheet: Sheet) -> Sheet:
     if len(sheet.lines) < 3:
         return sheet
-    filled = [cells for cells in sheet.columns.values() if isinstance(cells, Cells) and _last(cells)]
+    filled = [cells for cells in sheet.columns.values() if not isinstance(cells, pd.Series) and _last(cells)]
     if not filled or not all(NUMBER.fullmatch(_last(cells)) for cells in filled[1:]):
         return sheet
     if not (_is_named_total(filled) or _is_bare_total(filled, len(sheet.columns))):
