@@ -62,7 +62,8 @@ def as_dates(column: pd.Series) -> pd.Series:
     except UnclearValue:
         return column
     times = as_text_or_times(cells)
-    return times.set_axis(column.index).rename(column.name) if isinstance(times[0], Temporal) else column
+    times.index, times.name = column.index, column.name
+    return times if isinstance(times.iloc[0], Temporal) else column
 
 
 def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
