@@ -94,12 +94,16 @@ def active_learning(
     It is handed one random row of each class as its first answers, so it starts at their number.
     """
     generator = np.random.default_rng(seed)
+    # Sorted by content and then shuffled, so that the order of the rows cannot matter.
+    content = (columns @ np.random.default_rng(0).random(columns.shape[1])).astype(np.float32)
+    order = generator.permutation(np.lexsort((gold, content)))
+    columns, gold, back = columns[order], gold[order], np.argsort(order)
     answered = np.full(len(gold), -1)
     for c in np.unique(gold[gold >= 0]):
         answered[generator.choice(np.flatnonzero(gold == c))] = c
     for count in range(int((answered >= 0).sum()), min(answers, int((gold >= 0).sum())) + 1):
         probabilities = supervised(columns, answered, cardinality)
-        yield count, probabilities
+        yield count, probabilities[back]
         second, first = np.sort(probabilities, axis=1)[:, -2:].T
         row = np.where((answered < 0) & (gold >= 0), first - second, np.inf).argmin()
         answered[row] = gold[row]

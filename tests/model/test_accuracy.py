@@ -109,7 +109,7 @@ def test_the_weights_of_a_long_score_are_mended_together_within_their_bounds(tum
     lfs = [SoftLabelingFunction("risk", risk, params=params, label=1)]
     model = fitted(WARMLabelModel(lfs=lfs, features=df.columns), df)
     assert np.mean((model.votes()[:, 0] == 1) == gold) < 0.75
-    interview(model, df, gold)
+    interview(model, df, gold, 60)
     assert np.mean((model.votes()[:, 0] == 1) == gold) > 0.9
     assert all(0 <= weight <= 2 for weight in model.lfs[0].params["w"])
 

@@ -34,9 +34,10 @@ INDEXES = {
 
 
 @pytest.mark.parametrize("index", INDEXES.values(), ids=INDEXES)
-def test_any_index_names_the_same_rows(df, gold, taught, index, tmp_path):
-    df = df.set_axis(index)
+def test_any_index_names_the_same_rows(df, gold, index, tmp_path):
+    taught, df = fitted(df), df.set_axis(index)
     model = interview(fitted(df), dict(zip(index, gold, strict=True)))
+    taught.teach({at: gold[at] for at in map(index.get_loc, model.answers.index)})
     answered = index[taught.answers.index]
     assert list(model.answers.index) == list(answered) and model.answers.index.names == index.names
     assert (model.predict_proba(df) == taught.predict_proba(df)).all()

@@ -108,16 +108,8 @@ def test_a_query_changes_nothing_and_starts_with_the_same_row(df, gold, method, 
 
 def test_a_callable_acquisition_asks_about_its_highest_score(df):
     model = fitted(df, acquisition=lambda probabilities: probabilities[:, 1])
-    assert model.query(1) == [model.predict_proba(df)[:, 1].argmax()]
-
-
-def test_ties_go_to_the_earliest_row(method):
-    df, gold = patients(30)
-    model = fitted(pd.concat([df] * 40, ignore_index=True), method=method)
-    for _ in range(6):
-        (row,) = model.query(1)
-        assert all(twin in model.answers.index for twin in range(row % 30, row, 30))
-        model.teach({row: gold[row % 30]})
+    scores = model.predict_proba(df)[:, 1]
+    assert scores[model.query(1)] == scores.max()
 
 
 def test_a_batch_is_not_made_of_copies():

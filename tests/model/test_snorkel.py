@@ -146,7 +146,7 @@ class TestOptions:
             ({"prec_init": 70}, "between 0 and 1"),
             ({"class_balance": [1.0, 0.0]}, "prior is 0"),
             ({"class_balance": [0.2, 0.3, 0.5]}, "3 entries"),
-            ({"class_balance": {0: 0.5, 1: 0.5}}, "list of numbers"),
+            ({"class_balance": {1: 0.5, 2: 0.5}}, "read by its index"),
             ({"Y_dev": [0, 1, 2]}, "Y_dev has 3 class"),
         ],
     )

@@ -20,7 +20,9 @@ from tests.model.clinic import (
     rules,
     score_rule,
 )
+from tests.model.stored_models import JOBS, job_data, ward_round
 from warm_snorkel import NotFittedError, Param, SoftLabelingFunction, WarmError, WARMLabelModel
+from warm_snorkel.methods import IWS
 
 
 @pytest.fixture
@@ -116,7 +118,7 @@ def test_sharing_must_match_the_files(df, gold, path):
 @pytest.mark.parametrize(
     ("lfs", "message"),
     [
-        (None, "Only in the file: .'racing'"),
+        (None, "Only in the file: .'cool'"),
         (rules()[1:], r"Only in the file: \['racing'\]"),
         ([*rules(), score_rule()], r"Only in `lfs`: \['risk'\]"),
         ([SoftLabelingFunction("racing", lambda x, t: 0, params={"t": 1}), *rules()[1:]], "'t'.*'fast'"),
@@ -144,7 +146,7 @@ BAD_FILES = {
     "cut short": (lambda text, _: text[: len(text) // 2], "damaged"),
     "edited": (lambda text, _: text.replace(b"92.0", b"93.0"), "damaged"),
     "emptied": (lambda *_: b"", "not a warm-snorkel model"),
-    "newer": (lambda text, _: json.dumps(json.loads(text) | {"version": 2}).encode(), "newer.*Upgrade"),
+    "newer": (lambda text, _: json.dumps(json.loads(text) | {"version": 99}).encode(), "newer.*Upgrade"),
     "other JSON": (lambda *_: b"[1, 2]", "not a warm-snorkel model"),
     "pickle": (lambda *_: pickle.dumps(Trap()), "pickles are never opened"),
     "Snorkel's": (snorkels_file, "Snorkel's LabelModel"),
@@ -193,21 +195,6 @@ def test_load_brings_the_number_of_classes(path):
     np.testing.assert_array_equal(again.predict_proba(L), model.predict_proba(L))
 
 
-def ward_round():
-    """Rows that do not depend on any random generator's stream."""
-    at = np.arange(120)
-    ill = at % 2
-    columns = {
-        "pulse": 62.5 + 18 * ill + at * 7 % 23,
-        "fever": 36.2 + ill + at * 5 % 13 / 10,
-        "age": 30 + at * 11 % 47,
-        "smoker": (at % 5 < 1 + 2 * ill).astype(int),
-        "ward": np.where(at % 3 == ill, "east", "west"),
-        "note": np.where(at % 7 > 3 * ill, "seems calm and rested", "feels faint and hot"),
-    }
-    return pd.DataFrame(columns, pd.Index([f"p{each}" for each in at], name="patient")), ill
-
-
 def test_a_stored_file_of_version_1_still_loads_and_resumes():
     df, ill = ward_round()
     model = loaded(Path(__file__).with_name("version-1.json"), [*rules(), score_rule()])
@@ -218,3 +205,32 @@ def test_a_stored_file_of_version_1_still_loads_and_resumes():
     model.fit(df)
     assert list(model.answers.items()) == list(zip(df.index[:12], ill, strict=False))
     assert list(model.skipped) == ["p40"]
+
+
+STORED = Path(__file__).with_name("stored")
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+@pytest.mark.filterwarnings("ignore:A vote matrix")
+@pytest.mark.parametrize("name", JOBS)
+def test_the_first_releases_files_predict_as_they_did_and_resume(name, path):
+    (data, answers), model, expected = job_data(name), JOBS[name][0](), EXPECTED[name]
+    for source in (STORED / f"{name}.json", path):
+        model.load(source)
+        np.testing.assert_allclose(model.predict_proba(data)[:16], expected["probabilities"], atol=1e-5)
+        np.testing.assert_allclose(model.get_weights(), expected["weights"], atol=1e-5)
+        assert [getattr(lf, "params", {}) for lf in model.lfs or []] == expected["params"]
+        model.save(path)
+    fresh = JOBS[name][0]()
+    fresh.fit(data, **JOBS[name][3])
+    if answers:
+        fresh.teach(model.answers)
+    model.fit(data)
+    assert model.answers.to_dict() == answers
+    np.testing.assert_allclose(model.predict_proba(data), fresh.predict_proba(data), atol=1e-6)
+
+
+def test_the_first_releases_verdicts_load():
+    iws = IWS(features=["note", "age"])
+    iws.load(STORED / "iws.json")
+    assert {str(rule): verdict for rule, verdict in iws.answers.items()} == EXPECTED["iws"]

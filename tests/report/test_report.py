@@ -139,7 +139,7 @@ def test_the_pasted_values_give_the_refined_votes(show):
 
     assert first["limit"] is second["limit"]
     assert first["limit"].bounds == (0, None)
-    score.params.update(third)
+    score = SoftLabelingFunction("score", score._f, params=third, label=1)
     rules = [above("first", "a", first["limit"]), above("second", "b", second["limit"]), score]
     np.testing.assert_array_equal(
         ColumnarLFApplier(rules).apply(table, progress_bar=False), model.votes(table)

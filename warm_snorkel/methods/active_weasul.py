@@ -53,6 +53,7 @@ class ActiveWeaSuL(CovarianceLabelModel):
     """
 
     _settings = (*CovarianceLabelModel._settings, "penalty")
+    _saved_as = "ActiveWeaSuL"
 
     def __init__(
         self,
@@ -73,7 +74,7 @@ class ActiveWeaSuL(CovarianceLabelModel):
         self.penalty: float = float(penalty)
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
-        cliques = self._cliques(parameters, len(pool.counts))
+        cliques = self._cliques(pool)
         model = CovarianceModel(pool.sample.votes, cliques, options, self.normalize)
         return PenalizedLearner(pool, parameters, options, model, self.penalty)
 
@@ -91,7 +92,7 @@ class PenalizedLearner(Learner):
         self.model, self.penalty = model, penalty
 
     def learn(self, answers: Answers) -> Estimate:
-        answers = answers.by_position()
+        answers = answers.in_order(self.pool)
         votes, posterior = self.pool.take(answers.positions).votes, self.model.unaided
         if len(answers) and self.penalty:
             posterior = self.model.penalized(votes, answers.classes, self.penalty)

@@ -22,6 +22,7 @@ from warm_snorkel.methods.networks import (
 from warm_snorkel.methods.neural import NeuralLabelModel
 from warm_snorkel.model.arrays import Floats, Positions, one_hot
 from warm_snorkel.model.features import Features
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.method import Answers, Estimate, Learner
 from warm_snorkel.model.options import FitOptions, checked_whole
 from warm_snorkel.model.pool import Pool
@@ -37,6 +38,7 @@ TEACHER_ANSWERS = (25, 1e-2)
 SCORE_PENALTY = 3e-3
 
 
+@synchronized
 class ASTRA(NeuralLabelModel):
     """Self-training: a student learns from `features`, and a teacher weighs it and the rules row by row.
 
@@ -67,7 +69,7 @@ class ASTRA(NeuralLabelModel):
     """
 
     _settings = (*NeuralLabelModel._settings, "rounds")
-    _saved_classes = (Teaching, Network)
+    _saved_as = "ASTRA"
     _hidden_layers = (64,)
 
     def __init__(
@@ -108,7 +110,7 @@ class SelfTrainer(Learner):
         self.new_student, self.rounds = new_student, rounds
 
     def learn(self, answers: Answers) -> Estimate:
-        answers, unlabelled = answers.by_position(), self.pool.sample
+        answers, unlabelled = answers.in_order(self.pool), self.pool.sample
         answered, n_rules = self.pool.take(answers.positions), len(self.pool.counts)
         is_trained = bool(len(answers) or (unlabelled.votes >= 0).any())
         with seeded(self.options.seed):

@@ -14,6 +14,7 @@ from warm_snorkel.methods.neural import NeuralPredictor
 from warm_snorkel.model.arrays import Floats, Votes
 from warm_snorkel.model.features import Features
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.storage import saved_as
 
 _HOOKS = Lock()  # Dask's threads share the student, and one's hooks would see another's rows
 
@@ -57,6 +58,7 @@ def teacher_inputs(student: nn.Module, features: Features, votes: Votes) -> tupl
     return hidden, probabilities, torch.tensor(votes)
 
 
+@saved_as("Teaching")
 @dataclass(frozen=True)
 class Teaching(NeuralPredictor):
     teacher: Network

@@ -52,7 +52,8 @@ def _best_in_piece(
     buckets["bucket_draw"] = scatter(buckets["key"].to_numpy(), seed)
     leading = buckets.sort_values(["is_unwanted", "calm", "bucket_draw"]).index[:n]
     kept = np.isin(which, leading)
-    table = buckets.iloc[which[kept]].assign(position=positions[kept], draw=scatter(positions[kept], seed))
+    draws = rows.marks.take(positions[kept] - start).draws(seed)
+    table = buckets.iloc[which[kept]].assign(position=positions[kept], draw=draws)
     return _in_turn(table.sort_values("draw"), n)
 
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from warm_snorkel.methods.words import has_word
 from warm_snorkel.model.arrays import Mask, Votes
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.rules import SoftLabelingFunction
 
 ABSTAIN = -1
@@ -20,6 +21,7 @@ _PHRASES = {"threshold": (">", "<="), "category": ("is", "is not"), "word": ("ha
 _NAMES = {"threshold": ("above", "below"), "category": ("is", "is_not"), "word": ("has", "lacks")}
 
 
+@saved_as("Candidate")
 @dataclass(frozen=True)
 class Candidate:
     """Votes `then` where the test holds and `otherwise` where it fails; -1 abstains.

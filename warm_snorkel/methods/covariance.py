@@ -19,11 +19,13 @@ from warm_snorkel.model.arrays import Floats, Positions, Votes, chunks, softmax
 from warm_snorkel.model.method import Predictor
 from warm_snorkel.model.options import FitOptions
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.storage import saved_as
 
 FLOOR = 0.02  # where an estimate of P(class | vote) starts to bend away from zero
 MOST_STEPS = 100
 
 
+@saved_as("PatternShares")
 @dataclass(frozen=True)
 class PatternShares:
     """How often each vote pattern occurs, for the published posterior's denominator."""
@@ -50,6 +52,7 @@ class PatternShares:
         return np.ascontiguousarray(np.packbits(padded, axis=2)).view(np.uint64)
 
 
+@saved_as("Posterior")
 @dataclass(frozen=True)
 class Posterior(Predictor):
     """The product, over the cliques that vote, of P(vote | class), times the prior."""

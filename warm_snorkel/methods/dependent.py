@@ -8,19 +8,16 @@ import numpy as np
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.covariance import PatternShares, Posterior
-from warm_snorkel.methods.indicators import Clique, Indicators
 from warm_snorkel.model import ActiveLabelModel
 from warm_snorkel.model.acquisition import Acquisition
 from warm_snorkel.model.arrays import Positions
-from warm_snorkel.rules import ParameterSet
+from warm_snorkel.model.pool import Pool
 
 Dependencies = Iterable[Iterable[LabelingFunction | str | int]]
 
 
 class CovarianceLabelModel(ActiveLabelModel):
     _settings = (*ActiveLabelModel._settings, "dependencies", "normalize")
-    _saved_classes = (Posterior, PatternShares, Indicators, Clique)
 
     def __init__(
         self,
@@ -49,12 +46,12 @@ class CovarianceLabelModel(ActiveLabelModel):
             dependencies, None if self.lfs is None else [lf.name for lf in self.lfs]
         )
 
-    def _cliques(self, parameters: ParameterSet | None, n_rules: int) -> list[Positions]:
+    def _cliques(self, pool: Pool) -> list[Positions]:
         """The declared groups by position. The posterior needs them disjoint, so overlapping ones join."""
-        names = None if parameters is None else [lf.name for lf in parameters.lfs]
+        names = None if self._reader.given is None else [lf.name for lf in self._reader.given.lfs]
         cliques: list[set[int]] = []
         for group in self.dependencies:
-            rules = {_position(rule, names, n_rules) for rule in group}
+            rules = {int(pool.order[_position(rule, names, len(pool.order))]) for rule in group}
             rules = rules.union(*(other for other in cliques if other & rules))
             cliques = [*(other for other in cliques if not other & rules), rules]
         return [np.array(rules, np.intp) for rules in sorted(map(sorted, cliques)) if len(rules) > 1]

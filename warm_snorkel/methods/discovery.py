@@ -17,6 +17,7 @@ from warm_snorkel.methods.catalogue import Catalogue
 from warm_snorkel.methods.source import Suggestion, rules_source
 from warm_snorkel.model.arrays import Votes, spread_positions
 from warm_snorkel.model.base import checked_features
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.options import checked_whole
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.source import Reader
@@ -37,6 +38,7 @@ class Material:
     catalogue: Catalogue
 
 
+@synchronized
 class RuleDiscovery(ABC):
     def __init__(
         self,

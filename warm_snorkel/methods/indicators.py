@@ -12,10 +12,12 @@ from scipy import sparse
 from warm_snorkel.limits import check_limit
 from warm_snorkel.methods.buckets import bucket_keys
 from warm_snorkel.model.arrays import Floats, Mask, Positions, Votes, count_votes, one_hot
+from warm_snorkel.model.storage import saved_as
 
 MOST_INDICATORS = 4_000
 
 
+@saved_as("Clique")
 @dataclass(frozen=True)
 class Clique:
     """Rules that were declared dependent, and the joint votes that they were seen to cast."""
@@ -34,6 +36,7 @@ class Clique:
         return sparse.csr_array((np.ones(len(rows)), (rows, which[rows])), shape=(len(votes), len(self.keys)))
 
 
+@saved_as("Indicators")
 @dataclass(frozen=True)
 class Indicators:
     """The single votes that occur come first, then each clique's joint votes."""

@@ -17,8 +17,9 @@ from warm_snorkel.methods.discovery import Material, RuleDiscovery
 from warm_snorkel.methods.ensemble import usefulness
 from warm_snorkel.methods.family import Family, class_of, with_class
 from warm_snorkel.model.arrays import Floats, Mask, scatter
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.options import checked_whole
-from warm_snorkel.model.storage import read_model, write_model
+from warm_snorkel.model.storage import read_model, saved_as, write_model
 
 VARIANTS = ("as", "lse-a", "lse-ac")
 STRADDLE = 1.96
@@ -30,6 +31,7 @@ class Verdict(NamedTuple):
     weight: float  # 1 if sure, 0.5 if likely, 0 for a skip
 
 
+@saved_as("Verdicts")
 @dataclass(frozen=True)
 class Verdicts:
     """What a file holds."""
@@ -38,6 +40,7 @@ class Verdicts:
     verdicts: dict[Candidate, tuple[bool, float]]
 
 
+@synchronized
 class IWS(RuleDiscovery):
     """Asks an expert to judge candidate rules, not rows, and learns which of the others they would approve.
 
@@ -156,7 +159,7 @@ class IWS(RuleDiscovery):
 
     def load(self, source: str | os.PathLike[str]) -> None:
         """Take the saved verdicts in place of the present ones, before or after `fit`."""
-        saved = read_model(source, (Verdicts, Candidate))
+        saved = read_model(source)
         if not isinstance(saved, Verdicts) or saved.cardinality != self.cardinality:
             raise WarmError(f"{source} does not hold verdicts on rules for {self.cardinality} classes.")
         self._keep({each: Verdict(*verdict) for each, verdict in saved.verdicts.items()})

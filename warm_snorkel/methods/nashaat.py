@@ -30,8 +30,10 @@ class Nashaat(CovarianceLabelModel):
     [2]
     """
 
+    _saved_as = "Nashaat"
+
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
-        cliques = self._cliques(parameters, len(pool.counts))
+        cliques = self._cliques(pool)
         fit = partial(CovarianceModel, cliques=cliques, options=options, normalize=self.normalize)
         return OverwritingLearner(pool, parameters, options, fit)
 
@@ -48,7 +50,9 @@ class OverwritingLearner(Learner):
         self.fit = fit
 
     def learn(self, answers: Answers) -> Estimate:
-        unanswered = self.pool.sample.votes[~np.isin(self.pool.sample_positions, answers.positions)]
+        unanswered = self.pool.sample.votes
+        if len(unanswered) == self.pool.n_rows:  # which of several equal rows a sample holds is arbitrary
+            unanswered = unanswered[~np.isin(self.pool.sample_positions, answers.positions)]
         overwritten = np.repeat(answers.classes[:, None].astype(np.int8), unanswered.shape[1], axis=1)
         # Sorted, so that the order of teaching cannot reach the rounding of the sums.
         return ConflictEstimate(self, self.fit(np.vstack([unanswered, np.sort(overwritten, axis=0)])).unaided)

@@ -15,6 +15,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.arrays import Positions, chunks
 from warm_snorkel.model.features import Features
 from warm_snorkel.model.generators import global_generators_restored
+from warm_snorkel.model.storage import saved_as
 
 # A network from (n, inputs) to (n, classes) logits, or a function from those two sizes to one.
 EndModel = nn.Module | Callable[[int, int], nn.Module]
@@ -96,6 +97,7 @@ def in_chunks(function: Callable[[slice], Tensor], n_rows: int, width: int) -> T
         return torch.cat([function(chunk) for chunk in chunks(max(n_rows, 1), max(width, 64))])
 
 
+@saved_as("Network")
 @dataclass
 class Network:
     """A trained network. Only its weights are saved; `restore` puts them back into a new one."""

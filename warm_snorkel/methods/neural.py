@@ -1,10 +1,10 @@
 """What the two label models that train an end model over `features` have in common."""
 
 import copy
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
@@ -15,8 +15,10 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.networks import EndModel, Network, as_inputs, built, perceptron, seeded
 from warm_snorkel.model import ActiveLabelModel
 from warm_snorkel.model.arrays import Floats
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.method import Predictor
 from warm_snorkel.model.pool import Pool
+from warm_snorkel.model.record import Record
 from warm_snorkel.model.rows import Rows
 
 
@@ -47,6 +49,7 @@ class NeuralPredictor(Predictor):
         self.end_model.restore(end_model)
 
 
+@synchronized
 class NeuralLabelModel(ActiveLabelModel):
     _hidden_layers: ClassVar[tuple[int, ...]]
 
@@ -77,10 +80,10 @@ class NeuralLabelModel(ActiveLabelModel):
         """The `features` of a frame as the end model gets them: (n, width), in single precision."""
         return self._on_frame(_inputs, df)
 
-    def load(self, source: str | os.PathLike[str]) -> None:
-        """Become the saved model. The file holds weights only, so pass the same `end_model` as before."""
+    def _become(self, record: Record, check_rules: bool) -> None:
+        """A file holds weights only, so they go into a new `end_model`."""
         before = dict(vars(self))
-        super().load(source)
+        super()._become(record, check_rules)
         try:
             with seeded(self.seed):
                 self._predictor().restore(self._builder(self._predictor().end_model.width)())
@@ -95,12 +98,13 @@ class NeuralLabelModel(ActiveLabelModel):
         state = self._fitted()
         if not self._reader.is_frame(df):
             raise WarmError("A vote matrix carries no features. Pass the frame instead.")
-        return self._apply(function, df, state.encoder)
+        return self._on_rows(function, df, state.encoder)
 
     def _builder(self, width: int) -> Callable[[], nn.Module]:
         """A function that makes a new, untrained end model."""
-        (blueprint,), k, hidden = self._blueprint, self.cardinality, self._hidden_layers
-        return lambda: perceptron([width, *hidden, k]) if blueprint is None else built(blueprint, width, k)
+        if (blueprint := self._blueprint[0]) is None:
+            return partial(perceptron, [width, *self._hidden_layers, self.cardinality])
+        return partial(built, blueprint, width, self.cardinality)
 
     def _width(self, pool: Pool) -> int:
         name = self._kind()

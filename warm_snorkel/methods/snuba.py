@@ -15,6 +15,7 @@ from warm_snorkel.methods.discovery import Material, RuleDiscovery
 from warm_snorkel.methods.stumps import Stumps
 from warm_snorkel.model.arrays import Floats, Mask, Positions, Votes, one_hot, softmax
 from warm_snorkel.model.ledger import Ledger
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.method import Answers
 from warm_snorkel.model.options import checked_whole
 from warm_snorkel.model.predictions import decide
@@ -33,6 +34,7 @@ class Committee:
     weights: Floats
 
 
+@synchronized
 class Snuba(RuleDiscovery):
     """Builds new rules from the answers so far, each one aimed at the rows that the last ones leave in doubt.
 
@@ -77,8 +79,7 @@ class Snuba(RuleDiscovery):
         ledger = Ledger(levels=material.pool.levels)
         if self._ledger.names:
             seal = Seal.of(self._fitted().pool, list(self._ledger.classes))
-            trace = self._reader.tracer(self.features, self.cardinality)
-            ledger = self._ledger.moved_to(material.pool, seal, lambda frame: trace(frame).votes)
+            ledger = self._ledger.moved_to(material.pool, seal)
         if answers is not None:
             ledger = ledger.with_answers(material.pool, answers)
         self._material, self._ledger, self._committee = material, ledger, None
@@ -93,8 +94,8 @@ class Snuba(RuleDiscovery):
 
     @property
     def answers(self) -> pd.Series:
-        classes = self._ledger.classes
-        return pd.Series(list(classes.values()), self._ledger.index(classes), np.int64, name="label")
+        seal = Seal.of(self._material.pool, list(self._ledger.classes)) if self._material else None
+        return self._ledger.series(seal)
 
     def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
         """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
@@ -113,7 +114,7 @@ class Snuba(RuleDiscovery):
         return self._built().notes
 
     def _built(self) -> Committee:
-        material, answers = self._fitted(), self._ledger.answers.by_position()
+        material, answers = self._fitted(), self._ledger.answers.in_order(self._fitted().pool)
         if len(set(answers.classes)) < 2:
             found = f"all {len(answers)} are of one class" if len(answers) else "there are none"
             raise WarmError(

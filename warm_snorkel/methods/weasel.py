@@ -29,6 +29,7 @@ from warm_snorkel.model.method import Answers, Estimate, Learner
 from warm_snorkel.model.options import FitOptions, checked_whole
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.rules import ParameterSet
 
 ENCODER_LAYERS = (70, 70)
@@ -37,6 +38,7 @@ END_MODEL_RATE = 3e-3
 WEIGHT_DECAY = 7e-7
 
 
+@saved_as("EndModelVote")
 @dataclass(frozen=True)
 class EndModelVote(NeuralPredictor):
     def shares(self, rows: Rows) -> Floats:
@@ -76,7 +78,7 @@ class WeaSEL(NeuralLabelModel):
     """
 
     _settings = (*NeuralLabelModel._settings, "steps", "temperature")
-    _saved_classes = (EndModelVote, Network)
+    _saved_as = "WeaSEL"
     _hidden_layers = (50, 50, 25)
 
     def __init__(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import entr
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.arrays import Floats, Positions, closeness, one_hot, scatter
+from warm_snorkel.model.arrays import Floats, Positions, closeness, one_hot
 from warm_snorkel.model.method import Estimate, Predictor
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.rows import Rows
@@ -50,13 +50,15 @@ def choose(estimate: Estimate, acquisition: Acquisition, closed: Positions, n: i
     urgency = partial(_urgency, estimate.predictor, acquisition)
     second_opinion = acquisition is None and estimate.learner.has_second_opinion
     diverse = min(max(n, SHORT_BATCH), MOST_DIVERSE)
-    urgent = _highest(pool, lambda rows, _: urgency(rows), closed, n + 4 * diverse)
+    urgent = _highest(pool, urgency, seed, closed, n + 4 * diverse)
     if n == 1 and not second_opinion:
         return urgent[:n]
 
     def rate(some: Positions, n_wildcards: int) -> tuple[Positions, Rows, Floats]:
         candidates = np.union1d(some, estimate.learner.wildcards(n_wildcards).first_open(closed))
         rows = pool.take(candidates)
+        by_draw = np.argsort(rows.marks.draws(seed))
+        candidates, rows = candidates[by_draw], rows.take(by_draw)
         if second_opinion and (utilities := estimate.utilities(rows)) is not None:
             return candidates, rows, utilities
         scores = np.nan_to_num(urgency(rows), neginf=-1e100, posinf=1e100)
@@ -69,19 +71,20 @@ def choose(estimate: Estimate, acquisition: Acquisition, closed: Positions, n: i
         return np.array([first])
     if diverse > SHORT_BATCH:
         candidates, rows, utilities = rate(np.r_[first, urgent[: 4 * diverse]], 3 * WILDCARDS)
-    picked = _spread_out(rows, utilities, int(np.searchsorted(candidates, first)), min(n, diverse))
+    picked = _spread_out(rows, utilities, int((candidates == first).argmax()), min(n, diverse))
     return np.r_[candidates[picked], urgent[~np.isin(urgent, candidates[picked])]][:n]
 
 
 def random_rows(pool: Pool, seed: int, closed: Positions, n: int) -> Positions:
     """The first `n` positions that are not `closed`, in the seed's order of the pool."""
-    return _highest(pool, lambda rows, start: scatter(start + np.arange(len(rows)), seed), closed, n)
+    return _highest(pool, lambda rows: np.zeros(len(rows)), seed, closed, n)
 
 
-def _highest(pool: Pool, score: Callable[[Rows, int], Floats], closed: Positions, n: int) -> Positions:
-    pieces = pool.skim(partial(_highest_in_piece, score, closed, n))
-    positions, scores = (np.concatenate(column) for column in zip(*pieces, strict=True))
-    return positions[np.lexsort((positions, -scores))][:n]
+def _highest(pool: Pool, score: Callable[[Rows], Floats], seed: int, closed: Positions, n: int) -> Positions:
+    """Ties go to the lowest draw."""
+    pieces = pool.skim(partial(_highest_in_piece, score, seed, closed, n))
+    positions, scores, draws = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    return positions[np.lexsort((draws, -scores))][:n]
 
 
 def _urgency(predictor: Predictor, acquisition: Acquisition, rows: Rows) -> Floats:
@@ -98,23 +101,21 @@ def _urgency(predictor: Predictor, acquisition: Acquisition, rows: Rows) -> Floa
 
 
 def _highest_in_piece(
-    score: Callable[[Rows, int], Floats], closed: Positions, count: int, rows: Rows, start: int
-) -> tuple[Positions, Floats]:
-    positions = np.arange(start, start + len(rows))
-    scores = score(rows, start)
+    score: Callable[[Rows], Floats], seed: int, closed: Positions, count: int, rows: Rows, start: int
+) -> tuple[Positions, Floats, Floats]:
     is_open = np.ones(len(rows), bool)
     is_open[closed[(closed >= start) & (closed < start + len(rows))] - start] = False
-    positions, scores = positions[is_open], scores[is_open]
-    if len(scores) <= count:
-        return positions, scores
-    bar = np.partition(scores, -count)[-count]
-    above = np.flatnonzero(scores > bar)
-    kept = np.r_[above, np.flatnonzero(scores == bar)[: count - len(above)]]
-    return positions[kept], scores[kept]
+    kept, scores = np.flatnonzero(is_open), score(rows)
+    if len(kept) > count:
+        bar = np.partition(scores[kept], -count)[-count]
+        above, tied = np.flatnonzero(is_open & (scores > bar)), np.flatnonzero(is_open & (scores == bar))
+        room = count - len(above)
+        kept = np.r_[above, tied[np.argpartition(rows.marks.take(tied).draws(seed), room - 1)[:room]]]
+    return start + kept, scores[kept], rows.marks.take(kept).draws(seed)
 
 
 def _best(utilities: Floats) -> int:
-    """The earliest of the best, where rounding noise counts as a tie."""
+    """The first of the best, where rounding noise counts as a tie."""
     return int(np.argmax(utilities >= utilities.max() - 1e-4 * abs(utilities.max())))
 
 

@@ -10,6 +10,7 @@ Floats = NDArray[Any]  # float32 where an array is as long as the pool, else flo
 Votes = NDArray[np.int8]
 Positions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
 
 
 def one_hot(votes: Votes, cardinality: int) -> sparse.csr_array:
@@ -34,12 +35,17 @@ def softmax(logits: Floats) -> Floats:
     return shares.T
 
 
-def scatter(positions: Positions, seed: int = 0) -> Floats:
-    """Give each position a fixed pseudo-random number in [0, 1), however the rows are partitioned."""
-    bits = positions.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):  # SplitMix64
+def mixed(bits: Hashes) -> Hashes:
+    """Scramble each number's bits, as SplitMix64 does."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
-    return ((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) / 2.0**53
+    return bits ^ (bits >> np.uint64(31))
+
+
+def scatter(keys: NDArray[np.integer], seed: int = 0) -> Floats:
+    """Give each key a fixed pseudo-random number in [0, 1)."""
+    bits = mixed(keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64))
+    return (bits >> np.uint64(11)) / 2.0**53
 
 
 def spread_positions(n_rows: int, most: int) -> Positions:

@@ -5,11 +5,12 @@ import os
 import warnings
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from snorkel.analysis import Scorer
 from snorkel.labeling import LabelingFunction
 from snorkel.labeling.model import LabelModel
@@ -19,15 +20,17 @@ from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.model.acquisition import Acquisition, check_acquisition, choose
 from warm_snorkel.model.arrays import Floats
 from warm_snorkel.model.ledger import Ledger
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.method import Estimate, Learner
-from warm_snorkel.model.options import FitOptions, checked_whole
-from warm_snorkel.model.pool import Pool
-from warm_snorkel.model.predictions import decide, label_table
-from warm_snorkel.model.record import RECORD_CLASSES, Record, Summary, layout, match_rules
+from warm_snorkel.model.options import FitOptions, checked_whole, stated_options
+from warm_snorkel.model.origins import Taught, refined_rules
+from warm_snorkel.model.pool import Pool, names_of
+from warm_snorkel.model.predictions import decide, gold_labels, label_table
+from warm_snorkel.model.record import Record, Summary, layout, match_rules
 from warm_snorkel.model.rows import Encoder, Rows
 from warm_snorkel.model.seal import Seal
 from warm_snorkel.model.source import Reader, is_dask_frame
-from warm_snorkel.model.storage import read_model, write_model
+from warm_snorkel.model.storage import from_json, read_model, to_json, write_model
 from warm_snorkel.model.threads import one_thread
 from warm_snorkel.rules import ParameterSet
 
@@ -44,19 +47,32 @@ class _State:
     ledger: Ledger
     seal: Seal | None  # after `load`; otherwise it is made from the pool
     history: tuple[tuple[int, float, float], ...]
+    stated: dict[str, Any]  # the options given to `fit` so far
+
+    @cached_property
+    def sealed(self) -> Seal:
+        if self.seal is not None:
+            return self.seal
+        assert isinstance(self.result, Estimate)
+        return Seal.of(self.result.learner.pool, list(self.ledger.classes))
+
+    @cached_property
+    def answers(self) -> pd.Series:
+        return self.ledger.series(self.sealed)
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # so a copy of a model costs nothing, and the two still go their own ways
 
 
+@synchronized
 class ActiveLabelModel(LabelModel):
     """A `LabelModel` that takes frames as well as vote matrices, asks questions, and learns from answers.
 
-    A subclass provides `_learner`, and lists what it saves in `_settings` and `_saved_classes`.
+    A subclass provides `_learner`, and lists the settings that it saves in `_settings`.
     """
 
     _settings: ClassVar[tuple[str, ...]] = ("cardinality", "features", "seed")
-    _saved_classes: ClassVar[tuple[type, ...]] = ()
+    _saved_as: ClassVar[str]  # part of the file format, so it stays when the class is renamed
 
     def __init__(
         self,
@@ -85,25 +101,29 @@ class ActiveLabelModel(LabelModel):
         self,
         L_train: Any,
         Y_dev: Any = None,
-        class_balance: Sequence[float] | None = None,
+        class_balance: Sequence[float] | Mapping[int, float] | pd.Series | None = None,
         progress_bar: bool = True,
         **kwargs: Any,
     ) -> None:
         """Fit to a pandas or Dask frame, or to an (n, rules) vote matrix. The other arguments are Snorkel's.
 
-        Answers and skips are kept. It raises if an answered row is missing or has changed.
+        Answers, skips and earlier options are kept. It raises if an answered row is missing or has changed.
         """
-        reader, k = replace(self._reader, progress_bar=progress_bar), self.cardinality
-        data = reader.checked(L_train)
-        options = FitOptions.parse(k, reader.count_rules(data), self.seed, Y_dev, class_balance, kwargs)
+        k, state, names = self.cardinality, self._state, names_of(self._reader.given)
+        data = self._reader.checked(L_train)
+        stated = stated_options(k, names, Y_dev, class_balance, kwargs)
+        # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
+        if state is not None and (state.seal or state.ledger.names or self._reader.is_frame(data)):
+            stated = state.stated | stated
+        options = FitOptions.parse(k, self._reader.count_rules(data), self.seed, stated, names)
+        reader = replace(self._reader, progress_bar=progress_bar).for_fit(data, k)
         options = replace(options, precision=reader.inward(options.precision), progress_bar=progress_bar)
         pool = reader.pool(data, self.features, k)
         ledger = Ledger(levels=pool.levels)
-        if self._state is not None and self._state.ledger.names:
-            ledger = self._state.ledger.moved_to(
-                pool, self._seal(), lambda frame: reader.tracer(self.features, k)(frame).votes
-            )
-        self._refit(self._learner(pool, reader.parameters, options), ledger, previous=None)
+        if state is not None and state.ledger.names:
+            ledger = state.ledger.moved_to(pool, state.sealed)
+        reader, pool = self._counting_once(reader, pool, ledger)
+        self._refit(self._learner(pool, reader.parameters, options), ledger, None, stated)
         self._reader = reader
 
     def query(self, n: int = 1) -> list[Hashable]:
@@ -115,7 +135,7 @@ class ActiveLabelModel(LabelModel):
     def rows(self, rows: Any) -> pd.DataFrame:
         """Some rows of the pool as they were at `fit`, to show to the expert."""
         pool = self._estimate().learner.pool
-        return pool.source(pool.locate(self._fitted().ledger.listed(rows)))
+        return pool.source(pool.locate(self._fitted().ledger.listed(rows, pool)))
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Learn from a mapping or Series of row to class. A new answer for a row replaces the old one."""
@@ -149,7 +169,7 @@ class ActiveLabelModel(LabelModel):
                 "This model uses refined thresholds or features, which a vote matrix does not carry. "
                 "Pass the frame instead: `predict_proba(df)`."
             )
-        return self._apply(predictor.probabilities, L, state.encoder)
+        return self._on_rows(predictor.probabilities, L, state.encoder)
 
     def predict(self, L: Any, return_probs: bool | None = False, tie_break_policy: str = "abstain") -> Any:
         """(n,) labels, with ties broken as in Snorkel; `(labels, probabilities)` if `return_probs`."""
@@ -157,9 +177,9 @@ class ActiveLabelModel(LabelModel):
         if is_dask_frame(L):
             from warm_snorkel.model.dask_graphs import decide_lazily
 
-            labels: Any = decide_lazily(probabilities, tie_break_policy)
+            labels: Any = decide_lazily(probabilities, tie_break_policy, L)
         else:
-            labels = decide(probabilities, tie_break_policy)
+            labels = decide(probabilities, tie_break_policy, L.index if isinstance(L, pd.DataFrame) else None)
         return (labels, probabilities) if return_probs else labels
 
     def score(
@@ -167,8 +187,15 @@ class ActiveLabelModel(LabelModel):
     ) -> dict[str, float]:
         """Snorkel's metrics against the gold labels `Y`. Rows on which the model abstains are left out."""
         scorer = Scorer(metrics=[metrics] if isinstance(metrics, str) else list(metrics or ()))
-        probabilities, gold = np.asarray(self.predict_proba(L)), np.asarray(Y)
-        labels = decide(probabilities, tie_break_policy)
+        probabilities, index = np.asarray(self.predict_proba(L)), None
+        if isinstance(L, pd.DataFrame):
+            index = L.index
+        elif is_dask_frame(L) and (tie_break_policy == "random" or isinstance(Y, Mapping | pd.Series)):
+            index = L.index.compute()
+        labels, gold = (
+            decide(probabilities, tie_break_policy, index),
+            gold_labels(Y, index, len(probabilities)),
+        )
         if gold.size != len(labels):
             raise WarmError(f"Y has {gold.size} labels for {len(labels)} rows.")
         if not (is_class := np.isin(gold, np.arange(-1, self.cardinality))).all():
@@ -194,22 +221,25 @@ class ActiveLabelModel(LabelModel):
         refined = partial(_refined_votes, state.result.refinement.values, self._reader.order)
         if df is None:
             return self._estimate().learner.pool.stack(refined)
-        return self._apply(refined, df, state.encoder.for_votes())
+        return self._on_rows(refined, df, state.encoder.for_votes())
 
     @property
     def lfs(self) -> list[LabelingFunction] | None:
         """The refined rules, as new objects, in the order given."""
         if (parameters := self._reader.parameters) is None:
             return None
-        values = parameters.initial if self._state is None else self._state.result.refinement.values
-        refined = parameters.refined(values)
+        if (state := self._state) is None:
+            refined = parameters.refined(parameters.initial)
+        else:
+            refined = refined_rules(
+                parameters, state.result.refinement.values, _taught(state.ledger, state.sealed)
+            )
         return [refined[rule] for rule in self._reader.outward(np.arange(len(refined)))]
 
     @property
     def answers(self) -> pd.Series:
-        """The answers in the order taught, which another model's `teach` takes."""
-        ledger = self._state.ledger if self._state else Ledger()
-        return pd.Series(list(ledger.classes.values()), ledger.index(ledger.classes), np.int64, name="label")
+        """The answers in the order taught, which know their rows in another model's `teach`."""
+        return self._state.answers.copy() if self._state else Ledger().series(None)
 
     @property
     def skipped(self) -> pd.Index:
@@ -240,31 +270,58 @@ class ActiveLabelModel(LabelModel):
 
     def save(self, destination: str | os.PathLike[str]) -> None:
         """Write parameters, answers and skips, never rows, to one JSON file, replacing it atomically."""
+        write_model(destination, self._record())
+
+    def load(self, source: str | os.PathLike[str], *, check_rules: bool = True) -> None:
+        """Become the saved model. Prediction works at once; `fit` on the same rows resumes the questions.
+
+        It raises if a rule was edited since the file was saved, unless `check_rules` is False.
+        """
+        self._become(self._own_record(read_model(source), source), check_rules)
+
+    def get_extra_state(self) -> torch.Tensor:
+        """What `save` writes, as the one entry of torch's `state_dict`."""
+        text = to_json(self._record()) if self._state else ""
+        return torch.from_numpy(np.frombuffer(text.encode(), np.uint8).copy())
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        if len(state) and not torch.equal(state.cpu(), self.get_extra_state()):
+            self._become(
+                self._own_record(from_json(state.cpu().numpy().tobytes().decode()), "This state"), True
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__()  # defined here so that a copy waits for a call in another thread
+
+    def _record(self) -> Record:
         state, parameters = self._fitted(), self._reader.parameters
         settings = {name: getattr(self, name) for name in self._settings}
         if not callable(self.acquisition):
             settings["acquisition"] = self.acquisition
-        record = Record(
-            model=self._kind(),
+        return Record(
+            model=self._saved_as,
             settings=settings,
             rules=None if parameters is None else layout(parameters),
             encoder=state.encoder,
             summary=Summary.of(state.result) if isinstance(state.result, Estimate) else state.result,
             mu_eps=state.mu_eps,
             ledger=state.ledger,
-            seal=self._seal(),
+            seal=state.sealed,
             history=state.history,
+            options=state.stated,
+            order=self._reader.order if parameters is None else None,
         )
-        write_model(destination, record)
 
-    def load(self, source: str | os.PathLike[str]) -> None:
-        """Become the saved model. Prediction works at once; `fit` on the same rows resumes the questions."""
-        record = read_model(source, (*RECORD_CLASSES, *self._saved_classes))
-        if not isinstance(record, Record) or record.model != self._kind():
+    def _own_record(self, record: Any, source: object) -> Record:
+        if not isinstance(record, Record) or record.model != self._saved_as:
             raise WarmError(
                 f"{source} was not saved by a {self._kind()}. Load it with the class that saved it."
             )
-        reader = self._reader.reordered(match_rules(record, self._reader.given))
+        return record.upgraded()
+
+    def _become(self, record: Record, check_rules: bool) -> None:
+        reader = replace(self._reader, order=record.order, starts_afresh=not check_rules)
+        reader = reader.reordered(match_rules(record, reader.given, check_rules))
         if record.rules is None and reader.parameters is not None:
             record = record.with_parameters(reader.parameters.initial)
         for name in self._settings:
@@ -273,7 +330,13 @@ class ActiveLabelModel(LabelModel):
             self.acquisition = record.settings.get("acquisition", self.acquisition)
         self._reader = reader
         self._state = _State(
-            record.encoder, record.summary, record.mu_eps, record.ledger, record.seal, record.history
+            record.encoder,
+            record.summary,
+            record.mu_eps,
+            record.ledger,
+            record.seal,
+            record.history,
+            record.options or {},
         )
 
     @classmethod
@@ -293,26 +356,38 @@ class ActiveLabelModel(LabelModel):
             )
         return result
 
-    def _apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:
+    def _on_rows(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:
         result = self._fitted().result
         if isinstance(result, Estimate) and result.learner.pool.holds(data):
             return result.learner.pool.stack(function)
         n_rules = len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
         return self._reader.apply(function, data, encoder, n_rules)
 
-    def _seal(self) -> Seal:
-        state = self._fitted()
-        return state.seal or Seal.of(self._estimate().learner.pool, list(state.ledger.classes))
-
     def _keep(self, ledger: Ledger) -> None:
         state, estimate = self._fitted(), self._estimate()
         if ledger.classes == state.ledger.classes:
             self._state = replace(state, ledger=ledger)
+            return
+        learner = estimate.learner
+        reader, pool = self._counting_once(self._reader, learner.pool, ledger)
+        if pool is learner.pool:
+            self._refit(learner, ledger, estimate, state.stated)
         else:
-            self._refit(estimate.learner, ledger, previous=estimate)
+            self._refit(self._learner(pool, reader.parameters, learner.options), ledger, None, state.stated)
+            self._reader = reader
+
+    def _counting_once(self, reader: Reader, pool: Pool, ledger: Ledger) -> tuple[Reader, Pool]:
+        """If the rules were refined on these very answers, run them again at the guesses that they had."""
+        if reader.origins and not pool.is_matrix:
+            restarted = reader.for_answers(_taught(ledger, Seal.of(pool, list(ledger.classes))))
+            if restarted is not reader:
+                return restarted, restarted.pool(pool.data, self.features, self.cardinality)
+        return reader, pool
 
     @one_thread()
-    def _refit(self, learner: Learner, ledger: Ledger, previous: Estimate | None) -> None:
+    def _refit(
+        self, learner: Learner, ledger: Ledger, previous: Estimate | None, stated: dict[str, Any]
+    ) -> None:
         estimate = learner.learn(ledger.answers)
         now: Floats = estimate.reference_probabilities
         before = now if previous is None else previous.reference_probabilities
@@ -322,7 +397,9 @@ class ActiveLabelModel(LabelModel):
             float(now.max(axis=1).mean()),
         )
         history = (line,) if previous is None else (*self._fitted().history, line)
-        self._state = _State(learner.pool.encoder, estimate, learner.options.mu_eps, ledger, None, history)
+        self._state = _State(
+            learner.pool.encoder, estimate, learner.options.mu_eps, ledger, None, history, stated
+        )
 
     def _warn_of_matrix(self) -> None:
         parameters = self._reader.parameters
@@ -331,7 +408,7 @@ class ActiveLabelModel(LabelModel):
                 "A vote matrix carries no thresholds or features, so answers refine only the rules' "
                 "weights. Call `fit(df)` on the frame to refine those too.",
                 WarmWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
             self._has_warned = True
 
@@ -345,6 +422,10 @@ def checked_features(features: Any) -> tuple[Hashable, ...]:
     if not all(map(pd.api.types.is_hashable, names)):
         raise WarmError("features must list the names of columns, such as features=['age', 'text'].")
     return tuple(dict.fromkeys(names))
+
+
+def _taught(ledger: Ledger, seal: Seal) -> Taught:
+    return [(ledger.names[at], answer, seal.rows[at]) for at, answer in ledger.classes.items()]
 
 
 def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:

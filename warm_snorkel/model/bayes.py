@@ -73,7 +73,7 @@ class BayesLearner(Learner):
     def learn(self, answers: Answers) -> Estimate:
         if not len(answers):
             return Unanswered(self, self.agreement)
-        answers = answers.by_position()
+        answers = answers.in_order(self.pool)
         rows = self.pool.take(answers.positions)
         posteriors = [_fit(prior, rows, answers) for prior in self.priors]
         odds = np.log([prior.belief.odds for prior in self.priors])
@@ -133,7 +133,7 @@ class BayesEstimate(Estimate):
 
     def left_out(self, answers: Answers) -> Floats:
         n_folds = min(len(answers), MOST_FOLDS if len(answers) * self.learner.cardinality <= 400 else 5)
-        fold = np.argsort(np.argsort(answers.positions)) % n_folds
+        fold = np.argsort(answers.order(self.learner.pool)) % n_folds
         probabilities = np.empty((len(answers), self.learner.cardinality))
         for each in bar(range(n_folds), "Checking answers", "refit", self.learner.options.progress_bar):
             others = self.learner.learn(answers.take(np.flatnonzero(fold != each)))

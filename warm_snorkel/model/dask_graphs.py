@@ -53,12 +53,11 @@ def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataF
     return stacked(blocks, [np.nan] * len(blocks), example)
 
 
-def decide_lazily(probabilities: da.Array, tie_break_policy: str) -> da.Array:
+def decide_lazily(probabilities: da.Array, tie_break_policy: str, frame: dd.DataFrame) -> da.Array:
     example = decide(np.empty((0, probabilities.shape[1])), tie_break_policy)
-    if tie_break_policy == "random" and np.isnan(probabilities.shape[0]):
-        probabilities = probabilities.copy().compute_chunk_sizes()  # this policy hashes each row's position
-    sizes = probabilities.chunks[0]
-    starts = np.nan_to_num(np.cumsum([0, *sizes[:-1]])).astype(int).tolist()
-    blocks = zip(probabilities.to_delayed().ravel(), starts, strict=True)
-    labels = [delayed(decide)(block, tie_break_policy, start) for block, start in blocks]
-    return stacked(labels, sizes, example)
+    blocks = probabilities.to_delayed().ravel()
+    is_hashed = tie_break_policy == "random"
+    indexes = [each.index for each in frame.to_delayed()] if is_hashed else [None] * len(blocks)
+    pairs = zip(blocks, indexes, strict=True)
+    labels = [delayed(decide)(block, tie_break_policy, index) for block, index in pairs]
+    return stacked(labels, probabilities.chunks[0], example)

@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -16,8 +17,9 @@ from warm_snorkel.model import dask_tasks as tasks
 from warm_snorkel.model.arrays import Positions
 from warm_snorkel.model.dask_graphs import compute, constant, persist, stacked
 from warm_snorkel.model.joining import grouped
-from warm_snorkel.model.pool import Pool, no_rows, repeated_label
+from warm_snorkel.model.pool import SAMPLE_ROWS, Pool, names_of, no_rows, repeated_label
 from warm_snorkel.model.rows import Encoder, Rows, Traced
+from warm_snorkel.model.sampling import draw_sample
 from warm_snorkel.rules import ParameterSet, check_refinable
 
 T = TypeVar("T")
@@ -44,10 +46,13 @@ class DaskPool(Pool):
         frame: dd.DataFrame,
         tracer: Callable[[pd.DataFrame], Traced],
         parameters: ParameterSet,
+        order: Positions,
         cardinality: int,
         progress_bar: bool,
     ) -> None:
-        shared, frames = constant(tracer), frame.to_delayed()
+        self.data, self.tracer = frame, tracer
+        self.order, self.rule_names = order, names_of(parameters)
+        shared, frames = constant(partial(tasks.marked, tracer, parameters.initial)), frame.to_delayed()
         traced = [delayed(tasks.trace)(shared, each, number) for number, each in enumerate(frames)]
         looks = [delayed(tasks.survey)(each, cardinality) for each in traced]
         frames, traced, looks = persist("Applying rules", progress_bar, frames, traced, looks)
@@ -60,12 +65,21 @@ class DaskPool(Pool):
         *self._starts, self.n_rows = np.cumsum([0, *(each.n_rows for each in self._surveys)]).tolist()
         self.counts = np.sum([each.counts for each in surveys], axis=0)
 
+        (marks,) = dask.persist(self._on_each(tasks.marks_of, self._traced))
+
+        def on_marks(function: Callable[..., T]) -> list[T]:
+            task = constant(function)
+            return compute(task(*each) for each in zip(marks, self._starts, strict=True))
+
+        drawn = draw_sample(on_marks, self.n_rows, SAMPLE_ROWS)
         # Even a partition with no row in the sample tells which branches of the rules it met.
         nothing = np.empty(0, np.intp)
-        wanted = dict.fromkeys(range(len(full)), nothing) | self._split(self.sample_positions)
+        wanted = dict.fromkeys(range(len(full)), nothing) | self._split(drawn)
         sample = Traced.joined(self._fetch(self._traced, wanted))
         check_refinable(parameters, sample.traces or ())
-        self.encoder = Encoder.learn(sample, self.counts, parameters)
+        by_content = sample.content_order(parameters.initial)
+        self.sample_positions = drawn[by_content]
+        self.encoder = Encoder.learn(sample.take(by_content), self.counts, parameters)
         self._indexes, self._rows = persist(
             "Encoding rows",
             progress_bar,
@@ -77,11 +91,12 @@ class DaskPool(Pool):
         self.levels = tuple(self._no_rows.names)
         self._repeated, self._is_unique = _repeated_labels(surveys), _index_is_surely_unique(self._surveys)
         self._positions: dict[Hashable, int] = {}  # of the labels known to name one row alone
-        self._sample: Held = self.sample_positions, sample
+        self._sample: Held = drawn, sample
         self._recent: deque[Held] = deque(maxlen=_RECENT_TAKES)
         # Named rows stay on the client, as given and as traced, so that answers outlive the cluster.
         self._sources: dict[int, tuple[pd.DataFrame, int]] = {}
         self._named: Held = nothing, sample.take(nothing)
+        self.source(self.witnesses)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return compute(self._on_rows(tasks.on_whole, function, self._starts))

@@ -17,6 +17,7 @@ from dask.sizeof import sizeof
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.arrays import Positions, count_votes, spread_positions
+from warm_snorkel.model.marks import Marks
 from warm_snorkel.model.rows import Encoder, Rows, Traced
 from warm_snorkel.model.seal import cell_codes
 
@@ -35,6 +36,7 @@ class Marked:
 
 
 @sizeof.register(Rows)
+@sizeof.register(Marks)
 @sizeof.register(Marked)
 def _bytes_held(partition: Any) -> int:
     """A worker spills to disk by these sizes. Out-of-band pickling finds every array and copies none."""
@@ -53,6 +55,10 @@ class Survey:
     lowest: list[int]  # some of its labels, if they are whole numbers
     highest: int | None
     fingerprint: bytes
+
+
+def marked(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame: pd.DataFrame) -> Traced:
+    return tracer(frame).marked(initial)
 
 
 def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> Marked:
@@ -97,6 +103,10 @@ def _fingerprint(frame: pd.DataFrame) -> bytes:
 
 def encode(traced: Traced, encoder: Encoder) -> Rows:
     return encoder.encode(traced).with_traces(None)
+
+
+def marks_of(traced: Traced) -> Marks | None:
+    return traced.marks
 
 
 def index_of(traced: Traced) -> pd.Index:

@@ -13,6 +13,8 @@ from sklearn.feature_extraction.text import HashingVectorizer
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.arrays import Floats, Mask, Positions
 from warm_snorkel.model.ranks import RankScale
+from warm_snorkel.model.storage import saved_as
+from warm_snorkel.times import as_times
 
 MOST_WORDS = 4_000
 MOST_CATEGORIES = 200
@@ -26,7 +28,7 @@ TIME_KINDS = {"datetime64", "datetime", "date"}
 class Features:
     """Encoded rows. Each source column has a variance of about one."""
 
-    dense: NDArray[np.float32]  # (n, numeric columns)
+    dense: NDArray[np.float32]  # (n, numeric columns, then each vector's numbers)
     tokens: sparse.csr_array  # (n, categories, words and marks of missing numbers)
 
     @property
@@ -47,6 +49,7 @@ def _no_tokens(n_rows: int) -> Any:
     return sparse.csr_array((n_rows, 0), dtype=np.float32)
 
 
+@saved_as("NumberCoder")
 @dataclass(frozen=True)
 class NumberCoder:
     column: Any
@@ -68,6 +71,35 @@ class NumberCoder:
         return cls(name, scale, len(known) < len(numbers))
 
 
+@saved_as("VectorCoder")
+@dataclass(frozen=True)
+class VectorCoder:
+    """A column of vectors is one block: centred, and scaled as a whole so that its geometry is kept."""
+
+    column: Any
+    mean: Floats
+    spread: float
+
+    @classmethod
+    def learn(cls, name: Any, vectors: Floats) -> Self:
+        known = np.ma.masked_invalid(vectors)
+        spread = float(np.sqrt(known.var(axis=0).filled(0).mean()))
+        return cls(name, known.mean(axis=0).filled(0), spread or 1.0)
+
+    def encode(self, column: pd.Series) -> NDArray[np.float32]:
+        """A missing vector, or a missing number in one, is taken to be the mean."""
+        if not any(np.size(cell) for cell in column.dropna()):
+            return np.zeros((len(column), len(self.mean)), np.float32)
+        vectors = as_numbers(column)
+        if vectors is None or vectors.shape[1:] != self.mean.shape:
+            raise WarmError(
+                f"The feature {self.column!r} held vectors of {len(self.mean)} numbers at fit, but holds "
+                "other values here. Make them all in the same way."
+            )
+        return np.where(np.isfinite(vectors), (vectors - self.mean) / self.spread, 0).astype(np.float32)
+
+
+@saved_as("TokenCoder")
 @dataclass(frozen=True)
 class TokenCoder:
     column: Any
@@ -77,7 +109,7 @@ class TokenCoder:
 
     @classmethod
     def learn(cls, name: Any, column: pd.Series) -> Self:
-        words = _strings(column)
+        words = as_strings(column)
         distinct = pd.Series(words.unique()[:1_000])
         # Two words make a category if it recurs ("New York"), and text if there are too many (titles).
         fewest_spaces = 0.5 if len(distinct) > MOST_CATEGORIES else 1.5
@@ -94,7 +126,7 @@ class TokenCoder:
     def encode(self, column: pd.Series) -> Any:
         if column.empty:
             return sparse.csr_array((0, len(self.hashes)), dtype=np.float32)
-        codes, distinct = pd.factorize(_strings(column))
+        codes, distinct = pd.factorize(as_strings(column))
         tokens: Any = _hashed(pd.Series(distinct), self.is_text)[:, self.hashes] @ sparse.diags_array(
             self.weights
         )
@@ -102,39 +134,48 @@ class TokenCoder:
         return (sparse.diags_array(1 / np.maximum(lengths, 1e-9)) @ tokens).tocsr()[codes].astype(np.float32)
 
 
+@saved_as("FeatureCoder")
 @dataclass(frozen=True)
 class FeatureCoder:
     """Learned from a sample of the pool, then applied to any frame with the same columns."""
 
     numbers: tuple[NumberCoder, ...] = ()
     tokens: tuple[TokenCoder, ...] = ()
+    vectors: tuple[VectorCoder, ...] = ()
 
     @classmethod
     def learn(cls, frame: pd.DataFrame) -> Self:
-        numbers, tokens = [], []
+        numbers, tokens, vectors = [], [], []
         for name, column in frame.items():
-            if (as_numbers := _numbers(column)) is None:
+            if (values := as_numbers(column)) is None:
                 tokens.append(TokenCoder.learn(name, column))
+            elif values.ndim == 2:
+                vectors.append(VectorCoder.learn(name, values))
             else:
-                numbers.append(NumberCoder.learn(name, as_numbers))
-        return cls(tuple(numbers), tuple(tokens))
+                numbers.append(NumberCoder.learn(name, values))
+        return cls(tuple(numbers), tuple(tokens), tuple(vectors))
 
     @property
     def columns(self) -> list[Any]:
-        return [coder.column for coder in self.numbers] + [coder.column for coder in self.tokens]
+        coders: list[Any] = [*self.numbers, *self.vectors, *self.tokens]
+        return [coder.column for coder in coders]
+
+    @property
+    def n_dense(self) -> int:
+        return len(self.numbers) + sum(len(coder.mean) for coder in self.vectors)
 
     @property
     def is_word(self) -> Mask:
         """For each column of `Features.matrix`."""
         tokens = [coder.is_text for coder in self.tokens for _ in coder.hashes]
         gaps = [False for coder in self.numbers if coder.has_gaps]
-        return np.array([False] * len(self.numbers) + tokens + gaps, bool)
+        return np.array([False] * self.n_dense + tokens + gaps, bool)
 
     def encode(self, frame: pd.DataFrame) -> Features:
         dense = np.empty((len(frame), len(self.numbers)), np.float32, order="F")
         blocks: list[Any] = [coder.encode(frame[coder.column]) for coder in self.tokens]
         for place, coder in enumerate(self.numbers):
-            if (numbers := _numbers(frame[coder.column])) is None:
+            if (numbers := as_numbers(frame[coder.column])) is None or numbers.ndim > 1:
                 raise WarmError(
                     f"The feature {coder.column!r} held numbers or times at fit, but holds other values "
                     "here. Convert it with pandas.to_numeric, to_datetime or to_timedelta."
@@ -143,10 +184,16 @@ class FeatureCoder:
             dense[:, place] = np.where(gaps, 0, coder.scale.score(numbers))
             if coder.has_gaps:
                 blocks.append(sparse.csr_array(gaps[:, None], dtype=np.float32))
+        if self.vectors:
+            dense = np.hstack([dense, *(coder.encode(frame[coder.column]) for coder in self.vectors)])
         return Features(dense, sparse.hstack(blocks, format="csr") if blocks else _no_tokens(len(frame)))
 
 
-def _numbers(column: pd.Series) -> Floats | None:
+def as_numbers(column: pd.Series) -> Floats | None:
+    """(n,) numbers, with times in seconds, or (n, length) for vectors. None for categories and text."""
+    if (vectors := _vectors(column)) is not None:
+        return vectors
+    column = _as_times(column)
     kind = pd.api.types.infer_dtype(column)
     if kind in TIME_KINDS:
         column = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
@@ -157,7 +204,48 @@ def _numbers(column: pd.Series) -> Floats | None:
     return None
 
 
-def _strings(column: pd.Series) -> pd.Series:
+def _as_times(column: pd.Series) -> pd.Series:
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        times = _as_times(column.cat.categories.to_series())
+        if times.dtype.kind in "mM":
+            return pd.Series(times.array.take(column.cat.codes.to_numpy(), allow_fill=True))
+        return column
+    return as_times(column)
+
+
+def _vectors(column: pd.Series) -> Floats | None:
+    if column.dtype.kind != "O" or isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype):
+        return None
+    is_known = column.notna().to_numpy()
+    if not is_known.any() or not _is_vector(column.iloc[int(is_known.argmax())]):
+        return None
+    try:
+        cells = [np.asarray(cell).ravel() for cell in column[is_known].tolist()]
+        if any(cell.dtype.kind in "US" for cell in cells):
+            return None  # lists of words
+        lengths = sorted({len(cell) for cell in cells} - {0})
+        known = np.array([cell for cell in cells if len(cell)], float) if len(lengths) == 1 else None
+    except (TypeError, ValueError):
+        return None
+    if len(lengths) > 1:
+        raise WarmError(
+            f"The feature {column.name!r} holds vectors of {lengths[0]} and of {lengths[-1]} numbers. "
+            "Give every row as many, or None where there is no vector."
+        )
+    if known is None:
+        return None
+    vectors = np.full((len(column), lengths[0]), np.nan)
+    vectors[np.flatnonzero(is_known)[[len(cell) > 0 for cell in cells]]] = known
+    return vectors
+
+
+def _is_vector(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def as_strings(column: pd.Series) -> pd.Series:
     cells = column.astype(object).where(column.notna(), "")
     if pd.api.types.infer_dtype(cells) == "string":
         return cells.astype(str)

@@ -122,13 +122,14 @@ def compared_values(
             pd.Series(cut.critical, name=cut.quantity) if cut else pd.Series(np.full(len(rows), np.nan))
         )
     values = pd.Series(np.concatenate(pieces), name=pieces[0].name)
-    return values.set_axis(pool.index_at(np.r_[pool.sample_positions, extra]))
+    positions = np.r_[pool.sample_positions, extra]
+    return values.iloc[np.argsort(positions)].set_axis(pool.index_at(np.sort(positions)))
 
 
 def _rules(reader: Reader, n_rules: int) -> Iterator[tuple[int, str]]:
     """Each rule's number inside the model and its name, in the caller's order."""
-    for rule in reader.outward(np.arange(n_rules)).tolist():
-        yield rule, f"lf_{rule}" if reader.parameters is None else reader.parameters.lfs[rule].name
+    for column, rule in enumerate(reader.outward(np.arange(n_rules)).tolist()):
+        yield rule, f"lf_{column}" if reader.parameters is None else reader.parameters.lfs[rule].name
 
 
 def _parameters(reader: Reader) -> Iterator[tuple[int, str, str, int, float]]:

@@ -1,8 +1,7 @@
 """The expert's answers and skips."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
 from numbers import Real
 from typing import Any, Self
 
@@ -11,12 +10,15 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ANSWERS, check_limit
-from warm_snorkel.model.arrays import Positions, Votes
+from warm_snorkel.model.arrays import Mask, Positions
+from warm_snorkel.model.carrying import ATTRIBUTE, relabelled, stamp
 from warm_snorkel.model.method import Answers
 from warm_snorkel.model.pool import Pool
-from warm_snorkel.model.seal import MEND, Seal
+from warm_snorkel.model.seal import MEND, Seal, spelt
+from warm_snorkel.model.storage import saved_as
 
 
+@saved_as("Ledger")
 @dataclass(frozen=True)
 class Ledger:
     """Keyed by position in the pool. Changes return a new ledger."""
@@ -47,39 +49,39 @@ class Ledger:
         skips = {position: None for position in self.skips if position not in new}
         return replace(self, classes=classes, skips=skips, names=self.names | _named(pool, list(new)))
 
+    def series(self, seal: Seal | None) -> pd.Series:
+        """The answers, with the digests of their rows."""
+        answers = pd.Series(list(self.classes.values()), self.index(self.classes), np.int64, name="label")
+        if seal is not None and self.classes:
+            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, seal)
+        return answers
+
     def with_skips(self, pool: Pool, rows: Any) -> Self:
-        new = [each for each in pool.locate(self.listed(rows)).tolist() if each not in self.classes]
+        new = [each for each in pool.locate(self.listed(rows, pool)).tolist() if each not in self.classes]
         return replace(self, skips=self.skips | dict.fromkeys(new), names=self.names | _named(pool, new))
 
     def without(self, pool: Pool | None, rows: Any) -> Self:
-        listed = self.listed(rows)
+        listed = self.listed(rows, pool)
         if pool is not None:
             gone = set(pool.locate(listed).tolist())
         else:
-            by_spelling = {_spelt(name): position for position, name in self.names.items()}
-            if unknown := [name for name in listed if _spelt(name) not in by_spelling]:
+            by_spelling = {spelt(name): position for position, name in self.names.items()}
+            if unknown := [name for name in listed if spelt(name) not in by_spelling]:
                 raise WarmError(f"Row {unknown[0]!r} has no answer or skip to forget.")
-            gone = {by_spelling[_spelt(name)] for name in listed}
+            gone = {by_spelling[spelt(name)] for name in listed}
 
         def rest(table: dict[int, Any]) -> dict[int, Any]:
             return {position: value for position, value in table.items() if position not in gone}
 
         return replace(self, classes=rest(self.classes), skips=rest(self.skips), names=rest(self.names))
 
-    def moved_to(self, pool: Pool, seal: Seal, vote: Callable[[pd.DataFrame], Votes]) -> "Ledger":
+    def moved_to(self, pool: Pool, seal: Seal) -> "Ledger":
         """The same answers in a new pool. Raises unless each answered row is there, unchanged."""
-        names = list(self.names.values())
-        if pool.is_matrix or seal.is_matrix:  # a matrix knows its rows by position alone
-            found = np.where(self.closed < pool.n_rows, self.closed, -1)
-        elif ((found := pool.find(names)) < 0).any():
-            # A file keeps an unusual label only as text.
-            spellings = {_spelt(name) for name, position in zip(names, found, strict=True) if position < 0}
-            labels = {k: v for some in pool.scan(partial(_labels_spelt, spellings)) for k, v in some.items()}
-            found = np.where(found < 0, pool.find([labels.get(_spelt(name), name) for name in names]), found)
+        found = seal.find(pool, self.names)
         new = {was: now for was, now in zip(self.names, found.tolist(), strict=True) if now >= 0}
         if lost := [self.names[was] for was in self.classes if was not in new]:
             raise WarmError(f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}")
-        seal.check(pool, {was: new[was] for was in self.classes}, self.names, vote)
+        seal.check(pool, {was: new[was] for was in self.classes}, self.names)
         return Ledger(
             {new[was]: answer for was, answer in self.classes.items()},
             {new[was]: None for was in self.skips if was in new},
@@ -87,18 +89,49 @@ class Ledger:
             pool.levels,
         )
 
-    def listed(self, rows: Any) -> list[Hashable]:
-        """Read one label or several. A tuple is one label if the index is made of tuples."""
-        if isinstance(rows, pd.DataFrame) or (isinstance(rows, pd.Series) and self._are_answers(rows)):
-            return list(rows.index)  # some rows, or their answers: the values are not labels
+    def listed(self, rows: Any, pool: Pool | None) -> list[Hashable]:
+        """Read one label, several, or a mask. A tuple is one label if the index is made of tuples."""
+        if hasattr(rows, "compute"):
+            rows = (rows[rows] if getattr(rows, "dtype", None) in ("bool", "boolean") else rows).compute()
+        if is_mask := _is_mask(rows):
+            if not isinstance(rows, pd.Series):
+                return self._masked(pd.array(rows, "boolean").to_numpy(bool, na_value=False), pool)
+            rows = rows[rows.to_numpy(bool, na_value=False)]
+        if isinstance(rows, pd.DataFrame) or (
+            isinstance(rows, pd.Series) and (is_mask or self._are_answers(rows))
+        ):
+            # Some rows, or their answers: the values are not labels.
+            return list((rows if pool is None else relabelled(rows, pool, are_classes=False)).index)
         if isinstance(rows, tuple) and rows and not isinstance(rows[0], tuple) and len(self.levels) > 1:
             return [rows]
         return list(rows) if pd.api.types.is_list_like(rows) else [rows]
 
+    def _masked(self, mask: Mask, pool: Pool | None) -> list[Hashable]:
+        """A mask with no index runs along the pool or along the answers, whichever is as long."""
+        answered = np.fromiter(self.classes, np.intp)
+        of_answers = answered[mask] if len(mask) == len(answered) else None
+        if pool is not None and len(mask) == pool.n_rows:
+            if of_answers is not None and set(of_answers) != set(np.flatnonzero(mask)):
+                raise WarmError(
+                    "This mask fits both the pool and the answers. Pass a Series, whose index tells."
+                )
+            return pool.names(np.flatnonzero(mask)).tolist()
+        if of_answers is None:
+            raise WarmError(
+                f"A mask of {len(mask):,} values fits neither the pool nor the {len(answered):,} answers. "
+                "Pass a boolean Series, or the rows' labels."
+            )
+        return [self.names[position] for position in of_answers.tolist()]
+
     def _are_answers(self, rows: pd.Series) -> bool:
         """Whether a Series maps rows to classes, as what `teach` was given does, or lists labels."""
         taught = {(self.names[position], answer) for position, answer in self.classes.items()}
-        return rows.name == "label" or (rows.dtype.kind in "biuf" and taught.issuperset(rows.items()))
+        return rows.name == "label" or (rows.dtype.kind in "iuf" and taught.issuperset(rows.items()))
+
+
+def _is_mask(rows: Any) -> bool:
+    is_flat = isinstance(rows, list | tuple) or getattr(rows, "ndim", 0) == 1
+    return is_flat and pd.api.types.infer_dtype(rows) == "boolean"
 
 
 def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
@@ -106,7 +139,7 @@ def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
     if not isinstance(answers, Mapping | pd.Series):
         raise WarmError(f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}.")
     _check_count(len(answers))
-    pairs, k = list(answers.items()), pool.encoder.cardinality
+    pairs, k = list(relabelled(answers, pool).items()), pool.encoder.cardinality
     parsed: dict[int, int] = {}
     for position, (row, answer) in zip(pool.locate([row for row, _ in pairs]).tolist(), pairs, strict=True):
         if not (isinstance(answer, Real | np.bool_) and answer in range(k)):
@@ -126,11 +159,3 @@ def _check_count(n_answers: int) -> None:
 def _named(pool: Pool, positions: list[int]) -> dict[int, Hashable]:
     names = pool.names(np.array(positions, np.intp)).tolist() if positions else []
     return dict(zip(positions, names, strict=True))
-
-
-def _spelt(label: Hashable) -> Hashable:
-    return tuple(map(_spelt, label)) if isinstance(label, tuple) else str(label)
-
-
-def _labels_spelt(spellings: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, Hashable]:
-    return {spelling: label for label in frame.index if (spelling := _spelt(label)) in spellings}

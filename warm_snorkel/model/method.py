@@ -11,6 +11,7 @@ from warm_snorkel.model.arrays import Floats, Positions, closeness, one_hot
 from warm_snorkel.model.options import FitOptions
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.model.wildcards import Wildcards
 from warm_snorkel.rules import ParameterSet
 
@@ -28,11 +29,16 @@ class Answers:
     def take(self, which: Positions | slice) -> "Answers":
         return Answers(self.positions[which], self.classes[which])
 
-    def by_position(self) -> "Answers":
-        """In the pool's order, so that the order of teaching cannot matter."""
-        return self.take(np.argsort(self.positions))
+    def order(self, pool: Pool) -> Positions:
+        """By the rows' content, so that neither the order of teaching nor that of the pool can matter."""
+        marks = pool.marks_at(self.positions)
+        return np.lexsort((marks.label, self.classes, marks.content))
+
+    def in_order(self, pool: Pool) -> "Answers":
+        return self.take(self.order(pool))
 
 
+@saved_as("Refinement")
 @dataclass(frozen=True)
 class Refinement:
     """Parameter values by slot, with the ends of their 90% intervals."""
@@ -141,7 +147,7 @@ class Learner(ABC):
 
     def wildcards(self, count: int) -> Wildcards:
         if count not in self._wildcards:
-            self._wildcards[count] = Wildcards(self.pool, count)
+            self._wildcards[count] = Wildcards(self.pool, count, self.options.seed)
         return self._wildcards[count]
 
     @cached_property

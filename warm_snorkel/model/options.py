@@ -1,6 +1,7 @@
 """Snorkel's `fit` options, checked with the errors that its users know."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Self
@@ -33,10 +34,12 @@ class FitOptions:
         cardinality: int,
         n_rules: int,
         seed: int,
-        Y_dev: Any,
-        class_balance: Any,
-        options: Mapping[str, Any],
+        stated: Mapping[str, Any],
+        names: Sequence[str] | None,
     ) -> Self:
+        """`stated` comes from `stated_options`. `precision` follows `names`, or else a matrix's columns."""
+        options = {name: value for name, value in stated.items() if name != "class_balance"}
+        shares = np.array(stated.get("class_balance", np.ones(cardinality)), float)
         config = _merged(TrainConfig(seed=seed), options)
         _check_training(config)
         if config.mu_eps is not None and not (
@@ -44,13 +47,46 @@ class FitOptions:
         ):
             raise WarmError(f"mu_eps must be at least 0 and below 0.5, not {config.mu_eps!r}.")
         return cls(
-            prior=_prior(cardinality, Y_dev, class_balance),
-            prior_is_stated=Y_dev is not None or class_balance is not None,
-            precision=_precision(config.prec_init, n_rules),
+            prior=shares / shares.sum(),
+            prior_is_stated="class_balance" in stated,
+            precision=_precision(config.prec_init, n_rules, names),
             mu_eps=1e-6 if config.mu_eps is None else float(config.mu_eps),
             seed=checked_whole("seed", config.seed, least=0),
             training={name: getattr(config, name) for name in options if name not in ("prec_init", "seed")},
         )
+
+
+def stated_options(
+    cardinality: int, names: Sequence[str] | None, Y_dev: Any, class_balance: Any, options: Mapping[str, Any]
+) -> dict[str, Any]:
+    """The options of one call to `fit`, as plain data that a later call or a model file can keep."""
+    stated = {name: _plain(value) for name, value in options.items()}
+    if Y_dev is not None or class_balance is not None:
+        stated["class_balance"] = tuple(_shares(cardinality, Y_dev, class_balance).tolist())
+    if names is not None and "prec_init" in options:  # by name, since the rules may come in another order
+        stated["prec_init"] = dict(
+            zip(names, _precision(options["prec_init"], len(names), names).tolist(), strict=True)
+        )
+    return stated
+
+
+def _plain(option: Any) -> Any:
+    if hasattr(option, "_asdict"):
+        option = option._asdict()
+    if isinstance(option, Mapping | pd.Series):
+        return {key: _plain(value) for key, value in option.items()}
+    return option.detach().cpu().numpy().copy() if isinstance(option, torch.Tensor) else copy.copy(option)
+
+
+def _by_key(name: str, given: Mapping[Any, Any] | pd.Series, keys: Sequence[Any], what: str) -> list[Any]:
+    """Read a Series or mapping by its keys, never by their order."""
+    values = dict(given.items())
+    if len(given) != len(keys) or values.keys() != set(keys):
+        raise WarmError(
+            f"{name} is read by its index, which must hold each {what} once: {list(keys)[:10]}. "
+            f"It holds {list(values)[:10]}. A list is read in order."
+        )
+    return [values[key] for key in keys]
 
 
 def checked_whole(name: str, value: Any, *, least: int) -> int:
@@ -101,7 +137,10 @@ def _numbers(name: str, given: Any) -> Floats:
         raise WarmError(f"{name} must be a list of numbers, not {given!r}.") from None
 
 
-def _precision(prec_init: Any, n_rules: int) -> Floats:
+def _precision(prec_init: Any, n_rules: int, names: Sequence[str] | None) -> Floats:
+    if isinstance(prec_init, Mapping | pd.Series):
+        is_named = names is not None and any(key in names for key, _ in prec_init.items())
+        prec_init = _by_key("prec_init", prec_init, names if names and is_named else range(n_rules), "rule")
     if not isinstance(prec_init, Real | list | tuple | np.ndarray | torch.Tensor):
         raise TypeError(f"prec_init is of type {type(prec_init)} which is not supported currently.")
     precision = _numbers("prec_init", prec_init)
@@ -112,8 +151,10 @@ def _precision(prec_init: Any, n_rules: int) -> Floats:
     return precision * np.ones(n_rules)
 
 
-def _prior(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
+def _shares(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
     shares: np.ndarray
+    if isinstance(class_balance, Mapping | pd.Series):
+        class_balance = _by_key("class_balance", class_balance, range(cardinality), "class")
     if class_balance is not None:
         shares = _numbers("class_balance", class_balance).ravel()
         if len(shares) != cardinality:
@@ -125,9 +166,9 @@ def _prior(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
             raise WarmError(f"Class balance prior is 0 for class(es) {np.flatnonzero(shares == 0)}.")
         if not (np.isfinite(shares) & (shares > 0)).all():
             raise WarmError(f"class_balance must hold positive numbers, not {class_balance!r}.")
-    elif Y_dev is not None:
+    else:
         # Snorkel only counts the sorted distinct labels, so a full set of any kind is taken.
-        labels = np.asarray(Y_dev).ravel()
+        labels = np.asarray(list(Y_dev.values()) if isinstance(Y_dev, Mapping) else Y_dev).ravel()
         labels = labels[pd.notna(labels)]
         found, shares = np.unique(labels[labels != -1], return_counts=True)
         if np.isin(found, np.arange(cardinality)).all() and len(found) < cardinality:
@@ -136,6 +177,4 @@ def _prior(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
             raise WarmError(
                 f"Y_dev has {len(found)} class(es). Does not match LabelModel cardinality {cardinality}."
             )
-    else:
-        shares = np.ones(cardinality)
-    return shares / shares.sum()
+    return shares

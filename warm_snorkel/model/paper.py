@@ -17,6 +17,7 @@ from warm_snorkel.model.options import FitOptions
 from warm_snorkel.model.pool import Pool
 from warm_snorkel.model.rows import Rows
 from warm_snorkel.model.softening import WIDTH
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.model.voting import by_class
 from warm_snorkel.rules import ParameterSet
 
@@ -25,6 +26,7 @@ STEPS_PER_ROUND = 5
 SINGLE_ROUNDS = 64  # after so many answers, rounds come at growing intervals
 
 
+@saved_as("SoftVote")
 @dataclass(frozen=True)
 class SoftVote(Predictor):
     """Equation 1 with Algorithm 1's softmax: p = softmax(b + sum of soft votes times accuracies)."""
@@ -129,7 +131,8 @@ class PaperLearner(Learner):
     def _weigh(self, units: Floats) -> tuple[Floats, Floats]:
         """Lines 3 and 4: Snorkel's accuracy of each part, and P(vote | class), from the crisp votes."""
         votes, k = self.pool.sample.votes_at(self.values_of(units)), self.cardinality
-        if self._last_weights is None or not np.array_equal(self._last_weights[0], votes):
+        last = self._last_weights  # read once, since copies of a model share their learner
+        if last is None or not np.array_equal(last[0], votes):
             # Soft rules are split into their one-class parts. Other rules go in whole, as Snorkel has them.
             fired = (one_hot(votes, k).sum(axis=0) > 0).reshape(-1, k)
             is_soft = np.isin(np.arange(len(fired)), self.pool.encoder.soft_parts[:, 0])
@@ -145,8 +148,8 @@ class PaperLearner(Learner):
                 rules = np.array([rule for rule, _ in columns])
                 for (rule, classes), weight, table in zip(columns, *self._snorkel(L, rules), strict=True):
                     accuracy[rule, classes], conditional[rule, classes] = weight, table[classes]
-            self._last_weights = votes, accuracy, conditional
-        return self._last_weights[1:]
+            self._last_weights = last = votes, accuracy, conditional
+        return last[1:]
 
     def _snorkel(self, L: np.ndarray, rules: np.ndarray) -> tuple[Floats, Floats]:
         options, k = self.options, self.cardinality

@@ -1,6 +1,6 @@
 """The rows that a model was fitted on.
 
-Methods see a pool only through a sample chosen by position, the answered rows, and functions mapped over
+Methods see a pool only through a sample chosen by content, the answered rows, and functions mapped over
 its pieces. So a pool that is spread over machines gives the same model as one in memory.
 """
 
@@ -13,14 +13,17 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.arrays import Positions, count_votes, spread_positions
+from warm_snorkel.model.arrays import Positions, Votes, count_votes, spread_positions
+from warm_snorkel.model.marks import Marks
 from warm_snorkel.model.rows import Encoder, Rows, Traced
+from warm_snorkel.model.sampling import draw_sample
 from warm_snorkel.rules import ParameterSet, check_refinable
 
 T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
 REFERENCE_ROWS = 4_000
+WITNESS_ROWS = 16
 
 
 class Pool(ABC):
@@ -29,6 +32,11 @@ class Pool(ABC):
     counts: np.ndarray  # (rules, classes): votes in the whole pool, at the user's own values
     encoder: Encoder
     levels: tuple[Hashable, ...]  # the names of the index's levels
+    sample_positions: Positions  # in the order of their content
+    order: Positions  # where each of the caller's rules is among the pool's
+    rule_names: tuple[str, ...] | None  # in the pool's order
+    data: Any  # the frame or matrix, as a frame
+    tracer: Callable[[pd.DataFrame], Traced]  # set by the reader, unless the pool is a matrix
 
     @abstractmethod
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
@@ -74,9 +82,13 @@ class Pool(ABC):
     def find(self, names: Sequence[Hashable]) -> Positions:
         """The positions of some index labels, with -1 for unknown ones. Raises if they are not unique."""
 
+    def marks_at(self, positions: Positions) -> Marks:
+        return self.take(positions).marks
+
     @cached_property
-    def sample_positions(self) -> Positions:
-        return spread_positions(self.n_rows, SAMPLE_ROWS)
+    def witnesses(self) -> Positions:
+        """A few rows whose labels show, in another frame, whether it was renumbered."""
+        return self.sample_positions[spread_positions(len(self.sample_positions), WITNESS_ROWS)]
 
     @cached_property
     def sample(self) -> Rows:
@@ -107,16 +119,30 @@ class Pool(ABC):
 class MemoryPool(Pool):
     """A pandas frame or a vote matrix."""
 
-    def __init__(self, traced: Traced, frame: pd.DataFrame | None, parameters: ParameterSet | None, k: int):
-        self.n_rows, self.is_matrix = len(traced.votes), frame is None
+    def __init__(
+        self,
+        traced: Traced,
+        source: pd.DataFrame | Votes,
+        parameters: ParameterSet | None,
+        order: Positions,
+        k: int,
+    ) -> None:
+        self.n_rows, self.is_matrix = len(traced.votes), not isinstance(source, pd.DataFrame)
+        self.order, self.rule_names = order, names_of(parameters)
         if parameters is not None and traced.traces is not None:
             check_refinable(parameters, traced.traces)
         # A snapshot, so that later edits cannot change what an answer was about. pandas 3 copies lazily.
-        self._frame = (
-            pd.DataFrame(traced.votes, copy=False) if frame is None else frame.copy(deep=pd.__version__ < "3")
-        )
-        self.levels = tuple(self._frame.index.names)
+        if isinstance(source, pd.DataFrame):
+            self.data = source.copy(deep=pd.__version__ < "3")
+        else:
+            self.data = pd.DataFrame(source, copy=False)
+        self.levels = tuple(self.data.index.names)
         self.counts = count_votes(traced.votes, k)
+        initial = np.empty(0) if parameters is None else parameters.initial
+        traced = traced.marked(initial)
+        marks: Any = traced.marks
+        drawn = draw_sample(lambda function: [function(marks, 0)], self.n_rows, SAMPLE_ROWS)
+        self.sample_positions = drawn[traced.take(drawn).content_order(initial)]
         self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
         self._rows = self.encoder.encode(traced)
 
@@ -124,31 +150,32 @@ class MemoryPool(Pool):
         return [function(self._rows, 0)]
 
     def scan(self, function: Callable[[pd.DataFrame], T]) -> list[T]:
-        return [function(self._frame)]
+        return [function(self.data)]
 
     def stack(self, function: Callable[[Rows], np.ndarray]) -> np.ndarray:
         return function(self._rows)
 
     def tabulate(self, function: Callable[[Rows, int], pd.DataFrame]) -> pd.DataFrame:
-        return function(self._rows, 0).set_axis(self._frame.index)
+        return function(self._rows, 0).set_axis(self.data.index)
 
     def holds(self, data: Any) -> bool:
-        if self.is_matrix or not isinstance(data, pd.DataFrame) or data.shape != self._frame.shape:
+        if self.is_matrix or not isinstance(data, pd.DataFrame) or data.shape != self.data.shape:
             return False
         # A list in a cell is shared with the snapshot, so an edit to it would pass unseen.
         objects = (data.iloc[:, place] for place in np.flatnonzero(data.dtypes == np.dtype(object)).tolist())
-        return all(pd.api.types.infer_dtype(each) == "string" for each in objects) and self._frame.equals(
-            data
-        )
+        return all(pd.api.types.infer_dtype(each) == "string" for each in objects) and self.data.equals(data)
 
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)
 
+    def marks_at(self, positions: Positions) -> Marks:
+        return self._rows.marks.take(positions)
+
     def source(self, positions: Positions) -> pd.DataFrame:
-        return self._frame.iloc[positions]
+        return self.data.iloc[positions]
 
     def index_at(self, positions: Positions) -> pd.Index:
-        return self._frame.index[positions]
+        return self.data.index[positions]
 
     def names(self, positions: Positions) -> pd.Index:
         return self._unique_index[positions]
@@ -158,11 +185,15 @@ class MemoryPool(Pool):
 
     @cached_property
     def _unique_index(self) -> pd.Index:
-        index = self._frame.index
+        index = self.data.index
         if not index.is_unique:
             label = index[index.duplicated()].tolist()[0]
             raise repeated_label(label, "Fit on `df.reset_index(drop=True)` instead.")
         return index
+
+
+def names_of(parameters: ParameterSet | None) -> tuple[str, ...] | None:
+    return None if parameters is None else tuple(lf.name for lf in parameters.lfs)
 
 
 def find_labels(index: pd.Index, names: Sequence[Hashable]) -> Positions:

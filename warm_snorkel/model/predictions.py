@@ -1,6 +1,8 @@
 """From probabilities to labels."""
 
 import hashlib
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,8 +17,10 @@ TIE_POLICIES = ("abstain", "random", "true-random")
 SOURCES = ("answer", "model", "no evidence")
 
 
-def decide(probabilities: Floats, tie_break_policy: str = "abstain", start: int = 0) -> np.ndarray:
-    """Give what Snorkel's `probs_to_preds` gives, without its loop. `start` is the first row's position."""
+def decide(
+    probabilities: Floats, tie_break_policy: str = "abstain", index: pd.Index | None = None
+) -> np.ndarray:
+    """Give what Snorkel's `probs_to_preds` gives, without its loop. "random" hashes the labels in `index`."""
     if tie_break_policy not in TIE_POLICIES:
         raise WarmError(
             f"tie_break_policy={tie_break_policy} policy not recognized. Use one of {TIE_POLICIES}."
@@ -30,12 +34,33 @@ def decide(probabilities: Floats, tie_break_policy: str = "abstain", start: int 
     leading = first[tied, None] - probabilities[tied] < TIE
     counts = leading.sum(axis=1)
     if tie_break_policy == "random":
-        hashes = (int.from_bytes(hashlib.sha1(b"%d" % row).digest()) for row in (start + tied).tolist())
+        names = (
+            str(name).encode(errors="replace") for name in (tied if index is None else index[tied]).tolist()
+        )
+        hashes = (int.from_bytes(hashlib.sha1(name).digest()) for name in names)
         picks = np.array([each % count for each, count in zip(hashes, counts.tolist(), strict=True)])
     else:
         picks = np.random.randint(counts)  # the global generator is what this policy asks for
     labels[tied] = (leading.cumsum(axis=1) > picks[:, None]).argmax(axis=1)
     return labels
+
+
+def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
+    """Line gold labels up with a frame's `index`, or with a matrix's rows if it is None."""
+    if isinstance(Y, pd.DataFrame) and Y.shape[1] == 1:
+        Y = Y.iloc[:, 0]
+    if isinstance(Y, Mapping):
+        Y, index = pd.Series(Y), pd.RangeIndex(n_rows) if index is None else index
+    if not isinstance(Y, pd.Series) or index is None or Y.index.equals(index):
+        return np.asarray(Y)  # a matrix made from a shuffled frame follows that frame's order, as Y does
+    is_numbered = [each.equals(pd.RangeIndex(n_rows)) for each in (index, Y.index)]
+    if Y.index.is_unique and index.isin(Y.index).all():
+        return np.asarray(Y.reindex(index))
+    if len(Y) == n_rows and not any(is_numbered) and index.isin(Y.index).any():
+        raise WarmError(
+            "Y's index and the frame's name different rows. To go by position, pass `Y.to_numpy()`."
+        )
+    return np.asarray(Y)
 
 
 def label_table(

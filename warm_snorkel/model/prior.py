@@ -152,7 +152,7 @@ def _own_class(classes: np.ndarray, k: int) -> Floats:
 def _feature_sd(rows: Rows, student: Floats) -> Floats:
     """(width, 1) deviations. Together, the named features move the log-odds by about 1."""
     coder, k = rows.encoder.features, rows.encoder.cardinality
-    n_readings = len(student) - len(coder.numbers)
+    n_readings = len(student) - coder.n_dense
     sizes = np.linalg.norm(student, axis=1) + 1e-12
     relevance = 1 - RELEVANCE + RELEVANCE * sizes * len(sizes) / max(sizes.sum(), 1e-12)
     each = np.r_[relevance, np.full(rows.features.tokens.shape[1], TOKEN_SD)]

@@ -7,11 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from warm_snorkel.model.arrays import Floats
+from warm_snorkel.model.storage import saved_as
 
 KNOT_SCORES = np.linspace(-3.5, 3.5, 57)
 BEYOND = 0.4  # how far past the data's last score any value can lie
 
 
+@saved_as("RankScale")
 @dataclass(frozen=True)
 class RankScale:
     """A rising, piecewise linear map from values to normal scores."""

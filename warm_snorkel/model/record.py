@@ -1,26 +1,33 @@
 """What a model file holds, and how its rules are matched with the caller's."""
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from warm_snorkel.errors import WarmError
+import numpy as np
+
+from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.arrays import Floats, Positions
-from warm_snorkel.model.features import FeatureCoder, NumberCoder, TokenCoder
 from warm_snorkel.model.ledger import Ledger
 from warm_snorkel.model.method import Estimate, Predictor, Refinement
-from warm_snorkel.model.ranks import RankScale
+from warm_snorkel.model.origins import at_guesses, origins_in
 from warm_snorkel.model.rows import Encoder
+from warm_snorkel.model.rule_digests import RuleDigest
 from warm_snorkel.model.seal import Seal
 from warm_snorkel.model.softening import Scales
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.rules import ParameterSet, SoftLabelingFunction
 
 
+@saved_as("RuleLayout")
 @dataclass(frozen=True)
 class RuleLayout:
     label: int | None
     slots: tuple[tuple[str, int], ...]  # by parameter name
+    digest: RuleDigest | None = field(default=None, compare=False)
 
 
+@saved_as("Summary")
 @dataclass(frozen=True)
 class Summary:
     """The results of an `Estimate`, without its pool."""
@@ -36,6 +43,7 @@ class Summary:
         return cls(*(getattr(estimate, name) for name in cls.__dataclass_fields__))
 
 
+@saved_as("Record")
 @dataclass(frozen=True)
 class Record:
     model: str  # the class that saved it
@@ -47,6 +55,21 @@ class Record:
     ledger: Ledger
     seal: Seal
     history: tuple[tuple[int, float, float], ...]
+    options: dict[str, Any] | None = None  # those stated in `fit`
+    order: Positions | None = None  # where each column of a bare matrix is among the model's rules
+
+    def upgraded(self) -> "Record":
+        """Fill in what version 1 of the format left out, as far as the rest tells it."""
+        if self.options is not None:
+            return self
+        predictor = self.summary.predictor
+        prior = getattr(predictor, "prior", getattr(predictor, "balance", np.ones(1)))
+        is_stated = getattr(predictor, "prior_is_stated", np.ptp(prior) > 0)
+        return replace(
+            self,
+            options={"class_balance": tuple(prior.tolist())} if is_stated else {},
+            seal=replace(self.seal, rules=None if self.rules is None else tuple(self.rules)),
+        )
 
     def with_parameters(self, initial: Floats) -> "Record":
         """Make a record of bare votes into one of rules whose parameters have not moved."""
@@ -57,28 +80,27 @@ class Record:
         )
 
 
-RECORD_CLASSES = (
-    *(Record, RuleLayout, Summary, Refinement, Ledger, Seal),
-    *(Encoder, Scales, RankScale, FeatureCoder, NumberCoder, TokenCoder),
-)
-
-
 def layout(parameters: ParameterSet) -> dict[str, RuleLayout]:
+    memo: dict[bool, Any] = {}
     return {
         lf.name: RuleLayout(
-            lf.label if isinstance(lf, SoftLabelingFunction) else None, tuple(parameters.named(rule))
+            lf.label if isinstance(lf, SoftLabelingFunction) else None,
+            tuple(parameters.named(rule)),
+            RuleDigest.of(lf, memo),
         )
         for rule, lf in enumerate(parameters.lfs)
     }
 
 
-def match_rules(record: Record, given: ParameterSet | None) -> ParameterSet | None:
+def match_rules(record: Record, given: ParameterSet | None, check_rules: bool) -> ParameterSet | None:
     """The given rules in the saved order, starting from the saved values."""
     by_name = {} if given is None else {lf.name: lf for lf in given.refined(given.initial)}
     if record.rules is None:
         if given is not None and len(by_name) != (n_saved := len(record.summary.joint_probs)):
             raise WarmError(f"The file was fitted on {n_saved} rules, but this model has {len(by_name)}.")
-        return given
+        if given is None or record.order is None:
+            return given
+        return ParameterSet([given.snapshots[at] for at in np.argsort(record.order)])
     if by_name.keys() != record.rules.keys():
         missing = [name for name in record.rules if name not in by_name]
         extra = [name for name in by_name if name not in record.rules]
@@ -93,7 +115,32 @@ def match_rules(record: Record, given: ParameterSet | None) -> ParameterSet | No
                 f"Rule {name!r} does not match the file's: {_difference(here, there)}. "
                 "Build the model with the rules that it was saved with."
             )
-    return ParameterSet(ordered.refined(record.encoder.scales.initial))
+        if check_rules and here.digest and there.digest and not here.digest.matches(there.digest):
+            raise WarmError(
+                f"Rule {name!r} was edited since the file was saved: its code, or a constant or resource "
+                "that it uses, differs. The saved thresholds and weights are for the old rule. To keep the "
+                "answers with the new one, call `load(path, check_rules=False)` and then `fit(df)`."
+            )
+    return ParameterSet(ordered.refined(_start(record, ordered, check_rules)))
+
+
+def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
+    """The saved guesses. The rules may hold those, or values that were refined from them."""
+    saved = record.encoder.scales.initial
+    harmless = saved, record.summary.refinement.values
+    held = rules.initial, at_guesses(rules, rules.initial, origins_in(rules))
+    is_edited = ~np.any([np.isclose(a, b, rtol=1e-6, atol=0) for a in held for b in harmless], axis=0)
+    for rule, lf in enumerate(rules.lfs if check_rules else ()):
+        if edited := [(name, slot) for name, slot in rules.named(rule) if is_edited[slot]]:
+            name, slot = edited[0]
+            warnings.warn(
+                f"Rule {lf.name!r} has {name}={rules.initial[slot]:g}, but the saved model started from "
+                f"{saved[slot]:g} and goes on from there. To use the new guess, build a new model and teach "
+                "it this one's `answers`.",
+                WarmWarning,
+                stacklevel=6,
+            )
+    return saved
 
 
 def _difference(here: RuleLayout, there: RuleLayout) -> str:

@@ -15,7 +15,9 @@ from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
 from warm_snorkel.model.arrays import Floats, Mask, Positions, Votes, one_hot
 from warm_snorkel.model.features import FeatureCoder, Features
 from warm_snorkel.model.joining import confined, join_traces
+from warm_snorkel.model.marks import Marks, content_order
 from warm_snorkel.model.softening import Scales, SoftRules
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
 
 
@@ -26,6 +28,7 @@ class Traced:
     votes: Votes  # (n, rules), at the user's own parameter values
     traces: Sequence[RuleTrace] | None
     columns: pd.DataFrame  # those named in `features`
+    marks: Marks | None = None  # only a pool's rows have them
 
     @classmethod
     def of_frame(
@@ -54,19 +57,28 @@ class Traced:
 
     @classmethod
     def joined(cls, pieces: Sequence[Self]) -> Self:
-        """Join pieces of one frame, end to end."""
+        """Join pieces of one pool, end to end."""
         traces = [join_traces(each) for each in zip(*(piece.traces or () for piece in pieces), strict=True)]
         # Categories that differ between the pieces would be joined as plain values.
         categorical = dict.fromkeys(pieces[0].columns.select_dtypes("category").columns, "category")
         columns = pd.concat([piece.columns for piece in pieces])
         columns = columns.astype(categorical) if categorical else columns
-        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns)
+        marks = Marks.joined([piece.marks for piece in pieces if piece.marks])
+        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns, marks)
+
+    def marked(self, initial: Floats) -> Self:
+        return replace(self, marks=Marks.of(self.votes, self.traces or (), self.columns, initial))
+
+    def content_order(self, initial: Floats) -> Positions:
+        assert self.marks is not None
+        return content_order(self.votes, self.traces or (), self.columns, initial, self.marks)
 
     def take(self, rows: Positions | slice) -> "Traced":
         traces = None if self.traces is None else [trace.take(rows) for trace in self.traces]
-        return Traced(self.votes[rows], traces, self.columns.iloc[rows])
+        return Traced(self.votes[rows], traces, self.columns.iloc[rows], self.marks and self.marks.take(rows))
 
 
+@saved_as("Encoder")
 @dataclass(frozen=True)
 class Encoder:
     """What a fit learns about the pool's columns. It encodes other rows in the same way."""
@@ -108,9 +120,11 @@ class Encoder:
     def encode(self, traced: Traced) -> "Rows":
         if traced.traces is None:
             soft = SoftRules.of_votes(traced.votes, self.soft_parts, self.scales)
-            return Rows(self, traced.votes, soft, FeatureCoder().encode(traced.columns), None)
+            return Rows(self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.marks, None)
         soft = SoftRules.of_traces(traced.traces, self.soft_parts, self.scales, len(traced.votes))
-        return Rows(self, traced.votes, soft, self.features.encode(traced.columns), traced.traces)
+        return Rows(
+            self, traced.votes, soft, self.features.encode(traced.columns), traced.marks, traced.traces
+        )
 
 
 @dataclass(frozen=True)
@@ -121,6 +135,7 @@ class Rows:
     votes: Votes  # (n, rules), at the user's own parameter values
     soft: SoftRules
     features: Features
+    _marks: Marks | None
     _traces: Sequence[RuleTrace] | None
     _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
 
@@ -129,7 +144,13 @@ class Rows:
 
     def take(self, rows: Positions | slice) -> "Rows":
         narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows)
-        return Rows(self.encoder, *narrowed, self._traces, (*self._narrowings, rows))
+        marks = self._marks and self._marks.take(rows)
+        return Rows(self.encoder, *narrowed, marks, self._traces, (*self._narrowings, rows))
+
+    @property
+    def marks(self) -> Marks:
+        assert self._marks is not None, "only a pool's rows have marks"
+        return self._marks
 
     def confined(self) -> "Rows":
         """The same rows, with traces that do not depend on how the pool is partitioned."""

@@ -7,6 +7,7 @@ import numpy as np
 from warm_snorkel.model.arrays import Floats, Mask, chunks, closeness, softmax
 from warm_snorkel.model.method import Predictor
 from warm_snorkel.model.rows import Rows
+from warm_snorkel.model.storage import saved_as
 
 # Each soft part votes twice: as a step at its threshold, and as a ramp that grows with the distance from it.
 WIDTHS = np.array([0.1, 1.6], np.float32)
@@ -33,6 +34,7 @@ def basis_of(margins: Floats, lacks_fixed_votes: Mask, weights: Floats | None) -
     return basis
 
 
+@saved_as("Scorer")
 @dataclass(frozen=True)
 class Scorer:
     """One setting of all the unknowns. Every table has a column for each class."""
@@ -59,6 +61,7 @@ class Scorer:
         return rows.features.dense @ self.dense.astype(np.float32) + rows.features.tokens @ self.tokens
 
 
+@saved_as("Mixture")
 @dataclass(frozen=True)
 class Mixture(Predictor):
     """Scorers, most believed first, whose logits are averaged."""

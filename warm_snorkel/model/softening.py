@@ -17,6 +17,7 @@ from scipy import sparse
 
 from warm_snorkel.model.arrays import Floats, Mask, Positions, Votes, spread_positions
 from warm_snorkel.model.ranks import RankScale
+from warm_snorkel.model.storage import saved_as
 from warm_snorkel.rules import Comparison, RuleTrace
 
 WIDTH = 0.3
@@ -24,6 +25,7 @@ FARTHEST = 2.0  # the typical row's margin at most, so that a boundary outside t
 CERTAIN = 50.0  # the margin of an outcome that no parameter can change
 
 
+@saved_as("Scales")
 @dataclass(frozen=True)
 class Scales:
     """The map between parameter values and units, learned from the pool."""
@@ -45,7 +47,8 @@ class Scales:
                     critical[cut.slot].append(cut.critical[np.isfinite(cut.critical)])
                     continue
                 spread = _spread(comparison.margin(initial))
-                spreads.setdefault((rule, *comparison.slots), spread)
+                key = (rule, *comparison.slots)
+                spreads[key] = max(spreads.get(key, 0.0), spread)
                 if slots := list(comparison.slots):
                     gradient = np.nan_to_num(trace.take(few).comparisons[place].gradient(initial))
                     # A unit on every parameter at once should move the margin by about its spread.

@@ -12,6 +12,8 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.arrays import Positions
+from warm_snorkel.model.marks import column_order
+from warm_snorkel.model.origins import AnswerSummary, Origin, Taught, at_guesses, origins_in
 from warm_snorkel.model.pool import MemoryPool, Pool, no_rows
 from warm_snorkel.model.rows import Encoder, Rows, Traced, as_matrix
 from warm_snorkel.rules import ParameterSet
@@ -25,9 +27,12 @@ def is_dask_frame(data: Any) -> bool:
 @dataclass(frozen=True)
 class Reader:
     given: ParameterSet | None  # the caller's rules
-    parameters: ParameterSet | None  # the same, but a loaded model has the file's order and starting values
-    order: Positions | None = None  # where each of the caller's rules is in the file's order
+    parameters: ParameterSet | None  # the same in the model's own order, at the values that it starts from
+    order: Positions | None = None  # where each of the caller's rules is in the model's order
     progress_bar: bool = True
+    origins: tuple[Origin, ...] = ()  # of the given values that were refined before
+    before_restart: ParameterSet | None = None  # `parameters`, while they are back at such values' guesses
+    starts_afresh: bool = False  # whether the next fit drops a loaded file's guesses for the given ones
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # it never changes, and the rules' resources may be huge or impossible to copy
@@ -37,13 +42,46 @@ class Reader:
         parameters = None if lfs is None else ParameterSet(lfs)
         if parameters is not None and not parameters.lfs:
             raise WarmError("lfs must be a list of at least one labeling function.")
-        return cls(parameters, parameters)
+        return cls(
+            parameters, parameters, origins=() if parameters is None else origins_in(parameters)
+        ).by_name()
+
+    def by_name(self) -> Self:
+        """Sort the rules, so that the order in which they were given cannot matter."""
+        if self.parameters is None:
+            return self
+        rules = self.parameters.snapshots
+        ordered = sorted(rules, key=lambda lf: str(lf.name))
+        if ordered == list(rules) and self.order is not None:
+            return self
+        return self.reordered(self.parameters if ordered == list(rules) else ParameterSet(ordered))
+
+    def for_fit(self, data: Any, cardinality: int) -> Self:
+        """Order the rules by name or, if they are only a matrix's columns, by content."""
+        if self.starts_afresh:
+            return replace(self.reordered(self.given), starts_afresh=False).for_fit(data, cardinality)
+        if self.parameters is not None or self.is_frame(data):
+            return self.by_name()
+        votes = Traced.of_matrix(data, cardinality, data.shape[1]).votes
+        return replace(self, order=np.argsort(column_order(votes, cardinality)))
 
     def reordered(self, parameters: ParameterSet | None) -> Self:
         if parameters is None or self.given is None:
             return self
         place = {lf.name: rule for rule, lf in enumerate(parameters.lfs)}
-        return replace(self, parameters=parameters, order=np.array([place[lf.name] for lf in self.given.lfs]))
+        order = np.array([place[lf.name] for lf in self.given.lfs])
+        return replace(self, parameters=parameters, order=order, before_restart=None)
+
+    def for_answers(self, taught: Taught) -> Self:
+        """Start from the old guess of each value that came from these answers. Itself, if nothing changes."""
+        summary = AnswerSummary(taught)
+        now, written = self._rules(), self.before_restart or self._rules()
+        start = at_guesses(
+            written, written.initial, [each for each in self.origins if each.came_from(summary)]
+        )
+        if np.array_equal(start, now.initial):
+            return self
+        return replace(self, parameters=ParameterSet(written.refined(start)), before_restart=written)
 
     def outward(self, by_rule: np.ndarray) -> np.ndarray:
         """Put an array's first axis in the caller's order of rules."""
@@ -68,24 +106,28 @@ class Reader:
         return partial(Traced.of_frame, parameters=self._rules(), features=features, cardinality=cardinality)
 
     def pool(self, data: Any, features: Sequence[Hashable], cardinality: int) -> Pool:
+        order = self.outward(np.arange(self.count_rules(data)))
         if is_dask_frame(data):
             from warm_snorkel.model.dask_pool import DaskPool
 
-            return DaskPool(
-                data, self.tracer(features, cardinality), self._rules(), cardinality, self.progress_bar
-            )
+            tracer = self.tracer(features, cardinality)
+            return DaskPool(data, tracer, self._rules(), order, cardinality, self.progress_bar)
         if not len(data):
             raise no_rows()
         if self.is_frame(data):
             traced = self.tracer(features, cardinality)(data, progress_bar=self.progress_bar)
-            return MemoryPool(traced, data, self.parameters, cardinality)
-        traced = self._of_matrix(data, cardinality, self.count_rules(data))
-        return MemoryPool(traced, None, self.parameters, cardinality)
+            pool = MemoryPool(traced, data, self.parameters, order, cardinality)
+            pool.tracer = self.tracer(features, cardinality)
+            return pool
+        given = Traced.of_matrix(data, cardinality, len(order))
+        return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
 
     def apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder, n_rules: int) -> Any:
         """Encode new rows as the pool's were, and give `function`'s line for each."""
         if not self.is_frame(data):
-            return function(encoder.encode(self._of_matrix(data, encoder.cardinality, n_rules)))
+            return function(
+                encoder.encode(self._in_own_order(Traced.of_matrix(data, encoder.cardinality, n_rules)))
+            )
         tracer = self.tracer(encoder.features.columns, encoder.cardinality)
         if is_dask_frame(data):
             from warm_snorkel.model.dask_graphs import apply_lazily
@@ -93,9 +135,10 @@ class Reader:
             return apply_lazily(lambda frame: function(encoder.encode(tracer(frame))), data)
         return function(encoder.encode(tracer(data, progress_bar=self.progress_bar)))
 
-    def _of_matrix(self, L: Any, cardinality: int, n_rules: int) -> Traced:
-        traced = Traced.of_matrix(L, cardinality, n_rules)
-        return traced if self.order is None else replace(traced, votes=self.inward(traced.votes.T).T.copy())
+    def _in_own_order(self, traced: Traced) -> Traced:
+        if self.order is None or (np.diff(self.order) > 0).all():
+            return traced
+        return replace(traced, votes=traced.votes.take(np.argsort(self.order), axis=1))
 
     def _rules(self) -> ParameterSet:
         if self.parameters is None:

@@ -4,11 +4,11 @@ import datetime
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import numpy as np
@@ -18,7 +18,7 @@ from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError
 
 FORMAT = "warm-snorkel model"
-VERSION = 1
+VERSION = 2  # version 1 lacks some fields, which have defaults
 _LABEL_READERS: dict[str, Callable[[str], Any]] = {
     "time": pd.Timestamp,
     "date": datetime.date.fromisoformat,
@@ -28,16 +28,44 @@ _LABEL_READERS: dict[str, Callable[[str], Any]] = {
 }
 
 
+T = TypeVar("T", bound=type)
+
+_TAGS: dict[type, tuple[str, dict[str, str]]] = {}
+_CLASSES: dict[str, type] = {}
+
+
+def saved_as(tag: str, **keys: str) -> Callable[[T], T]:
+    """Let a dataclass be saved. The tag is part of the format, so it stays when the class is renamed.
+
+    So do the fields' keys: a renamed field is listed as `new_name="key in the file"`. A new field needs a
+    default, for the files that lack it.
+    """
+
+    def register(cls: T) -> T:
+        _TAGS[cls], _CLASSES[tag] = (tag, keys), cls
+        return cls
+
+    return register
+
+
+def to_json(content: Any) -> str:
+    return json.dumps(_to_plain(content))
+
+
+def from_json(text: str) -> Any:
+    return _from_plain(json.loads(text))
+
+
 def write_model(path: str | os.PathLike[str], content: Any) -> None:
-    """Write dataclasses, arrays, dicts, sequences and scalars. A class's name is part of the format."""
+    """Write arrays, dicts, sequences, scalars, and dataclasses marked with `saved_as`."""
     plain = _to_plain(content)
     text = json.dumps({"format": FORMAT, "version": VERSION, "sha256": _checksum(plain), "model": plain})
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
 
 
-def read_model(path: str | os.PathLike[str], classes: Iterable[type]) -> Any:
-    """Read what `write_model` wrote, building no dataclasses but `classes`."""
+def read_model(path: str | os.PathLike[str]) -> Any:
+    """Read what `write_model` wrote, building no dataclasses but those marked with `saved_as`."""
     raw = Path(path).read_bytes()
     damaged = WarmError(f"The model file {path} is damaged. Restore a copy, or fit and teach again.")
     try:
@@ -56,10 +84,10 @@ def read_model(path: str | os.PathLike[str], classes: Iterable[type]) -> Any:
             f"{path} has format version {file['version']}, which is newer than this release's {VERSION}. "
             "Upgrade warm-snorkel."
         )
-    if file.get("version") != VERSION or file.get("sha256") != _checksum(file.get("model")):
+    if file.get("version") not in range(1, VERSION + 1) or file.get("sha256") != _checksum(file.get("model")):
         raise damaged
     try:
-        return _from_plain(file["model"], {each.__name__: each for each in classes})
+        return _from_plain(file["model"])
     except LookupError as error:
         raise WarmError(f"{path} holds a {error} record, so another class of model saved it.") from None
     except (TypeError, ValueError, ArithmeticError):
@@ -71,9 +99,12 @@ def _checksum(plain: Any) -> str:
 
 
 def _to_plain(value: Any) -> Any:
-    if is_dataclass(value):
-        inside = {field.name: _to_plain(getattr(value, field.name)) for field in fields(value)}
-        return {"is": type(value).__name__, **inside}
+    if type(value) in _TAGS:
+        tag, keys = _TAGS[type(value)]
+        names = [field.name for field in fields(value)]
+        return {"is": tag, **{keys.get(name, name): _to_plain(getattr(value, name)) for name in names}}
+    if is_dataclass(value) and type(value).__module__.startswith("warm_snorkel."):
+        raise TypeError(f"{type(value).__name__} cannot be saved until it is marked with `saved_as`.")
     match value:
         case np.ndarray():
             return {
@@ -101,18 +132,18 @@ def _to_plain(value: Any) -> Any:
     return str(value)  # an unusual index label, which is matched by its text on resuming
 
 
-def _from_plain(plain: Any, classes: dict[str, type]) -> Any:
+def _from_plain(plain: Any) -> Any:
     if isinstance(plain, list):
-        return tuple(_from_plain(each, classes) for each in plain)
+        return tuple(_from_plain(each) for each in plain)
     if not isinstance(plain, dict):
         return plain
     match plain["is"]:
         case "array":
             return np.array(plain["of"], dtype=plain["dtype"]).reshape(plain["shape"])
         case "dict":
-            return dict(_from_plain(plain["of"], classes))
+            return dict(_from_plain(plain["of"]))
         case kind if kind in _LABEL_READERS:
             return _LABEL_READERS[kind](plain["of"])
-    return classes[plain["is"]](
-        **{name: _from_plain(each, classes) for name, each in plain.items() if name != "is"}
-    )
+    cls = _CLASSES[plain["is"]]
+    names = {key: name for name, key in _TAGS[cls][1].items()}
+    return cls(**{str(names.get(key, key)): _from_plain(each) for key, each in plain.items() if key != "is"})

@@ -10,10 +10,12 @@ from warm_snorkel.model.arrays import Floats, chunks, one_hot, sigmoid, softmax
 from warm_snorkel.model.method import Estimate, Learner, Predictor
 from warm_snorkel.model.rows import Rows
 from warm_snorkel.model.softening import WIDTH
+from warm_snorkel.model.storage import saved_as
 
 CONSENSUS_LEAD = 0.5  # the least log-odds by which a class that the rules agree on leads
 
 
+@saved_as("WeightedVote")
 @dataclass(frozen=True)
 class WeightedVote(Predictor):
     prior: Floats  # (classes,)

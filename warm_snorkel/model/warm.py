@@ -15,17 +15,17 @@ from warm_snorkel.model.audit import Audit, draw_audit, grade
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.bayes import BayesLearner
 from warm_snorkel.model.ledger import parse_answers
+from warm_snorkel.model.locking import synchronized
 from warm_snorkel.model.method import Learner, Progress
 from warm_snorkel.model.options import FitOptions, checked_whole
-from warm_snorkel.model.paper import PaperLearner, SoftVote
+from warm_snorkel.model.paper import PaperLearner
 from warm_snorkel.model.pool import Pool
-from warm_snorkel.model.scorer import Mixture, Scorer
-from warm_snorkel.model.voting import WeightedVote
 from warm_snorkel.rules import ParameterSet
 
 METHODS = {"bayes": BayesLearner, "paper": PaperLearner}
 
 
+@synchronized
 class WARMLabelModel(ActiveLabelModel):
     """A Snorkel `LabelModel` that asks about the rows that matter and refines the rules from the answers.
 
@@ -65,7 +65,7 @@ class WARMLabelModel(ActiveLabelModel):
     """
 
     _settings = (*ActiveLabelModel._settings, "method")
-    _saved_classes = (WeightedVote, Mixture, Scorer, SoftVote)
+    _saved_as = "WARMLabelModel"
 
     def __init__(
         self,

@@ -43,11 +43,13 @@ def refined_values(lfs: Sequence[Any]) -> str:
 
 
 def _param(value: Any, param: Any) -> str:
-    if param.bounds is None:
-        return f"Param({_code(value)})"
-    # Bounds keep every digit, and rounding must not carry the value past them.
-    bounds = ", ".join(_code(bound, exact=True) for bound in param.bounds)
-    return f"Param({_code(value, limits=param.limits)}, bounds=({bounds}))"
+    # Bounds and guesses keep every digit, and rounding must not carry the value past a bound.
+    arguments = [_code(value, limits=param.limits)]
+    if param.bounds is not None:
+        arguments.append(f"bounds={_code(tuple(param.bounds), exact=True)}")
+    if param.answers is not None:
+        arguments += [f"guess={_code(param.guess, exact=True)}", f"answers={_code(param.answers)}"]
+    return f"Param({', '.join(arguments)})"
 
 
 def _code(value: Any, *, exact: bool = False, limits: tuple[float, float] = (-math.inf, math.inf)) -> str:
