@@ -69,7 +69,7 @@ def test_level_set_estimation_asks_by_the_straddle(variant, messages):
 
 def test_unjudged_rules_are_added_by_level_or_by_level_and_coverage(messages):
     frame, gold = messages
-    every = judge(started(frame, variant="lse-a"), frame, gold, [3, 3])
+    every = judge(started(frame, variant="lse-a"), frame, gold, [6, 6, 6])
     best = started(frame, variant="lse-ac", extra=2)
     best.teach(every.answers)
     approved = len(every.approved)

@@ -47,8 +47,11 @@ def test_thirty_answers_mend_rough_rules_and_features_add_more(tumours):
 
 def test_a_tenth_of_wrong_answers_does_little_harm(tumours):
     df, gold = tumours
-    model = fitted(WARMLabelModel(lfs=demo_rules.lfs, features=df.columns), df)
-    assert interview(model, df, gold, 40, wrong=0.1, seed=3)[-1] > 0.93
+    accuracies = []
+    for seed in range(5):
+        model = fitted(WARMLabelModel(lfs=demo_rules.lfs, features=df.columns), df)
+        accuracies.append(interview(model, df, gold, 40, wrong=0.1, seed=seed)[-1])
+    assert np.mean(accuracies) > 0.93
     assert (model.answers != gold[model.answers.index]).any()
 
 
