@@ -80,3 +80,10 @@ def test_answers_may_be_whole_rows_of_the_table(warm, clinic):
     assert written().query("source == 'answer'")["patient"].tolist() == rows["patient"].tolist()
     rows[["age", "pulse", "label"]].to_csv("answers.csv", index=False)
     assert "needs the columns 'row' and 'label'" in warm(f"{LABEL} --answers answers.csv").err
+
+
+def test_a_footnote_does_not_hide_the_id_column(warm, clinic):
+    export = clinic.rename(columns={"patient": "id"}).iloc[:, ::-1].to_csv(index=False)
+    Path("table.csv").write_text(f"{export}\nSource: the ward's own records\n")
+    assert warm(LABEL).status == 0
+    assert pd.read_csv("labels.csv").columns[0] == "id"

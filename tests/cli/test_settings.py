@@ -1,3 +1,5 @@
+import html
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -60,3 +62,40 @@ def test_gold_labels_under_any_name_reach_neither_the_expert_nor_the_features(wa
     assert "may hold gold labels" in warm(f"label {JOB} --out labels.csv --features age,v7").err
     table.to_csv("table.csv", index=False)
     assert leaky == labels(warm, "--features all")
+
+
+@pytest.mark.parametrize("flags", ["", "--features all"])
+def test_with_ids_the_order_of_the_rows_does_not_matter(warm, clinic, flags):
+    questions, results = [], []
+    for table in (clinic, clinic.sort_values("outcome"), clinic.sample(frac=1, random_state=0)):
+        table.to_csv("table.csv", index=False)
+        Path("answers.csv").unlink(missing_ok=True)
+        shown = (
+            warm(f"ask {JOB} --id patient {flags}", REPLIES).out + warm(f"ask {JOB} --audit 3", REPLIES).out
+        )
+        questions.append(re.findall(r": patient (\d+)", shown))
+        labels(warm)
+        results.append(pd.read_csv("labels.csv", index_col="patient").sort_index())
+    assert questions[0] == questions[1] == questions[2]
+    for result in results[1:]:
+        pd.testing.assert_frame_equal(result, results[0], atol=1e-5)
+
+
+def test_rules_pasted_from_the_report_do_not_count_the_answers_twice(warm, clinic):
+    gold = clinic[["patient", "outcome"]].rename(columns={"outcome": "label"})
+    gold.head(20).to_csv("answers.csv", index=False)
+    warm(f"ask {JOB} --audit 4", REPLIES)
+    labels(warm, "--report report.html")
+    written = Path("rules.py").read_text()
+    page = html.unescape(Path("report.html").read_text(encoding="utf-8"))
+    lines = iter(re.findall(r"params=\{.*\}", page.partition('id="values"')[2]))
+    pasted = re.sub(r"params=\{.*\}", lambda _: next(lines), written)
+    assert pasted != written
+
+    saved, results = pd.read_csv("answers.csv", dtype=str), []
+    for rules in (written, f"from warm_snorkel import Param\n{pasted}"):
+        Path("rules.py").write_text(rules)
+        saved[::-1].to_csv("answers.csv", index=False)
+        questions = re.findall(r": patient (\d+)", warm(f"ask {JOB}", REPLIES).out)
+        results.append((questions, labels(warm)))
+    assert results[0] == results[1]

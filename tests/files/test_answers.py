@@ -111,3 +111,13 @@ def test_a_workbook_is_read_but_never_rewritten(file):
     with pytest.raises(WarmError, match="Save it as CSV"):
         file.record("012", 0)
     assert file.read().taught == {"007": 1}
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_a_file_in_one_of_excels_encodings_keeps_its_accents(file, encoding):
+    note = "déjà vu, très sévère à l'entrée"
+    file.path.write_text(f"patient;label;note\n007;disease;{note}\n", encoding=encoding)
+    file.record("012", 0)
+    assert file.path.read_bytes().startswith("\ufeff".encode())
+    assert note in file.path.read_text(encoding="utf-8")

@@ -16,6 +16,7 @@ from warm_snorkel.files import Answers, AnswersFile, RulesFile, choose_features,
 from warm_snorkel.files.answers import id_column_of, merge_answers, recorded_settings, row_number_name
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.names import find_column, fold, listing, matching
+from warm_snorkel.files.parsing.footers import without_footers
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.files.sheets import Sheet, read_sheet
 from warm_snorkel.files.tables import typed_table
@@ -173,6 +174,7 @@ def open_job(
     # The rules come first, since the columns that they read help to find the header.
     rules_file = load_rules(rules)
     sheet = read_sheet(table, [name for name in (settings.id, settings.gold, *rules_file.reads) if name])
+    sheet = without_footers(sheet)
     id_column = settings.id
     if id_column is None:
         found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]

@@ -245,9 +245,10 @@ class AnswersFile:
                 rows = zip(*(sheet.text(name).tolist() for name in header), strict=True)
                 lines = [dict(zip(header, cells, strict=True)) for cells in rows]
             yield header, lines
-            # Without its mark, Excel would garble the accents in a file that it saved itself.
-            is_marked = self.path.exists() and self.path.read_bytes().startswith(codecs.BOM_UTF8)
-            encoding = "utf-8-sig" if is_marked else "utf-8"
+            # Without the mark, Excel would garble the accents in a file that it saved itself.
+            saved = self.path.read_bytes() if self.path.exists() else b""
+            is_utf8 = saved.decode(errors="ignore").encode() == saved
+            encoding = "utf-8" if is_utf8 and not saved.startswith(codecs.BOM_UTF8) else "utf-8-sig"
             with replacing(self.path) as draft, draft.open("w", encoding=encoding, newline="") as file:
                 writer = csv.writer(file, delimiter=separator)
                 writer.writerows([*titles, [as_text(from_text(name)) for name in header]])
