@@ -116,3 +116,11 @@ def test_answers_typed_by_hand_are_tied_to_their_rows_by_the_next_one(tmp_path):
     file.record(0, 1)
     with pytest.raises(WarmError, match="row 50 of the table has changed"):
         replace(file, table=table.drop(index=10).reset_index(drop=True)).read()
+
+
+def test_with_ids_most_of_a_short_row_can_be_corrected(tmp_path):
+    table = with_ids(make("mixed")[["dip", "age", "seen"]])
+    file = answered(tmp_path, table)
+    assert (
+        replace(file, table=table.assign(dip=table["dip"] + 9, age=table["age"] * 12)).read() == file.read()
+    )

@@ -374,7 +374,7 @@ class AnswersFile:
             ids = _cells(sheet, key)
             _warn(
                 f"{self.path}: {key} {listing(ids[position] for position in doubtful)} changed after being "
-                "answered, and another row now holds the earlier values. This is taken for a correction."
+                "answered. This is taken for a correction; if it is another row, delete its answer."
             )
 
 

@@ -17,6 +17,7 @@ from warm_snorkel.files.sheets import cell_text
 
 MAX_CELLS = 8
 SAMPLE_ROWS = 2000
+RARE_SHARE = 0.02
 # The first letter gives the format, and keeps a spreadsheet from reading the rest as a number.
 FINGERPRINT = re.compile(r"s([0-9a-f]{4})([0-9a-f]{8})((?:[0-9a-f]{8})*)")
 
@@ -26,7 +27,7 @@ class Change(Enum):
 
     NONE = auto()
     CORRECTED = auto()
-    DOUBTFUL = auto()  # by a cell or two, but another row now holds the earlier values
+    DOUBTFUL = auto()  # by a cell or two, but it could also be another row
     REPLACED = auto()
 
 
@@ -64,10 +65,16 @@ class Fingerprints:
             return Change.CORRECTED if has_same_columns else Change.NONE
         # Correcting one category changes two cells of a one-hot row.
         is_slight = changed <= (2 if len(expected) >= 6 else 1)
-        elsewhere = sum(self._column_digests(name) != int(digest, 16) for name, digest in expected.items())
-        if np.min(elsewhere) <= (changed - 1) // 2:
+        differs = np.array(
+            [self._column_digests(name) != int(digest, 16) for name, digest in expected.items()]
+        )
+        if differs.sum(axis=0).min() <= (changed - 1) // 2:
             return Change.DOUBTFUL if is_slight else Change.REPLACED
-        return Change.CORRECTED if is_slight or changed < len(expected) * 2 / 3 else Change.REPLACED
+        rows_with_the_rest = np.sum(~differs[~differs[:, position]].any(axis=0))
+        is_recognizable = rows_with_the_rest <= max(1, RARE_SHARE * len(self.table))
+        if is_slight or is_recognizable or changed < len(expected) * 2 / 3:
+            return Change.CORRECTED
+        return Change.DOUBTFUL if changed == 2 else Change.REPLACED
 
     def _cells(self, position: int) -> dict[str, str]:
         return {name: _spelling(column[position]) for name, column in self._arrays.items()}
