@@ -79,3 +79,8 @@ def test_answered_rows_are_scored_on_the_models_own_prediction(method):
     model = querying_model(method, 2, lfs=demo_rules.lfs, features=features)
     for _, probabilities in sim.simulated_answers(model, table, gold, 3):
         np.testing.assert_allclose(probabilities, model.predict_proba(table), atol=1e-5)
+
+
+def test_the_peers_read_vectors_and_dates_as_numbers():
+    table = pd.DataFrame({"vector": [[1, 5], [3, 2]], "day": ["2020-01-01", "2021-01-01"]})
+    np.testing.assert_allclose(sim.design_matrix(table), [[-1, 1, -1], [1, -1, 1]])

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, scale
 from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.features import as_numbers
 from warm_snorkel.model.generators import global_generators_restored
 
 FEWEST_SNORKEL_RULES = 3
@@ -59,8 +60,13 @@ def design_matrix(table: pd.DataFrame) -> Any:
 
     Gaps in numbers take the median. The result is sparse unless every column is numeric.
     """
-    seconds = {name: times.dt.total_seconds() for name, times in table.select_dtypes("timedelta").items()}
-    table = pd.DataFrame(dict(table.items()) | seconds)
+    columns: dict[Any, Any] = {}
+    for name, column in table.items():  # dates, durations and vectors become numbers
+        if (values := as_numbers(column)) is None:
+            columns[f"{name} text"] = column.array
+        else:
+            columns |= {f"{name} {at}": each for at, each in enumerate(np.atleast_2d(values.T))}
+    table = pd.DataFrame(columns)
     numbers = table.select_dtypes(["number", "bool"]).astype(float).replace([np.inf, -np.inf], np.nan)
     filled = numbers.fillna(numbers.median()).fillna(0).to_numpy()
     blocks = [scale(filled) if filled.size else filled]

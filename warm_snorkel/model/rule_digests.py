@@ -55,7 +55,7 @@ class RuleDigest:
     ingredients: str  # of the set of columns, constants and operators, which any version can
 
     @classmethod
-    def of(cls, lf: LabelingFunction, memo: dict[bool, Any]) -> Self:
+    def of(cls, lf: LabelingFunction, memo: dict[bool, Any]) -> Self | None:
         """`memo` is shared between rules, so that a large resource is read once."""
         fixed = {
             name + path: part
@@ -63,9 +63,13 @@ class RuleDigest:
             for path, part in parts(value)
             if (numbers := numbers_in(part)) is None or not np.isfinite(numbers).all()
         }
-        steps, ingredients = (
-            _Describer(is_exact, memo.setdefault(is_exact, {})).rule(lf, fixed) for is_exact in (True, False)
-        )
+        try:
+            steps, ingredients = (
+                _Describer(is_exact, memo.setdefault(is_exact, {})).rule(lf, fixed)
+                for is_exact in (True, False)
+            )
+        except Exception:  # a resource that cannot be read must not keep the answers from being saved
+            return None
         return cls(PYTHON, steps, ingredients)
 
     def matches(self, other: "RuleDigest") -> bool:
@@ -86,7 +90,10 @@ class _Describer:
         own = [] if _is_library(type(lf)) else [type(lf).__call__]
         written = _written_names(lf._f)
         resources = {name: each for name, each in lf._resources.items() if name not in written}
-        return self.value([lf._f, resources, list(lf._pre), fixed, *own])
+        body = lf._f
+        if isinstance(body, FunctionType):  # read even if installed, unless it is one of our own suggestions
+            body = None if str(body.__module__).startswith("warm_snorkel.") else self._function(body)
+        return self.value([body, resources, list(lf._pre), fixed, *own])
 
     def value(self, value: Any) -> str:
         if isinstance(value, Enum):
