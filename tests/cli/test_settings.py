@@ -93,7 +93,7 @@ def test_rules_pasted_from_the_report_do_not_count_the_answers_twice(warm, clini
     assert pasted != written
 
     saved, results = pd.read_csv("answers.csv", dtype=str), []
-    for rules in (written, f"from warm_snorkel import Param\n{pasted}"):
+    for rules in (written, pasted):
         Path("rules.py").write_text(rules)
         saved[::-1].to_csv("answers.csv", index=False)
         questions = re.findall(r": patient (\d+)", warm(f"ask {JOB}", REPLIES).out)

@@ -157,9 +157,12 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
 
 
 def _run(path: Path, tree: ast.Module) -> dict[str, Any]:
+    from warm_snorkel.rules import Param
+
     location = path.resolve()
     module = types.ModuleType(f"_warm_rules_{zlib.crc32(bytes(location)):08x}")
     module.__file__ = str(location)
+    vars(module)["Param"] = Param  # a line pasted from the report needs no import
     sys.modules[module.__name__] = module
     cloudpickle.register_pickle_by_value(module)  # no other process can import it
     # It stays on the path, since a rule may import a neighbouring file only when it is called.
