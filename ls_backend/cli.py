@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from warm_snorkel.cli.console import printable
 
 from warm_snorkel import WarmError
 from warm_snorkel.cli import options, run
-from warm_snorkel.cli.console import printable
 
 if TYPE_CHECKING:
     from ls_backend.api.client import Studio

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 import pandas as pd
 from tqdm import tqdm
+from warm_snorkel.files.names import find_column
 
 from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.labeling_config import write_config
@@ -15,7 +16,6 @@ from ls_backend.api.task_data import DISPLAY_KEY, task_data
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile, gold_columns
-from warm_snorkel.files.names import find_column
 from warm_snorkel.limits import check_limit
 
 log = logging.getLogger(__name__)

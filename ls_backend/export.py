@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from warm_snorkel.files.names import find_column
 
 from ls_backend.api.client import Studio
 from ls_backend.api.task_data import task_frame
@@ -12,7 +13,6 @@ from ls_backend.sync.loop import Loop
 from ls_backend.sync.project_model import JobSettings, ProjectModel
 from warm_snorkel import WarmError
 from warm_snorkel.files import write_labels
-from warm_snorkel.files.names import find_column
 
 log = logging.getLogger(__name__)
 

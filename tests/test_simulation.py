@@ -8,7 +8,8 @@ import torch
 
 from warm_snorkel import WARMLabelModel
 from warm_snorkel import simulation as sim
-from warm_snorkel.cli import demo_rules, demo_table
+from warm_snorkel.datasets import breast_cancer_rules as demo_rules
+from warm_snorkel.datasets import demo_table
 from warm_snorkel.methods import QUERYING_METHODS, querying_model
 
 

@@ -16,8 +16,8 @@ from sklearn.preprocessing import OneHotEncoder, scale
 from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.features import as_numbers
-from warm_snorkel.model.generators import global_generators_restored
+from warm_snorkel.model.data.features import as_numbers
+from warm_snorkel.utils.random_state import global_generators_restored
 
 FEWEST_SNORKEL_RULES = 3
 MOST_CATEGORIES = 100

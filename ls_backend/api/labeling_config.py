@@ -7,11 +7,11 @@ from typing import Any
 from xml.sax.saxutils import quoteattr
 
 from label_studio_sdk.label_interface import LabelInterface
+from warm_snorkel.files.names import matching
 
 from ls_backend.api.task_data import DISPLAY_KEY
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.files.names import matching
 
 WHY_TAG = "warm_why"
 

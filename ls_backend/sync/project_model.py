@@ -8,6 +8,7 @@ from operator import eq
 from typing import Any
 
 import pandas as pd
+from warm_snorkel.files.names import find_column, listing
 
 from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
@@ -15,7 +16,6 @@ from ls_backend.sync.consensus import Consensus, find_consensus
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import RulesFile, choose_features, gold_columns
-from warm_snorkel.files.names import find_column, listing
 from warm_snorkel.methods import querying_model
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from warm_snorkel.cli.screen import Screen
+from warm_snorkel.cli.terminal.prompt import Screen
 
 ASK = "ask table.csv --rules rules.py --answers answers.csv"
 LABEL = "label table.csv --rules rules.py --out labels.csv"
@@ -146,7 +146,7 @@ for suffix in ["csv", "csv.gz", "xlsx", "parquet", "jsonl"]:
 """
 KILLED = """
 import os
-from warm_snorkel.atomic import replacing
+from warm_snorkel.utils.atomic import replacing
 with replacing("labels.csv") as draft:
     draft.write_text("half")
     os.kill(os.getpid(), 9)
@@ -174,12 +174,12 @@ def test_a_second_terminal_cannot_erase_a_verdict(warm, clinic, monkeypatch):
     suggest, replies = "suggest table.csv --rules rules.py", iter(["yes", "quit", "no", "undo", "quit"])
 
     def reply_after_the_other_terminal():
-        monkeypatch.setattr("warm_snorkel.cli.judging._reply", replies.__next__)
+        monkeypatch.setattr("warm_snorkel.cli.terminal.ask_rules._reply", replies.__next__)
         warm(suggest)
         saved.append(Path("rules.verdicts.json").read_text())
         return next(replies)
 
     saved = []
-    monkeypatch.setattr("warm_snorkel.cli.judging._reply", reply_after_the_other_terminal)
+    monkeypatch.setattr("warm_snorkel.cli.terminal.ask_rules._reply", reply_after_the_other_terminal)
     assert "its verdict stands" in warm(suggest).err
     assert [Path("rules.verdicts.json").read_text()] == saved

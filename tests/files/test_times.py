@@ -10,7 +10,7 @@ from snorkel.labeling import PandasLFApplier
 
 from warm_snorkel.files import load_rules, read_table
 from warm_snorkel.rules import ParameterSet, trace_rules
-from warm_snorkel.times import as_times
+from warm_snorkel.utils.times import as_times
 
 TABLE = pd.DataFrame(
     {

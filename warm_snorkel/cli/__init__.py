@@ -2,14 +2,10 @@
 
 import atexit
 import gc
-from typing import TYPE_CHECKING
 
-from warm_snorkel.cli.console import run
+from warm_snorkel.cli.terminal.console import run
 
-if TYPE_CHECKING:
-    import pandas as pd
-
-__all__ = ["demo_table", "main", "run"]
+__all__ = ["main", "run"]
 
 
 def main() -> None:
@@ -24,12 +20,3 @@ def main() -> None:
         run(app)
     finally:
         gc.set_threshold(*thresholds)
-
-
-def demo_table() -> "pd.DataFrame":
-    """scikit-learn's breast cancer data, with snake_case columns and the class names in `diagnosis`."""
-    from sklearn.datasets import load_breast_cancer
-
-    data = load_breast_cancer(as_frame=True)
-    table = data.data.rename(columns=lambda name: name.replace(" ", "_"))
-    return table.assign(diagnosis=data.target_names[data.target].tolist())

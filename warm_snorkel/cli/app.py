@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from warm_snorkel.cli.ask import ask
-from warm_snorkel.cli.demo import demo
-from warm_snorkel.cli.label import label
-from warm_snorkel.cli.simulate import simulate
-from warm_snorkel.cli.suggest import suggest
+from warm_snorkel.cli.commands.ask import ask
+from warm_snorkel.cli.commands.demo import demo
+from warm_snorkel.cli.commands.label import label
+from warm_snorkel.cli.commands.simulate import simulate
+from warm_snorkel.cli.commands.suggest import suggest
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in (demo, ask, label, simulate, suggest):

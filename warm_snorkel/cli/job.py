@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.cli.console import say
+from warm_snorkel.cli.terminal.console import say
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.files import Answers, AnswersFile, RulesFile, choose_features, load_rules
 from warm_snorkel.files.answers import id_column_of, merge_answers, recorded_settings, row_number_name
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.files.names import find_column, fold, listing, matching
 from warm_snorkel.files.parsing.footers import without_footers
+from warm_snorkel.files.parsing.opening import Sheet, read_sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
-from warm_snorkel.files.sheets import Sheet, read_sheet
 from warm_snorkel.files.tables import typed_table
+from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 FEATURELESS_METHODS = ("active-weasul", "nashaat")
 REFINING_METHODS = ("bayes", "paper")

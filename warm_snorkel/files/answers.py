@@ -18,15 +18,15 @@ import numpy as np
 import pandas as pd
 from filelock import FileLock
 
-from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.files.fingerprints import Change, Fingerprints, first_format
-from warm_snorkel.files.formats import format_of
-from warm_snorkel.files.names import fold, listing, matching
 from warm_snorkel.files.outputs import as_text, from_text, separator_for
+from warm_snorkel.files.parsing.formats import format_of
+from warm_snorkel.files.parsing.opening import Sheet, read_sheet
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import Settings
-from warm_snorkel.files.sheets import Sheet, read_sheet
+from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import fold, listing, matching
 
 LABEL, KIND, CHECK, SETTINGS = OWN_COLUMNS = "label", "asked", "row_check", "asked_with"
 SKIPPED, AUDIT, SECOND_OPINION = "skipped", "audit", "second opinion"

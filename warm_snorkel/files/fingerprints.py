@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.files.names import fold
-from warm_snorkel.files.sheets import cell_text
+from warm_snorkel.files.parsing.opening import cell_text
+from warm_snorkel.utils.names import fold
 
 MAX_CELLS = 8
 SAMPLE_ROWS = 2000

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.names import fold
+from warm_snorkel.utils.names import fold
 
 GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
 TELLING_WORDS = frozenset(

@@ -12,12 +12,12 @@ from typing import Any
 
 import pandas as pd
 
-from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.formats import format_of, optional
-from warm_snorkel.files.names import matching
-from warm_snorkel.files.sheets import read_sheet
+from warm_snorkel.files.parsing.formats import format_of, optional
+from warm_snorkel.files.parsing.opening import read_sheet
 from warm_snorkel.limits import check_limit
+from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import matching
 
 StrPath = str | os.PathLike[str]
 

@@ -18,8 +18,8 @@ import cloudpickle
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.names import fold, listing
 from warm_snorkel.limits import MAX_CLASSES, check_limit
+from warm_snorkel.utils.names import fold, listing
 
 if TYPE_CHECKING:
     from snorkel.labeling import LabelingFunction
@@ -117,7 +117,7 @@ class RulesFile:
                     )
                 renamed[column] = spellings[0]
         if self.lfs:
-            from warm_snorkel.rules.shadowed import check_shadowed_columns
+            from warm_snorkel.rules.tracing.shadowed import check_shadowed_columns
 
             check_shadowed_columns(self.lfs, [renamed.get(column, column) for column in table.columns])
         return table.rename(columns=renamed) if renamed else table

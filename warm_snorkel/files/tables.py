@@ -9,8 +9,7 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.features import named_features
-from warm_snorkel.files.names import find_column, fold, listing, matching
+from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.parsing.cells import SAMPLE, Cells, UnclearValue, as_cells
 from warm_snorkel.files.parsing.columns import (
     as_booleans,
@@ -28,10 +27,11 @@ from warm_snorkel.files.parsing.numbers import (
     read_numbers,
     resembles_numbers,
 )
+from warm_snorkel.files.parsing.opening import read_sheet
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.files.sheets import read_sheet
-from warm_snorkel.times import Temporal, as_time_text
+from warm_snorkel.utils.names import find_column, fold, listing, matching
+from warm_snorkel.utils.times import Temporal, as_time_text
 
 MOST_CATEGORIES = 50
 

@@ -5,18 +5,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.words import has_word
+from warm_snorkel.methods.discovery.words import has_word
 
 if TYPE_CHECKING:
     from snorkel.labeling import LabelingFunction
 
-    from warm_snorkel.methods.active_weasul import ActiveWeaSuL
-    from warm_snorkel.methods.astra import ASTRA
-    from warm_snorkel.methods.candidates import Candidate
-    from warm_snorkel.methods.iws import IWS
-    from warm_snorkel.methods.nashaat import Nashaat
-    from warm_snorkel.methods.snuba import Snuba
-    from warm_snorkel.methods.weasel import WeaSEL
+    from warm_snorkel.methods.covariance.active_weasul import ActiveWeaSuL
+    from warm_snorkel.methods.covariance.nashaat import Nashaat
+    from warm_snorkel.methods.discovery.candidate import Candidate
+    from warm_snorkel.methods.discovery.iws import IWS
+    from warm_snorkel.methods.discovery.snuba import Snuba
+    from warm_snorkel.methods.neural.astra import ASTRA
+    from warm_snorkel.methods.neural.weasel import WeaSEL
     from warm_snorkel.model import ActiveLabelModel
 
 __all__ = [
@@ -33,13 +33,13 @@ __all__ = [
 ]
 
 _MODULES = {
-    "ActiveWeaSuL": "active_weasul",
-    "Nashaat": "nashaat",
-    "ASTRA": "astra",
-    "WeaSEL": "weasel",
-    "Snuba": "snuba",
-    "IWS": "iws",
-    "Candidate": "candidates",
+    "ActiveWeaSuL": "covariance.active_weasul",
+    "Nashaat": "covariance.nashaat",
+    "ASTRA": "neural.astra",
+    "WeaSEL": "neural.weasel",
+    "Snuba": "discovery.snuba",
+    "IWS": "discovery.iws",
+    "Candidate": "discovery.candidate",
 }
 _PEERS = {"active-weasul": "ActiveWeaSuL", "nashaat": "Nashaat", "astra": "ASTRA"}
 

@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import betaincinv
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.acquisition import random_rows
-from warm_snorkel.model.arrays import Positions
-from warm_snorkel.model.ledger import Ledger
-from warm_snorkel.model.method import Estimate
-from warm_snorkel.model.predictions import decide
+from warm_snorkel.model.active.acquisition import random_rows
+from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.resume.answer_log import Ledger
+from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.ties import decide
 
 AUDIT_STREAM = 2**32  # keeps the draw apart from that of acquisition="random"
 

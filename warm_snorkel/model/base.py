@@ -17,22 +17,24 @@ from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import NotFittedError, WarmError, WarmWarning
 from warm_snorkel.limits import MAX_CLASSES, check_limit
-from warm_snorkel.model.acquisition import Acquisition, check_acquisition, choose
-from warm_snorkel.model.arrays import Floats
-from warm_snorkel.model.ledger import Ledger
-from warm_snorkel.model.locking import synchronized
-from warm_snorkel.model.method import Estimate, Learner
-from warm_snorkel.model.options import FitOptions, checked_whole, stated_options
-from warm_snorkel.model.origins import Taught, refined_rules
-from warm_snorkel.model.pool import Pool, names_of
-from warm_snorkel.model.predictions import decide, gold_labels, label_table
-from warm_snorkel.model.record import Record, Summary, layout, match_rules
-from warm_snorkel.model.rows import Encoder, Rows
-from warm_snorkel.model.seal import Seal
-from warm_snorkel.model.source import Reader, is_dask_frame
-from warm_snorkel.model.storage import from_json, read_model, to_json, write_model
-from warm_snorkel.model.threads import one_thread
+from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition, choose
+from warm_snorkel.model.active.fit_options import FitOptions, stated_options
+from warm_snorkel.model.active.interfaces import Estimate, Learner
+from warm_snorkel.model.active.labels import gold_labels, label_table
+from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
+from warm_snorkel.model.data.encoding import Encoder, Rows
+from warm_snorkel.model.data.inputs import Reader, is_dask_frame
+from warm_snorkel.model.data.origins import Taught, refined_rules
+from warm_snorkel.model.data.pool import Pool, names_of
+from warm_snorkel.model.resume.answer_log import Ledger
+from warm_snorkel.model.resume.fingerprints import Seal
 from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
+from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.validation import checked_features, checked_whole
 
 logger = logging.getLogger(__name__)
 
@@ -175,7 +177,7 @@ class ActiveLabelModel(LabelModel):
         """(n,) labels, with ties broken as in Snorkel; `(labels, probabilities)` if `return_probs`."""
         probabilities = self.predict_proba(L)
         if is_dask_frame(L):
-            from warm_snorkel.model.dask_graphs import decide_lazily
+            from warm_snorkel.model.data.dask.graphs import decide_lazily
 
             labels: Any = decide_lazily(probabilities, tie_break_policy, L)
         else:
@@ -411,17 +413,6 @@ class ActiveLabelModel(LabelModel):
                 stacklevel=4,
             )
             self._has_warned = True
-
-
-def checked_features(features: Any) -> tuple[Hashable, ...]:
-    if features is None:
-        return ()
-    if isinstance(features, str):
-        raise WarmError(f"features is a list of columns. Did you mean features=[{features!r}]?")
-    names = list(features) if isinstance(features, Iterable) else [[]]
-    if not all(map(pd.api.types.is_hashable, names)):
-        raise WarmError("features must list the names of columns, such as features=['age', 'text'].")
-    return tuple(dict.fromkeys(names))
 
 
 def _taught(ledger: Ledger, seal: Seal) -> Taught:

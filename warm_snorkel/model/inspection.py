@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.arrays import Floats, Positions, chunks
-from warm_snorkel.model.bars import bar
-from warm_snorkel.model.method import Answers, Estimate, Learner, Refinement
-from warm_snorkel.model.options import checked_whole
-from warm_snorkel.model.pool import Pool
-from warm_snorkel.model.rows import Rows
-from warm_snorkel.model.source import Reader
+from warm_snorkel.model.active.interfaces import Estimate, Learner, Refinement
+from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.data.inputs import Reader
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.utils.arrays import Floats, Positions, chunks
+from warm_snorkel.utils.progress import bar
+from warm_snorkel.utils.validation import checked_whole
 
 FEWEST_POINTS, MOST_POINTS = 4, 20
 PATH_BUDGET = 2_000  # refits times parameters times classes, which is a few seconds' work

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from scipy.special import bdtr
 
-from warm_snorkel.report.wording import count
+from warm_snorkel.report.formatting import count
 
 # Questions are picked where the rules disagree, so a sound rule is often wrong on half of them.
 UNLUCKY = 0.1

@@ -12,11 +12,12 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.atomic import replacing
 from warm_snorkel.errors import WarmError
-from warm_snorkel.report import plots, wording
+from warm_snorkel.report import formatting as wording
+from warm_snorkel.report import plots
 from warm_snorkel.report.findings import Finding, doubtful_answers, findings
-from warm_snorkel.report.refined_values import refined_values
+from warm_snorkel.report.params_source import refined_values
+from warm_snorkel.utils.atomic import replacing
 
 MOST_PLOTS_IN_A_RULE = 8
 MOST_LINES_IN_A_NOTEBOOK = 10

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.report.wording import figure
+from warm_snorkel.report.formatting import figure
 
 BINS = 40
 BARS_TOP, BARS_BOTTOM = 40, 130

@@ -11,13 +11,13 @@ from snorkel.labeling import LabelingFunction
 from snorkel.labeling.apply.core import ApplierMetadata, BaseLFApplier
 
 from warm_snorkel.errors import WarmError, WarmWarning
-from warm_snorkel.rules.bodies import Body
-from warm_snorkel.rules.by_column import trace_by_column
-from warm_snorkel.rules.parameters import ParameterSet, checked_rules
-from warm_snorkel.rules.sweep import Job, progress, sweep
-from warm_snorkel.rules.table import Table
-from warm_snorkel.rules.traces import Positions
-from warm_snorkel.rules.votes import ABSTAIN, as_class, as_number, as_vote
+from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.graph.trace import Positions
+from warm_snorkel.rules.lf.parameter_set import ParameterSet, checked_rules
+from warm_snorkel.rules.lf.votes import ABSTAIN, as_class, as_number, as_vote
+from warm_snorkel.rules.tracing.body import Body
+from warm_snorkel.rules.tracing.row_loop import Job, progress, sweep
+from warm_snorkel.rules.tracing.vectorized import trace_by_column
 
 _FEWEST_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
 

@@ -22,7 +22,7 @@ from warm_snorkel.files.parsing.cells import (
 )
 from warm_snorkel.files.parsing.dates import respell_dates
 from warm_snorkel.files.parsing.sheet import cell_text
-from warm_snorkel.times import Temporal, as_time_text, time_type
+from warm_snorkel.utils.times import Temporal, as_time_text, time_type
 
 VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
 TEXT_PARSERS = frozenset({"loads", "literal_eval", "fromstring", "[]", "][", "[", "]"})

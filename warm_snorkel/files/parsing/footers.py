@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from warm_snorkel.files.formats import format_of
-from warm_snorkel.files.names import fold, listing
 from warm_snorkel.files.parsing.cells import Cells, UnclearValue, sample
+from warm_snorkel.files.parsing.formats import format_of
 from warm_snorkel.files.parsing.numbers import read_numbers
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.parsing.sniffing import MAX_NOTES, NOTE, NUMBER, is_note
+from warm_snorkel.utils.names import fold, listing
 
 TOTALS = frozenset({"total", "totals", "grand total"})
 # These are also ordinary values, as in "good", "average" and "poor".

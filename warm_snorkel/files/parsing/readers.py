@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.formats import optional
-from warm_snorkel.files.names import listing
 from warm_snorkel.files.parsing.cells import Cells, as_cells
+from warm_snorkel.files.parsing.formats import optional
 from warm_snorkel.files.parsing.sheet import (
     Sheet,
     cell_text,
@@ -26,6 +25,7 @@ from warm_snorkel.files.parsing.sheet import (
     split_at_header,
     warn,
 )
+from warm_snorkel.utils.names import listing
 
 
 def read_excel(path: Path, expected: Collection[str]) -> Sheet:

@@ -19,10 +19,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warm_snorkel.errors import WarmError, WarmWarning
-from warm_snorkel.files.names import listing
 from warm_snorkel.files.parsing.cells import Cells, as_cells
 from warm_snorkel.files.parsing.sniffing import MAX_NOTES, find_header, is_note
 from warm_snorkel.limits import MAX_ROWS, check_limit
+from warm_snorkel.utils.names import listing
 
 UNNAMED = "unnamed_"
 ROWS_TO_INSPECT = 100

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from warm_snorkel.files.names import fold
+from warm_snorkel.utils.names import fold
 
 # On a tie the earlier one wins: commas are the likeliest to be part of a value.
 SEPARATORS = "\t;|,"

@@ -1,0 +1,157 @@
+"""A job never silently becomes another: edited rules, forgotten options, answers counted twice."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.model.clinic import appearance, fitted, interview, patients, rules
+from warm_snorkel import Param, SoftLabelingFunction, WarmError, WARMLabelModel, WarmWarning
+from warm_snorkel.report.params_source import refined_values
+
+SOURCE = """
+from snorkel.labeling import labeling_function
+from warm_snorkel import soft_labeling_function
+ILL, WORDS, seen = 1, ["pain"], []
+
+def scaled(value):
+    return value / 10
+
+@soft_labeling_function(params={"fast": 9.2})
+def racing(x, fast):
+    pulse = scaled(x.pulse)
+    return ILL if pulse > fast and x.age > 20 else 0
+
+@labeling_function(resources={"wards": {"calm", "other"}})
+def quiet(x, wards):
+    seen.append(1)
+    return 0 if x.ward in wards and not any(word in x.note for word in WORDS) else -1
+"""
+EDITS = [
+    ("x.pulse", "x.fever"),
+    ("pulse > fast", "pulse >= fast"),
+    ("pulse > fast", "fast > pulse"),
+    ("fast and", "fast or"),
+    ("ILL if pulse > fast and x.age > 20 else 0", "0 if pulse > fast and x.age > 20 else ILL"),
+    ("> 20", "> 21"),
+    ("/ 10", "/ 11"),
+    ("= 1, [", "= 0, ["),
+    ('["pain"]', '["rash"]'),
+    ('"calm", ', ""),
+    ("and not any", "and any"),
+    ("x.ward in", "x.ward not in"),
+]
+HARMLESS = [
+    ("    pulse = s", '    """A docstring."""\n    # A comment.\n\n    pulse = s'),
+    ("ILL if pulse > fast and x.age > 20 else 0", "(\n ILL\n if pulse > fast\n and x.age > 20\n else 0\n)"),
+    ("pulse = scaled(x.pulse)\n    return ILL if pulse", "rate = scaled(x.pulse)\n    return 1 if rate"),
+    ('{"calm", "other"}', '{"other", "calm"}'),
+]
+
+
+def written(old="", new=""):
+    assert old in SOURCE
+    names = {"__name__": "rules_file"}
+    exec(SOURCE.replace(old, new), names)
+    return [names["racing"], names["quiet"]]
+
+
+def loaded(path, lfs, **options):
+    model = WARMLabelModel(lfs=lfs)
+    model.load(path, **options)
+    return model
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    df, gold = patients()
+    interview(fitted(df, lfs=written()), gold).save(path := tmp_path_factory.mktemp("job") / "model.json")
+    return path
+
+
+@pytest.mark.parametrize("edit", EDITS)
+def test_load_refuses_an_edited_rule(saved, edit):
+    with pytest.raises(WarmError, match="was edited"):
+        loaded(saved, written(*edit))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("edit", HARMLESS)
+def test_load_takes_a_harmless_edit(saved, edit):
+    assert len(loaded(saved, written(*edit)).answers) == 8
+
+
+def test_another_python_still_tells_edits_from_none(saved, monkeypatch):
+    monkeypatch.setattr("warm_snorkel.model.resume.rule_digests.PYTHON", "another")
+    assert len(loaded(saved, written(*HARMLESS[1])).answers) == 8
+    with pytest.raises(WarmError, match="was edited"):
+        loaded(saved, written(*EDITS[0]))
+
+
+def test_an_edited_guess_is_noticed_and_can_be_taken_up(df, saved):
+    with pytest.warns(WarmWarning, match="fast=7, but the saved model started from 9.2"):
+        loaded(saved, written("9.2", "7"))
+    model = loaded(saved, written("9.2", "7"), check_rules=False)
+    model.fit(df)
+    assert model.changes().before[0] == 7 and len(model.answers) == 8
+
+
+def test_fit_options_last_through_refits_and_files(df, gold, tmp_path):
+    model = WARMLabelModel(lfs=rules())
+    model.fit(
+        df,
+        Y_dev=[0, 0, 0, 1],
+        prec_init=[0.6, 0.7, 0.8, 0.9],
+        seed=5,
+        optimizer_config={"sgd_config": {"momentum": 0.5}},
+    )
+    before = appearance(interview(model, gold, 3), df)
+    model.save(tmp_path / "model.json")
+    later = loaded(tmp_path / "model.json", rules()[::-1])
+    for each in (model, later):
+        each.fit(df)
+        assert each.predict_proba(df).tolist() == before["probabilities"]
+    model.fit(df, class_balance=[0.1, 0.9])
+    assert model.predict_proba(df).tolist() != before["probabilities"]
+
+
+def test_a_series_or_mapping_is_read_by_its_index(df, gold):
+    def probabilities(**options):
+        model = WARMLabelModel(lfs=rules())
+        model.fit(df, **options)
+        return model.predict_proba(df).tolist()
+
+    expected = probabilities(class_balance=[0.2, 0.8], prec_init=[0.6, 0.7, 0.8, 0.9])
+    precision = pd.Series([0.6, 0.7, 0.8, 0.9], [lf.name for lf in rules()])[::-1]
+    assert probabilities(class_balance=pd.Series({1: 0.8, 0: 0.2}), prec_init=precision) == expected
+    assert probabilities(class_balance={1: 0.8, 0: 0.2}, prec_init=precision.to_dict()) == expected
+    with pytest.raises(WarmError, match="read by its index"):
+        probabilities(class_balance=pd.Series({"ill": 0.8, "well": 0.2}))
+    model = fitted(df)
+    assert model.score(df, pd.Series(gold)[::-1]) == model.score(df, gold)
+    assert model.score(df[50:], dict(enumerate(gold))) == model.score(df[50:], gold[50:])
+
+
+def pasted(lfs):
+    lines = [line for line in refined_values(lfs).splitlines() if line.startswith("params=")]
+    values = [eval(line.removeprefix("params="), {"Param": Param}) for line in lines]
+    return [
+        *(SoftLabelingFunction(lf.name, lf._f, params=each) for lf, each in zip(lfs, values, strict=False)),
+        lfs[-1],
+    ]
+
+
+@pytest.mark.parametrize("carry", [list, pasted])
+def test_refined_rules_do_not_count_their_answers_twice(df, gold, taught, carry):
+    again = fitted(df, lfs=carry(taught.lfs))
+    assert (again.votes() == taught.votes()).all()
+    again.teach(taught.answers[::-1].to_dict())
+    assert appearance(again, df) == appearance(taught, df)
+    again.forget(again.answers)
+    assert (again.votes() == taught.votes()).all()
+
+
+def test_on_other_rows_refined_values_are_the_new_guesses(taught):
+    df, gold = patients(seed=1)
+    elsewhere = interview(fitted(df, lfs=pasted(taught.lfs)), gold)
+    assert not np.allclose(taught.changes().before, taught.changes().after)
+    np.testing.assert_allclose(elsewhere.changes().before, taught.changes().after)

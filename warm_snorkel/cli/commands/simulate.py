@@ -1,0 +1,97 @@
+"""`warm simulate`: learning curves on a table whose labels are known."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warm_snorkel.cli.commands import options
+from warm_snorkel.cli.terminal.console import say, show_table
+from warm_snorkel.errors import WarmError
+
+LINES = 7
+
+
+def simulate(
+    table: options.Table,
+    rules: options.Rules,
+    gold: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column of true classes, which gives the answers.")
+    ] = None,
+    answers: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="Take the settings that warm ask used for this file."),
+    ] = None,
+    id_column: options.Id = None,
+    features: options.Features = None,
+    questions: Annotated[int, typer.Option(min=1, metavar="N", help="How many answers to simulate.")] = 30,
+    balanced: Annotated[
+        bool, typer.Option("--balanced", help="Score the mean accuracy over classes.")
+    ] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the whole curves as a table.")
+    ] = None,
+    report: options.Report = None,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
+) -> None:
+    """Answer from gold labels, and compare with Snorkel, majority vote and plain active learning."""
+    from warm_snorkel.cli.job import REFINING_METHODS, check_report, open_job
+    from warm_snorkel.cli.terminal import summary
+    from warm_snorkel.files import check_outputs, check_table_format, write_table
+    from warm_snorkel.files.settings import Settings
+
+    if gold is None and not answers:
+        raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
+    check_outputs([out, report], [table, rules, *(answers or ())])
+    if out:
+        check_table_format(out)
+    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
+    job = open_job(table, rules, flags, answers or ())
+    method, seed = job.method, job.seed
+    check_report(report, method)
+    if job.settings.gold is None:
+        raise WarmError("Name the column of true classes with --gold.")
+    truth = job.gold()
+    job.choose_columns(dict(zip(job.table.index[truth >= 0], truth[truth >= 0], strict=True)))
+
+    from warm_snorkel import ColumnarLFApplier
+    from warm_snorkel import simulation as sim
+
+    model = job.model()
+    name = "WARM" if method == "bayes" else f"WARM ({method})" if method in REFINING_METHODS else method
+    steps = sim.simulated_answers(model, job.table, truth, questions)
+    curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
+
+    votes = ColumnarLFApplier(job.rules.lfs).apply(job.table, progress_bar=False)
+    if votes.shape[1] >= sim.FEWEST_SNORKEL_RULES:
+        curves["Snorkel"] = sim.accuracy(
+            sim.snorkel(votes, job.cardinality, seed=seed), truth, balanced=balanced
+        )
+    curves["Majority vote"] = sim.accuracy(
+        sim.majority_vote(votes, job.cardinality), truth, balanced=balanced
+    )
+    columns = job.features or [column for column in job.table.columns if column not in job.hidden]
+    if columns:
+        design = sim.design_matrix(job.table[columns])
+        steps = sim.active_learning(design, truth, job.cardinality, questions, seed=seed)
+        curves["Active learning"] = sim.learning_curve(steps, truth, balanced=balanced)
+
+    measure = "Balanced accuracy" if balanced else "Accuracy"
+    say(f"{measure} on {(truth >= 0).sum():,} rows, with simulated answers:\n")
+    last = int(curves.index[-1])
+    shown = curves.loc[sorted({round(last * line / (LINES - 1)) for line in range(LINES)})]
+    percents = shown.map(lambda score: f"{score:.1%}", na_action="ignore").fillna("-")
+    show_table(["Answers", *curves.columns], percents.itertuples(), text_columns=0)
+    if "Snorkel" not in curves:
+        say("Snorkel's label model is left out, because it needs three rules.")
+    inputs = "the features" if job.features else "all the columns"
+    say(f"Active learning uses no rules: it is a logistic regression on {inputs}.\n")
+    summary.show_changes(model)
+    summary.show_findings(model)
+    if out:
+        write_table(curves.reset_index(), out)
+    if report:
+        model.report(report, classes=job.rules.classes)
+    if written := [str(path) for path in (out, report) if path]:
+        say(f"Wrote {' and '.join(written)}.")

@@ -1,0 +1,90 @@
+"""`warm suggest`: new rules, as source to paste into the rules file."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warm_snorkel.cli.commands import options
+from warm_snorkel.cli.terminal.console import say
+from warm_snorkel.errors import WarmError
+
+
+def suggest(
+    table: options.Table,
+    rules: options.Rules,
+    answers: options.Answers = None,
+    method: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="snuba builds rules from the answers; iws asks you to judge rules. "
+            "By default snuba if there are --answers, otherwise iws.",
+        ),
+    ] = None,
+    features: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="Columns that new rules may read. By default those of warm ask, or all."
+        ),
+    ] = None,
+    most: Annotated[
+        int, typer.Option(min=1, metavar="N", help="At most N rules, beside those that you approve.")
+    ] = 10,
+    variant: Annotated[
+        str | None, typer.Option(metavar="NAME", help="For iws: as, lse-a or lse-ac (the default).")
+    ] = None,
+    questions: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="For iws: stop after N verdicts.")
+    ] = None,
+    verdicts: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="For iws: where verdicts are kept. By default beside the rules file."
+        ),
+    ] = None,
+    id_column: options.Id = None,
+    gold: options.HiddenGold = None,
+    seed: options.Seed = None,
+) -> None:
+    """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
+    from warm_snorkel import methods
+    from warm_snorkel.cli.job import open_job
+    from warm_snorkel.cli.terminal.ask_rules import Judging
+    from warm_snorkel.files.outputs import check_writable
+    from warm_snorkel.files.settings import Settings
+    from warm_snorkel.report.formatting import count
+
+    method = (method or ("snuba" if answers else "iws")).lower()
+    if method not in ("snuba", "iws"):
+        raise WarmError(f"The method {method!r} is unknown. Use snuba or iws.")
+    if method == "snuba" and not answers:
+        raise WarmError("snuba builds rules from answers. Collect some with warm ask, and give --answers.")
+    if method == "snuba" and (variant, questions, verdicts) != (None, None, None):
+        raise WarmError("--variant, --questions and --verdicts need --method iws.")
+    verdicts = verdicts or rules.with_name(f"{rules.stem}.verdicts.json")
+    if method == "iws":
+        check_writable([verdicts], [table, rules, *(answers or ())])
+
+    with redirect_stdout(sys.stderr):
+        flags = Settings(id=id_column, features=features, gold=gold, seed=seed)
+        job = open_job(table, rules, flags, answers or (), suggesting=True)
+        known, k, lfs, seed = job.answers().known, job.cardinality, job.rules.lfs, job.seed
+        job.choose_columns(known)
+        finder: methods.Snuba | methods.IWS
+        if method == "snuba":
+            finder = methods.Snuba(k, lfs=lfs, features=job.features, most=most, seed=seed)
+            finder.fit(job.table, known)
+        else:
+            finder = methods.IWS(k, lfs=lfs, features=job.features, variant=variant or "lse-ac", seed=seed)
+            finder.fit(job.table)
+            Judging(job, finder, verdicts, known).run(questions)
+            most += len(finder.approved)
+        if not (found := len(finder.suggest(most))):
+            more = "Answer more rows" if method == "snuba" else "Judge more rules"
+            say(f"No new rule was found. {more}, or name other --features.")
+            return
+        say(f"Suggesting {count(found, 'rule')}. Paste those that make sense at the end of {rules}.")
+    typer.echo("\n\n" + finder.source(most, classes=job.rules.classes), nl=False)

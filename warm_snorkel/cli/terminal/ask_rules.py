@@ -1,0 +1,103 @@
+"""The loop of `warm suggest --method iws`. Each verdict is on disk before the next question."""
+
+import sys
+import textwrap
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import typer
+
+from warm_snorkel.cli.job import Job
+from warm_snorkel.cli.terminal.console import describe, say
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.answers import lock_beside
+from warm_snorkel.report.formatting import count
+from warm_snorkel.utils.names import fold
+
+if TYPE_CHECKING:
+    from warm_snorkel.methods import IWS, Candidate
+
+EXAMPLES = 3
+EXAMPLE_WIDTH = 160
+CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip", "u": "undo", "q": "quit"}
+
+
+class Judging:
+    def __init__(self, job: Job, iws: "IWS", path: Path, known: Mapping[Hashable, int]) -> None:
+        self.job, self.iws, self.path = job, iws, path
+        self.answered, self.classes = job.table.loc[list(known)], np.array(list(known.values()))
+        self.asked: list[Candidate] = []
+        if path.exists():
+            iws.load(path)
+            say(f"Resuming with {count(len(iws.answers), 'verdict')} from {path}.")
+
+    def run(self, questions: int | None) -> None:
+        """Ask until the expert quits, `questions` more are judged, or no candidate is left."""
+        goal = None if questions is None else len(self.iws.answers) + questions
+        while (goal is None or len(self.iws.answers) < goal) and (candidates := self.iws.query(1)):
+            self._show(candidates[0])
+            if (reply := _reply()) == "quit":
+                break
+            if reply != "undo":
+                self._save(partial(self._judge, candidates[0], reply))
+            elif not self.asked:
+                say("There is nothing to undo.", "yellow")
+            else:
+                self._save(partial(self.iws.forget, self.asked[-1]))
+                say(f"Withdrew the verdict on {self.asked.pop().describe(self.job.rules.classes)}.", "yellow")
+        say()
+        if self.asked:
+            say(f"Saved {count(len(self.iws.answers), 'verdict')} in {self.path}.")
+
+    def _judge(self, candidate: "Candidate", reply: str) -> None:
+        if candidate in list(self.iws.answers.index):
+            say("Another terminal has just judged this rule, and its verdict stands.", "yellow")
+            return
+        if reply == "skip":
+            self.iws.skip(candidate)
+        else:
+            self.iws.teach({candidate: reply in ("yes", "probably")}, sure=reply in ("yes", "no"))
+        self.asked.append(candidate)
+
+    def _save(self, change: Callable[[], None]) -> None:
+        try:
+            with lock_beside(self.path):
+                if self.path.exists():  # another run may have added to it
+                    self.iws.load(self.path)
+                change()
+                self.iws.save(self.path)
+        except (OSError, WarmError) as error:
+            raise WarmError(
+                f"The last verdict was not saved: {describe(error)} Put that right, and run this again."
+            ) from error
+
+    def _show(self, candidate: "Candidate") -> None:
+        table = self.job.table
+        rows = np.flatnonzero(candidate.votes(table) >= 0)
+        say()
+        say(f"Rule {len(self.iws.answers) + 1}: {candidate.describe(self.job.rules.classes)}", "bold")
+        say(f"It votes on {count(len(rows), 'row')} of {len(table):,}.")
+        if cast := int(np.sum((votes := candidate.votes(self.answered)) >= 0)):
+            say(f"It is right on {np.count_nonzero(votes == self.classes)} of {count(cast, 'answered row')}.")
+        if candidate.kind == "word":
+            for text in table[candidate.column].iloc[rows[:: len(rows) // EXAMPLES or 1][:EXAMPLES]]:
+                say(f"  {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
+
+
+def _reply() -> str:
+    """One of the `CHOICES`' words: from one key on a terminal, otherwise from one line."""
+    by_key = sys.stdin.isatty()
+    say("Is it right at least 7 times in 10?")
+    say("   ".join(map(" ".join, CHOICES.items())) + ("" if by_key else "   (then Enter)"), "cyan")
+    while True:
+        try:
+            typed = fold(typer.getchar() if by_key else input())
+        except EOFError:
+            return "quit"
+        if (word := CHOICES.get(typed, typed)) in CHOICES.values():
+            return word
+        if typed:
+            say(f"{typed!r} is not one of the choices.", "yellow")

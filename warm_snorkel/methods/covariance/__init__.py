@@ -1,0 +1,1 @@
+"""Active WeaSuL and Nashaat et al., on a label model fitted to the votes' covariance."""

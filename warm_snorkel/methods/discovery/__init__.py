@@ -1,0 +1,1 @@
+"""Snuba and IWS, which propose new labeling functions."""

@@ -1,0 +1,111 @@
+"""What the two ways of finding new rules have in common: their input, and the forms of their output."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from snorkel.labeling import LabelingFunction
+
+from warm_snorkel.errors import NotFittedError, WarmError
+from warm_snorkel.limits import MAX_CLASSES, check_limit
+from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
+from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
+from warm_snorkel.methods.discovery.vocabulary import Catalogue
+from warm_snorkel.model.data.inputs import Reader
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.rules import SoftLabelingFunction
+from warm_snorkel.rules.lf.parameter_set import checked_rules
+from warm_snorkel.utils.arrays import Votes, spread_positions
+from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.validation import checked_features, checked_whole
+
+MOST_CELLS = 1_000_000  # rows times columns of the sample
+FEWEST_SAMPLED = 2_000
+
+
+@dataclass(frozen=True)
+class Material:
+    """A pool, and the sample of it that stands for the unlabelled rows."""
+
+    pool: Pool
+    sample: pd.DataFrame
+    votes: Votes  # of the user's own rules, on the sample
+    catalogue: Catalogue
+
+
+@synchronized
+class RuleDiscovery(ABC):
+    def __init__(
+        self,
+        cardinality: int,
+        lfs: Sequence[LabelingFunction] | None,
+        features: Iterable[Hashable] | None,
+        seed: int,
+    ) -> None:
+        self.cardinality = checked_whole("cardinality", cardinality, least=2)
+        check_limit("classes", cardinality, MAX_CLASSES, "Merge some, or label in two stages.")
+        self.features = checked_features(features)
+        if not self.features:
+            raise WarmError(
+                f"{type(self).__name__} needs features: name the columns that new rules may read."
+            )
+        self.seed = checked_whole("seed", seed, least=0)
+        self._given = [] if lfs is None else checked_rules(lfs)
+        # A pool needs at least one rule.
+        self._reader = replace(
+            Reader.of(self._given or [SoftLabelingFunction("silent", _abstain)]), progress_bar=False
+        )
+        self._material: Material | None = None
+
+    @abstractmethod
+    def _found(self) -> dict[Candidate, str]:
+        """The new rules, best first, each with the reason to believe it."""
+
+    def suggest(self, n: int | None = None) -> list[SoftLabelingFunction]:
+        """The new rules, best first; at most `n`. Their names differ from those in the given `lfs`."""
+        return [each.candidate.lf(each.name) for each in self._suggestions(n)]
+
+    @property
+    def lfs(self) -> list[LabelingFunction]:
+        """The given rules, then the new ones: what to pass to `WARMLabelModel`."""
+        return [*self._given, *self.suggest()]
+
+    def source(self, n: int | None = None, *, classes: Sequence[str] | None = None) -> str:
+        """The rules of `suggest` as Python, to paste at the end of the file that defines the given `lfs`."""
+        if classes is not None and len(classes) != self.cardinality:
+            raise WarmError(f"classes has {len(classes)} names, but there are {self.cardinality} classes.")
+        sample, noted = self._fitted().sample, []
+        for name, candidate, reason in self._suggestions(n):
+            coverage = np.mean(candidate.votes(sample) != ABSTAIN)
+            noted.append(Suggestion(name, candidate, f"Votes on {coverage:.1%} of the rows. {reason}"))
+        return rules_source(noted, classes, extends=bool(self._given))
+
+    def _suggestions(self, n: int | None) -> list[Suggestion]:
+        n = None if n is None else checked_whole("n", n, least=0)
+        taken, suggestions = {lf.name for lf in self._given}, []
+        for candidate, reason in list(self._found().items())[:n]:
+            names = (candidate.name + f"_{number}" * (number > 1) for number in count(1))
+            taken.add(name := next(name for name in names if name not in taken))
+            suggestions.append(Suggestion(name, candidate, reason))
+        return suggestions
+
+    def _read(self, df: Any) -> Material:
+        if not self._reader.is_frame(df):
+            raise WarmError(f"New rules read columns, so pass the frame, not a {type(df).__name__}.")
+        pool = self._reader.pool(self._reader.checked(df), self.features, self.cardinality)
+        some = spread_positions(len(pool.sample), max(MOST_CELLS // len(self.features), FEWEST_SAMPLED))
+        sample = pool.source(pool.sample_positions[some])
+        return Material(pool, sample, pool.sample.votes[some], Catalogue.learn(sample, pool.encoder.features))
+
+    def _fitted(self) -> Material:
+        if self._material is None:
+            raise NotFittedError(f"{type(self).__name__} has no rows yet. Call `fit(df)` first.")
+        return self._material
+
+
+def _abstain(x: Any) -> int:
+    return ABSTAIN

@@ -1,0 +1,97 @@
+"""IWS's family of candidate rules, each described by the rows that it votes on and by its class."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import helmert
+from sklearn.utils.extmath import randomized_svd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.methods.discovery.base import Material
+from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
+from warm_snorkel.methods.discovery.vocabulary import round_between
+from warm_snorkel.utils.arrays import Floats, Votes, one_hot
+
+DIMENSIONS = 150
+MOST_CANDIDATES = 20_000
+QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
+LENGTH = 4.0  # of a typical description, whatever the size of the pool
+
+
+class Family:
+    """A *pattern* is a set of rows. Each gives one candidate for each class, in that order."""
+
+    def __init__(self, material: Material) -> None:
+        k, sample = material.pool.encoder.cardinality, material.sample
+        thresholds = _thresholds(material)
+        patterns = [*thresholds, *(test.voting(0) for test in material.catalogue.tokens)]
+        by_threshold = [
+            sparse.csr_array(each.votes(sample)[None] == 0, dtype=np.float32) for each in thresholds
+        ]
+        rows = sparse.vstack([*by_threshold, material.catalogue.holding(sample)], format="csr")
+        counts, given = np.diff(rows.indptr), one_hot(material.votes, k).T.tocsr()
+        # Of patterns with the same rows, one is enough.
+        _, kept = np.unique(_marks(rows), return_index=True)
+        kept = np.sort(kept[(counts[kept] > 0) & (counts[kept] < len(sample))])
+        kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[: MOST_CANDIDATES // k])]
+        if not len(kept):
+            raise WarmError("No test on the features tells some rows from the others. Name other columns.")
+        rows = rows[kept]
+
+        self.cardinality = k
+        self.candidates = [with_class(patterns[at], voted) for at in kept for voted in range(k)]
+        self.place = {candidate: place for place, candidate in enumerate(self.candidates)}
+        self.coverage = np.repeat(counts[kept] / len(sample), k)
+        voting = np.flatnonzero(np.diff(given.indptr))
+        self.is_given = np.zeros(len(self.candidates), bool)
+        for mark, voted in zip(_marks(given[voting]), voting % k, strict=True):
+            self.is_given[voted::k] |= _marks(rows) == mark
+
+        # The votes are patterns times class codes (1 and -1 for two classes), and so is their truncated SVD.
+        self._codes = helmert(k).T * (k / (k - 1)) ** 0.5
+        rank = min(max(DIMENSIONS // (k - 1), 2), *rows.shape)
+        self._axes = randomized_svd(rows, rank, n_iter=2, random_state=0)[2].T
+        self._axes *= LENGTH / np.median(np.linalg.norm(rows @ self._axes, axis=1)).clip(1e-6)
+        self.descriptions = self._described(rows)
+        self.given = self._described(given[voting]), voting % k
+
+    def describe(self, votes: Votes) -> Floats:
+        """Like `descriptions`, for every class, of the patterns in (n, sampled rows) `votes`."""
+        return self._described(sparse.csr_array(votes != ABSTAIN, dtype=np.float32))
+
+    def _described(self, rows: sparse.csr_array) -> Floats:
+        """(patterns * classes, dimensions)."""
+        return np.kron(rows @ self._axes, self._codes).astype(np.float32)
+
+
+def class_of(candidate: Candidate) -> int:
+    return max(candidate.then, candidate.otherwise)
+
+
+def with_class(candidate: Candidate, voted: int) -> Candidate:
+    """The same rows, given to another class."""
+    return candidate.voting(ABSTAIN, voted) if candidate.then == ABSTAIN else candidate.voting(voted)
+
+
+def _marks(rows: sparse.csr_array) -> Floats:
+    """A hash of each pattern. Sums of whole numbers are exact in any order."""
+    return rows @ np.random.default_rng(0).integers(2**36, size=rows.shape[1]).astype(float)
+
+
+def _thresholds(material: Material) -> list[Candidate]:
+    """Both sides of some quantiles of each numeric column, as rules that vote 0."""
+    found = []
+    for test in material.catalogue.numbers:
+        numbers = material.sample[test.column].to_numpy(float, na_value=np.nan)
+        if not len(numbers := numbers[np.isfinite(numbers)]):
+            continue
+        distinct = np.unique(numbers)
+        for quantile in QUANTILES if len(distinct) > 1 else ():
+            low, high = np.quantile(numbers, [quantile - 0.03, quantile + 0.03], method="lower")
+            if low == high:  # a run of one value: cut just above it, or below the highest
+                at = min(int(np.searchsorted(distinct, low)), len(distinct) - 2)
+                low, high = distinct[at : at + 2]
+            cut = replace(test, value=round_between(low, high))
+            found += [cut.voting(0), cut.voting(ABSTAIN, 0)]
+    return found

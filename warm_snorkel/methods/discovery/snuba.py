@@ -1,0 +1,184 @@
+"""Snuba (Varma and Ré 2018), with stumps as its heuristics. `docs/methods.md` lists our departures."""
+
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from snorkel.labeling import LabelingFunction
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.methods.discovery.base import Material, RuleDiscovery
+from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
+from warm_snorkel.methods.discovery.stumps import Stumps
+from warm_snorkel.model.active.vote_patterns import bucket_keys, distinct_patterns
+from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.resume.answer_log import Ledger
+from warm_snorkel.model.resume.fingerprints import Seal
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, by_class, one_hot, softmax
+from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.validation import checked_whole
+
+FIRST_ROUND = 3  # rules kept in it; later rounds keep one
+VERIFIER_STEPS, VERIFIER_RATE = 25, 0.04  # as far as the published 1,000 steps at 0.001 get
+
+
+@dataclass(frozen=True)
+class Committee:
+    """The rules kept, in order, and the verifier's weights for them."""
+
+    notes: dict[Candidate, str]
+    weights: Floats
+
+
+@synchronized
+class Snuba(RuleDiscovery):
+    """Builds new rules from the answers so far, each one aimed at the rows that the last ones leave in doubt.
+
+    Parameters
+    ----------
+    cardinality, seed
+        As in `WARMLabelModel`. The seed breaks ties between equally good rules.
+    lfs
+        The rules that you already have, if any. New rules are drawn to the rows that these leave out.
+    features
+        The columns (numeric, categorical or text) that new rules may read.
+    most
+        The largest number of new rules.
+
+    Examples
+    --------
+    >>> df = pd.DataFrame({"temperature": [36 + tenths / 10 for tenths in range(50)]})
+    >>> snuba = Snuba(features=["temperature"])
+    >>> snuba.fit(df)
+    >>> snuba.teach({3: 0, 15: 0, 25: 1, 40: 1})
+    >>> [(lf.name, lf.params) for lf in snuba.suggest()]
+    [('temperature_split', {'threshold': 38.0})]
+    """
+
+    def __init__(
+        self,
+        cardinality: int = 2,
+        *,
+        lfs: Sequence[LabelingFunction] | None = None,
+        features: Iterable[Hashable] | None = None,
+        most: int = 25,
+        seed: int = 0,
+    ) -> None:
+        super().__init__(cardinality, lfs, features, seed)
+        self.most = checked_whole("most", most, least=1)
+        self._ledger = Ledger()
+        self._committee: Committee | None = None
+
+    def fit(self, df: Any, answers: Mapping[Any, int] | pd.Series | None = None) -> None:
+        """Take the pool, and some `answers` with it. Earlier answers are kept, as in `WARMLabelModel`."""
+        material = self._read(df)
+        ledger = Ledger(levels=material.pool.levels)
+        if self._ledger.names:
+            seal = Seal.of(self._fitted().pool, list(self._ledger.classes))
+            ledger = self._ledger.moved_to(material.pool, seal)
+        if answers is not None:
+            ledger = ledger.with_answers(material.pool, answers)
+        self._material, self._ledger, self._committee = material, ledger, None
+
+    def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
+        """Add a mapping or Series of row to class, such as another model's `answers`."""
+        self._ledger, self._committee = self._ledger.with_answers(self._fitted().pool, answers), None
+
+    def forget(self, rows: Any) -> None:
+        """Withdraw the answers of these rows."""
+        self._ledger, self._committee = self._ledger.without(self._fitted().pool, rows), None
+
+    @property
+    def answers(self) -> pd.Series:
+        seal = Seal.of(self._material.pool, list(self._ledger.classes)) if self._material else None
+        return self._ledger.series(seal)
+
+    def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
+        """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
+        committee = self._built()
+        if not isinstance(df, pd.DataFrame):
+            raise WarmError(f"New rules read columns, so pass a pandas frame, not a {type(df).__name__}.")
+        if missing := [rule.column for rule in committee.notes if rule.column not in df.columns]:
+            raise WarmError(f"The feature {missing[0]!r} is not a column of the frame.")
+        return _verdict(_vote_matrix(committee.notes, df), committee.weights, self.cardinality)
+
+    def predict(self, df: pd.DataFrame) -> np.ndarray:
+        """(n,) labels by `predict_proba`, with -1 on a tie."""
+        return decide(self.predict_proba(df))
+
+    def _found(self) -> dict[Candidate, str]:
+        return self._built().notes
+
+    def _built(self) -> Committee:
+        material, answers = self._fitted(), self._ledger.answers.in_order(self._fitted().pool)
+        if len(set(answers.classes)) < 2:
+            found = f"all {len(answers)} are of one class" if len(answers) else "there are none"
+            raise WarmError(
+                f"Snuba needs answers of at least two classes, but {found}. Answer more rows first."
+            )
+        if self._committee is None:
+            self._committee = _assemble(material, answers, self.most, self.seed)
+        return self._committee
+
+
+def _assemble(material: Material, answers: Answers, most: int, seed: int) -> Committee:
+    """Synthesise, prune and verify, until the verifier is sure of every answered row."""
+    k, answered = material.pool.encoder.cardinality, material.pool.source(answers.positions)
+    stumps = Stumps(material, answered, answers.classes)
+    kept: dict[Candidate, Votes] = {}
+    seen = set(bucket_keys(material.votes.T).tolist())
+    voters = (material.votes != ABSTAIN).sum(axis=1)
+    weights: Floats = np.empty(0)
+    focus = np.ones(len(answers), bool)
+    while focus.any() and len(kept) < most:
+        found = stumps.synthesise(_with_contrast(focus, answers.classes))
+        overlaps = stumps.overlaps(found, voters)
+        scores = (np.array([stump.share_right for stump in found]) + 1 - overlaps) / 2
+        draws = np.random.default_rng(seed).random(len(found))
+        before, wanted = len(kept), min(len(kept) + 1 if kept else FIRST_ROUND, most)
+        for place in np.lexsort((draws, -scores.round(9))):
+            if len(kept) < wanted and (candidate := found[place].candidate()) not in kept:
+                votes = candidate.votes(material.sample)
+                if (key := int(bucket_keys(votes[None])[0])) not in seen:
+                    seen.add(key)
+                    kept[candidate], voters = votes, voters + (votes != ABSTAIN)
+        if len(kept) == before:
+            break
+        weights = _verify(np.column_stack(list(kept.values())), k)
+        surest = _verdict(_vote_matrix(kept, answered), weights, k).max(axis=1)
+        focus = surest <= 1 / k + (1 - 1 / k) * max(1 - 2 * len(kept) ** -1.5, 0) + 1e-9
+    return Committee({rule: _note(rule.votes(answered), answers.classes) for rule in kept}, weights)
+
+
+def _with_contrast(focus: Mask, classes: Positions) -> Mask:
+    """A stump needs two classes, so doubtful rows of only one are set against the answers of the others."""
+    return focus if len(set(classes[focus])) > 1 else focus | (classes != classes[focus][0])
+
+
+def _vote_matrix(rules: Iterable[Candidate], frame: pd.DataFrame) -> Votes:
+    return np.column_stack([np.empty((len(frame), 0), np.int8), *(rule.votes(frame) for rule in rules)])
+
+
+def _verdict(votes: Votes, weights: Floats, k: int) -> Floats:
+    return softmax(one_hot(votes, k) @ by_class(np.repeat(weights[:, None], k, axis=1)))
+
+
+def _verify(votes: Votes, k: int) -> Floats:
+    """Move each weight from 1 towards the log-odds of its rule's expected agreement with the posterior."""
+    patterns, which = distinct_patterns(votes)
+    counts, cast = np.bincount(which), patterns != ABSTAIN
+    totals, weights = np.maximum(counts @ cast, 1), np.ones(votes.shape[1])
+    for _ in range(VERIFIER_STEPS):
+        agreeing = np.take_along_axis(_verdict(patterns, weights, k), patterns.astype(np.intp), axis=1) * cast
+        accuracy = np.clip(counts @ agreeing / totals, 1e-9, 1 - 1e-9)
+        log_odds = np.clip(np.log((k - 1) * accuracy / (1 - accuracy)), -10, 10)
+        weights += VERIFIER_RATE * totals / totals.sum() * (log_odds - weights)
+    return weights
+
+
+def _note(votes: Votes, classes: Positions) -> str:
+    right, cast = np.count_nonzero(votes == classes), np.count_nonzero(votes != ABSTAIN)
+    return f"Right on {right} of {cast} answered rows, to which it was fitted."

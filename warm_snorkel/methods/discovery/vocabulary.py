@@ -1,0 +1,102 @@
+"""The tests that rules can be made of: thresholds on numbers, and the common categories and words."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.methods.discovery.candidate import Candidate
+from warm_snorkel.methods.discovery.words import words_in
+from warm_snorkel.model.data.features import MOST_CATEGORIES, MOST_WORDS, NUMERIC_KINDS, FeatureCoder
+
+FEWEST_ROWS = 20  # that hold a word or category; fewer in a pool of under a thousand rows
+MOST_SHARE = 0.9  # of the rows, for a word
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Tests are `Candidate`s that do not vote yet."""
+
+    numbers: list[Candidate]  # one for each numeric column; the method picks the value
+    tokens: list[Candidate]
+
+    @classmethod
+    def learn(cls, sample: pd.DataFrame, coder: FeatureCoder) -> Self:
+        """`coder` has already told numbers from categories and text. Dates and durations are left out."""
+        fewest = int(np.clip(len(sample) // 50, 2, FEWEST_ROWS))
+        is_text = {each.column: each.is_text for each in coder.tokens}
+        numbers, tokens = [], []
+        for name in coder.columns:
+            column, kind = sample[name], pd.api.types.infer_dtype(sample[name])
+            if is_text.get(name):
+                tokens += [Candidate("word", _plain(name), word) for word in _common_words(column, fewest)]
+            elif name in is_text or kind == "boolean":
+                tokens += [Candidate("category", _plain(name), each) for each in _common(column, fewest)]
+            elif kind in NUMERIC_KINDS and column.nunique() > 1:
+                is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
+                numbers.append(Candidate("threshold", _plain(name), 0.0, checks_gaps=not is_plain))
+        if not numbers and not tokens:
+            raise WarmError(
+                f"No rule can be made from the features {coder.columns}. Name columns of numbers that vary, "
+                f"or with categories or words that occur in at least {fewest} rows."
+            )
+        return cls(numbers, tokens)
+
+    def holding(self, frame: pd.DataFrame) -> sparse.csr_array:
+        """(tokens, rows): where each of the `tokens` holds."""
+        places: dict[tuple[Hashable, str], dict[Any, int]] = {}
+        for place, test in enumerate(self.tokens):
+            places.setdefault((test.column, test.kind), {})[test.value] = place
+        found = [
+            (place_of[token], row)
+            for (column, kind), place_of in places.items()
+            for row, cell in enumerate(frame[column].tolist())
+            for token in (words_in(cell) if kind == "word" else _as_category(cell))
+            if token in place_of
+        ]
+        cells = np.array(found, np.intp).reshape(-1, 2).T
+        return sparse.csr_array(
+            (np.ones(len(found), np.float32), cells), shape=(len(self.tokens), len(frame))
+        )
+
+
+def round_between(low: float, high: float) -> float:
+    """A number with few digits from `low` up to `high`, near their middle.
+
+    >>> round_between(13.27, 14.9), round_between(0.0712, 0.0736), round_between(0.1, 0.1)
+    (14.0, 0.072, 0.1)
+    """
+    low, high = float(low), float(high)
+    rounded = (float(f"{low / 2 + high / 2:.{digits}g}") for digits in range(1, 17))
+    return next((each for each in rounded if low <= each < high), low)
+
+
+def _common_words(column: pd.Series, fewest: int) -> list[str]:
+    counts = Counter(word for text in column.tolist() for word in words_in(text))
+    words = [
+        word
+        for word, count in counts.items()
+        if fewest <= count <= MOST_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
+    ]
+    return sorted(words, key=lambda word: (-counts[word], word))[:MOST_WORDS]
+
+
+def _common(column: pd.Series, fewest: int) -> list[Any]:
+    counts = Counter(each for cell in column.tolist() for each in _as_category(cell))
+    return [each for each, count in counts.most_common(MOST_CATEGORIES) if fewest <= count < len(column)]
+
+
+def _as_category(cell: Any) -> Iterable[Any]:
+    """The cell, if a literal can spell it."""
+    cell = _plain(cell)
+    return [cell] if type(cell) in (str, int, bool) or (type(cell) is float and np.isfinite(cell)) else []
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,147 @@
+"""What a method provides so that `ActiveLabelModel` can run the loop around it."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from warm_snorkel.model.active.candidates import Wildcards
+from warm_snorkel.model.active.fit_options import FitOptions
+from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
+from warm_snorkel.utils.serialization import saved_as
+
+
+@saved_as("Refinement")
+@dataclass(frozen=True)
+class Refinement:
+    """Parameter values by slot, with the ends of their 90% intervals."""
+
+    values: Floats
+    low: Floats
+    high: Floats
+
+
+class Progress(NamedTuple):
+    """Whether more answers are still worth asking for."""
+
+    answers: int
+    expected_gain: float  # the accuracy that ten more answers are expected to add; NaN if unknown
+    settled: bool
+
+
+class Predictor(ABC):
+    """All that prediction needs, and nothing of the pool.
+
+    A subclass is a dataclass of plain data (see `storage`), because it is saved and sent to workers.
+    """
+
+    @abstractmethod
+    def probabilities(self, rows: Rows) -> Floats:
+        """(n, classes), each line from its own row alone."""
+
+    @property
+    def takes_matrix(self) -> bool:
+        """Whether votes alone are enough, even if the model was fitted on a frame that tells more."""
+        return False
+
+    @property
+    def uses_features(self) -> bool:
+        """Whether a row on which no rule votes still has evidence."""
+        return False
+
+    def urgency(self, rows: Rows) -> Floats:
+        """The method's own acquisition, row by row; higher is asked sooner."""
+        return closeness(self.probabilities(rows))
+
+
+class Estimate:
+    """A method's result for one set of answers. What few calls need is worked out on first use."""
+
+    def __init__(self, learner: "Learner", predictor: Predictor) -> None:
+        self.learner, self.predictor = learner, predictor
+
+    @cached_property
+    def reference_probabilities(self) -> Floats:
+        return self.predictor.probabilities(self.learner.pool.reference)
+
+    @cached_property
+    def refinement(self) -> Refinement:
+        initial = self.learner.pool.encoder.scales.initial
+        return Refinement(initial, initial, initial)
+
+    @cached_property
+    def joint_probs(self) -> Floats:
+        """P(vote, class) for the refined rules, of shape (rules, classes voted, true classes)."""
+        sample, k = self.learner.pool.sample, self.learner.cardinality
+        fired = one_hot(sample.votes_at(self.refinement.values), k)
+        return (fired.T @ self.predictor.probabilities(sample)).reshape(-1, k, k) / len(sample)
+
+    @cached_property
+    def class_balance(self) -> Floats:
+        return self.predictor.probabilities(self.learner.pool.sample).mean(axis=0)
+
+    @cached_property
+    def votes_changed(self) -> Positions:
+        """For each rule, on how many of the pool's rows refining changed its vote."""
+        return np.sum(self.learner.pool.map(partial(_count_changes, self.refinement.values)), axis=0)
+
+    def left_out(self, answers: Answers) -> Floats:
+        """(answers, classes) probabilities of the answered rows, each as if it had no answer."""
+        return self.predictor.probabilities(self.learner.pool.take(answers.positions))
+
+    def progress(self, answers: Answers) -> Progress:
+        return Progress(len(answers), float("nan"), len(answers) == self.learner.pool.n_rows)
+
+    def questions(self, closed: Positions, n: int) -> Positions | None:
+        """The method's own batch, if it has a way to pick one; None leaves that to `urgency`."""
+        return None
+
+    def utilities(self, candidates: Rows) -> Floats | None:
+        """A costlier, second opinion on a few hundred rows, at least 0; None keeps `urgency`'s."""
+        return None
+
+
+def _count_changes(values: Floats, rows: Rows, start: int) -> Positions:
+    return np.count_nonzero(rows.votes_at(values) != rows.votes, axis=0)
+
+
+class Learner(ABC):
+    """Built once for each `fit`. `learn` leaves it as it was, caches aside."""
+
+    has_second_opinion = False  # whether its estimates override `utilities`
+
+    def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
+        self.pool, self.parameters, self.options = pool, parameters, options
+        self.cardinality = pool.encoder.cardinality
+        self._wildcards: dict[int, Wildcards] = {}
+
+    @abstractmethod
+    def learn(self, answers: Answers) -> Estimate: ...
+
+    def wildcards(self, count: int) -> Wildcards:
+        if count not in self._wildcards:
+            self._wildcards[count] = Wildcards(self.pool, count, self.options.seed)
+        return self._wildcards[count]
+
+    @cached_property
+    def unit_bounds(self) -> tuple[Floats, Floats]:
+        """The parameters' bounds, in units."""
+        scales = self.pool.encoder.scales
+        if self.parameters is None:
+            return scales.start, scales.start
+        return scales.units(self.parameters.lower), scales.units(self.parameters.upper)
+
+    def values_of(self, units: Floats) -> Floats:
+        """Parameter values, within their bounds."""
+        values = self.pool.encoder.scales.values(units)
+        return (
+            values
+            if self.parameters is None
+            else np.clip(values, self.parameters.lower, self.parameters.upper)
+        )

@@ -1,0 +1,55 @@
+"""From probabilities to labels."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.interfaces import Predictor
+from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.ties import decide
+
+SOURCES = ("answer", "model", "no evidence")
+
+
+def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
+    """Line gold labels up with a frame's `index`, or with a matrix's rows if it is None."""
+    if isinstance(Y, pd.DataFrame) and Y.shape[1] == 1:
+        Y = Y.iloc[:, 0]
+    if isinstance(Y, Mapping):
+        Y, index = pd.Series(Y), pd.RangeIndex(n_rows) if index is None else index
+    if not isinstance(Y, pd.Series) or index is None or Y.index.equals(index):
+        return np.asarray(Y)  # a matrix made from a shuffled frame follows that frame's order, as Y does
+    is_numbered = [each.equals(pd.RangeIndex(n_rows)) for each in (index, Y.index)]
+    if Y.index.is_unique and index.isin(Y.index).all():
+        return np.asarray(Y.reindex(index))
+    if len(Y) == n_rows and not any(is_numbered) and index.isin(Y.index).any():
+        raise WarmError(
+            "Y's index and the frame's name different rows. To go by position, pass `Y.to_numpy()`."
+        )
+    return np.asarray(Y)
+
+
+def label_table(
+    predictor: Predictor, values: Floats | None, answers: Answers, rows: Rows, start: int
+) -> pd.DataFrame:
+    """The `labels()` of one piece of the pool. `values` is None if a row with no votes still has evidence."""
+    probabilities = predictor.probabilities(rows)
+    silent = np.zeros(len(rows), bool) if values is None else (rows.votes_at(values) < 0).all(axis=1)
+    source = np.where(silent, SOURCES.index("no evidence"), SOURCES.index("model"))
+    here = answers.take(
+        np.flatnonzero((answers.positions >= start) & (answers.positions < start + len(rows)))
+    )
+    probabilities[here.positions - start] = np.eye(probabilities.shape[1])[here.classes]
+    source[here.positions - start] = SOURCES.index("answer")
+    return pd.DataFrame(
+        {
+            "label": decide(probabilities),
+            **{f"p_{each}": column for each, column in enumerate(probabilities.T)},
+            "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
+        }
+    )

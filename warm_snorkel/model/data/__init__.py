@@ -1,0 +1,1 @@
+"""The pool of rows, and its encoding as arrays."""

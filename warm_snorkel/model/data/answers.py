@@ -1,0 +1,30 @@
+"""The answers that a method learns from, as arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.utils.arrays import Positions
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The answers so far, in the order taught."""
+
+    positions: Positions
+    classes: Positions
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def take(self, which: Positions | slice) -> "Answers":
+        return Answers(self.positions[which], self.classes[which])
+
+    def order(self, pool: Pool) -> Positions:
+        """By the rows' content, so that neither the order of teaching nor that of the pool can matter."""
+        marks = pool.marks_at(self.positions)
+        return np.lexsort((marks.label, self.classes, marks.content))
+
+    def in_order(self, pool: Pool) -> "Answers":
+        return self.take(self.order(pool))

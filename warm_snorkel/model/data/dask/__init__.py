@@ -1,0 +1,1 @@
+"""A pool that stays on a Dask cluster."""

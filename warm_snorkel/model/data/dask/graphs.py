@@ -1,0 +1,63 @@
+"""Building Dask's task graphs, and waiting for them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+from dask.delayed import Delayed, delayed
+from distributed import as_completed, futures_of
+from tqdm.dask import TqdmCallback
+
+from warm_snorkel.utils.progress import BAR_OPTIONS, bar
+from warm_snorkel.utils.ties import decide
+
+
+def constant(value: Any) -> Delayed:
+    """One node for all the tasks to share, so that the value is sent once and Dask does not look inside."""
+    return delayed(lambda: value, pure=False)()
+
+
+def compute(results: Iterable[Delayed]) -> list[Any]:
+    return list(dask.compute(*results))
+
+
+def persist(title: str, progress_bar: bool, *results: list[Delayed]) -> tuple[list[Delayed], ...]:
+    """Keep these on the workers, and wait for the last list. The first error ends the wait."""
+    # The callback hears from Dask's local schedulers, and the futures are a cluster's.
+    with TqdmCallback(desc=title, unit="task", **BAR_OPTIONS) if progress_bar else nullcontext():
+        kept = dask.persist(*results)
+    if futures := futures_of(kept[-1]):
+        for done in bar(as_completed(futures), title, "partition", progress_bar, len(futures)):
+            if done.status in ("error", "cancelled"):
+                done.result()
+    return kept
+
+
+def stacked(blocks: Sequence[Delayed], sizes: Sequence[float], example: np.ndarray) -> da.Array:
+    arrays = [
+        da.from_delayed(block, (size, *example.shape[1:]), meta=example[:0])
+        for block, size in zip(blocks, sizes, strict=True)
+    ]
+    return da.concatenate(arrays, allow_unknown_chunksizes=True)
+
+
+def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataFrame) -> da.Array:
+    """A line for each row of a frame that is not the pool. Its length is unknown until it is computed."""
+    shared, example = constant(function), function(frame._meta)
+    blocks = [shared(each) for each in frame.to_delayed()]
+    return stacked(blocks, [np.nan] * len(blocks), example)
+
+
+def decide_lazily(probabilities: da.Array, tie_break_policy: str, frame: dd.DataFrame) -> da.Array:
+    example = decide(np.empty((0, probabilities.shape[1])), tie_break_policy)
+    blocks = probabilities.to_delayed().ravel()
+    is_hashed = tie_break_policy == "random"
+    indexes = [each.index for each in frame.to_delayed()] if is_hashed else [None] * len(blocks)
+    pairs = zip(blocks, indexes, strict=True)
+    labels = [delayed(decide)(block, tie_break_policy, index) for block, index in pairs]
+    return stacked(labels, probabilities.chunks[0], example)

@@ -1,0 +1,132 @@
+"""What Dask's workers run on one partition.
+
+After a worker is lost, its partitions are rebuilt from whatever the source gives by then. So each use of one
+checks it against the fingerprint that it had at `fit`.
+"""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+from pickle import PickleBuffer
+from typing import Any, TypeVar
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from dask.sizeof import sizeof
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.cell_codes import cell_codes
+from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
+from warm_snorkel.model.data.row_hashes import Marks
+from warm_snorkel.utils.arrays import Positions, count_votes, spread_positions
+
+T = TypeVar("T")
+
+_LOWEST_LABELS = 32
+_FINGERPRINT_ROWS = 64
+
+
+@dataclass(frozen=True)
+class Marked:
+    """A traced partition, with the fingerprint of the frame that it came from."""
+
+    traced: Traced
+    fingerprint: bytes
+
+
+@sizeof.register(Rows)
+@sizeof.register(Marks)
+@sizeof.register(Marked)
+def _bytes_held(partition: Any) -> int:
+    """A worker spills to disk by these sizes. Out-of-band pickling finds every array and copies none."""
+    buffers: list[PickleBuffer] = []
+    rest = cloudpickle.dumps(partition, protocol=5, buffer_callback=buffers.append)
+    return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the client needs to know of a partition."""
+
+    n_rows: int
+    counts: np.ndarray
+    repeated: list[Any]  # one label that it holds twice, if there is any
+    lowest: list[int]  # some of its labels, if they are whole numbers
+    highest: int | None
+    fingerprint: bytes
+
+
+def marked(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame: pd.DataFrame) -> Traced:
+    return tracer(frame).marked(initial)
+
+
+def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> Marked:
+    try:
+        return Marked(tracer(frame), _fingerprint(frame))
+    except WarmError as error:
+        error.add_note(f"It happened in partition {number}.")
+        raise
+
+
+def survey(partition: Marked, cardinality: int) -> Survey:
+    index = partition.traced.columns.index
+    is_whole = len(index) and index.dtype.kind in "iu" and not index.hasnans
+    return Survey(
+        len(index),
+        count_votes(partition.traced.votes, cardinality),
+        [] if index.is_unique else index[index.duplicated()][:1].tolist(),
+        np.sort(index)[:_LOWEST_LABELS].tolist() if is_whole else [],
+        int(index.max()) if is_whole else None,
+        partition.fingerprint,
+    )
+
+
+def checked(
+    function: Callable[..., T], partition: Marked | pd.DataFrame, fingerprint: bytes, *others: Any
+) -> T:
+    """Call `function(frame or traced rows, *others)`, if they are still the rows that `fit` saw."""
+    if fingerprint != (partition.fingerprint if isinstance(partition, Marked) else _fingerprint(partition)):
+        raise WarmError(
+            "A partition had to be read again, and no longer has the same rows in the same order. "
+            "Call `fit` again; the answers are kept. If the frame is shuffled, write it to Parquet first."
+        )
+    return function(partition.traced if isinstance(partition, Marked) else partition, *others)
+
+
+def _fingerprint(frame: pd.DataFrame) -> bytes:
+    digest = hashlib.sha256(pd.util.hash_pandas_object(frame.index).to_numpy().tobytes())
+    for codes in cell_codes(frame.iloc[spread_positions(len(frame), _FINGERPRINT_ROWS)]).values():
+        digest.update(codes.tobytes())
+    return digest.digest()
+
+
+def encode(traced: Traced, encoder: Encoder) -> Rows:
+    return encoder.encode(traced).with_traces(None)
+
+
+def marks_of(traced: Traced) -> Marks | None:
+    return traced.marks
+
+
+def index_of(traced: Traced) -> pd.Index:
+    return traced.columns.index
+
+
+def take(partition: Traced | pd.DataFrame | pd.Index, positions: Positions) -> Any:
+    return partition.take(positions)
+
+
+def on_whole(traced: Traced, rows: Rows, function: Callable[..., T], *others: Any) -> T:
+    return function(rows.with_traces(traced.traces), *others)
+
+
+def indexed(traced: Traced, rows: Rows, function: Callable[..., pd.DataFrame], start: int) -> pd.DataFrame:
+    return on_whole(traced, rows, function, start).set_axis(index_of(traced))
+
+
+def matches(index: pd.Index, names: list[Any]) -> tuple[Positions, Positions]:
+    """The rows that have one of these distinct labels, and which."""
+    which = pd.Index(names, tupleize_cols=False).get_indexer(index.to_flat_index())
+    rows = np.flatnonzero(which >= 0)
+    return rows, which[rows]

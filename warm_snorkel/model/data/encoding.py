@@ -1,0 +1,239 @@
+"""From the user's frame or vote matrix to the arrays that the methods work on. Rules run only here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from warm_snorkel.errors import RuleError, WarmError
+from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
+from warm_snorkel.model.data.features import FeatureCoder, Features
+from warm_snorkel.model.data.row_hashes import Marks, content_order
+from warm_snorkel.model.data.soft_rules import Scales, SoftRules
+from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
+from warm_snorkel.rules.graph.concat import confined, join_traces
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, one_hot
+from warm_snorkel.utils.serialization import saved_as
+
+
+@dataclass(frozen=True)
+class Traced:
+    """Rows after the rules have run. From a vote matrix, `traces` is None."""
+
+    votes: Votes  # (n, rules), at the user's own parameter values
+    traces: Sequence[RuleTrace] | None
+    columns: pd.DataFrame  # those named in `features`
+    marks: Marks | None = None  # only a pool's rows have them
+
+    @classmethod
+    def of_frame(
+        cls,
+        frame: pd.DataFrame,
+        parameters: ParameterSet,
+        features: Sequence[Any],
+        cardinality: int,
+        progress_bar: bool = False,
+    ) -> Self:
+        _check_columns(frame, features)
+        traces = trace_rules(parameters, frame, progress_bar=progress_bar)
+        for lf, trace in zip(parameters.lfs, traces, strict=True):
+            if (highest := max(trace.terms, default=0)) >= cardinality:
+                raise RuleError(
+                    f"Rule {lf.name!r} votes {highest}, but cardinality={cardinality} allows only the "
+                    f"classes 0 to {cardinality - 1}. "
+                    "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
+                )
+        return cls(_stack_votes(traces, parameters.initial), traces, frame[list(features)])
+
+    @classmethod
+    def of_matrix(cls, L: Any, cardinality: int, n_rules: int) -> Self:
+        votes = _checked_votes(as_matrix(L), cardinality, n_rules)
+        return cls(votes, None, pd.DataFrame(index=range(len(votes))))
+
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Join pieces of one pool, end to end."""
+        traces = [join_traces(each) for each in zip(*(piece.traces or () for piece in pieces), strict=True)]
+        # Categories that differ between the pieces would be joined as plain values.
+        categorical = dict.fromkeys(pieces[0].columns.select_dtypes("category").columns, "category")
+        columns = pd.concat([piece.columns for piece in pieces])
+        columns = columns.astype(categorical) if categorical else columns
+        marks = Marks.joined([piece.marks for piece in pieces if piece.marks])
+        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns, marks)
+
+    def marked(self, initial: Floats) -> Self:
+        return replace(self, marks=Marks.of(self.votes, self.traces or (), self.columns, initial))
+
+    def content_order(self, initial: Floats) -> Positions:
+        assert self.marks is not None
+        return content_order(self.votes, self.traces or (), self.columns, initial, self.marks)
+
+    def take(self, rows: Positions | slice) -> "Traced":
+        traces = None if self.traces is None else [trace.take(rows) for trace in self.traces]
+        return Traced(self.votes[rows], traces, self.columns.iloc[rows], self.marks and self.marks.take(rows))
+
+
+@saved_as("Encoder")
+@dataclass(frozen=True)
+class Encoder:
+    """What a fit learns about the pool's columns. It encodes other rows in the same way."""
+
+    cardinality: int
+    soft_parts: Positions  # (parts, 2): the (rule, class) pairs of rules with parameters or scores
+    scored: Positions  # the soft parts that belong to `label=` rules
+    scales: Scales
+    features: FeatureCoder
+
+    @classmethod
+    def learn(cls, sample: Traced, counts: np.ndarray, parameters: ParameterSet | None) -> Self:
+        """Fit to a sample, given the (rules, classes) vote counts of the whole pool."""
+        traces = sample.traces or ()
+        initial = np.empty(0) if parameters is None else parameters.initial
+        parts = [
+            (rule, voted)
+            for rule, trace in enumerate(traces)
+            if trace.scored or (parameters is not None and parameters.named(rule))
+            for voted in sorted({*trace.terms, *np.flatnonzero(counts[rule]).tolist()})
+        ]
+        return cls(
+            cardinality=counts.shape[1],
+            soft_parts=np.array(parts, np.intp).reshape(-1, 2),
+            scored=np.flatnonzero([traces[rule].scored for rule, _ in parts]),
+            scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
+            features=FeatureCoder.learn(sample.columns),
+        )
+
+    @property
+    def reads_frame(self) -> bool:
+        """Whether a frame tells the model more than its votes do."""
+        return bool(len(self.soft_parts) or self.features.columns)
+
+    def for_votes(self) -> Self:
+        """An encoder that does only what crisp votes need."""
+        return replace(self, soft_parts=self.soft_parts[:0], scored=self.scored[:0], features=FeatureCoder())
+
+    def encode(self, traced: Traced) -> "Rows":
+        if traced.traces is None:
+            soft = SoftRules.of_votes(traced.votes, self.soft_parts, self.scales)
+            return Rows(self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.marks, None)
+        soft = SoftRules.of_traces(traced.traces, self.soft_parts, self.scales, len(traced.votes))
+        return Rows(
+            self, traced.votes, soft, self.features.encode(traced.columns), traced.marks, traced.traces
+        )
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded rows: of the pool, a sample of it, or a new frame."""
+
+    encoder: Encoder
+    votes: Votes  # (n, rules), at the user's own parameter values
+    soft: SoftRules
+    features: Features
+    _marks: Marks | None
+    _traces: Sequence[RuleTrace] | None
+    _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
+
+    def __len__(self) -> int:
+        return len(self.votes)
+
+    def take(self, rows: Positions | slice) -> "Rows":
+        narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows)
+        marks = self._marks and self._marks.take(rows)
+        return Rows(self.encoder, *narrowed, marks, self._traces, (*self._narrowings, rows))
+
+    @property
+    def marks(self) -> Marks:
+        assert self._marks is not None, "only a pool's rows have marks"
+        return self._marks
+
+    def confined(self) -> "Rows":
+        """The same rows, with traces that do not depend on how the pool is partitioned."""
+        return self.with_traces(None if self.traces is None else [confined(trace) for trace in self.traces])
+
+    def with_traces(self, traces: Sequence[RuleTrace] | None) -> "Rows":
+        return replace(self, _traces=traces, _narrowings=())
+
+    @cached_property
+    def traces(self) -> Sequence[RuleTrace] | None:
+        if (traces := self._traces) is not None:
+            for rows in self._narrowings:
+                traces = [trace.take(rows) for trace in traces]
+        return traces
+
+    @cached_property
+    def fixed(self) -> sparse.csr_array:
+        """(n, rules * classes) indicators of the votes of the rules that are not soft."""
+        is_fixed = np.ones(self.votes.shape[1], bool)
+        is_fixed[self.encoder.soft_parts[:, 0]] = False
+        if not is_fixed.any():
+            empty: Any = sparse.csr_array((len(self), len(is_fixed) * self.encoder.cardinality), dtype="f4")
+            return empty
+        votes = self.votes if is_fixed.all() else np.where(is_fixed, self.votes, np.int8(-1))
+        return one_hot(votes, self.encoder.cardinality)
+
+    @cached_property
+    def lacks_fixed_votes(self) -> Mask:
+        return np.diff(self.fixed.indptr) == 0
+
+    def votes_at(self, values: Floats) -> Votes:
+        """The crisp votes with other parameter values."""
+        if np.array_equal(values, self.encoder.scales.initial) or self.traces is None:
+            return self.votes
+        return _stack_votes(self.traces, values)
+
+
+def _stack_votes(traces: Sequence[RuleTrace], values: Floats) -> Votes:
+    exact = np.asarray(values, np.float64)
+    return np.ascontiguousarray(np.array([trace.votes(exact) for trace in traces], np.int8).T)
+
+
+def _check_columns(frame: pd.DataFrame, features: Sequence[Any]) -> None:
+    repeated = set(frame.columns[frame.columns.duplicated()])
+    for name in features:
+        if name in repeated:
+            raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
+        if name not in frame.columns:
+            near = get_close_matches(str(name), [str(column) for column in frame.columns], n=1)
+            fix = f"Did you mean {near[0]!r}?" if near else "Add the column or take it out of `features`."
+            raise WarmError(f"The feature {name!r} is not a column of the frame. {fix}")
+
+
+def as_matrix(L: Any) -> np.ndarray:
+    if sparse.issparse(L):
+        raise WarmError("A sparse matrix cannot tell class 0 from an abstention. Pass a dense one, with -1.")
+    if hasattr(L, "to_pandas"):
+        raise WarmError("Frames are read through pandas or Dask. Convert this one with `to_pandas()`.")
+    try:
+        L = np.asarray(L)
+        L = L if L.dtype.kind in "biuf" else L.astype(float)
+    except (TypeError, ValueError) as error:
+        raise WarmError("Expected a DataFrame, or a matrix of votes with equally long rows.") from error
+    if L.ndim != 2 or not L.shape[1]:
+        raise WarmError(f"A vote matrix has the shape (rows, rules), but this one has {L.shape}.")
+    return L
+
+
+def _checked_votes(L: np.ndarray, cardinality: int, n_rules: int) -> Votes:
+    if L.shape[1] != n_rules:
+        raise WarmError(f"The vote matrix has {L.shape[1]} columns, but the model has {n_rules} rules.")
+    check_limit("rows", len(L), MAX_ROWS, "Pass a Dask DataFrame instead.")
+    check_limit("rules", L.shape[1], MAX_RULES, "Merge or drop some.")
+    check_limit("votes", L.size, MAX_VOTES, "Pass a Dask DataFrame instead.")
+    if L.size and (L.dtype.kind == "f" or L.min() < -1 or L.max() >= cardinality):
+        wrong = ~((L >= -1) & (cardinality > L) & (np.floor(L) == L))
+        if wrong.any():
+            row, rule = np.unravel_index(wrong.argmax(), L.shape)
+            found = f"Row {row}, column {rule} of the vote matrix holds {L[row, rule]}"
+            if L[row, rule] >= cardinality:
+                found = f"L_train has cardinality {np.nanmax(L) + 1:.0f}, {cardinality=} passed in. {found}"
+            raise WarmError(
+                f"{found}; a vote is -1 (abstain) or a class from 0 to {cardinality - 1}. "
+                "For probabilities, write a rule with `label=` and pass the frame."
+            )
+    return np.array(L, dtype=np.int8, order="C")

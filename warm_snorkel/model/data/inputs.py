@@ -1,0 +1,149 @@
+"""Takes whatever the user passes as rows, and runs the model's rules on it."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from snorkel.labeling import LabelingFunction
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.encoding import Encoder, Rows, Traced, as_matrix
+from warm_snorkel.model.data.origins import AnswerSummary, Origin, Taught, at_guesses, origins_in
+from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
+from warm_snorkel.model.data.row_hashes import column_order
+from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.arrays import Positions
+
+
+def is_dask_frame(data: Any) -> bool:
+    # Whoever holds such a frame has imported Dask, so we need not.
+    return "dask.dataframe" in sys.modules and isinstance(data, sys.modules["dask.dataframe"].DataFrame)
+
+
+@dataclass(frozen=True)
+class Reader:
+    given: ParameterSet | None  # the caller's rules
+    parameters: ParameterSet | None  # the same in the model's own order, at the values that it starts from
+    order: Positions | None = None  # where each of the caller's rules is in the model's order
+    progress_bar: bool = True
+    origins: tuple[Origin, ...] = ()  # of the given values that were refined before
+    before_restart: ParameterSet | None = None  # `parameters`, while they are back at such values' guesses
+    starts_afresh: bool = False  # whether the next fit drops a loaded file's guesses for the given ones
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # it never changes, and the rules' resources may be huge or impossible to copy
+
+    @classmethod
+    def of(cls, lfs: Sequence[LabelingFunction] | None) -> Self:
+        parameters = None if lfs is None else ParameterSet(lfs)
+        if parameters is not None and not parameters.lfs:
+            raise WarmError("lfs must be a list of at least one labeling function.")
+        return cls(
+            parameters, parameters, origins=() if parameters is None else origins_in(parameters)
+        ).by_name()
+
+    def by_name(self) -> Self:
+        """Sort the rules, so that the order in which they were given cannot matter."""
+        if self.parameters is None:
+            return self
+        rules = self.parameters.snapshots
+        ordered = sorted(rules, key=lambda lf: str(lf.name))
+        if ordered == list(rules) and self.order is not None:
+            return self
+        return self.reordered(self.parameters if ordered == list(rules) else ParameterSet(ordered))
+
+    def for_fit(self, data: Any, cardinality: int) -> Self:
+        """Order the rules by name or, if they are only a matrix's columns, by content."""
+        if self.starts_afresh:
+            return replace(self.reordered(self.given), starts_afresh=False).for_fit(data, cardinality)
+        if self.parameters is not None or self.is_frame(data):
+            return self.by_name()
+        votes = Traced.of_matrix(data, cardinality, data.shape[1]).votes
+        return replace(self, order=np.argsort(column_order(votes, cardinality)))
+
+    def reordered(self, parameters: ParameterSet | None) -> Self:
+        if parameters is None or self.given is None:
+            return self
+        place = {lf.name: rule for rule, lf in enumerate(parameters.lfs)}
+        order = np.array([place[lf.name] for lf in self.given.lfs])
+        return replace(self, parameters=parameters, order=order, before_restart=None)
+
+    def for_answers(self, taught: Taught) -> Self:
+        """Start from the old guess of each value that came from these answers. Itself, if nothing changes."""
+        summary = AnswerSummary(taught)
+        now, written = self._rules(), self.before_restart or self._rules()
+        start = at_guesses(
+            written, written.initial, [each for each in self.origins if each.came_from(summary)]
+        )
+        if np.array_equal(start, now.initial):
+            return self
+        return replace(self, parameters=ParameterSet(written.refined(start)), before_restart=written)
+
+    def outward(self, by_rule: np.ndarray) -> np.ndarray:
+        """Put an array's first axis in the caller's order of rules."""
+        return by_rule if self.order is None else by_rule[self.order]
+
+    def inward(self, by_rule: np.ndarray) -> np.ndarray:
+        return by_rule if self.order is None else by_rule[np.argsort(self.order)]
+
+    def is_frame(self, data: Any) -> bool:
+        return isinstance(data, pd.DataFrame) or is_dask_frame(data)
+
+    def count_rules(self, data: Any) -> int:
+        if self.parameters is None and not self.is_frame(data):
+            return data.shape[1]
+        return len(self._rules().lfs)
+
+    def checked(self, data: Any) -> Any:
+        """A frame as it is, and anything else as a matrix."""
+        return data if self.is_frame(data) else as_matrix(data)
+
+    def tracer(self, features: Sequence[Hashable], cardinality: int) -> Callable[..., Traced]:
+        return partial(Traced.of_frame, parameters=self._rules(), features=features, cardinality=cardinality)
+
+    def pool(self, data: Any, features: Sequence[Hashable], cardinality: int) -> Pool:
+        order = self.outward(np.arange(self.count_rules(data)))
+        if is_dask_frame(data):
+            from warm_snorkel.model.data.dask.pool import DaskPool
+
+            tracer = self.tracer(features, cardinality)
+            return DaskPool(data, tracer, self._rules(), order, cardinality, self.progress_bar)
+        if not len(data):
+            raise no_rows()
+        if self.is_frame(data):
+            traced = self.tracer(features, cardinality)(data, progress_bar=self.progress_bar)
+            pool = MemoryPool(traced, data, self.parameters, order, cardinality)
+            pool.tracer = self.tracer(features, cardinality)
+            return pool
+        given = Traced.of_matrix(data, cardinality, len(order))
+        return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
+
+    def apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder, n_rules: int) -> Any:
+        """Encode new rows as the pool's were, and give `function`'s line for each."""
+        if not self.is_frame(data):
+            return function(
+                encoder.encode(self._in_own_order(Traced.of_matrix(data, encoder.cardinality, n_rules)))
+            )
+        tracer = self.tracer(encoder.features.columns, encoder.cardinality)
+        if is_dask_frame(data):
+            from warm_snorkel.model.data.dask.graphs import apply_lazily
+
+            return apply_lazily(lambda frame: function(encoder.encode(tracer(frame))), data)
+        return function(encoder.encode(tracer(data, progress_bar=self.progress_bar)))
+
+    def _in_own_order(self, traced: Traced) -> Traced:
+        if self.order is None or (np.diff(self.order) > 0).all():
+            return traced
+        return replace(traced, votes=traced.votes.take(np.argsort(self.order), axis=1))
+
+    def _rules(self) -> ParameterSet:
+        if self.parameters is None:
+            raise WarmError(
+                "This model has no rules to apply to a frame. Build it with `lfs=[...]`; "
+                "if the frame holds votes, pass `df.to_numpy()`."
+            )
+        return self.parameters

@@ -1,0 +1,50 @@
+"""Normal scores: a column's ranks on a bell curve, so that its units and its skew do not matter."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.serialization import saved_as
+
+KNOT_SCORES = np.linspace(-3.5, 3.5, 57)
+BEYOND = 0.4  # how far past the data's last score any value can lie
+
+
+@saved_as("RankScale")
+@dataclass(frozen=True)
+class RankScale:
+    """A rising, piecewise linear map from values to normal scores."""
+
+    values: Floats
+    scores: Floats
+
+    @classmethod
+    def learn(cls, sample: Floats) -> Self:
+        """Fit to finite values; there must be at least one."""
+        distinct, counts = np.unique(sample, return_counts=True)
+        scores = ndtri((np.cumsum(counts) - counts / 2) / len(sample))
+        if len(distinct) > len(KNOT_SCORES):
+            # A value that many rows share keeps its knot and its neighbours, or the step there is lost.
+            shared = np.flatnonzero(counts > 0.02 * len(sample))
+            kept = np.r_[0, np.searchsorted(scores, KNOT_SCORES), shared - 1, shared, shared + 1, len(scores)]
+            kept = np.unique(np.clip(kept, 0, len(scores) - 1))
+            distinct, scores = distinct[kept], scores[kept]
+        reach = 0.25 * (distinct[-1] - distinct[0]) or abs(distinct[0]) or 1.0
+        return cls(
+            np.r_[distinct[0] - reach, distinct, distinct[-1] + reach],
+            np.r_[scores[0] - BEYOND, scores, scores[-1] + BEYOND],
+        )
+
+    def score(self, values: Floats | float) -> Any:
+        return np.interp(values, self.values, self.scores)
+
+    def value(self, scores: Floats | float) -> Any:
+        return np.interp(scores, self.scores, self.values)
+
+    def half_gap(self, value: float) -> float:
+        """Half the distance, in scores, from `value` to the nearest other knot."""
+        gaps = np.abs(self.scores - self.score(value))
+        return float(gaps[gaps > 0].min() / 2)

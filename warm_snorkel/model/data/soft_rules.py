@@ -1,0 +1,324 @@
+"""Rules as smooth functions of their parameters.
+
+Each parameter is measured in *units* of the pool's own spread. Each part of a rule (the rule voting one
+class) then has a signed *margin* on each row, positive where it votes. Zadeh's operators are min, max and
+negation on margins, and the soft vote is `sigmoid(margin / WIDTH)`.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from warm_snorkel.model.data.quantiles import RankScale
+from warm_snorkel.rules import Comparison, RuleTrace
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, spread_positions
+from warm_snorkel.utils.serialization import saved_as
+
+WIDTH = 0.3
+FARTHEST = 2.0  # the typical row's margin at most, so that a boundary outside the pool still feels answers
+CERTAIN = 50.0  # the margin of an outcome that no parameter can change
+
+
+@saved_as("Scales")
+@dataclass(frozen=True)
+class Scales:
+    """The map between parameter values and units, learned from the pool."""
+
+    initial: Floats
+    ranks: dict[int, RankScale]  # for thresholds, by slot
+    steps: Floats  # for other parameters: the change that makes one unit
+    spreads: dict[tuple[int, ...], float]  # of the margins that are not cuts, by (rule, *slots)
+
+    @classmethod
+    def learn(cls, traces: Sequence[RuleTrace], initial: Floats, n_rows: int) -> Self:
+        critical = defaultdict(list)
+        spreads: dict[tuple[int, ...], float] = {}
+        steps = np.full(len(initial), np.inf)
+        few = spread_positions(n_rows, 512)
+        for rule, trace in enumerate(traces):
+            for place, comparison in enumerate(trace.comparisons):
+                if (cut := comparison.cut) is not None:
+                    critical[cut.slot].append(cut.critical[np.isfinite(cut.critical)])
+                    continue
+                spread = _spread(comparison.margin(initial))
+                key = (rule, *comparison.slots)
+                spreads[key] = max(spreads.get(key, 0.0), spread)
+                if slots := list(comparison.slots):
+                    gradient = np.nan_to_num(trace.take(few).comparisons[place].gradient(initial))
+                    # A unit on every parameter at once should move the margin by about its spread.
+                    reach = _typical_size(gradient) * np.sqrt(len(slots))
+                    with np.errstate(divide="ignore"):
+                        steps[slots] = np.minimum(steps[slots], spread / reach)
+        ranks = {
+            slot: RankScale.learn(all_) for slot, some in critical.items() if len(all_ := np.hstack(some))
+        }
+        steps = np.where(np.isfinite(steps), steps, np.where(initial == 0, 1.0, abs(initial)))
+        return cls(initial, ranks, steps, spreads)
+
+    @cached_property
+    def start(self) -> Floats:
+        """The user's own values, in units."""
+        return self.units(self.initial)
+
+    def units(self, values: Floats) -> Floats:
+        units = (values - self.initial) / self.steps
+        for slot, scale in self.ranks.items():
+            units[slot] = scale.score(values[slot])
+        return units
+
+    def values(self, units: Floats) -> Floats:
+        values = self.initial + units * self.steps
+        for slot, scale in self.ranks.items():
+            values[slot] = scale.value(units[slot])
+        return np.where(units == self.start, self.initial, values)
+
+    def slopes(self, units: Floats) -> Floats:
+        """The change of value for a unit."""
+        return (self.values(units + 0.05) - self.values(units - 0.05)) / 0.1
+
+
+def _spread(margins: Floats) -> float:
+    margins = margins[np.isfinite(margins)]
+    if not len(margins):
+        return 1.0
+    low, middle, high = np.percentile(margins, [16, 50, 84])
+    return float(max((high - low) / 2 or margins.std(), abs(middle) / FARTHEST) or 1.0)
+
+
+def _typical_size(gradient: Floats) -> Floats:
+    """Each column's root mean square, which a few steep rows must not decide."""
+    squares = gradient**2
+    cap = np.quantile(squares, 0.9, axis=0)
+    return np.sqrt(np.minimum(squares, np.where(cap > 0, cap, np.inf)).mean(axis=0))
+
+
+class _Groups:
+    """Consecutive runs of an array's rows, each to be reduced to one row."""
+
+    def __init__(self, sizes: Sequence[int]) -> None:
+        counts = np.array(sizes, dtype=np.intp)
+        self.owner = np.repeat(np.arange(len(counts)), counts)
+        self._first = np.cumsum(counts) - counts
+        self._longer = [np.flatnonzero(counts > depth) for depth in range(1, counts.max(initial=0))]
+
+    def reduce(self, operator: np.ufunc, rows: Floats) -> Floats:
+        if not self._longer:
+            return rows
+        reduced = rows[self._first]
+        for depth, groups in enumerate(self._longer, start=1):
+            reduced[groups] = operator(reduced[groups], rows[self._first[groups] + depth])
+        return reduced
+
+
+@dataclass(frozen=True)
+class _Formula:
+    """How the rows of a `SoftRules` table combine. Cuts come first there, then masks, then the rest."""
+
+    cut_slots: Positions
+    cut_signs: Floats
+    literal_rows: Positions
+    literal_signs: Floats  # (literals, 1)
+    terms: _Groups
+    parts: _Groups
+    others: tuple[tuple[int, int, float], ...]  # (trace, comparison, spread)
+
+    def literals(self, compared: Floats) -> Floats:
+        literals = compared[self.literal_rows]
+        literals *= self.literal_signs
+        return literals
+
+    def margins(self, compared: Floats) -> Floats:
+        return self.parts.reduce(np.maximum, self.terms.reduce(np.minimum, self.literals(compared)))
+
+    @cached_property
+    def part_of_literal(self) -> Positions:
+        return self.parts.owner[self.terms.owner]
+
+    @cached_property
+    def cut_literals(self) -> tuple[Positions, Positions, Floats]:
+        """The literals that are cuts, their slots, and their margins' slopes."""
+        literals = np.flatnonzero(self.literal_rows < len(self.cut_slots))
+        cuts = self.literal_rows[literals]
+        return literals, self.cut_slots[cuts], -self.cut_signs[cuts] * self.literal_signs[literals, 0]
+
+
+@dataclass(frozen=True)
+class SoftRules:
+    """The margins of the refinable parts, on some rows."""
+
+    scales: Scales
+    formula: _Formula
+    table: NDArray[np.float32]  # (cuts and masks, n): what does not change with the parameters
+    traces: tuple[RuleTrace, ...]  # only those with comparisons that are not cuts
+
+    @classmethod
+    def of_traces(cls, traces: Sequence[RuleTrace], parts: Positions, scales: Scales, n_rows: int) -> Self:
+        """Soften the (rule, class) pairs in `parts`."""
+        cuts: list[Comparison] = []
+        masks: dict[int, Mask] = {}
+        others: list[tuple[int, int, float]] = []
+        kept: list[RuleTrace] = []
+        place: dict[tuple[int, int], tuple[str, int]] = {}
+        for rule in dict.fromkeys(parts[:, 0].tolist()):
+            first_other = len(others)
+            for number, comparison in enumerate(traces[rule].comparisons):
+                if comparison.cut is not None and comparison.cut.slot in scales.ranks:
+                    place[rule, number] = "cut", len(cuts)
+                    cuts.append(comparison)
+                else:
+                    place[rule, number] = "other", len(others)
+                    others.append((len(kept), number, scales.spreads.get((rule, *comparison.slots), 1.0)))
+            if len(others) > first_other:
+                kept.append(traces[rule])
+
+        everywhere = np.ones(n_rows, bool)
+
+        def on(mask: Mask) -> tuple[str, int]:
+            masks.setdefault(id(mask), mask)
+            return "mask", id(mask)
+
+        formulas = [
+            [
+                [(place[rule, number], outcome) for number, outcome in term.literals]
+                + ([] if term.rows is None else [(on(term.rows), True)])
+                or [(on(everywhere), True)]
+                for term in traces[rule].terms.get(voted, ())
+            ]
+            or [[(on(everywhere), False)]]
+            for rule, voted in parts.tolist()
+        ]
+        keys = [("cut", i) for i in range(len(cuts))] + [("mask", key) for key in masks]
+        row_of = {key: row for row, key in enumerate(keys + [("other", i) for i in range(len(others))])}
+        literals = [literal for terms in formulas for term in terms for literal in term]
+        formula = _Formula(
+            cut_slots=np.array([each.cut.slot for each in cuts if each.cut], np.intp),
+            cut_signs=np.array([1 if each.cut.above else -1 for each in cuts if each.cut], np.float32),
+            literal_rows=np.array([row_of[key] for key, _ in literals], np.intp),
+            literal_signs=np.array([1 if outcome else -1 for _, outcome in literals], np.float32)[:, None],
+            terms=_Groups([len(term) for terms in formulas for term in terms]),
+            parts=_Groups([len(terms) for terms in formulas]),
+            others=tuple(others),
+        )
+        table = np.empty((len(keys), n_rows), np.float32)
+        for row, comparison in enumerate(cuts):
+            table[row] = _cut_scores(comparison, scales)
+        for row, mask in enumerate(masks.values(), start=len(cuts)):
+            table[row] = _certainly(mask)
+        return cls(scales, formula, table, tuple(kept))
+
+    @classmethod
+    def of_votes(cls, votes: Votes, parts: Positions, scales: Scales) -> Self:
+        """Stand in for the rules where only their crisp votes are known."""
+        single, no_cuts = _Groups([1] * len(parts)), np.empty(0, np.intp)
+        signs = np.ones((len(parts), 1), np.float32)
+        formula = _Formula(no_cuts, signs[:0, 0], np.arange(len(parts)), signs, single, single, ())
+        return cls(scales, formula, _certainly((votes[:, parts[:, 0]] == parts[:, 1]).T), ())
+
+    def take(self, rows: Positions | slice) -> Self:
+        return replace(self, table=self.table[:, rows], traces=tuple(t.take(rows) for t in self.traces))
+
+    def as_scores(self) -> Self:
+        """Scale the margins of `label=` rules so that their soft votes are their own scores."""
+        if not any(trace.scored for trace in self.traces):
+            return self
+        others = tuple(
+            (trace, number, 1 / WIDTH if self.traces[trace].scored else spread)
+            for trace, number, spread in self.formula.others
+        )
+        return replace(self, formula=replace(self.formula, others=others))
+
+    def margins(self, units: Floats) -> Floats:
+        """Give (parts, n) margins."""
+        return self.formula.margins(self._compared(units))
+
+    def margins_along(self, units: Floats, slot: int, candidates: Floats) -> Floats:
+        """Give (parts, candidates * n) margins, with each of the `candidates` as the units of `slot`."""
+        formula = self.formula
+        compared = np.repeat(self._compared(units)[:, None], len(candidates), axis=1)
+        cuts = np.flatnonzero(formula.cut_slots == slot)
+        compared[cuts] -= formula.cut_signs[cuts, None, None] * (candidates - units[slot])[:, None]
+        for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
+            if slot in (comparison := self.traces[trace].comparisons[number]).slots:
+                tried = np.where(np.arange(len(units)) == slot, candidates[:, None], units)
+                compared[row] = [_margin(comparison, self.scales.values(each), spread) for each in tried]
+        return formula.margins(compared.reshape(len(compared), -1))
+
+    def separable_slots(self) -> list[int]:
+        """The parameters that can move alone, unlike the weights of a hyperplane."""
+        groups = [self.traces[trace].comparisons[number].slots for trace, number, _ in self.formula.others]
+        tied = {slot for slots in groups if len(slots) > 2 for slot in slots}
+        return [slot for slot in range(len(self.scales.initial)) if slot not in tied]
+
+    def pull_back(self, units: Floats, slopes: Floats) -> Floats:
+        """Turn (parts, n, outputs) derivatives by margins into (n, outputs, slots) derivatives by units."""
+        formula = self.formula
+        literals = formula.literals(self._compared(units))
+        terms = formula.terms.reduce(np.minimum, literals)
+        if len(literals) > len(slopes):
+            # Only the literal that decides a min or a max has a say; equal ones share it.
+            margins = formula.parts.reduce(np.maximum, terms)[formula.part_of_literal]
+            decides = (literals == margins) & (literals == terms[formula.terms.owner])
+            deciders = _summing(formula.part_of_literal, len(slopes)) @ decides
+            slopes = (slopes / deciders[:, :, None])[formula.part_of_literal] * decides[:, :, None]
+
+        by_slot = np.zeros((len(units), *slopes.shape[1:]))
+        cut_literals, slots, signs = formula.cut_literals
+        np.add.at(by_slot, slots, slopes[cut_literals] * signs[:, None, None])
+        if formula.others:
+            values, per_unit = self.scales.values(units), self.scales.slopes(units)
+            for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
+                comparison, used = self.traces[trace].comparisons[number], formula.literal_rows == row
+                if own := list(comparison.slots):
+                    slope = (slopes[used] * formula.literal_signs[used, :, None]).sum(axis=0)
+                    gradient = np.nan_to_num(comparison.gradient(values), posinf=0, neginf=0)
+                    by_slot[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
+        return by_slot.transpose(1, 2, 0)
+
+    def _compared(self, units: Floats) -> Floats:
+        """The margins of the cuts, the masks and the other comparisons."""
+        formula, table = self.formula, self.table
+        if formula.others:
+            values = self.scales.values(units)
+            computed = [
+                _margin(self.traces[trace].comparisons[number], values, spread)
+                for trace, number, spread in formula.others
+            ]
+            table = np.vstack([table, *computed], dtype=np.float32)
+        moved = np.zeros((len(table), 1), np.float32)
+        moved[: len(formula.cut_slots), 0] = formula.cut_signs * units[formula.cut_slots]
+        return table - moved
+
+
+def _summing(owner: Positions, n_groups: int) -> sparse.csr_array:
+    starts = np.searchsorted(owner, np.arange(n_groups + 1))
+    return sparse.csr_array((np.ones(len(owner)), np.arange(len(owner)), starts))
+
+
+def _certainly(outcomes: Mask) -> NDArray[np.float32]:
+    return np.where(outcomes, np.float32(CERTAIN), np.float32(-CERTAIN))
+
+
+def _margin(comparison: Comparison, values: Floats, spread: float) -> Floats:
+    margin = np.clip(comparison.margin(values) / spread, -CERTAIN, CERTAIN)
+    undecided = np.isnan(margin)
+    return np.where(undecided, _certainly(comparison.holds(values)), margin) if undecided.any() else margin
+
+
+def _cut_scores(comparison: Comparison, scales: Scales) -> Floats:
+    cut = comparison.cut
+    assert cut is not None
+    scale, threshold = scales.ranks[cut.slot], scales.initial[cut.slot]
+    scores = scale.score(cut.critical) * (1 if cut.above else -1)
+    tied, undecided = cut.critical == threshold, ~np.isfinite(cut.critical)
+    if tied.any() or undecided.any():
+        holds = comparison.holds(scales.initial)
+        # `count >= 3` holds at 3 as surely as it fails at 2.
+        scores[tied] += np.where(holds[tied], 1, -1) * scale.half_gap(threshold)
+        scores[undecided] = _certainly(holds[undecided])
+    return scores

@@ -1,0 +1,182 @@
+"""Algorithm 1 of the WARM paper. `docs/default-method.md` says what we chose where it is silent."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+
+from warm_snorkel.model.active.acquisition import entropy
+from warm_snorkel.model.active.fit_options import FitOptions
+from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, Refinement
+from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.data.soft_rules import WIDTH
+from warm_snorkel.model.paper.snorkel_fit import LeanLabelModel
+from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.arrays import Floats, Votes, by_class, chunks, one_hot, sigmoid, softmax
+from warm_snorkel.utils.progress import bar
+from warm_snorkel.utils.random_state import global_generators_restored
+from warm_snorkel.utils.serialization import saved_as
+
+LEARNING_RATE = 0.02  # in units of the pool's spread
+STEPS_PER_ROUND = 5
+SINGLE_ROUNDS = 64  # after so many answers, rounds come at growing intervals
+
+
+@saved_as("SoftVote")
+@dataclass(frozen=True)
+class SoftVote(Predictor):
+    """Equation 1 with Algorithm 1's softmax: p = softmax(b + sum of soft votes times accuracies)."""
+
+    balance: Floats  # b
+    accuracy: Floats  # theta, (rules, classes)
+    units: Floats  # tau
+    has_moved: bool
+
+    @property
+    def takes_matrix(self) -> bool:
+        return not self.has_moved
+
+    def probabilities(self, rows: Rows) -> Floats:
+        logits = self.balance + rows.fixed @ by_class(self.accuracy)
+        rules, classes = rows.encoder.soft_parts.T
+        weights = by_class(self.accuracy)[rules * len(self.balance) + classes]
+        for chunk in chunks(len(rows), len(rules)) if len(rules) else ():
+            logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
+        return softmax(logits)
+
+    def urgency(self, rows: Rows) -> Floats:
+        return entropy(self.probabilities(rows))
+
+    def shares(self, row: Rows) -> Floats:
+        """What each rule adds to each class's logit on one row, as (rules, classes)."""
+        votes = row.fixed.toarray().reshape(self.accuracy.shape).astype(float)
+        votes[tuple(row.encoder.soft_parts.T)] = self._soft_votes(row)[:, 0]
+        return votes * self.accuracy
+
+    def _soft_votes(self, rows: Rows) -> Floats:
+        return sigmoid(rows.soft.as_scores().margins(self.units) / WIDTH)
+
+
+class PaperEstimate(Estimate):
+    def __init__(self, learner: Learner, predictor: SoftVote, conditional: Floats) -> None:
+        super().__init__(learner, predictor)
+        self._units, self._conditional = predictor.units, conditional
+
+    @cached_property
+    def refinement(self) -> Refinement:
+        unknown = np.full(len(self._units), np.nan)  # the paper's method gives no intervals
+        return Refinement(self.learner.values_of(self._units), unknown, unknown)
+
+    @cached_property
+    def joint_probs(self) -> Floats:
+        return self._conditional * self.class_balance
+
+    @cached_property
+    def class_balance(self) -> Floats:
+        return self.learner.options.prior
+
+
+class PaperLearner(Learner):
+    """Each answer is one round, so the model depends on their order; a changed answer replays the rounds."""
+
+    def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
+        super().__init__(pool, parameters, options)
+        self._units_after: dict[bytes, Floats] = {}
+        self._last_weights: tuple[Votes, Floats, Floats] | None = None
+
+    def learn(self, answers: Answers) -> Estimate:
+        start = units = self.pool.encoder.scales.start
+        if len(self.pool.encoder.soft_parts) and len(start):
+            reached = {}
+            for count in bar(list(_rounds(len(answers))), "Refining", "round", self.options.progress_bar):
+                so_far = answers.take(slice(count))
+                key = so_far.positions.tobytes() + so_far.classes.tobytes()
+                known = self._units_after.get(key)
+                reached[key] = units = self._descend(units, so_far) if known is None else known
+            self._units_after = reached
+        accuracy, conditional = self._weigh(units)
+        predictor = SoftVote(self.options.prior, accuracy, units, not np.array_equal(units, start))
+        return PaperEstimate(self, predictor, conditional)
+
+    def _descend(self, units: Floats, answers: Answers) -> Floats:
+        """Lines 12 and 13: gradient steps on the cross-entropy of all answers, with the weights fixed."""
+        rows, accuracy = self.pool.take(answers.positions), self._weigh(units)[0]
+        soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_parts.T
+        # A part that no longer votes has no accuracy, but needs a gradient to come back.
+        soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
+        weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
+        constant = torch.from_numpy(self.options.prior + rows.fixed @ by_class(accuracy))
+        with torch.inference_mode(False), torch.enable_grad():
+            tau = torch.tensor(units, requires_grad=True)
+            optimizer = torch.optim.Adam([tau], lr=LEARNING_RATE)
+            for _ in range(STEPS_PER_ROUND):
+                now = tau.detach().numpy()
+                margins = torch.tensor(soft_rules.margins(now), dtype=torch.float64, requires_grad=True)
+                logits = constant + torch.sigmoid(margins / WIDTH).T @ weights
+                loss = torch.nn.functional.cross_entropy(
+                    logits, torch.tensor(answers.classes), reduction="sum"
+                )
+                (slopes,) = torch.autograd.grad(loss, margins)
+                tau.grad = torch.from_numpy(
+                    soft_rules.pull_back(now, slopes.numpy()[:, :, None]).sum(axis=(0, 1))
+                )
+                optimizer.step()
+                np.clip(now, *self.unit_bounds, out=now)
+        return tau.detach().numpy()
+
+    def _weigh(self, units: Floats) -> tuple[Floats, Floats]:
+        """Lines 3 and 4: Snorkel's accuracy of each part, and P(vote | class), from the crisp votes."""
+        votes, k = self.pool.sample.votes_at(self.values_of(units)), self.cardinality
+        last = self._last_weights  # read once, since copies of a model share their learner
+        if last is None or not np.array_equal(last[0], votes):
+            # Soft rules are split into their one-class parts. Other rules go in whole, as Snorkel has them.
+            fired = (one_hot(votes, k).sum(axis=0) > 0).reshape(-1, k)
+            is_soft = np.isin(np.arange(len(fired)), self.pool.encoder.soft_parts[:, 0])
+            columns: list[tuple[int, np.ndarray]] = []
+            for rule in np.flatnonzero(fired.any(axis=1)).tolist():
+                voted = np.flatnonzero(fired[rule])
+                columns += [(rule, some) for some in np.split(voted, len(voted) if is_soft[rule] else 1)]
+            accuracy, conditional = np.zeros(fired.shape), np.zeros((*fired.shape, k))
+            if columns:
+                L = np.column_stack(
+                    [np.where(np.isin(votes[:, j], some), votes[:, j], -1) for j, some in columns]
+                )
+                rules = np.array([rule for rule, _ in columns])
+                for (rule, classes), weight, table in zip(columns, *self._snorkel(L, rules), strict=True):
+                    accuracy[rule, classes], conditional[rule, classes] = weight, table[classes]
+            self._last_weights = last = votes, accuracy, conditional
+        return last[1:]
+
+    def _snorkel(self, L: np.ndarray, rules: np.ndarray) -> tuple[Floats, Floats]:
+        options, k = self.options, self.cardinality
+        precision = options.precision[rules]
+        training = {"lr": 0.01, **options.training, "prec_init": precision, "seed": options.seed % 2**32}
+        for _ in range(6 if len(set(rules)) >= 3 else 0):
+            model = LeanLabelModel(k, verbose=False)
+            try:
+                with global_generators_restored(), torch.inference_mode(False), torch.enable_grad():
+                    model.fit(
+                        L.astype(int), class_balance=list(options.prior), progress_bar=False, **training
+                    )
+            except Exception as error:  # Snorkel raises the bare class
+                if "NaN" not in str(error):
+                    raise
+            else:
+                if np.isfinite(model.get_weights()).all():
+                    return model.get_weights(), model.get_conditional_probs()[:, 1:]
+            training["lr"] /= 10  # its loss overflows on many dense rules
+        right = float(precision.mean())
+        given_vote = np.where(np.eye(k, dtype=bool), right, (1 - right) / (k - 1))
+        rate = one_hot(L.astype(np.int8), k).mean(axis=0).reshape(-1, k, 1)
+        return np.full(len(rules), right), rate * given_vote / options.prior
+
+
+def _rounds(n_answers: int) -> Iterator[int]:
+    count = 0
+    while count < n_answers:
+        count = min(n_answers, count + (1 if count < SINGLE_ROUNDS else count // 8))
+        yield count

@@ -1,0 +1,225 @@
+"""Recognises the answered rows in another pool, from digests, without holding the rows."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.cell_codes import Codes, cell_codes, column_codes, short_digest, spelt
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.utils.arrays import Positions, Votes, spread_positions
+from warm_snorkel.utils.serialization import saved_as
+
+MEND = (
+    "Fit on the same rows, or withdraw the answer with `forget`. "
+    "If the rows were renumbered, teach `answers` to a new model, which finds them."
+)
+_TRIAL_ROWS = 256
+_MAX_EDITED = 0.25  # if more of the witnesses have changed, the rows were renumbered
+
+
+@saved_as("Seal")
+@dataclass(frozen=True)
+class Seal:
+    """There is no digest of a single cell, because trying the few likely values would give it away."""
+
+    is_matrix: bool
+    n_rows: int
+    rows: dict[int, str]  # by position, over all the columns
+    columns: dict[str, str]  # by name, over all the answered rows
+    votes: dict[int, str]  # by position: all that a frame and a matrix have in common
+    rules: tuple[str, ...] | None = None  # the order of the votes; None for a matrix's own
+    witnesses: dict[int, tuple[Hashable, str]] = field(default_factory=dict)  # by position: label, digest
+    patterns: tuple[tuple[str, str], ...] = ()  # of a matrix's columns: their counts, and votes in order
+
+    @classmethod
+    def of(cls, pool: Pool, answered: Sequence[int]) -> Self:
+        rules = pool.rule_names and tuple(pool.rule_names[at] for at in pool.order)
+        empty = cls(pool.is_matrix, pool.n_rows, {}, {}, {}, rules)
+        if not (positions := sorted(answered)):
+            return empty
+        frame = pool.source(np.r_[positions, pool.witnesses])
+        cells, n = cell_codes(frame), len(positions)
+        digests = _row_digests(cells, list(cells), len(frame))
+        witnesses = zip(frame.index[n:].tolist(), digests[n:], strict=True)
+        return replace(
+            empty,
+            rows=dict(zip(positions, digests, strict=False)),
+            columns={name: short_digest(codes[:n]) for name, codes in cells.items()},
+            votes=dict(
+                zip(positions, map(short_digest, empty._votes(pool, np.array(positions))), strict=True)
+            ),
+            witnesses=dict(zip(pool.witnesses.tolist(), witnesses, strict=True)),
+            patterns=_patterns(pool, pool.n_rows, positions) if pool.is_matrix else (),
+        )
+
+    def find(self, pool: Pool, names: Mapping[int, Hashable]) -> Positions:
+        """Where rows would be in `pool`, by their old positions and labels; -1 if nowhere."""
+        if pool.is_matrix or self.is_matrix:  # a matrix knows its rows by position alone
+            old = np.fromiter(names, np.intp)
+            return np.where(old < pool.n_rows, old, -1)
+        labels = list(names.values())
+        if ((found := pool.find(labels)) < 0).any():
+            # A file keeps an unusual label only as text.
+            lost = {spelt(name) for name, position in zip(labels, found, strict=True) if position < 0}
+            real = {k: v for some in pool.scan(partial(_labels_spelt, lost)) for k, v in some.items()}
+            found = np.where(found < 0, pool.find([real.get(spelt(name), name) for name in labels]), found)
+        return found
+
+    def reads(self, pool: Pool) -> bool:
+        """Whether `pool` has all that a row's digest covers."""
+        return pool.is_matrix == self.is_matrix and self.columns.keys() <= set(map(str, pool.data.columns))
+
+    def digests(self, pool: Pool, positions: Positions) -> list[str]:
+        return _row_digests(self._cells(pool, positions), list(self.columns), len(positions))
+
+    def share_displaced(self, pool: Pool) -> float | None:
+        """The share of the witnesses whose labels now name other rows; None if that cannot be told."""
+        if not self.witnesses or not self.reads(pool):
+            return None
+        found = self.find(pool, {position: label for position, (label, _) in self.witnesses.items()})
+        if (found < 0).all():
+            return None
+        expected = np.array([digest for _, digest in self.witnesses.values()])[found >= 0]
+        return float(np.mean(expected != np.array(self.digests(pool, found[found >= 0]))))
+
+    def search(self, pool: Pool, wanted: set[str]) -> dict[str, list[int]]:
+        """The positions of all the rows that have these digests."""
+        if pool.is_matrix:
+            pieces = [
+                _rows_with(
+                    wanted, list(self.columns), pd.DataFrame(self._votes(pool, np.arange(pool.n_rows)))
+                )
+            ]
+        else:
+            pieces = pool.scan(partial(_rows_with, wanted, list(self.columns)))
+        places: dict[str, list[int]] = {}
+        start = 0
+        for size, found in pieces:
+            for position, digest in found:
+                places.setdefault(digest, []).append(start + position)
+            start += size
+        return places
+
+    def has_same_order(self, pool: Pool) -> bool:
+        """Whether a matrix has the same rows, though some of its columns were moved, added or replaced."""
+        if pool.n_rows < self.n_rows or not self.patterns:
+            return False
+        now, before = _patterns(pool, self.n_rows, sorted(self.rows)), self.patterns
+        orders, kept = {order for _, order in before}, {order for _, order in now}
+        counts = {count for count, order in before if order not in kept}
+        if any(count in counts and order not in orders for count, order in now):
+            return False  # the same votes in another order
+        return 2 * sum(order in orders for _, order in now) > min(len(now), len(before))
+
+    def _votes(self, pool: Pool, positions: Positions) -> Votes:
+        order: Any = pool.order
+        if self.rules and pool.rule_names and set(self.rules) == set(pool.rule_names):
+            order = pd.Index(pool.rule_names).get_indexer(pd.Index(self.rules))
+        return pool.take(positions).votes[:, order]
+
+    def _cells(self, pool: Pool, positions: Positions) -> dict[str, Codes]:
+        return cell_codes(
+            pd.DataFrame(self._votes(pool, positions)) if pool.is_matrix else pool.source(positions)
+        )
+
+    def check(self, pool: Pool, moves: Mapping[int, int], names: Mapping[int, Hashable]) -> None:
+        """Raise unless the row at each old position is the one at its new position."""
+        if not (old := sorted(moves)):
+            return
+        new = np.array([moves[position] for position in old])
+        cells = self._cells(pool, new)
+        shared = [name for name in self.columns if name in cells]
+        if pool.is_matrix != self.is_matrix:
+            expected, found = self.votes, [short_digest(row) for row in self._votes(pool, new)]
+        else:
+            expected, found = self.rows, _row_digests(cells, shared, len(new))
+        differing = [names[was] for was, digest in zip(old, found, strict=True) if expected[was] != digest]
+        if not differing:
+            if (self.share_displaced(pool) or 0) > _MAX_EDITED:
+                places = self.search(pool, {self.rows[was] for was in old})
+                if any(len(each) > 1 for each in places.values()):
+                    raise renumbered()
+            return
+        why = ""
+        # The digests of the columns are no use once some of their rows have been forgotten.
+        if pool.is_matrix == self.is_matrix and shared and len(old) == len(self.rows):
+            if not (changed := [name for name in shared if self.columns[name] != short_digest(cells[name])]):
+                return
+            kept = [name for name in shared if name not in changed]
+            why = f": the column {changed[0]!r} differs"
+            if not pool.is_matrix and kept and _are_unread(pool, new, changed):
+                if pool.n_rows >= self.n_rows and _have_no_twins(pool, cells, kept, changed):
+                    return
+                why += (
+                    ", and the other columns cannot show that no other row took its place. If the rows are "
+                    f"the same, fit on `df.drop(columns={changed})`"
+                )
+        is_known = len(shared) == len(self.columns) or len(old) == 1
+        row = f"Row {differing[0]!r} has an answer, but" if is_known else "An answered row"
+        raise WarmError(f"{row} is no longer the same row{why}. {MEND}")
+
+
+def renumbered() -> WarmError:
+    return WarmError(
+        "The rows were renumbered, and some answered rows equal others in every column, so they cannot be "
+        "told apart. Fit on the rows with their earlier index."
+    )
+
+
+def _labels_spelt(spellings: set[Hashable], frame: pd.DataFrame) -> dict[Hashable, Hashable]:
+    return {spelling: label for label in frame.index if (spelling := spelt(label)) in spellings}
+
+
+def _rows_with(
+    wanted: set[str], columns: list[str], frame: pd.DataFrame
+) -> tuple[int, list[tuple[int, str]]]:
+    digests = _row_digests(cell_codes(frame), columns, len(frame))
+    return len(frame), [(position, digest) for position, digest in enumerate(digests) if digest in wanted]
+
+
+def _patterns(pool: Pool, n_rows: int, answered: list[int]) -> tuple[tuple[str, str], ...]:
+    votes = pool.take(np.union1d(answered, spread_positions(n_rows, _TRIAL_ROWS))).votes
+    columns = zip(pool.counts, votes.T, strict=True)
+    return tuple((short_digest(counts), short_digest(column)) for counts, column in columns if np.ptp(column))
+
+
+def _are_unread(pool: Pool, answered: Positions, columns: list[str]) -> bool:
+    """Try the rules without these columns. Other rows join in, to reach the other branches."""
+    positions = np.union1d(answered, pool.sample_positions[spread_positions(len(pool.sample), _TRIAL_ROWS)])
+    frame = pool.source(positions)
+    try:
+        votes = pool.tracer(frame.loc[:, [str(name) not in columns for name in frame.columns]]).votes
+    except WarmError:
+        return False
+    return np.array_equal(votes, pool.take(positions).votes)
+
+
+def _have_no_twins(pool: Pool, cells: dict[str, Codes], kept: list[str], changed: list[str]) -> bool:
+    """Whether all rows that equal an answered row in the kept columns equal it in the changed ones too."""
+    answered = np.column_stack([cells[name] for name in kept + changed])
+    alike = np.vstack(pool.scan(partial(_rows_alike, {name: cells[name] for name in kept}, changed)))
+    known = {row.tobytes() for row in answered}
+    starts = {row[: len(kept)].tobytes() for row in answered}
+    return len(known) == len(starts) and all(
+        row.tobytes() in known for row in alike if row[: len(kept)].tobytes() in starts
+    )
+
+
+def _rows_alike(wanted: dict[str, Codes], others: list[str], frame: pd.DataFrame) -> Codes:
+    columns = {str(name): column for name, column in frame.items()}
+    rows = np.arange(len(frame))
+    for name in sorted(wanted, key=lambda name: columns[name].dtype.kind not in "iuf"):  # quickest first
+        rows = rows[np.isin(column_codes(columns[name].iloc[rows]), wanted[name])]
+    return np.unique(
+        np.column_stack([column_codes(columns[name].iloc[rows]) for name in [*wanted, *others]]), axis=0
+    )
+
+
+def _row_digests(cells: dict[str, Codes], columns: list[str], n_rows: int) -> list[str]:
+    table = np.array([cells[name] for name in columns], np.uint64).reshape(len(columns), n_rows)
+    return [short_digest(row) for row in table.T]

@@ -1,0 +1,1 @@
+"""Crisp thresholds and their intervals, from the model's labels."""

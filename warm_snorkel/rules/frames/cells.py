@@ -1,0 +1,181 @@
+"""A frame's cells exactly as `PandasLFApplier` hands them to a body, without building its rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.limits import MAX_ROWS, MAX_VOTES, check_limit
+from warm_snorkel.rules.graph.trace import Floats, Mask, Positions
+from warm_snorkel.utils.times import ClockText, DateText
+
+EXACT_INTEGERS = 2**53  # float64 holds every integer below this
+_MOST_LEVELS = 128
+_NUMBER_TYPES = {int, float, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd")}
+SERIES_NAMES = frozenset(dir(pd.Series)) | frozenset(vars(pd.Series)["_internal_names_set"])
+
+Level = tuple[Mask, Any]  # some rows, and the value that they all hold
+
+
+class Numbers(NamedTuple):
+    """A numeric column. Python integers are held as float64, NumPy scalars in their own dtype."""
+
+    values: np.ndarray
+    cell_type: type
+    gaps: list[Level]
+
+
+class Table:
+    """One frame, for the length of one call.
+
+    A row of `df.apply(axis=1)` has one dtype: integers become floats beside a float column, and
+    everything becomes a Python object beside a text column.
+    """
+
+    def __init__(self, df: pd.DataFrame, rules: int) -> None:
+        if not isinstance(df, pd.DataFrame):
+            raise WarmError(f"Rules run on a pandas DataFrame, not a {type(df).__name__}. Pass a frame.")
+        check_limit("rows", len(df), MAX_ROWS, "Use a Dask frame, or a sample.")
+        check_limit("votes (rows times rules)", len(df) * rules, MAX_VOTES, "Use a Dask frame, or a sample.")
+        self.df = df
+        self.size = len(df)
+        self._cache: dict[tuple[str, Any], Any] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        vars(self).clear()  # stand-ins form cycles, which would keep the frame alive until a collection
+
+    @cached_property
+    def all_rows(self) -> Mask:
+        return np.ones(self.size, dtype=bool)
+
+    @cached_property
+    def names(self) -> frozenset[Any]:
+        """The columns that `x[name]` reads as one cell."""
+        columns = self.df.columns
+        return frozenset() if columns.nlevels > 1 else frozenset(columns[~columns.duplicated(keep=False)])
+
+    @cached_property
+    def attributes(self) -> frozenset[Any]:
+        """The columns that `x.name` reads; `x.size`, say, belongs to pandas."""
+        return self.names - SERIES_NAMES
+
+    @cached_property
+    def _row_dtype(self) -> Any:
+        return self.df.iloc[0].dtype
+
+    def _cached(self, what: str, name: Any, make: Callable[[], Any]) -> Any:
+        if (what, name) not in self._cache:
+            self._cache[what, name] = make()
+        return self._cache[what, name]
+
+    def _array(self, name: Any) -> Any:
+        def fetch() -> Any:
+            column = self.df[name]
+            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+            return column.to_numpy() if plain else column.array
+
+        return self._cached("array", name, fetch)
+
+    def cells(self, name: Any, rows: Positions | slice) -> list[Any]:
+        """Give some cells of a column as a body sees them."""
+        values = self._array(name)[rows]
+        if isinstance(values, np.ndarray) and not isinstance(self._row_dtype, np.dtype):
+            values = pd.Series(values).astype(self._row_dtype).array
+        values = values.astype(self._row_dtype)
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            return values.tolist()
+        if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
+            return list(pd.array(values))
+        return [values[at] for at in range(len(values))] if self._masked_rows else list(values)
+
+    @cached_property
+    def _masked_rows(self) -> bool:
+        return not isinstance(self._row_dtype, np.dtype) and self._row_dtype.kind in "iufb"
+
+    def missing(self, name: Any) -> Mask | None:
+        """Mark the rows where a column has no value; None if there are none."""
+
+        def find() -> Mask | None:
+            mask = np.asarray(pd.isna(self._array(name)))
+            return mask if mask.any() else None
+
+        return self._cached("missing", name, find)
+
+    def numbers(self, name: Any) -> Numbers | None:
+        """Give a column whose present cells are numbers of one type; None for any other."""
+        return self._cached("numbers", name, lambda: self._numbers(name))
+
+    def _numbers(self, name: Any) -> Numbers | None:
+        array, missing = self._array(name), self.missing(name)
+        if array.dtype.kind not in "iufO" or (array.dtype.kind == "O" and array.dtype != object):
+            return None
+        first = 0 if missing is None else int(missing.argmin())
+        cell_type = type(self.cells(name, slice(first, first + 1))[0])
+        if cell_type not in _NUMBER_TYPES:
+            return None
+        if array.dtype == object and set(map(type, self._present(name))) != {cell_type}:
+            return None
+        dtype = np.dtype(float if cell_type is int else cell_type)
+        if missing is not None and not (isinstance(array, np.ndarray) and array.dtype.kind == "f"):
+            values = np.full(self.size, np.nan if dtype.kind == "f" else 0, dtype=dtype)
+            values[~missing] = np.asarray(self._present(name), dtype=dtype)
+        else:
+            values = np.ascontiguousarray(array, dtype=dtype)
+        if cell_type is int and (np.abs(values) >= EXACT_INTEGERS).any():
+            return None
+        return Numbers(values, cell_type, self._gaps(name))
+
+    def _present(self, name: Any) -> Any:
+        missing = self.missing(name)
+        return self._array(name) if missing is None else self._array(name)[~missing]
+
+    def _gaps(self, name: Any) -> list[Level]:
+        array, missing = self._array(name), self.missing(name)
+        if missing is None:
+            return []
+        masks = [missing]
+        if array.dtype == object:  # None, NaN and pd.NA behave differently
+            types = np.array([id(type(cell)) for cell in array])
+            masks = [missing & (types == kind) for kind in np.unique(types[missing])]
+        return [self._level(name, mask) for mask in masks]
+
+    def _level(self, name: Any, mask: Mask) -> Level:
+        return mask, self.cells(name, np.array([mask.argmax()]))[0]
+
+    def levels(self, name: Any) -> list[Level] | None:
+        """Group the rows by a column's value; None if it has many, or ones that cannot be told apart."""
+        return self._cached("levels", name, lambda: self._levels(name))
+
+    def _levels(self, name: Any) -> list[Level] | None:
+        array = self._array(name)
+        if array.dtype == object:
+            types = set(map(type, self._present(name)))  # 1, 1.0 and True are equal, yet differ
+            if len(types) > 1 or not types <= {str, bool, int, float, DateText, ClockText}:
+                return None
+        if len(pd.unique(array[: 4 * _MOST_LEVELS])) > _MOST_LEVELS:
+            return None
+        codes, distinct = pd.factorize(array)
+        if len(distinct) > _MOST_LEVELS:
+            return None
+        return [self._level(name, codes == code) for code in range(len(distinct))] + self._gaps(name)
+
+    def owned(self, name: Any) -> Floats:
+        """Give a numeric column in memory of its own, to be shared by every trace that needs it."""
+
+        def own() -> Floats:
+            numbers = self.numbers(name)
+            assert numbers is not None
+            values = numbers.values
+            if values.dtype != float or np.may_share_memory(values, np.asarray(self._array(name))):
+                values = values.astype(float)
+            for rows, _ in numbers.gaps:
+                values[rows] = np.nan
+            return values
+
+        return self._cached("owned", name, own)

@@ -1,0 +1,1 @@
+"""A traced rule: its expressions and comparisons, and their evaluation."""

@@ -1,0 +1,213 @@
+"""The kinds of comparison: a plain threshold, any expression, and a score against one half."""
+
+import copy
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import logit
+
+from warm_snorkel.rules.graph.numpy_eval import Program
+from warm_snorkel.rules.graph.operations import NEGATED, OPERATORS, ORDERINGS
+from warm_snorkel.rules.graph.printing import UNNAMED, number_text
+from warm_snorkel.rules.graph.trace import Comparison, Cut, Floats, Mask, Positions
+
+LARGEST_LOGIT = 30.0
+
+
+def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
+    left, right = (
+        number_text(value) if text in (UNNAMED, number_text(value)) else f"{text} = {number_text(value)}"
+        for text, value in sides
+    )
+    return f"{left} {ORDERINGS[op if holds else NEGATED[op]]} {right}"
+
+
+@dataclass
+class Threshold(Comparison):
+    """A finite quantity against a bare parameter: the common case, kept to one array."""
+
+    slots: tuple[int, ...]
+    cut: Cut
+    op: str
+    name: str
+
+    def holds(self, values: Floats) -> Mask:
+        return OPERATORS[self.op](self.cut.critical, values[self.cut.slot])
+
+    def holds_along(self, values: Floats, slot: int, candidates: Floats) -> Mask:
+        limits = candidates[:, None] if slot == self.cut.slot else values[self.cut.slot]
+        return OPERATORS[self.op](self.cut.critical, limits)
+
+    def margin(self, values: Floats) -> Floats:
+        return _cut_margin(self.cut, values)
+
+    def gradient(self, values: Floats) -> Floats:
+        return _cut_gradient(self.cut)
+
+    def take(self, rows: Positions | slice, size: int) -> Self:
+        return type(self)(self.slots, _cut_rows(self.cut, rows), self.op, self.name)
+
+    def describe(self, values: Floats) -> str:
+        sides = (self.cut.quantity, self.cut.critical[0]), (self.name, values[self.cut.slot])
+        return _sentence(self.op, self.holds(values)[0], *sides)
+
+
+def _cut_margin(cut: Cut, values: Floats) -> Floats:
+    return cut.critical - values[cut.slot] if cut.above else values[cut.slot] - cut.critical
+
+
+def _cut_gradient(cut: Cut) -> Floats:
+    return np.where(np.isnan(cut.critical), 0.0, -1.0 if cut.above else 1.0)[:, None]
+
+
+def _cut_rows(cut: Cut, rows: Positions | slice) -> Cut:
+    return Cut(cut.slot, cut.critical[rows], cut.above, cut.quantity)
+
+
+@dataclass
+class Formula(Comparison):
+    """Any expression of parameters against another."""
+
+    slots: tuple[int, ...]
+    cut: Cut | None
+    program: Program
+    leaves: list[Any]
+    texts: tuple[str, str]
+    size: int
+    reached: Mask | None = None  # set where unreached rows cannot be marked by NaN, as in integer tensors
+    settled: tuple[Floats, Mask] | None = None  # at these values, the body rounds these ties the other way
+
+    def _blocks(self, evaluate: Callable[[list[Any], int], Any], dtype: type, *shape: int) -> Any:
+        """Evaluate a block of rows at a time, which bounds the memory of a long expression."""
+        result: np.ndarray = np.empty((self.size, *shape), dtype=dtype)
+        step = self.program.block_rows
+        with np.errstate(all="ignore"):
+            for start in range(0, self.size, step):
+                block = result[start : start + step]
+                leaves = self.leaves if self.size <= step else self._leaves(slice(start, start + step))
+                block[...] = evaluate(leaves, len(block))
+        return result
+
+    def _leaves(self, rows: Positions | slice) -> list[Any]:
+        return [leaf[rows] if isinstance(leaf, np.ndarray) else leaf for leaf in self.leaves]
+
+    def holds(self, values: Floats) -> Mask:
+        holds = self._blocks(lambda leaves, _: self.program.holds(leaves, values), bool)
+        if self.settled and (values[list(self.slots)] == self.settled[0]).all():
+            holds ^= self.settled[1]
+        return holds
+
+    def margin(self, values: Floats) -> Floats:
+        if self.cut:
+            return _cut_margin(self.cut, values)
+        margin = self._blocks(lambda leaves, _: self._margin(leaves, values), float)
+        margin[np.isinf(margin) if self.reached is None else np.isinf(margin) | ~self.reached] = np.nan
+        return margin
+
+    def _margin(self, leaves: list[Any], values: Floats) -> Any:
+        left, right = self.program.sides(leaves, values)
+        return left - right if self.program.op in ("gt", "ge") else right - left
+
+    def gradient(self, values: Floats) -> Floats:
+        if self.cut:
+            return _cut_gradient(self.cut)
+        gradient = self._blocks(lambda leaves, n: self._gradient(leaves, values, n), float, len(self.slots))
+        gradient[~np.isfinite(gradient)] = 0.0
+        if self.reached is not None:
+            gradient[~self.reached] = 0.0
+        return gradient
+
+    def _gradient(self, leaves: list[Any], values: Floats, rows: int) -> Floats:
+        left, right, gradient = self.program.slopes(leaves, values, rows)
+        sign = 1.0 if self.program.op in ("gt", "ge") else -1.0
+        return gradient * np.where(np.isfinite(left - right), sign, 0.0)[..., None]
+
+    def sides(self, values: Floats) -> Floats:
+        """Give both sides for each row, of shape (n, 2)."""
+        return self._blocks(
+            lambda leaves, _: np.stack(np.broadcast_arrays(*self.program.sides(leaves, values)), -1), float, 2
+        )
+
+    def near_ties(self, values: Floats) -> Mask:
+        """Mark the rows whose outcome rounding could change."""
+        left, right = self.sides(values).T
+        return near_ties(left, right, self.program.rounding)
+
+    def take(self, rows: Positions | slice, size: int) -> Self:
+        narrow = object.__new__(type(self))
+        vars(narrow).update(vars(self), leaves=self._leaves(rows), size=size)
+        narrow.cut = self.cut and _cut_rows(self.cut, rows)
+        narrow.reached = None if self.reached is None else self.reached[rows]
+        narrow.settled = self.settled and (self.settled[0], self.settled[1][rows])
+        return narrow
+
+    def describe(self, values: Floats) -> str:
+        sides = zip(self.texts, self.sides(values)[0], strict=True)
+        return _sentence(self.program.op, self.holds(values)[0], *sides)
+
+
+@dataclass
+class Score(Formula):
+    """A `label=` body's result against one half. The margin is the score's logit."""
+
+    squashed: Program | None = None  # has the logit as its left side, if the score ends in a sigmoid
+
+    def _margin(self, leaves: list[Any], values: Floats) -> Any:
+        if self.squashed:
+            return self.squashed.sides(leaves, values)[0]
+        logits = logit(np.clip(self.program.sides(leaves, values)[0], 0, 1))
+        return np.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT)
+
+    def _gradient(self, leaves: list[Any], values: Floats, rows: int) -> Floats:
+        score, _, gradient = (self.squashed or self.program).slopes(leaves, values, rows)
+        if self.squashed:
+            return gradient * np.isfinite(score)[..., None]
+        # A score that sits on or past an end has no logit; its own slope still points the way back.
+        return gradient / np.where((score <= 0) | (score >= 1), 0.25, score * (1 - score))[..., None]
+
+
+def without_sigmoid(program: Program, leaves: list[Any]) -> Program | None:
+    """Rewrite a score that ends in a sigmoid to give its logit, which never saturates."""
+    steps = list(program.steps)
+
+    def beside_one(at: int, op: str) -> int | None:
+        """Give the other argument of `1 op other`."""
+        args = steps[at].args if steps[at].op == op else ()
+        for one, other in [args, args[::-1]][: 1 + (op == "add")] if args else ():
+            leaf = leaves[steps[one].detail] if steps[one].op == "leaf" else None
+            if isinstance(leaf, float) and leaf == 1:
+                return other
+        return None
+
+    at = steps[-1].args[0]
+    while _called(steps[at]) in _RESHAPING:
+        at = steps[at].args[0]
+    if _called(steps[at]) in ("sigmoid", "special_expit"):
+        steps[at] = steps[at]._replace(op="float", detail=None)
+    elif (total := beside_one(at, "truediv")) and (power := beside_one(total, "add")):
+        if steps[power].op != "exp":
+            return None
+        steps[at] = steps[at]._replace(op="neg", args=steps[power].args)
+    else:
+        return None
+    rewritten = copy.copy(program)
+    rewritten.steps = steps
+    return rewritten
+
+
+_RESHAPING = {"to_scalar", "getitem", "squeeze", "unsqueeze", "view", "reshape", "flatten", "float", "double"}
+
+
+def _called(step: Any) -> str:
+    return getattr(step.detail[0], "__name__", step.detail[0]) if step.op == "torch" else step.op
+
+
+def near_ties(left: Any, right: Any, rounding: float) -> Mask:
+    """Mark where two sides differ by no more than rounding, judged by their size and the typical gap."""
+    with np.errstate(all="ignore"):
+        gap = np.abs(left - right)
+        finite = np.isfinite(gap)
+        typical = gap.mean(where=finite) if finite.any() else 0.0
+        return finite & (gap <= rounding * (np.abs(left) + np.abs(right) + typical))

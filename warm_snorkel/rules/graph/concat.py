@@ -1,0 +1,135 @@
+"""Join rows that were traced apart. Each piece may have met other branches of a rule."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from warm_snorkel.rules.graph.comparisons import Threshold
+from warm_snorkel.rules.graph.trace import Comparison, Cut, Floats, RuleTrace, Term
+from warm_snorkel.utils.arrays import Mask, Positions
+
+
+@dataclass
+class Patchwork(Comparison):
+    """Comparisons of the same parameters, each on its own rows. No term lists it on any other row."""
+
+    slots: tuple[int, ...]
+    cut: Cut | None
+    size: int
+    patches: list[tuple[Positions, Comparison]]
+
+    def holds(self, values: Floats) -> Mask:
+        return self._filled(np.zeros(self.size, bool), lambda patch: patch.holds(values))
+
+    def margin(self, values: Floats) -> Floats:
+        return self._filled(np.full(self.size, np.nan), lambda patch: patch.margin(values))
+
+    def gradient(self, values: Floats) -> Floats:
+        return self._filled(np.zeros((self.size, len(self.slots))), lambda patch: patch.gradient(values))
+
+    def take(self, rows: Positions | slice, size: int) -> Self:
+        owner, within = np.full(self.size, -1), np.zeros(self.size, np.intp)
+        for number, (own, _) in enumerate(self.patches):
+            owner[own], within[own] = number, np.arange(len(own))
+        within = within[rows]
+        patches = [
+            (own, self.patches[number][1].take(within[own], len(own)))
+            for number, own in grouped(owner[rows]).items()
+            if number >= 0
+        ]
+        cut = self.cut and replace(self.cut, critical=self.cut.critical[rows])
+        return type(self)(self.slots, cut, size, patches)
+
+    def describe(self, values: Floats) -> str:
+        return self.take(slice(1), 1).patches[0][1].describe(values)
+
+    def _filled(self, result: np.ndarray, evaluate: Callable[[Comparison], np.ndarray]) -> np.ndarray:
+        for rows, patch in self.patches:
+            result[rows] = evaluate(patch)
+        return result
+
+
+def grouped(owner: Positions) -> dict[int, Positions]:
+    """For each value in `owner`, in rising order, the places that hold it."""
+    order = np.argsort(owner, kind="stable")
+    values, starts = np.unique(owner[order], return_index=True)
+    return dict(zip(values.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
+    """One rule's trace over all the pieces' rows, in order."""
+    if len(pieces) == 1:
+        return pieces[0]
+    size = sum(piece.size for piece in pieces)
+    places: dict[Any, int] = {}
+    members: dict[int, list[tuple[Positions, Comparison]]] = defaultdict(list)
+    masks: dict[int, dict[Any, Mask]] = defaultdict(lambda: defaultdict(lambda: np.zeros(size, bool)))
+    missing, start = np.zeros(size, bool), 0
+    for piece in pieces:
+        span = slice(start, start := start + piece.size)
+        seen: Counter[Any] = Counter()
+        place = []
+        for comparison in piece.comparisons:
+            # A wrong match would only cost speed, since each term keeps to its own piece's rows.
+            kind = comparison.slots, comparison.cut and (comparison.cut.above, comparison.cut.quantity)
+            seen[kind] += 1
+            place.append(places.setdefault((kind, seen[kind]), len(places)))
+            members[place[-1]].append((np.arange(span.start, span.stop), comparison))
+        for label, terms in piece.terms.items():
+            for term in terms:
+                literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
+                masks[label][literals][span] |= True if term.rows is None else term.rows
+        if piece.missing is not None:
+            missing[span] = piece.missing
+    return replace(
+        pieces[0],
+        size=size,
+        comparisons=tuple(_joined(each, size) for each in members.values()),
+        terms={
+            label: tuple(Term(None if rows.all() else rows, literals) for literals, rows in terms.items())
+            for label, terms in masks.items()
+        },
+        missing=missing if missing.any() else None,
+        reached=frozenset().union(*(piece.reached for piece in pieces)),
+    )
+
+
+def _joined(members: list[tuple[Positions, Comparison]], size: int) -> Comparison:
+    first = members[0][1]
+    cut = first.cut and replace(first.cut, critical=np.full(size, np.nan))
+    patches = []
+    for rows, member in members:
+        if cut and member.cut:
+            cut.critical[rows] = member.cut.critical
+        if isinstance(member, Patchwork):
+            patches += [(rows[own], patch) for own, patch in member.patches]
+        elif len(rows):
+            patches.append((rows, member))
+    if cut and isinstance(first, Threshold):
+        alike = (isinstance(patch, Threshold) and patch.op == first.op for _, patch in patches)
+        if all(alike):
+            return replace(first, cut=cut)
+    return Patchwork(first.slots, cut, size, patches)
+
+
+def confined(trace: RuleTrace) -> RuleTrace:
+    """Keep each comparison to the rows whose vote it can sway.
+
+    What a trace says of other rows depends on how it was made, and so on how the rows were partitioned.
+    """
+    terms = list(chain.from_iterable(trace.terms.values()))
+    everywhere = {place for term in terms if term.rows is None for place, _ in term.literals}
+    if len(everywhere) == len(trace.comparisons):
+        return trace
+    sways = np.zeros((len(trace.comparisons), trace.size), bool)
+    for term in terms:
+        sways[[place for place, _ in term.literals]] |= True if term.rows is None else term.rows
+    comparisons = [
+        each if len(rows) == trace.size else _joined([(rows, each.take(rows, len(rows)))], trace.size)
+        for each, rows in zip(trace.comparisons, map(np.flatnonzero, sways), strict=True)
+    ]
+    return replace(trace, comparisons=tuple(comparisons))

@@ -1,0 +1,113 @@
+"""Evaluate and differentiate a flattened comparison with NumPy."""
+
+from typing import Any
+
+import numpy as np
+
+from warm_snorkel.rules.graph.expression import Step
+from warm_snorkel.rules.graph.operations import OPERATIONS, OPERATORS
+from warm_snorkel.rules.graph.trace import Floats
+
+_BLOCK_CELLS = 2_000_000
+
+
+class Program:
+    """The two sides of a comparison, which is the last step, as functions of the leaves and parameters."""
+
+    rounding = 1e-11  # how far, relatively, the body's own order of operations may land from ours
+
+    def __init__(self, steps: list[Step], slots: tuple[int, ...]) -> None:
+        self.steps = steps
+        self.slots = slots
+        self.op = steps[-1].op
+        self.block_rows = max(256, _BLOCK_CELLS // len(steps))
+        self._columns = {slot: at for at, slot in enumerate(slots)}
+        if any(step.single for step in steps):
+            self.rounding = 1e-5
+
+    def forward(self, leaves: list[Any], values: Floats) -> list[Any]:
+        """Give the value of every step but the last."""
+        results: list[Any] = []
+        for op, args, detail, single, _ in self.steps[:-1]:
+            if op == "leaf":
+                result = leaves[detail]
+            elif op == "slot":
+                result = values[detail]
+            elif single:
+                result = OPERATIONS[op].on_arrays(*[np.float32(results[at]) for at in args])
+            else:
+                result = OPERATIONS[op].on_arrays(*[results[at] for at in args])
+            results.append(np.float64(np.float32(result)) if single else result)
+        return results
+
+    def sides(self, leaves: list[Any], values: Floats) -> tuple[Any, Any]:
+        results = self.forward(leaves, values)
+        left, right = self.steps[-1].args
+        return results[left], results[right]
+
+    def holds(self, leaves: list[Any], values: Floats) -> Any:
+        left, right = self.sides(leaves, values)
+        if self.steps[-1].single:
+            left, right = np.float32(left), np.float32(right)
+        return OPERATORS[self.op](left, right)
+
+    def slopes(self, leaves: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
+        """Give both sides, and the derivative of left minus right, of shape (rows, slots)."""
+        results = self.forward(leaves, values)
+        left, right = self.steps[-1].args
+        gradient = np.zeros((rows, len(self.slots)))
+        pulls: dict[int, Any] = {left: 1.0}
+        pulls[right] = pulls.get(right, 0.0) - 1.0
+        for at in range(len(results) - 1, -1, -1):
+            op, args, detail, _, varies = self.steps[at]
+            if not varies or at not in pulls:
+                continue
+            pull = pulls.pop(at)
+            if op == "slot":
+                gradient[:, self._columns[detail]] += pull
+                continue
+            inputs = [results[arg] for arg in args]
+            for arg, slope in zip(args, OPERATIONS[op].slopes, strict=True):
+                if self.steps[arg].varies:
+                    share = pull * slope(results[at], *inputs)
+                    pulls[arg] = pulls[arg] + share if arg in pulls else share
+        return results[left], results[right], gradient
+
+
+class ExoticProgram(Program):
+    """For numbers that float64 cannot hold. `holds` uses the body's own objects and operators."""
+
+    def __init__(self, steps: list[Step], slots: tuple[int, ...], given: dict[int, Any]) -> None:
+        super().__init__(steps, slots)
+        self._given = given
+
+    def forward(self, leaves: list[Any], values: Floats) -> list[Any]:
+        return super().forward([np.asarray(leaf, dtype=float)[()] for leaf in leaves], values)
+
+    def holds(self, leaves: list[Any], values: Floats) -> Any:
+        results: list[Any] = []
+        for op, args, detail, _, _ in self.steps:
+            if op == "leaf":
+                results.append(leaves[detail])
+            elif op == "slot":
+                value, given = float(values[detail]), self._given[detail]
+                results.append(given if float(given) == value else value)
+            else:
+                inputs = [_objects(results[at]) for at in args]
+                results.append(
+                    np.frompyfunc(lambda *cells, op=op: _exactly(op, cells), len(args), 1)(*inputs)
+                )
+        return np.equal(results[-1], True).astype(bool)
+
+
+def _objects(value: Any) -> np.ndarray:
+    return value if isinstance(value, np.ndarray) else np.array([value], dtype=object)
+
+
+def _exactly(op: str, cells: tuple[Any, ...]) -> Any:
+    try:
+        return (
+            OPERATORS[op](*cells) if op in OPERATORS else float(OPERATIONS[op].on_arrays(*map(float, cells)))
+        )
+    except (ArithmeticError, TypeError):
+        return np.nan

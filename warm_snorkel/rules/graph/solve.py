@@ -1,0 +1,61 @@
+"""Solve a comparison for its one parameter."""
+
+from typing import Any
+
+import numpy as np
+
+from warm_snorkel.rules.graph.expression import Step
+from warm_snorkel.rules.graph.numpy_eval import Program
+from warm_snorkel.rules.graph.printing import UNNAMED, operation_text
+from warm_snorkel.rules.graph.trace import Cut, Floats, Mask
+
+_INVERSE = {"add": "sub", "sub": "add", "mul": "truediv", "truediv": "mul"}
+
+
+def find_cut(
+    program: Program, leaves: list[Any], texts: list[str], reached: Mask, values: Floats
+) -> Cut | None:
+    """Give the cut of a comparison that is linear in one parameter, and leans the same way on every row."""
+    steps = program.steps
+    if len(program.slots) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
+        return None
+    (slot,) = program.slots
+    at_zero = values.copy()
+    at_zero[slot] = 0.0
+    with np.errstate(all="ignore"):
+        left, right, gradient = program.slopes(leaves, at_zero, len(reached))
+        slope = gradient[:, 0] if program.op in ("gt", "ge") else -gradient[:, 0]
+        critical = (right - left) / gradient[:, 0] + 0.0
+    flips = reached & np.isfinite(critical)
+    rising, falling = (slope[flips] > 0).any(), (slope[flips] < 0).any()
+    if rising and falling:
+        return None
+    return Cut(slot, np.where(flips, critical, np.nan), bool(falling), _quantity(steps, texts))
+
+
+def _is_linear(step: Step, steps: list[Step]) -> bool:
+    if not step.varies or step.op in ("slot", "add", "sub", "neg", "float"):
+        return True
+    varying = [steps[at].varies for at in step.args]
+    return (step.op == "mul" and not all(varying)) or (step.op == "truediv" and not varying[1])
+
+
+def _quantity(steps: list[Step], texts: list[str]) -> str:
+    """Undo each operation around the parameter, in words."""
+    at, other = sorted(steps[-1].args, key=lambda side: not steps[side].varies)
+    text = texts[other]
+    if steps[other].varies:
+        return UNNAMED
+    while steps[at].op != "slot":
+        op, args = steps[at].op, steps[at].args
+        if len(args) == 1:
+            at, text = args[0], operation_text(op, text)
+            continue
+        at, other = sorted(args, key=lambda side: not steps[side].varies)
+        if steps[other].varies:
+            return UNNAMED
+        if op == "sub" and at == args[1]:
+            text = texts[other] if text == "0" else operation_text("sub", texts[other], text)
+        else:
+            text = operation_text(_INVERSE[op], text, texts[other])
+    return text

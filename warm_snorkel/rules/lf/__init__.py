@@ -1,0 +1,1 @@
+"""The soft labeling function: its decorator, parameters and votes."""

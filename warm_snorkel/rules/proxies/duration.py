@@ -1,0 +1,95 @@
+"""A stand-in for a length of time that depends on parameters, such as `timedelta(days=grace)`."""
+
+import numbers
+from datetime import date, datetime, timedelta
+from typing import Any, NoReturn
+
+import pandas as pd
+
+from warm_snorkel.rules.graph.operations import MIRRORED, OPERATORS, ORDERINGS
+from warm_snorkel.rules.proxies.scalar import Number, StandIn, is_stand_in
+from warm_snorkel.utils.times import Temporal
+
+_DAY = timedelta(days=1)
+
+
+class Span(StandIn):
+    """`origin + count * unit`. Comparing it compares `count`, so a cut comes out in the parameter's units."""
+
+    __slots__ = ("count", "origin", "unit")
+    rank = 3
+
+    def __init__(self, count: Number, unit: timedelta, origin: Any = timedelta()) -> None:
+        self.run = count.run
+        self.count = count
+        self.unit = unit
+        self.origin = origin
+
+    def refuse(self, why: str) -> NoReturn:
+        self.run.refuse(why, slots=self.count.form.slots)
+
+    def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
+        first = operands[0] is self
+        other = operands[-1] if first else operands[0]
+        other = other.as_pandas() if issubclass(type(other), Temporal) else other
+        if other is pd.NaT and op in OPERATORS:
+            return OPERATORS[op](other, self.unit)
+        if op == "neg":
+            return Span(self.count, -self.unit, -self.origin)
+        is_length = isinstance(self.origin, timedelta)
+        if (op == "mul" or (op == "truediv" and first)) and is_length and isinstance(other, numbers.Real):
+            return Span(OPERATORS[op](self._count_from_zero(self.unit), other), self.unit)
+        if is_stand_in(other) or not isinstance(other, date | timedelta):
+            self.refuse("its length of time is used with something other than a time")
+        if op in ORDERINGS:
+            op = MIRRORED[op] if first == (self.unit > timedelta()) else op
+            steps = (other - self.origin) / self.unit
+            if _is_day(self.origin) and op in ("lt", "ge"):
+                # A date moves by whole days only, and n < floor(t) is n + 1 <= t.
+                op, steps = "le" if op == "lt" else "gt", steps + 1
+            return OPERATORS[op](steps, self.count)
+        if _is_day(other) and is_length and (op == "add" or (op == "sub" and not first)):
+            return Span(self._count_from_zero(_DAY), _DAY if op == "add" else -_DAY, other)
+        if _is_day(self.origin):
+            self.refuse("a date that it gives is used other than to compare")
+        if op == "add":
+            return Span(self.count, self.unit, self.origin + other)
+        if op == "sub" and first:
+            return Span(self.count, self.unit, self.origin - other)
+        if op == "sub":
+            return Span(self.count, -self.unit, other - self.origin)
+        return self.refuse("its length of time is used other than to add, subtract or compare")
+
+    def _count_from_zero(self, unit: timedelta) -> Any:
+        """Give this length of time as so many of `unit`."""
+        count: Any = self.count
+        if unit != self.unit:
+            count /= unit / self.unit
+        return count + self.origin / unit if self.origin else count
+
+    def __bool__(self) -> bool:
+        self.refuse("it is tested for being zero")
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self.refuse(f"the .{name} of its length of time is used")
+
+
+def _is_day(time: Any) -> bool:
+    return isinstance(time, date) and not isinstance(time, datetime)
+
+
+def make_span(real: Any, *args: Any, **options: Any) -> Any:
+    """Stand in for `timedelta` and its pandas kin, which are linear in each argument."""
+    counts = [value for value in (*args, *options.values()) if is_stand_in(value)]
+    if len(counts) != 1 or type(counts[0]) is not Number:
+        return real(*args, **options)
+
+    def at(count: int) -> Any:
+        return real(
+            *(count if value is counts[0] else value for value in args),
+            **{name: count if value is counts[0] else value for name, value in options.items()},
+        )
+
+    return Span(counts[0], at(1) - at(0), at(0))

@@ -1,0 +1,97 @@
+"""Run a body once for each of its branches."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple, NoReturn
+
+from warm_snorkel.limits import MAX_BRANCHES
+from warm_snorkel.rules.graph.errors import Refusal, TooManyBranches
+from warm_snorkel.rules.graph.expression import Form, Forms
+from warm_snorkel.rules.graph.printing import Site
+
+FAULT = -2  # the vote of a branch that raises or returns no vote
+
+
+class Run:
+    """What the stand-ins of one rule report to. It decides each fork, a different way on each run."""
+
+    def __init__(self) -> None:
+        self.forms = Forms()
+        self.most_runs = MAX_BRANCHES
+        self.inexact = False  # whether NumPy got hold of a stand-in, and may round differently
+        self.lumps_gaps = False  # whether NaN stays inside a column's stand-in, which saves branches
+        self.reached: set[Form] = set()  # what was compared, even if only with a missing value
+        self._refusal: Refusal | None = None
+        self._forks: list[list[Any]] = []  # for each fork on the current path, the options left
+        self._depth = 0
+        self._runs = 0
+
+    def test(self, form: Form, leaves: tuple[Any, ...], site: Site) -> bool:
+        """Decide a comparison that involves parameters."""
+        raise NotImplementedError
+
+    def refuse(self, why: str, *, slots: Iterable[int] = (), columns: Iterable[Any] = ()) -> NoReturn:
+        self._stop(Refusal(why, slots=slots, columns=columns))
+
+    def _stop(self, refusal: Refusal) -> NoReturn:
+        self._refusal = self._refusal or refusal  # kept, in case a bare `except` swallows it
+        raise refusal
+
+    def fork(self, options: Callable[[], Sequence[Any]]) -> Any:
+        """Take this run's option. They are only listed the first time that the fork is met."""
+        if self._depth == len(self._forks):
+            self._forks.append(list(options()))
+            self._runs += len(self._forks[-1]) - 1
+            if self._runs > self.most_runs:
+                self._stop(TooManyBranches(""))
+        self._depth += 1
+        return self._forks[self._depth - 1][-1]
+
+    def branches(self) -> Iterator[None]:
+        """Yield once for each branch; the caller runs the body each time."""
+        forks = self._forks = []
+        self._runs, self._refusal = 1, None
+        while True:
+            self._depth = 0
+            yield
+            if self._refusal:
+                raise self._refusal
+            while forks and len(forks[-1]) == 1:
+                forks.pop()
+            if not forks:
+                return
+            forks[-1].pop()
+
+
+class Counting(NamedTuple):
+    """The comparison that a `sum` is counting, and its tests so far, which wait until the sum ends."""
+
+    site: Site
+    tests: list[tuple[Run, Form, tuple[Any, ...]]]
+
+
+COUNTING: ContextVar[Counting | None] = ContextVar("counting", default=None)
+
+
+@contextmanager
+def counting(postponed: Counting | None) -> Iterator[None]:
+    """Postpone one comparison's tests; with None, none, since an array's tests are not a count's."""
+    token = COUNTING.set(postponed)
+    try:
+        yield
+    finally:
+        COUNTING.reset(token)
+
+
+def calling_site() -> Site:
+    """Find the instruction, outside this package, that led here."""
+    frame: Any = sys._getframe(2)
+    while str(frame.f_globals.get("__package__")).startswith("warm_snorkel.rules") and frame.f_back:
+        frame = frame.f_back
+    return frame.f_code, frame.f_lasti
+
+
+def both_ways() -> tuple[bool, bool]:
+    return False, True

@@ -1,0 +1,158 @@
+"""One rule, ready to be run for real or with stand-ins for its parameters."""
+
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, timedelta
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from snorkel.labeling import LabelingFunction
+
+from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
+from warm_snorkel.rules.graph.expression import Kind
+from warm_snorkel.rules.lf.function import SoftLabelingFunction, rectangular
+from warm_snorkel.rules.lf.param import map_parts
+from warm_snorkel.rules.lf.parameter_set import ParameterSet, Part
+from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
+from warm_snorkel.rules.proxies.patching import Rebound
+from warm_snorkel.rules.proxies.paths import FAULT, Run
+from warm_snorkel.rules.proxies.scalar import Lifted, Number, is_stand_in, kind_of, leaf_form
+from warm_snorkel.rules.proxies.tensor import Tensor, parameter_tensor
+
+_OWN_CALLS = (LabelingFunction.__call__, SoftLabelingFunction.__call__)
+
+
+class Body:
+    """A rule's function, apart from its preprocessors.
+
+    Without a `ParameterSet`, its parameters are taken as constants.
+    """
+
+    def __init__(
+        self, lf: LabelingFunction, parameters: ParameterSet | None = None, position: int = 0
+    ) -> None:
+        self.lf = lf
+        self.name: str = lf.name
+        self.soft = isinstance(lf, SoftLabelingFunction)
+        self.label: int | None = lf.label if self.soft else None
+        self.parts: list[Part] = parameters.parts(position) if parameters else []
+        self.names = {slot: name for name, slot in parameters.named(position)} if parameters else {}
+        self._values = parameters.snapshots[position].params if parameters and self.soft else {}
+        self.initial = parameters.initial if parameters else np.empty(0)
+        # A subclass may do anything in a call of its own, so it gets the real, untouched row.
+        self.opaque = (
+            type(lf).__call__ not in _OWN_CALLS
+            or type(lf)._preprocess_data_point is not LabelingFunction._preprocess_data_point
+        )
+        self.pre: list[Any] = [] if self.opaque else lf._pre
+        self.symbolic = parameters is not None and (bool(self.parts) or self.label is not None)
+
+    @cached_property
+    def call(self) -> Callable[[Any], Any]:
+        """The real function of a row that has been through `pre`."""
+        if self.opaque:
+            return self.lf
+        if self.soft:
+            return self.lf._vote
+        return partial(self.lf._f, **self.lf._resources) if self.lf._resources else self.lf._f
+
+    @cached_property
+    def rebound(self) -> Rebound:
+        return Rebound(self.lf._f, self.lf._resources)
+
+    @property
+    def row_name(self) -> str:
+        return next(iter(getattr(getattr(self.lf._f, "__code__", None), "co_varnames", ())), "x")
+
+    def unrefinable(self, why: str, slots: Iterable[int] = ()) -> Unrefinable:
+        return unrefinable(self.name, (self.names[slot] for slot in sorted(slots or self.names)), why)
+
+    def check_parameters(self) -> None:
+        for name, value, slots in self.parts:
+            if slots is None:
+                raise unrefinable(self.name, [name], _why_no_number(value))
+
+    def with_stand_ins(self, run: Run) -> Callable[[Any], Any]:
+        """Give the rebound function of a row, with parameters that report to `run`."""
+        arguments = self.lf._arguments() if self.soft else {}
+        if self.symbolic:
+            remaining = list(reversed(self.parts))
+            arguments = {name: self._stand_in(run, value, remaining) for name, value in self._values.items()}
+        return partial(self.rebound.function, **self.rebound.resources, **arguments)
+
+    def _stand_in(self, run: Run, value: Any, remaining: list[Part]) -> Any:
+        """Mirror what `SoftLabelingFunction` passes to the body."""
+        if self.label is None or isinstance(value, torch.nn.Module):
+            return map_parts(value, lambda *_: _part_stand_in(run, remaining.pop()))
+        if isinstance(value, Mapping):
+            return {key: self._stand_in(run, item, remaining) for key, item in value.items()}
+        numbers = rectangular(value)
+        if numbers is None:
+            return [self._stand_in(run, item, remaining) for item in value]
+        slots: list[int] = []
+        map_parts(value, lambda *_: slots.extend(remaining.pop().slots or ()))
+        if not slots:
+            return torch.tensor(numbers)
+        return parameter_tensor(run, range(slots[0], slots[-1] + 1), numbers.shape, torch.float64)
+
+    def outcome(self, run: Run, result: Any) -> tuple[int, Lifted | None]:
+        """Read a branch's result as a vote, and for a score, the comparison that the vote also needs."""
+        try:
+            if self.label is not None:
+                return self._scored(run, result, self.label)
+            if is_stand_in(result):
+                result.refuse("it is returned as the vote; for a score, add label=")
+            return as_class(self.name, result), None
+        except BadResult:
+            return FAULT, None
+
+    def _scored(self, run: Run, score: Any, label: int) -> tuple[int, Lifted | None]:
+        if isinstance(score, np.ndarray) and score.size == 1:
+            score = score.item()
+        if type(score) is Tensor and score.example().numel() != 1:
+            return FAULT, None
+        if is_stand_in(score):
+            form, leaves = score.lifted("ge")
+        else:
+            score = as_score(self.name, score, bounded=self.lf._bounded)
+            if score != score:
+                return -1, None
+            form, leaves = leaf_form(run, score, "ge"), (score,)
+        half = leaf_form(run, 0.5, "ge")
+        return label, (run.forms.combine("ge", (form, half), Kind.PYTHON, "score"), (*leaves, 0.5))
+
+
+def _why_no_number(value: Any) -> str:
+    if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
+        return f"{value!r} is not a number; name a count instead, and write timedelta(days=n) in the body"
+    if isinstance(value, pd.Series):
+        return "a Series is not taken; give its to_dict()"
+    return f"{value!r} is not a finite number"
+
+
+def _part_stand_in(run: Run, part: Part) -> Any:
+    _, value, slots = part
+    if not slots:
+        return value
+    if isinstance(value, torch.Tensor):
+        dtype = value.dtype if value.is_floating_point() else torch.float64
+        return parameter_tensor(run, slots, tuple(value.shape), dtype)
+    cells = np.empty(len(slots), dtype=object)
+    for at, (slot, number) in enumerate(zip(slots, given_numbers(value), strict=True)):
+        kind, exotic = kind_of(number, "ge")
+        form = run.forms.source("slot", slot, kind, (slot,), exotic)
+        form.sample = number
+        cells[at] = Number(run, form)
+    if isinstance(value, np.ndarray):
+        run.inexact = True
+        return cells.reshape(value.shape)
+    return cells[0]
+
+
+def given_numbers(value: Any) -> list[Any]:
+    """List a part's numbers with the types that the user gave them."""
+    if isinstance(value, torch.Tensor):
+        return value.flatten().tolist()
+    return list(value.flat) if isinstance(value, np.ndarray) else [value]

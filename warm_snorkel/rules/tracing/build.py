@@ -1,0 +1,186 @@
+"""Build a `RuleTrace` from the tests and paths that either tracer found."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import torch
+
+from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.graph.comparisons import Formula, Score, Threshold, without_sigmoid
+from warm_snorkel.rules.graph.dnf import Literals, prime_terms
+from warm_snorkel.rules.graph.expression import Form, Leaf, Step, flatten
+from warm_snorkel.rules.graph.numpy_eval import ExoticProgram, Program
+from warm_snorkel.rules.graph.printing import UNNAMED, Site, compared_source, step_texts
+from warm_snorkel.rules.graph.solve import find_cut
+from warm_snorkel.rules.graph.torch_eval import TorchProgram
+from warm_snorkel.rules.graph.trace import Comparison, Cut, Mask, RuleTrace, Term
+from warm_snorkel.rules.tracing.body import Body, given_numbers
+
+_MERGE_CANDIDATES = 16
+
+
+@dataclass
+class Test:
+    """A comparison as a tracer met it, and the rows that can reach it."""
+
+    form: Form
+    site: Site | None
+    leaves: list[Leaf]
+    rows: Mask
+
+
+@dataclass
+class Findings:
+    """A rule's tests, and the rows on which each set of outcomes leads to each vote."""
+
+    tests: list[Test] = field(default_factory=list)
+    paths: dict[tuple[int, Literals], Mask] = field(default_factory=dict)
+    columns: set[Any] = field(default_factory=set)
+
+    def add_path(self, vote: int, literals: Literals, rows: Mask) -> None:
+        earlier = self.paths.get((vote, literals))
+        self.paths[vote, literals] = rows if earlier is None else earlier | rows
+
+
+def merged(findings: Findings) -> Findings:
+    """Join tests that are one comparison: the same place on different rows, or the same numbers twice."""
+    result = Findings(columns=findings.columns)
+    by_form: dict[Form, list[int]] = defaultdict(list)
+    positions = []
+    for test in findings.tests:
+        for position in by_form[test.form][-_MERGE_CANDIDATES:]:
+            if joined := _joined(result.tests[position], test):
+                result.tests[position] = joined
+                break
+        else:
+            position = len(result.tests)
+            by_form[test.form].append(position)
+            result.tests.append(test)
+        positions.append(position)
+    for (vote, literals), rows in findings.paths.items():
+        result.add_path(vote, frozenset((positions[at], outcome) for at, outcome in literals), rows)
+    return result
+
+
+def _joined(first: Test, second: Test) -> Test | None:
+    overlap = first.rows & second.rows
+    overlapping = overlap.any()
+    if not overlapping and first.site != second.site:
+        return None
+    leaves = []
+    for old, new in zip(first.leaves, second.leaves, strict=True):
+        if old.values is new.values:
+            leaves.append(old)
+        elif _is_tensor(old) or _is_tensor(new) or (overlapping and _differ(old, new, overlap)):
+            return None
+        elif not (old.per_row or new.per_row) and old.values == new.values:
+            leaves.append(old)
+        else:
+            values = np.where(second.rows, new.values, old.values)
+            leaves.append(Leaf(values, old.text if old.text == new.text else None))
+    return Test(first.form, first.site, leaves, first.rows | second.rows)
+
+
+def _is_tensor(leaf: Leaf) -> bool:
+    values = leaf.values
+    return isinstance(values, torch.Tensor) or np.ndim(values) > 1 or values.dtype not in (float, object)
+
+
+def _differ(old: Leaf, new: Leaf, rows: Mask) -> bool:
+    return old.text != new.text or bool((rows & (old.values != new.values)).any())
+
+
+def build_trace(
+    body: Body, table: Table, findings: Findings, comparisons: list[Comparison], reached: set[Form]
+) -> RuleTrace:
+    """Simplify the paths, and keep the comparisons that can sway a vote."""
+    paths: dict[int, list[tuple[Literals, Mask]]] = defaultdict(list)
+    for (vote, literals), rows in findings.paths.items():
+        if vote >= 0:
+            paths[vote].append((literals, rows))
+    terms = {vote: prime_terms(paths[vote], table.size) for vote in sorted(paths)}
+    used = sorted({at for found in terms.values() for term in found for at, _ in term.literals})
+    renumbered = {at: position for position, at in enumerate(used)}
+    return RuleTrace(
+        table.size,
+        tuple(comparisons[at] for at in used),
+        {
+            vote: tuple(
+                Term(term.rows, tuple((renumbered[at], outcome) for at, outcome in term.literals))
+                for term in found
+            )
+            for vote, found in terms.items()
+            if found
+        },
+        body.label is not None,
+        missing_rows(table, findings.columns),
+        frozenset().union(*(test.form.slots for test in findings.tests), *(form.slots for form in reached)),
+    )
+
+
+def missing_rows(table: Table, columns: Iterable[Any]) -> Mask | None:
+    masks = [mask for mask in map(table.missing, columns) if mask is not None]
+    return reduce(np.logical_or, masks) if masks else None
+
+
+def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) -> Comparison:
+    """Choose the simplest kind of comparison that is exact for a test."""
+    steps, leaves = flatten(test.form, test.leaves)
+    slots = tuple(sorted(test.form.slots))
+    left, right = (steps[at] for at in steps[-1].args)
+    scored = test.form.detail == "score"
+    direct = left.detail if left.op == "leaf" and not scored else None
+    for at, leaf in enumerate(leaves):
+        if at == direct and not leaf.per_row and not test.form.exotic:
+            leaf = Leaf(np.full(table.size, leaf.values), leaf.text)
+        leaves[at] = _settled_leaf(leaf, table, test.rows, columns)
+    if direct is not None and not leaves[direct].text and test.site:
+        quoted = compared_source(test.site, body.lf.params, body.row_name)
+        leaves[direct] = Leaf(leaves[direct].values, quoted or UNNAMED)
+    texts = step_texts(steps, leaves, body.names)
+    arrays = [leaf.values for leaf in leaves]
+    program = _program(body, steps, slots, test.form.exotic)
+    reached = test.rows if isinstance(program, TorchProgram) and not test.rows.all() else None
+    if scored:
+        squashed = without_sigmoid(program, arrays)
+        return Score(slots, None, program, arrays, ("score", "0.5"), table.size, reached, squashed=squashed)
+    sides = texts[steps[-1].args[0]], texts[steps[-1].args[1]]
+    bare = direct is not None and right.op == "slot" and not (test.form.exotic or steps[-1].single)
+    if bare and not np.isinf(arrays[0]).any():
+        cut = Cut(slots[0], arrays[0], program.op in ("gt", "ge"), sides[0])
+        return Threshold(slots, cut, program.op, sides[1])
+    found = find_cut(program, arrays, texts, test.rows, body.initial)
+    return Formula(slots, found, program, arrays, sides, table.size, reached)
+
+
+def _program(body: Body, steps: list[Step], slots: tuple[int, ...], exotic: bool) -> Program:
+    if any(step.op in ("torch", "block") for step in steps):
+        return TorchProgram(steps, slots)
+    if not exotic:
+        return Program(steps, slots)
+    given = {
+        slot: number
+        for part in body.parts
+        for slot, number in zip(part.slots or (), given_numbers(part.value), strict=True)
+    }
+    return ExoticProgram(steps, slots, given)
+
+
+def _settled_leaf(leaf: Leaf, table: Table, rows: Mask, columns: set[Any]) -> Leaf:
+    """Share the frame's column if the leaf is one; otherwise blank the rows that never reach it."""
+    values = leaf.values
+    if not leaf.per_row or values.ndim > 1 or values.dtype not in (float, object):
+        return leaf
+    first = rows.argmax()
+    for name in sorted(columns, key=str):
+        numbers = table.numbers(name) if leaf.text in (None, str(name)) else None
+        if numbers is None or numbers.values[first] != values[first]:
+            continue
+        column = table.owned(name)
+        if column is values or np.array_equal(column[rows], values[rows].astype(float), equal_nan=True):
+            return Leaf(values if values.dtype == object else column, str(name))
+    return leaf if rows.all() else Leaf(np.where(rows, values, np.nan), leaf.text)

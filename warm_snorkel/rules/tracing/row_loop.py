@@ -1,0 +1,120 @@
+"""Pass real rows to rules, running each shared preprocessor once for each row."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from warm_snorkel.errors import LimitError
+from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.frames.fast_rows import LightRows
+from warm_snorkel.rules.frames.series_rows import each_series
+from warm_snorkel.rules.graph.errors import NeedsSeries, Unrefinable
+from warm_snorkel.rules.graph.trace import Positions
+from warm_snorkel.rules.lf.votes import row_error
+from warm_snorkel.rules.tracing.body import Body
+
+_CHUNK_ROWS = 2_048
+
+
+class Job:
+    """One rule's work on real rows."""
+
+    def __init__(self, body: Body, table: Table) -> None:
+        self.body = body
+        self.table = table
+        self.needs_series = bool(body.pre) or body.opaque
+        self.columns: set[Any] = set()
+
+    def run(self, x: Any) -> Any:
+        """Work on one row, changing nothing: the row may be tried again."""
+        raise NotImplementedError
+
+    def fail(self, position: int, error: Exception) -> Any:
+        """Raise for a row that breaks the rule, or give a result to use in its place."""
+        df = self.table.df
+        raise row_error(self.body.name, df.index[position], error, df.columns) from error
+
+    def store(self, rows: Positions, results: list[Any]) -> None:
+        raise NotImplementedError
+
+
+def progress(items: Any, shown: bool, unit: str, total: int | None = None) -> tqdm:
+    """Build a progress bar that appears only if the work turns out to be long."""
+    return tqdm(items, total=total, desc="Applying rules", unit=unit, disable=not shown, delay=1, leave=False)
+
+
+def sweep(table: Table, jobs: Sequence[Job], progress_bar: bool) -> None:
+    """Run every job on every row."""
+    if not jobs:
+        return
+    with progress(None, progress_bar, "row", table.size) as bar:
+        for start in range(0, table.size, _CHUNK_ROWS):
+            rows = np.arange(start, min(start + _CHUNK_ROWS, table.size))
+            light = None if all(job.needs_series for job in jobs) else LightRows(table, rows)
+            unfinished = []
+            for job in jobs:
+                results = _on_light_rows(job, light) if light and not job.needs_series else []
+                if len(results) == len(rows):
+                    job.store(rows, results)
+                else:
+                    unfinished.append((job, results))
+            if unfinished:
+                _on_series(table, rows, unfinished, bar.update)
+            else:
+                bar.update(len(rows))
+
+
+def _on_light_rows(job: Job, light: LightRows) -> list[Any]:
+    """Give the results up to the first failure, which a real Series must confirm."""
+    results: list[Any] = []
+    light.reset()
+    with suppress(Exception, NeedsSeries):
+        results.extend(map(job.run, light))
+    job.columns |= light.read
+    job.needs_series |= light.refused
+    return [] if light.refused else results
+
+
+def _on_series(
+    table: Table, rows: Positions, unfinished: list[tuple[Job, list[Any]]], advance: Callable[[], Any]
+) -> None:
+    work = [(job, results, len(results), tuple(map(id, job.body.pre))) for job, results in unfinished]
+    offsets = iter(range(len(rows)))
+
+    def visit(row: pd.Series) -> None:
+        offset = next(offsets)
+        prepared: dict[tuple[int, ...], Any] = {(): row}
+        for job, results, done, chain in work:
+            if offset < done:
+                continue
+            try:
+                results.append(job.run(_preprocessed(prepared, chain, job.body.pre)))
+            except (Unrefinable, LimitError):
+                raise
+            except Exception as error:
+                results.append(job.fail(int(rows[offset]), error))
+        advance()
+
+    each_series(table.df.take(rows).copy(), visit)
+    for job, results in unfinished:
+        job.columns |= job.body.rebound.words & table.names
+        job.store(rows, results)
+
+
+def _preprocessed(prepared: dict[tuple[int, ...], Any], chain: tuple[int, ...], pre: list[Any]) -> Any:
+    """Give the row after a chain of preprocessors, reusing any first steps that another rule ran."""
+    if chain not in prepared:
+        x = _preprocessed(prepared, chain[:-1], pre)
+        try:
+            x = pre[len(chain) - 1](x)
+        except Exception as error:
+            x = error
+        prepared[chain] = ValueError("Preprocessor should not return None") if x is None else x
+    x = prepared[chain]
+    if isinstance(x, Exception):
+        raise x
+    return x

@@ -1,0 +1,276 @@
+"""Trace a rule one row at a time, with real cells and stand-in parameters."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from warm_snorkel.errors import LimitError
+from warm_snorkel.limits import MAX_BRANCHES
+from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.graph.comparisons import Formula
+from warm_snorkel.rules.graph.errors import NeedsSeries, Refusal, TooManyBranches
+from warm_snorkel.rules.graph.expression import Form, Leaf
+from warm_snorkel.rules.graph.printing import Site
+from warm_snorkel.rules.graph.trace import Mask, Positions, RuleTrace, Term
+from warm_snorkel.rules.lf.votes import as_class, as_number
+from warm_snorkel.rules.proxies.paths import FAULT, Run, both_ways
+from warm_snorkel.rules.proxies.scalar import STAND_IN
+from warm_snorkel.rules.proxies.tensor import Held
+from warm_snorkel.rules.tracing.body import Body
+from warm_snorkel.rules.tracing.build import (
+    Findings,
+    Test,
+    build_comparison,
+    build_trace,
+    merged,
+    missing_rows,
+)
+from warm_snorkel.rules.tracing.row_loop import Job
+
+# A place in the code that compares numbers with one same expression: (site, form, the other leaves).
+Axis = tuple[Any, Form, tuple[Any, ...]]
+# For each axis, the highest rank known to fail and the lowest known to hold.
+Path = dict[Axis, tuple[float, float]]
+
+_OPEN = (-math.inf, math.inf)
+_UNRANKED = 0.0
+
+
+class RowRun(Run):
+    """Forks only where the outcomes so far leave a choice: once 5 > t holds, so does 7 > t.
+
+    A loop over k values then has k + 1 branches, not 2 ** k.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.path: Path = {}
+
+    def test(self, form: Form, leaves: tuple[Any, ...], site: Site) -> bool:
+        rank, others = _UNRANKED, leaves
+        if form.args[0].op == "leaf" and not form.exotic and math.isfinite(leaves[0]):
+            rank, others = float(leaves[0]) if form.op[0] == "g" else -float(leaves[0]), leaves[1:]
+        axis = (site, form, others)
+        fails, holds = self.path.get(axis, _OPEN)
+        if not fails < rank < holds:
+            return rank >= holds
+        self.reached.add(form)
+        outcome = self.fork(both_ways)
+        self.path[axis] = (fails, rank) if outcome else (rank, holds)
+        return outcome
+
+
+def _coalesced(paths: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
+    """Join neighbouring stretches with the same vote, so that a count is left with one comparison."""
+    ranks: dict[Axis, set[float]] = defaultdict(set)
+    for _, path in paths:
+        for axis, bounds in path.items():
+            ranks[axis].update(bounds)
+    for axis in reversed([axis for axis, found in ranks.items() if len(found) > 3]):
+        stretches: dict[Any, list[tuple[float, float]]] = defaultdict(list)
+        rests: dict[Any, Path] = {}
+        for vote, path in paths:
+            rest = {other: bounds for other, bounds in path.items() if other != axis}
+            key = (vote, frozenset(rest.items()))
+            rests[key] = rest
+            stretches[key].append(path.get(axis, _OPEN))
+        paths = []
+        for key, found in stretches.items():
+            joined: list[tuple[float, float]] = []
+            for low, high in sorted(found):
+                joined.append((joined.pop()[0] if joined and joined[-1][1] == low else low, high))
+            paths += [(key[0], {**rests[key], axis: bounds}) for bounds in joined]
+    return paths
+
+
+class _LeafStore:
+    """One leaf's values, held as a constant until two rows differ."""
+
+    def __init__(self, first: Any, size: int, exotic: bool) -> None:
+        self._first, self._size = first, size
+        self._array: np.ndarray | None = np.full(size, np.nan, dtype=object) if exotic else None
+
+    def add(self, rows: list[int], items: tuple[Any, ...]) -> None:
+        if self._array is None and items.count(self._first) == len(items):
+            return
+        held = type(self._first) is Held
+        if self._array is None:
+            first: Any = self._first.tensor.numpy(force=True) if held else np.float64(self._first)
+            self._array = np.repeat(first[None], self._size, axis=0)
+        if self._array.dtype == object:
+            self._array[rows] = np.fromiter(items, object)
+        else:
+            self._array[rows] = [item.tensor.numpy(force=True) for item in items] if held else items
+
+    def leaf(self) -> Leaf:
+        if self._array is not None:
+            return Leaf(self._array)
+        held = type(self._first) is Held
+        return Leaf(self._first.tensor.detach().clone() if held else np.float64(self._first))
+
+
+class PlainTracer(Job):
+    """Collects the votes of a rule that has nothing to refine."""
+
+    def __init__(self, body: Body, table: Table) -> None:
+        super().__init__(body, table)
+        self.votes = np.empty(table.size, dtype=np.int8)
+
+    def run(self, x: Any) -> Any:
+        return as_class(self.body.name, self.body.call(x))
+
+    def store(self, rows: Positions, results: list[Any]) -> None:
+        self.votes[rows] = results
+
+    def trace(self) -> RuleTrace:
+        labels = np.flatnonzero(np.bincount(self.votes + 1)[1:]).tolist()
+        masks = {label: self.votes == label for label in labels}
+        terms = {label: (Term(None if mask.all() else mask, ()),) for label, mask in masks.items()}
+        missing = missing_rows(self.table, self.columns)
+        return RuleTrace(self.table.size, (), dict(terms), False, missing, frozenset())
+
+
+class RowTracer(PlainTracer):
+    """Explores each row's branches, and gathers the rows that branch alike."""
+
+    def __init__(self, body: Body, table: Table) -> None:
+        super().__init__(body, table)
+        self._run = RowRun()
+        self._function = body.with_stand_ins(self._run)
+        self._tests: dict[Any, tuple[int, Mask, list[_LeafStore]]] = {}
+        self._findings = Findings(columns=self.columns)
+        self._shapes: dict[Any, int] = {}
+        self._last_error: Exception | None = None
+
+    def run(self, x: Any) -> Any:
+        vote = super().run(x)
+        try:
+            paths = self._explore(x)
+        except NeedsSeries:
+            raise
+        except TooManyBranches:
+            raise too_many_branches(self.body.name) from None
+        except Refusal as refusal:
+            raise self.body.unrefinable(refusal.why, refusal.slots) from None
+        shape, leaves = _shape(_coalesced(paths) if len(paths) > 2 else paths)
+        # Plain numbers only: keeping each row's own shape would keep the garbage collector busy.
+        return vote, self._shapes.setdefault(shape, len(self._shapes)), tuple(leaves)
+
+    def _explore(self, x: Any) -> list[tuple[int, Path]]:
+        run, paths = self._run, []
+        for _ in run.branches():
+            path = run.path = {}
+            try:
+                vote, score = self.body.outcome(run, self._function(x))
+            except Exception as error:
+                if STAND_IN in str(error):
+                    run.refuse(f"it is passed to code that needs a plain number ({error})")
+                vote, score, self._last_error = FAULT, None, error.with_traceback(None)
+            if score:
+                path[None, *score] = (-math.inf, _UNRANKED)
+            paths.append((max(vote, -1), path))
+        return paths
+
+    def store(self, rows: Positions, results: list[Any]) -> None:
+        self.votes[rows] = [vote for vote, _, _ in results]
+        alike: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
+        for row, (_, shape, leaves) in zip(rows.tolist(), results, strict=True):
+            group = alike[shape]
+            group[0].append(row)
+            group[1].append(leaves)
+        shapes, self._shapes = list(self._shapes), {}
+        for shape, (positions, leaves) in alike.items():
+            tests, paths = shapes[shape]
+            columns = zip(*leaves, strict=True)
+            seen: dict[Any, int] = defaultdict(int)
+            numbers = []
+            for site, form in tests:
+                seen[site, form] += 1
+                own = [next(columns) for _ in range(form.width)]
+                numbers.append(self._add_test((site, form, seen[site, form]), positions, own))
+            for vote, literals in paths:
+                key = (vote, frozenset((numbers[at], outcome) for at, outcome in literals))
+                if key not in self._findings.paths:
+                    self._findings.paths[key] = np.zeros(self.table.size, dtype=bool)
+                self._findings.paths[key][positions] = True
+            if len(self._tests) > MAX_BRANCHES or len(self._findings.paths) > 4 * MAX_BRANCHES:
+                raise too_many_branches(self.body.name)
+
+    def _add_test(self, key: tuple[Any, Form, int], rows: list[int], leaves: list[tuple[Any, ...]]) -> int:
+        if key not in self._tests:
+            stores = [_LeafStore(items[0], self.table.size, key[1].exotic) for items in leaves]
+            self._tests[key] = len(self._tests), np.zeros(self.table.size, dtype=bool), stores
+        number, reached, stores = self._tests[key]
+        reached[rows] = True
+        for store, items in zip(stores, leaves, strict=True):
+            store.add(rows, items)
+        return number
+
+    def trace(self) -> RuleTrace:
+        body, table = self.body, self.table
+        self._findings.tests = [
+            Test(form, site, [store.leaf() for store in stores], reached)
+            for (site, form, _), (_, reached, stores) in self._tests.items()
+        ]
+        findings = merged(self._findings)
+        comparisons = [build_comparison(body, table, test, self.columns) for test in findings.tests]
+        try:
+            trace = build_trace(body, table, findings, comparisons, self._run.reached)
+            wrong = _settle_ties(trace, self.votes, body.initial)
+        except TooManyBranches:
+            raise too_many_branches(body.name) from None
+        except RuntimeError as error:
+            raise body.unrefinable(f"torch cannot run the body on many rows at once ({error})") from error
+        if wrong.any():
+            row = as_number(table.df.index[int(wrong.argmax())])
+            cause = f" ({type(self._last_error).__name__}: {self._last_error})" if self._last_error else ""
+            raise body.unrefinable(
+                f"on row {row!r}, the body is random or uses a value in a way that cannot be followed{cause}"
+            )
+        return trace
+
+
+def _shape(paths: list[tuple[int, Path]]) -> tuple[Any, list[Any]]:
+    """Separate what rows can share, their tests and paths, from this row's numbers."""
+    numbers: dict[tuple[Axis, float], int] = {}
+    shapes = []
+    for vote, path in paths:
+        if vote < 0:
+            continue
+        literals = []
+        for axis, (fails, holds) in path.items():
+            if fails != -math.inf:
+                literals.append((numbers.setdefault((axis, fails), len(numbers)), False))
+            if holds != math.inf:
+                literals.append((numbers.setdefault((axis, holds), len(numbers)), True))
+        shapes.append((vote, tuple(literals)))
+    tests, leaves = [], []
+    for (site, form, others), rank in numbers:
+        tests.append((site, form))
+        if len(others) < form.width:
+            leaves.append(rank if form.op[0] == "g" else -rank)
+        leaves += others
+    return (tuple(tests), tuple(shapes)), leaves
+
+
+def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask:
+    """Side with the real body where only rounding parts us from it. Give the rows that still differ."""
+    wrong = trace.votes(values) != real
+    for comparison in trace.comparisons:
+        if wrong.any() and isinstance(comparison, Formula):
+            at = values[list(comparison.slots)]
+            flipped = wrong & comparison.near_ties(values)
+            comparison.settled = (at, flipped)
+            mended = flipped & (trace.votes(values) == real)
+            comparison.settled = (at, mended) if mended.any() else None
+            wrong &= ~mended
+    return wrong
+
+
+def too_many_branches(rule: str) -> LimitError:
+    return LimitError(
+        f"Rule {rule!r} has more branches than the limit of {MAX_BRANCHES:,}. "
+        "Split it into smaller rules, or return a score with label=."
+    )

@@ -1,0 +1,114 @@
+"""Array types and small array functions that the methods share."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[Any]  # float32 where an array is as long as the pool, else float64
+Votes = NDArray[np.int8]
+Positions = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+Hashes = NDArray[np.uint64]
+
+
+def one_hot(votes: Votes, cardinality: int) -> sparse.csr_array:
+    """Turn (n, rules) votes into (n, rules * classes) indicators."""
+    n, n_rules = votes.shape
+    voted = votes >= 0
+    cells = votes + np.arange(n_rules, dtype=np.int32) * cardinality
+    columns = np.compress(voted.ravel(), cells.ravel())
+    starts = np.zeros(n + 1, np.int32)
+    np.cumsum(voted.sum(axis=1, dtype=np.int32), out=starts[1:])
+    ones = np.ones(len(columns), np.float32)
+    return sparse.csr_array((ones, columns, starts), shape=(n, n_rules * cardinality))
+
+
+def softmax(logits: Floats) -> Floats:
+    """Turn (n, classes) logits into float64 probabilities."""
+    # Class-major, because NumPy reduces a short last axis slowly.
+    shares = np.array(logits.T, dtype=np.float64, order="C")
+    shares -= shares.max(axis=0)
+    np.exp(shares, out=shares)
+    shares /= shares.sum(axis=0)
+    return shares.T
+
+
+def mixed(bits: Hashes) -> Hashes:
+    """Scramble each number's bits, as SplitMix64 does."""
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def scatter(keys: NDArray[np.integer], seed: int = 0) -> Floats:
+    """Give each key a fixed pseudo-random number in [0, 1)."""
+    bits = mixed(keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64))
+    return (bits >> np.uint64(11)) / 2.0**53
+
+
+def spread_positions(n_rows: int, most: int) -> Positions:
+    """Pick one position from each of `most` equal stretches, or all of them if there are no more."""
+    if n_rows <= most:
+        return np.arange(n_rows)
+    edges = np.arange(most + 1) * n_rows // most
+    return edges[:-1] + (scatter(np.arange(most)) * np.diff(edges)).astype(np.intp)
+
+
+def count_votes(votes: Votes, cardinality: int) -> NDArray[np.int64]:
+    """Count each rule's votes for each class, as (rules, classes)."""
+    size = votes.shape[1] * (cardinality + 1)
+    first_cell = np.arange(1, size, cardinality + 1)
+    counts = np.zeros(size, np.int64)
+    for chunk in chunks(len(votes), votes.shape[1]):
+        counts += np.bincount((votes[chunk] + first_cell).ravel(), minlength=size)
+    return counts.reshape(-1, cardinality + 1)[:, 1:]
+
+
+def chunks(n_rows: int, width: int) -> list[slice]:
+    """Cut the rows into stretches whose working arrays stay in the processor's cache."""
+    step = max(2**17 // max(width, 1), 512)
+    return [slice(start, start + step) for start in range(0, n_rows, step)]
+
+
+def sigmoid(logits: Floats) -> Floats:
+    """The logistic function through `tanh`, which NumPy vectorises and which cannot overflow."""
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def top_two(scores: Floats) -> tuple[Floats, Floats]:
+    """The largest and the second largest entry of each row."""
+    first, second = scores[:, 0], np.full(len(scores), -np.inf)
+    for column in scores.T[1:]:
+        first, second = np.maximum(first, column), np.maximum(second, np.minimum(first, column))
+    return first, second
+
+
+def closeness(scores: Floats) -> Floats:
+    """Each row's second largest entry less its largest: 0 at a tie, and lower the clearer the lead."""
+    first, second = top_two(scores)
+    return second - first
+
+
+def contrast_spread(logits: Floats) -> float:
+    """The deviation, over the rows, of the log-odds between two typical classes; never quite 0."""
+    variance = (logits - logits.mean(axis=1, keepdims=True)).var(axis=0).sum()
+    return float(np.sqrt(2 * variance / (logits.shape[1] - 1))) + 1e-9
+
+
+def correlations(lines: Floats) -> Floats:
+    """Between the lines of a matrix; 0 for a constant one."""
+    centred = lines - lines.mean(axis=1, keepdims=True, dtype=float)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
+    return centred @ centred.T
+
+
+def firsts(correlations: Floats) -> Mask:
+    """Which lines are no copy of an earlier one."""
+    return np.asarray(~np.tril(correlations > 1 - 1e-9, -1).any(axis=1))
+
+
+def by_class(table: Floats) -> Floats:
+    """Spread a (rules, classes) table into (rules * classes, classes), each part on its own class."""
+    return (table[:, :, None] * np.eye(table.shape[1])).reshape(-1, table.shape[1])
