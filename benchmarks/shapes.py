@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from snorkel.labeling import LabelingFunction
 
-from benchmarks.tasks import MOST_ROWS, read_csv
+from benchmarks.tasks import MAX_ROWS, read_csv
 from warm_snorkel import Param, SoftLabelingFunction
 
 GENERATED = ("threshold", "conjunction", "band", "shared", "three grades", "score")
@@ -105,7 +105,7 @@ def real(data: Path, name: str, seed: int) -> Shape:
     """Rough rules, written from the column names alone, over a random part of a public set."""
     bodies: Bodies
     if name == "census categories":
-        frame = read_csv(data / "tables" / "adult.csv.gz").sample(MOST_ROWS, random_state=seed)
+        frame = read_csv(data / "tables" / "adult.csv.gz").sample(MAX_ROWS, random_state=seed)
         features = list(frame.columns.drop("label"))
         bodies = [
             (lambda x, years: YES if x.education_num > years else ABSTAIN, {"years": Param(10)}),

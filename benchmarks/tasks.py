@@ -21,7 +21,7 @@ UNSEEN = (
     *("bands", "contraceptive", "housevotes", "ionosphere", "led7digit", "mammographic", "penbased"),
     *("ring", "saheart", "satimage", "sonar", "splice", "twonorm"),
 )
-MOST_ROWS = 3_000
+MAX_ROWS = 3_000
 SHIFT = 3 / 8  # of a column's 1st-to-99th percentile range
 CENTRES = ((0.1, 1.3), (-0.8, -0.5))
 
@@ -144,7 +144,7 @@ def forest_stumps(
 
 
 def stump_task(
-    data: Path, name: str, seed: int, most_rows: int | None = MOST_ROWS, balanced: bool = True
+    data: Path, name: str, seed: int, most_rows: int | None = MAX_ROWS, balanced: bool = True
 ) -> Task:
     """The task with its stumps as they were fitted."""
     frame, gold = table(data, name)

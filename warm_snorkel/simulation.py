@@ -19,9 +19,9 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.features import as_numbers
 from warm_snorkel.utils.random_state import global_generators_restored
 
-FEWEST_SNORKEL_RULES = 3
-MOST_CATEGORIES = 100
-MOST_WORDS = 20_000
+MIN_SNORKEL_RULES = 3
+MAX_CATEGORIES = 100
+MAX_WORDS = 20_000
 
 
 def accuracy(probabilities: np.ndarray, gold: np.ndarray, *, balanced: bool = False) -> float:
@@ -72,10 +72,10 @@ def design_matrix(table: pd.DataFrame) -> Any:
     blocks = [scale(filled) if filled.size else filled]
     for name in table.columns.difference(numbers.columns, sort=False):
         text = table[name].astype(str).fillna("")
-        if text.nunique() > MOST_CATEGORIES and text.str.contains(r"\w\w \w").any():
-            blocks.append(TfidfVectorizer(max_features=MOST_WORDS).fit_transform(text))
+        if text.nunique() > MAX_CATEGORIES and text.str.contains(r"\w\w \w").any():
+            blocks.append(TfidfVectorizer(max_features=MAX_WORDS).fit_transform(text))
         else:
-            blocks.append(OneHotEncoder(max_categories=MOST_CATEGORIES).fit_transform(text.to_frame()))
+            blocks.append(OneHotEncoder(max_categories=MAX_CATEGORIES).fit_transform(text.to_frame()))
     return blocks[0] if len(blocks) == 1 else sparse.hstack([*map(sparse.csr_array, blocks)], format="csr")
 
 

@@ -13,7 +13,7 @@ import psutil
 from benchmarks.timing import workloads
 from benchmarks.timing.clock import Line, Settings, best_of, spelt
 
-MOST_GROWTH = 12
+MAX_GROWTH = 12
 
 
 def _steps(work: workloads.Workload, answers: int) -> dict[str, Callable[[], Any]]:
@@ -45,9 +45,7 @@ def growth(settings: Settings) -> Iterator[Line]:
         line = {"Ten times the": f"{what}: {small[what]:,} to {10 * small[what]:,}"}
         for name in steps[0]:
             before, after = best_of(settings.repeats, *(each[name] for each in steps))
-            line[name] = f"{spelt(after)}, {after / before:.1f}x" + ", missed" * (
-                after > MOST_GROWTH * before
-            )
+            line[name] = f"{spelt(after)}, {after / before:.1f}x" + ", missed" * (after > MAX_GROWTH * before)
         yield line
 
 

@@ -72,7 +72,7 @@ def test_scores_vote_and_slope_as_the_body_does(source, params, by_row, frame, r
         step = np.linspace(1, 2, len(values)) * 1e-4
         change = (comparison.margin(values + step) - comparison.margin(values - step)) / 2
         inside = np.abs(comparison.margin(values)) < 29
-        predicted = comparison.gradient(values) @ step[list(comparison.slots)]
+        predicted = comparison.gradient(values) @ step[list(comparison.param_indices)]
         np.testing.assert_allclose(predicted[inside], change[inside], rtol=0.02, atol=2e-6)
 
 

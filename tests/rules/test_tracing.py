@@ -70,7 +70,7 @@ def test_a_monotone_comparison_has_one_cut(source, critical, above, by_row, mixe
 def test_gradients_are_the_margins_slopes(source, by_row, numeric, rule):
     trace, values = traced(rule(source, s=2.03, t=3.07), numeric, by_row)
     (comparison,) = trace.comparisons
-    for at, slot in enumerate(comparison.slots):
+    for at, slot in enumerate(comparison.param_indices):
         step = np.eye(2)[slot] * 1e-6
         slope = (comparison.margin(values + step) - comparison.margin(values - step)) / 2e-6
         np.testing.assert_allclose(comparison.gradient(values)[:, at], np.nan_to_num(slope), atol=1e-5)
@@ -88,7 +88,7 @@ def test_gradients_are_the_margins_slopes(source, by_row, numeric, rule):
 )
 def test_terms_are_prime_implicants(source, literals, by_row, numeric, rule):
     trace, _ = traced(rule(f"1 if {source} else -1", s=4, t=3), numeric, by_row)
-    order = sorted(range(len(trace.comparisons)), key=lambda at: trace.comparisons[at].slots)
+    order = sorted(range(len(trace.comparisons)), key=lambda at: trace.comparisons[at].param_indices)
     found = [tuple(sorted((order.index(at), held) for at, held in term.literals)) for term in trace.terms[1]]
     assert sorted(found) == literals
 

@@ -33,7 +33,7 @@ from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.times import Temporal, as_time_text
 
-MOST_CATEGORIES = 50
+MAX_CATEGORIES = 50
 
 
 def read_table(
@@ -192,8 +192,8 @@ def _warn_of_stored_text(sheet: Sheet, name: str, column: pd.Series) -> None:
 
 def _warn_of_respellings(sheet: Sheet, name: str, column: pd.Series) -> None:
     # "Male" and "MALE" may be one category, but "Aa" and "AA" are two, so they are never merged.
-    categories = column.dropna().unique() if column.iloc[:SAMPLE].nunique() <= MOST_CATEGORIES else []
-    if len(categories) > MOST_CATEGORIES:
+    categories = column.dropna().unique() if column.iloc[:SAMPLE].nunique() <= MAX_CATEGORIES else []
+    if len(categories) > MAX_CATEGORIES:
         return
     first: dict[str, str] = {}
     for category in categories:

@@ -26,14 +26,14 @@ from warm_snorkel.model.data.encoding import Encoder, Rows
 from warm_snorkel.model.data.inputs import Reader, is_dask_frame
 from warm_snorkel.model.data.origins import Taught, refined_rules
 from warm_snorkel.model.data.pool import Pool, names_of
-from warm_snorkel.model.resume.answer_log import Ledger
-from warm_snorkel.model.resume.fingerprints import Seal
+from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
 from warm_snorkel.utils.threads import one_thread
-from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.ties import probs_to_preds
 from warm_snorkel.utils.validation import checked_features, checked_whole
 
 logger = logging.getLogger(__name__)
@@ -46,21 +46,21 @@ class _State:
     encoder: Encoder
     result: Estimate | Summary  # a summary after `load`, until `fit` brings the pool back
     mu_eps: float
-    ledger: Ledger
-    seal: Seal | None  # after `load`; otherwise it is made from the pool
+    answer_log: AnswerLog
+    fingerprints: RowFingerprints | None  # after `load`; otherwise it is made from the pool
     history: tuple[tuple[int, float, float], ...]
     stated: dict[str, Any]  # the options given to `fit` so far
 
     @cached_property
-    def sealed(self) -> Seal:
-        if self.seal is not None:
-            return self.seal
+    def current_fingerprints(self) -> RowFingerprints:
+        if self.fingerprints is not None:
+            return self.fingerprints
         assert isinstance(self.result, Estimate)
-        return Seal.of(self.result.learner.pool, list(self.ledger.classes))
+        return RowFingerprints.of(self.result.learner.pool, list(self.answer_log.classes))
 
     @cached_property
     def answers(self) -> pd.Series:
-        return self.ledger.series(self.sealed)
+        return self.answer_log.series(self.current_fingerprints)
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # so a copy of a model costs nothing, and the two still go their own ways
@@ -115,49 +115,51 @@ class ActiveLabelModel(LabelModel):
         data = self._reader.checked(L_train)
         stated = stated_options(k, names, Y_dev, class_balance, kwargs)
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
-        if state is not None and (state.seal or state.ledger.names or self._reader.is_frame(data)):
+        if state is not None and (
+            state.fingerprints or state.answer_log.names or self._reader.is_frame(data)
+        ):
             stated = state.stated | stated
         options = FitOptions.parse(k, self._reader.count_rules(data), self.seed, stated, names)
         reader = replace(self._reader, progress_bar=progress_bar).for_fit(data, k)
         options = replace(options, precision=reader.inward(options.precision), progress_bar=progress_bar)
         pool = reader.pool(data, self.features, k)
-        ledger = Ledger(levels=pool.levels)
-        if state is not None and state.ledger.names:
-            ledger = state.ledger.moved_to(pool, state.sealed)
-        reader, pool = self._counting_once(reader, pool, ledger)
-        self._refit(self._learner(pool, reader.parameters, options), ledger, None, stated)
+        answer_log = AnswerLog(levels=pool.levels)
+        if state is not None and state.answer_log.names:
+            answer_log = state.answer_log.moved_to(pool, state.current_fingerprints)
+        reader, pool = self._counting_once(reader, pool, answer_log)
+        self._refit(self._learner(pool, reader.parameters, options), answer_log, None, stated)
         self._reader = reader
 
     def query(self, n: int = 1) -> list[Hashable]:
         """The best `n` rows to ask about, unlike each other, best first; fewer once the pool runs out."""
         n, estimate = checked_whole("n", n, least=0), self._estimate()
-        positions = choose(estimate, self.acquisition, self._fitted().ledger.closed, n)
+        positions = choose(estimate, self.acquisition, self._fitted().answer_log.closed, n)
         return estimate.learner.pool.names(positions).tolist()
 
     def rows(self, rows: Any) -> pd.DataFrame:
         """Some rows of the pool as they were at `fit`, to show to the expert."""
         pool = self._estimate().learner.pool
-        return pool.source(pool.locate(self._fitted().ledger.listed(rows, pool)))
+        return pool.source(pool.locate(self._fitted().answer_log.listed(rows, pool)))
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Learn from a mapping or Series of row to class. A new answer for a row replaces the old one."""
         estimate = self._estimate()
-        ledger = self._fitted().ledger.with_answers(estimate.learner.pool, answers)
+        answer_log = self._fitted().answer_log.with_answers(estimate.learner.pool, answers)
         if len(answers) and estimate.learner.pool.is_matrix:
             self._warn_of_matrix()
-        self._keep(ledger)
+        self._keep(answer_log)
 
     def skip(self, rows: Any) -> None:
         """Never ask about these rows. A row that has an answer keeps it."""
-        self._keep(self._fitted().ledger.with_skips(self._estimate().learner.pool, rows))
+        self._keep(self._fitted().answer_log.with_skips(self._estimate().learner.pool, rows))
 
     def forget(self, rows: Any) -> None:
         """Withdraw the answers or skips of these rows."""
         state = self._fitted()
         if isinstance(state.result, Estimate):
-            self._keep(state.ledger.without(state.result.learner.pool, rows))
+            self._keep(state.answer_log.without(state.result.learner.pool, rows))
         else:  # so that `fit` can go on without a row that is gone
-            self._state = replace(state, ledger=state.ledger.without(None, rows))
+            self._state = replace(state, answer_log=state.answer_log.without(None, rows))
 
     def predict_proba(self, L: Any) -> Any:
         """(n, classes) probabilities for a frame with the pool's columns, or for a vote matrix.
@@ -181,7 +183,9 @@ class ActiveLabelModel(LabelModel):
 
             labels: Any = decide_lazily(probabilities, tie_break_policy, L)
         else:
-            labels = decide(probabilities, tie_break_policy, L.index if isinstance(L, pd.DataFrame) else None)
+            labels = probs_to_preds(
+                probabilities, tie_break_policy, L.index if isinstance(L, pd.DataFrame) else None
+            )
         return (labels, probabilities) if return_probs else labels
 
     def score(
@@ -195,7 +199,7 @@ class ActiveLabelModel(LabelModel):
         elif is_dask_frame(L) and (tie_break_policy == "random" or isinstance(Y, Mapping | pd.Series)):
             index = L.index.compute()
         labels, gold = (
-            decide(probabilities, tie_break_policy, index),
+            probs_to_preds(probabilities, tie_break_policy, index),
             gold_labels(Y, index, len(probabilities)),
         )
         if gold.size != len(labels):
@@ -212,7 +216,7 @@ class ActiveLabelModel(LabelModel):
     def labels(self) -> pd.DataFrame:
         """For each row of the pool: `label`, `p_0`, `p_1`, ... and `source`. Answers override the model."""
         estimate = self._estimate()
-        answers = self._fitted().ledger.answers
+        answers = self._fitted().answer_log.answers
         values = None if estimate.predictor.uses_features else estimate.refinement.values
         table = partial(label_table, estimate.predictor, values, answers)
         return estimate.learner.pool.tabulate(table)
@@ -234,19 +238,21 @@ class ActiveLabelModel(LabelModel):
             refined = parameters.refined(parameters.initial)
         else:
             refined = refined_rules(
-                parameters, state.result.refinement.values, _taught(state.ledger, state.sealed)
+                parameters,
+                state.result.refinement.values,
+                _taught(state.answer_log, state.current_fingerprints),
             )
         return [refined[rule] for rule in self._reader.outward(np.arange(len(refined)))]
 
     @property
     def answers(self) -> pd.Series:
         """The answers in the order taught, which know their rows in another model's `teach`."""
-        return self._state.answers.copy() if self._state else Ledger().series(None)
+        return self._state.answers.copy() if self._state else AnswerLog().series(None)
 
     @property
     def skipped(self) -> pd.Index:
-        ledger = self._state.ledger if self._state else Ledger()
-        return ledger.index(ledger.skips)
+        answer_log = self._state.answer_log if self._state else AnswerLog()
+        return answer_log.index(answer_log.skips)
 
     @property
     def history(self) -> pd.DataFrame:
@@ -307,8 +313,8 @@ class ActiveLabelModel(LabelModel):
             encoder=state.encoder,
             summary=Summary.of(state.result) if isinstance(state.result, Estimate) else state.result,
             mu_eps=state.mu_eps,
-            ledger=state.ledger,
-            seal=state.sealed,
+            answer_log=state.answer_log,
+            fingerprints=state.current_fingerprints,
             history=state.history,
             options=state.stated,
             order=self._reader.order if parameters is None else None,
@@ -335,8 +341,8 @@ class ActiveLabelModel(LabelModel):
             record.encoder,
             record.summary,
             record.mu_eps,
-            record.ledger,
-            record.seal,
+            record.answer_log,
+            record.fingerprints,
             record.history,
             record.options or {},
         )
@@ -365,42 +371,46 @@ class ActiveLabelModel(LabelModel):
         n_rules = len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
         return self._reader.apply(function, data, encoder, n_rules)
 
-    def _keep(self, ledger: Ledger) -> None:
+    def _keep(self, answer_log: AnswerLog) -> None:
         state, estimate = self._fitted(), self._estimate()
-        if ledger.classes == state.ledger.classes:
-            self._state = replace(state, ledger=ledger)
+        if answer_log.classes == state.answer_log.classes:
+            self._state = replace(state, answer_log=answer_log)
             return
         learner = estimate.learner
-        reader, pool = self._counting_once(self._reader, learner.pool, ledger)
+        reader, pool = self._counting_once(self._reader, learner.pool, answer_log)
         if pool is learner.pool:
-            self._refit(learner, ledger, estimate, state.stated)
+            self._refit(learner, answer_log, estimate, state.stated)
         else:
-            self._refit(self._learner(pool, reader.parameters, learner.options), ledger, None, state.stated)
+            self._refit(
+                self._learner(pool, reader.parameters, learner.options), answer_log, None, state.stated
+            )
             self._reader = reader
 
-    def _counting_once(self, reader: Reader, pool: Pool, ledger: Ledger) -> tuple[Reader, Pool]:
+    def _counting_once(self, reader: Reader, pool: Pool, answer_log: AnswerLog) -> tuple[Reader, Pool]:
         """If the rules were refined on these very answers, run them again at the guesses that they had."""
         if reader.origins and not pool.is_matrix:
-            restarted = reader.for_answers(_taught(ledger, Seal.of(pool, list(ledger.classes))))
+            restarted = reader.for_answers(
+                _taught(answer_log, RowFingerprints.of(pool, list(answer_log.classes)))
+            )
             if restarted is not reader:
                 return restarted, restarted.pool(pool.data, self.features, self.cardinality)
         return reader, pool
 
     @one_thread()
     def _refit(
-        self, learner: Learner, ledger: Ledger, previous: Estimate | None, stated: dict[str, Any]
+        self, learner: Learner, answer_log: AnswerLog, previous: Estimate | None, stated: dict[str, Any]
     ) -> None:
-        estimate = learner.learn(ledger.answers)
+        estimate = learner.learn(answer_log.answers)
         now: Floats = estimate.reference_probabilities
         before = now if previous is None else previous.reference_probabilities
         line = (
-            len(ledger.classes),
-            float(np.mean(decide(now) != decide(before))),
+            len(answer_log.classes),
+            float(np.mean(probs_to_preds(now) != probs_to_preds(before))),
             float(now.max(axis=1).mean()),
         )
         history = (line,) if previous is None else (*self._fitted().history, line)
         self._state = _State(
-            learner.pool.encoder, estimate, learner.options.mu_eps, ledger, None, history, stated
+            learner.pool.encoder, estimate, learner.options.mu_eps, answer_log, None, history, stated
         )
 
     def _warn_of_matrix(self) -> None:
@@ -415,8 +425,10 @@ class ActiveLabelModel(LabelModel):
             self._has_warned = True
 
 
-def _taught(ledger: Ledger, seal: Seal) -> Taught:
-    return [(ledger.names[at], answer, seal.rows[at]) for at, answer in ledger.classes.items()]
+def _taught(answer_log: AnswerLog, fingerprints: RowFingerprints) -> Taught:
+    return [
+        (answer_log.names[at], answer, fingerprints.rows[at]) for at, answer in answer_log.classes.items()
+    ]
 
 
 def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:

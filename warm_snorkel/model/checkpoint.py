@@ -11,19 +11,19 @@ from warm_snorkel.model.active.interfaces import Estimate, Predictor, Refinement
 from warm_snorkel.model.data.encoding import Encoder
 from warm_snorkel.model.data.origins import at_guesses, origins_in
 from warm_snorkel.model.data.soft_rules import Scales
-from warm_snorkel.model.resume.answer_log import Ledger
-from warm_snorkel.model.resume.fingerprints import Seal
+from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.rule_digests import RuleDigest
 from warm_snorkel.rules import ParameterSet, SoftLabelingFunction
 from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.serialization import saved_as
 
 
-@saved_as("RuleLayout")
+@saved_as("RuleLayout", param_indices="slots")
 @dataclass(frozen=True)
 class RuleLayout:
     label: int | None
-    slots: tuple[tuple[str, int], ...]  # by parameter name
+    param_indices: tuple[tuple[str, int], ...]  # by parameter name
     digest: RuleDigest | None = field(default=None, compare=False)
 
 
@@ -43,7 +43,7 @@ class Summary:
         return cls(*(getattr(estimate, name) for name in cls.__dataclass_fields__))
 
 
-@saved_as("Record")
+@saved_as("Record", answer_log="ledger", fingerprints="seal")
 @dataclass(frozen=True)
 class Record:
     model: str  # the class that saved it
@@ -52,8 +52,8 @@ class Record:
     encoder: Encoder
     summary: Summary
     mu_eps: float
-    ledger: Ledger
-    seal: Seal
+    answer_log: AnswerLog
+    fingerprints: RowFingerprints
     history: tuple[tuple[int, float, float], ...]
     options: dict[str, Any] | None = None  # those stated in `fit`
     order: Positions | None = None  # where each column of a bare matrix is among the model's rules
@@ -68,7 +68,7 @@ class Record:
         return replace(
             self,
             options={"class_balance": tuple(prior.tolist())} if is_stated else {},
-            seal=replace(self.seal, rules=None if self.rules is None else tuple(self.rules)),
+            fingerprints=replace(self.fingerprints, rules=None if self.rules is None else tuple(self.rules)),
         )
 
     def with_parameters(self, initial: Floats) -> "Record":
@@ -131,11 +131,14 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
     held = rules.initial, at_guesses(rules, rules.initial, origins_in(rules))
     is_edited = ~np.any([np.isclose(a, b, rtol=1e-6, atol=0) for a in held for b in harmless], axis=0)
     for rule, lf in enumerate(rules.lfs if check_rules else ()):
-        if edited := [(name, slot) for name, slot in rules.named(rule) if is_edited[slot]]:
-            name, slot = edited[0]
+        if edited := [
+            (name, param_index) for name, param_index in rules.named(rule) if is_edited[param_index]
+        ]:
+            name, param_index = edited[0]
             warnings.warn(
-                f"Rule {lf.name!r} has {name}={rules.initial[slot]:g}, but the saved model started from "
-                f"{saved[slot]:g} and goes on from there. To use the new guess, build a new model and teach "
+                f"Rule {lf.name!r} has {name}={rules.initial[param_index]:g}, but the saved model "
+                f"started from {saved[param_index]:g} and goes on from there. "
+                "To use the new guess, build a new model and teach "
                 "it this one's `answers`.",
                 WarmWarning,
                 stacklevel=6,
@@ -146,7 +149,7 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
 def _difference(here: RuleLayout, there: RuleLayout) -> str:
     if here.label != there.label:
         return f"it has label={here.label} here and label={there.label} there"
-    ours, theirs = ([name for name, _ in each.slots] for each in (here, there))
+    ours, theirs = ([name for name, _ in each.param_indices] for each in (here, there))
     if ours != theirs:
         return f"its parameters are {ours[:10]} here and {theirs[:10]} there"
     return "its parameters are shared with other rules in another way"

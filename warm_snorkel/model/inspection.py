@@ -9,7 +9,7 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Learner, Refinement
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
@@ -17,7 +17,7 @@ from warm_snorkel.utils.arrays import Floats, Positions, chunks
 from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.validation import checked_whole
 
-FEWEST_POINTS, MOST_POINTS = 4, 20
+MIN_POINTS, MAX_POINTS = 4, 20
 PATH_BUDGET = 2_000  # refits times parameters times classes, which is a few seconds' work
 
 
@@ -28,23 +28,28 @@ class Explainable(Protocol):
 
 def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) -> pd.DataFrame:
     lines = []
-    for rule, name, parameter, slot, before in _parameters(reader):
-        interval = float(refinement.low[slot]), float(refinement.high[slot])
-        lines.append((name, parameter, before, refinement.values[slot], interval, votes_changed[rule]))
+    for rule, name, parameter, param_index, before in _parameters(reader):
+        interval = float(refinement.low[param_index]), float(refinement.high[param_index])
+        lines.append((name, parameter, before, refinement.values[param_index], interval, votes_changed[rule]))
     return pd.DataFrame(lines, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"])
 
 
-def threshold_paths(reader: Reader, learner: Learner, answers: Answers, points: int | None) -> pd.DataFrame:
+def threshold_paths(
+    reader: Reader, learner: Learner, answers: AnswerArrays, points: int | None
+) -> pd.DataFrame:
     if points is None:
         cells = len(learner.pool.encoder.scales.initial) * learner.cardinality
-        points = int(np.clip(PATH_BUDGET // max(cells, 1), FEWEST_POINTS, MOST_POINTS))
+        points = int(np.clip(PATH_BUDGET // max(cells, 1), MIN_POINTS, MAX_POINTS))
     points = checked_whole("points", points, least=2)
     lines: list[tuple[int, str, str, float]] = []
     if parameters := list(_parameters(reader)):
         counts = np.unique(np.linspace(0, len(answers), points).round().astype(int)).tolist()
         for count in bar(counts, "Refitting", "refit", reader.progress_bar):
             values = learner.learn(answers.take(slice(count))).refinement.values
-            lines += [(count, name, parameter, values[slot]) for _, name, parameter, slot, _ in parameters]
+            lines += [
+                (count, name, parameter, values[param_index])
+                for _, name, parameter, param_index, _ in parameters
+            ]
     return pd.DataFrame(lines, columns=["answers", "rule", "parameter", "value"])
 
 
@@ -65,7 +70,7 @@ def explain(reader: Reader, estimate: Estimate, position: Positions) -> pd.DataF
     return pd.DataFrame(lines, columns=["rule", "vote", "share", "because"])
 
 
-def rule_summary(reader: Reader, estimate: Estimate, answers: Answers, weights: Floats) -> pd.DataFrame:
+def rule_summary(reader: Reader, estimate: Estimate, answers: AnswerArrays, weights: Floats) -> pd.DataFrame:
     pool, values = estimate.learner.pool, estimate.refinement.values
     voting, on_missing, before, after = np.sum(pool.map(partial(_tally, values)), axis=0)
     on_answers = pool.take(answers.positions).votes_at(values)
@@ -106,17 +111,23 @@ def _tally(values: Floats, rows: Rows, start: int) -> Any:
 
 
 def compared_values(
-    reader: Reader, pool: Pool, answers: Answers, rule: str, parameter: str
+    reader: Reader, pool: Pool, answers: AnswerArrays, rule: str, parameter: str
 ) -> pd.Series | None:
-    found = [(j, slot) for j, name, each, slot, _ in _parameters(reader) if (name, each) == (rule, parameter)]
+    found = [
+        (j, param_index)
+        for j, name, each, param_index, _ in _parameters(reader)
+        if (name, each) == (rule, parameter)
+    ]
     if not found:
         raise WarmError(f"No rule named {rule!r} has a parameter {parameter!r}. `changes()` lists them.")
-    (number, slot), *_ = found
+    (number, param_index), *_ = found
     extra = np.setdiff1d(answers.positions, pool.sample_positions)
     pieces: list[pd.Series] = []
     for rows in (pool.sample, pool.take(extra).confined())[: 1 + bool(len(extra))]:
         comparisons = rows.traces[number].comparisons if rows.traces else ()
-        cut = next((each.cut for each in comparisons if each.cut and each.cut.slot == slot), None)
+        cut = next(
+            (each.cut for each in comparisons if each.cut and each.cut.param_index == param_index), None
+        )
         if cut is None and not pieces:
             return None
         pieces.append(
@@ -136,5 +147,5 @@ def _rules(reader: Reader, n_rules: int) -> Iterator[tuple[int, str]]:
 def _parameters(reader: Reader) -> Iterator[tuple[int, str, str, int, float]]:
     if (parameters := reader.parameters) is not None:
         for rule, name in _rules(reader, len(parameters.lfs)):
-            for parameter, slot in parameters.named(rule):
-                yield rule, name, parameter, slot, float(parameters.initial[slot])
+            for parameter, param_index in parameters.named(rule):
+                yield rule, name, parameter, param_index, float(parameters.initial[param_index])

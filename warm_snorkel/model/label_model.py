@@ -112,48 +112,52 @@ class WARMLabelModel(ActiveLabelModel):
     def rule_summary(self) -> pd.DataFrame:
         """One line for each refined rule: how often it votes, how it is trusted, and what looks wrong."""
         return inspection.rule_summary(
-            self._reader, self._estimate(), self._fitted().ledger.answers, self.get_weights()
+            self._reader, self._estimate(), self._fitted().answer_log.answers, self.get_weights()
         )
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""
         pool = self._estimate().learner.pool
-        return inspection.compared_values(self._reader, pool, self._fitted().ledger.answers, rule, parameter)
+        return inspection.compared_values(
+            self._reader, pool, self._fitted().answer_log.answers, rule, parameter
+        )
 
     def threshold_paths(self, points: int | None = None) -> pd.DataFrame:
         """`answers, rule, parameter, value`, from refits on the first so many answers.
 
         By default there are 20 refits, and fewer for a model with many parameters or classes.
         """
-        learner, answers = self._estimate().learner, self._fitted().ledger.answers
+        learner, answers = self._estimate().learner, self._fitted().answer_log.answers
         return inspection.threshold_paths(self._reader, learner, answers, points)
 
     def surprises(self) -> pd.DataFrame:
         """The answered rows, least believable first: `answer, predicted, probability` when left out."""
-        ledger = self._fitted().ledger
-        answers = ledger.answers
+        answer_log = self._fitted().answer_log
+        answers = answer_log.answers
         probabilities = self._estimate().left_out(answers)
         table = {
             "answer": answers.classes,
             "predicted": probabilities.argmax(axis=1),
             "probability": probabilities[np.arange(len(answers)), answers.classes],
         }
-        return pd.DataFrame(table, ledger.index(ledger.classes)).sort_values("probability", kind="stable")
+        return pd.DataFrame(table, answer_log.index(answer_log.classes)).sort_values(
+            "probability", kind="stable"
+        )
 
     def progress(self) -> Progress:
         """Whether more answers are still likely to help. It needs no gold labels."""
-        return self._estimate().progress(self._fitted().ledger.answers)
+        return self._estimate().progress(self._fitted().answer_log.answers)
 
     def audit_sample(self, n: int = 50) -> list[Hashable]:
         """Random unanswered rows for `audit`. A longer sample starts with the shorter one."""
         estimate = self._estimate()
-        positions = draw_audit(estimate, self._fitted().ledger.closed, checked_whole("n", n, least=1))
+        positions = draw_audit(estimate, self._fitted().answer_log.closed, checked_whole("n", n, least=1))
         return estimate.learner.pool.names(positions).tolist()
 
     def audit(self, answers: Mapping[Any, int] | pd.Series) -> Audit:
         """Estimate the accuracy on the unanswered rows from answers to `audit_sample`. It teaches nothing."""
         estimate = self._estimate()
-        return grade(estimate, self._fitted().ledger, parse_answers(estimate.learner.pool, answers))
+        return grade(estimate, self._fitted().answer_log, parse_answers(estimate.learner.pool, answers))
 
     def report(self, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None) -> None:
         """Write one self-contained HTML page on what changed and why."""
@@ -164,4 +168,4 @@ class WARMLabelModel(ActiveLabelModel):
     def _repr_html_(self) -> str | None:
         from warm_snorkel.report import compact_html
 
-        return compact_html(self) if self._state is not None and self._state.seal is None else None
+        return compact_html(self) if self._state is not None and self._state.fingerprints is None else None

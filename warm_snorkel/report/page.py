@@ -19,11 +19,11 @@ from warm_snorkel.report.findings import Finding, doubtful_answers, findings
 from warm_snorkel.report.params_source import refined_values
 from warm_snorkel.utils.atomic import replacing
 
-MOST_PLOTS_IN_A_RULE = 8
-MOST_LINES_IN_A_NOTEBOOK = 10
+MAX_PLOTS_IN_A_RULE = 8
+MAX_LINES_IN_A_NOTEBOOK = 10
 
 
-class Threshold(NamedTuple):
+class ThresholdPanel(NamedTuple):
     """A line of `changes()` with its plots."""
 
     change: Any
@@ -38,7 +38,7 @@ class Rule(NamedTuple):
     anchor: str
     source: str
     findings: list[Finding]
-    thresholds: list[Threshold]
+    thresholds: list[ThresholdPanel]
     not_shown: int
 
 
@@ -84,7 +84,7 @@ def compact_html(model: Any) -> str:
     """A short fragment for notebooks: the largest changes and the first findings."""
     summary, changes = model.rule_summary(), model.changes()
     largest = changes.sort_values("votes_changed", ascending=False, kind="stable").head(
-        MOST_LINES_IN_A_NOTEBOOK
+        MAX_LINES_IN_A_NOTEBOOK
     )
     return _template("compact.html").render(
         answered=len(model.answers),
@@ -93,7 +93,7 @@ def compact_html(model: Any) -> str:
         changes=list(largest.sort_index().itertuples()),
         thresholds=len(changes),
         findings=findings(summary, model.cardinality),
-        most=MOST_LINES_IN_A_NOTEBOOK,
+        most=MAX_LINES_IN_A_NOTEBOOK,
     )
 
 
@@ -103,10 +103,10 @@ def _rules(
     answers = model.answers
     paths: dict[Any, pd.DataFrame] = {}
     if len(answers) and len(changes):
-        plotted = changes.groupby("rule").head(MOST_PLOTS_IN_A_RULE)[["rule", "parameter"]]
+        plotted = changes.groupby("rule").head(MAX_PLOTS_IN_A_RULE)[["rule", "parameter"]]
         paths = dict(iter(model.threshold_paths().merge(plotted).groupby(["rule", "parameter"])))
 
-    def threshold(change: Any) -> Threshold:
+    def threshold(change: Any) -> ThresholdPanel:
         values = model.compared_values(change.rule, change.parameter)
         path = paths.get((change.rule, change.parameter))
         spread = trail = None
@@ -118,7 +118,7 @@ def _rules(
             if spread:
                 bounds = np.clip(bounds, spread.axis.low, spread.axis.high)
             trail = plots.trail(path["answers"].tolist(), path["value"].tolist(), [change.before, *bounds])
-        return Threshold(change, spread, trail)
+        return ThresholdPanel(change, spread, trail)
 
     sources = {lf.name: _source(lf) for lf in model.lfs or ()}
     changes_of, findings_of = defaultdict(list), defaultdict(list)
@@ -133,8 +133,8 @@ def _rules(
             f"rule-{number}",
             sources.get(line.rule, ""),
             findings_of[line.rule],
-            [threshold(change) for change in changes_of[line.rule][:MOST_PLOTS_IN_A_RULE]],
-            max(0, len(changes_of[line.rule]) - MOST_PLOTS_IN_A_RULE),
+            [threshold(change) for change in changes_of[line.rule][:MAX_PLOTS_IN_A_RULE]],
+            max(0, len(changes_of[line.rule]) - MAX_PLOTS_IN_A_RULE),
         )
         for number, line in enumerate(lines, 1)
     ]

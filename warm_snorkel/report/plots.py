@@ -13,7 +13,7 @@ from warm_snorkel.report.formatting import figure
 BINS = 40
 BARS_TOP, BARS_BOTTOM = 40, 130
 LANE_HEIGHT = 18
-MOST_LANES = 10
+MAX_LANES = 10
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def distribution(
 def _lanes(values: pd.Series, answers: pd.Series, classes: Sequence[str], axis: Axis) -> list[Lane]:
     answered = values[values.index.isin(answers.index)]
     given = answers.reindex(answered.index).to_numpy()
-    commonest = pd.Series(given).value_counts().index[:MOST_LANES]
+    commonest = pd.Series(given).value_counts().index[:MAX_LANES]
     lanes = []
     for number, class_id in enumerate(sorted(commonest)):
         rows = answered[given == class_id]

@@ -1,7 +1,7 @@
 """Rules with refinable numbers: the decorator, their parameters, tracing and the applier."""
 
 from warm_snorkel.rules.applier import ColumnarLFApplier
-from warm_snorkel.rules.graph.trace import Comparison, Cut, RuleTrace, Term
+from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, soft_labeling_function
 from warm_snorkel.rules.lf.param import Param
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
@@ -11,12 +11,12 @@ from warm_snorkel.rules.tracing import check_refinable, trace_rules
 __all__ = [
     "ColumnarLFApplier",
     "Comparison",
-    "Cut",
     "Param",
     "ParameterSet",
     "RuleList",
     "RuleTrace",
     "SoftLabelingFunction",
+    "SolvedThreshold",
     "Term",
     "check_refinable",
     "soft_labeling_function",

@@ -16,13 +16,13 @@ from warm_snorkel.rules.graph.trace import Positions
 from warm_snorkel.rules.lf.parameter_set import ParameterSet, checked_rules
 from warm_snorkel.rules.lf.votes import ABSTAIN, as_class, as_number, as_vote
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.row_loop import Job, progress, sweep
+from warm_snorkel.rules.tracing.row_loop import RowTask, progress, sweep
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
 
-_FEWEST_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
+_MIN_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
 
 
-class _Voting(Job):
+class _Voting(RowTask):
     """Collects a rule's votes as Snorkel's appliers read them."""
 
     def __init__(self, body: Body, table: Table, tolerant: bool) -> None:
@@ -126,7 +126,7 @@ class ColumnarLFApplier(BaseLFApplier):
         columns: dict[int, np.ndarray] = {}
         jobs: dict[int, _Voting] = {}
         for at, lf in enumerate(progress(self._lfs, progress_bar, "rule")):
-            traced = _traced_votes(lf, table) if table.size >= _FEWEST_TRACED_ROWS else None
+            traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
             if traced is None:
                 jobs[at] = voting(Body(lf), table, tolerant)
             else:

@@ -48,7 +48,7 @@ def scatter(keys: NDArray[np.integer], seed: int = 0) -> Floats:
     return (bits >> np.uint64(11)) / 2.0**53
 
 
-def spread_positions(n_rows: int, most: int) -> Positions:
+def systematic_sample(n_rows: int, most: int) -> Positions:
     """Pick one position from each of `most` equal stretches, or all of them if there are no more."""
     if n_rows <= most:
         return np.arange(n_rows)

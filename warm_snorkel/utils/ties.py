@@ -14,7 +14,7 @@ TIE = 1e-5
 TIE_POLICIES = ("abstain", "random", "true-random")
 
 
-def decide(
+def probs_to_preds(
     probabilities: Floats, tie_break_policy: str = "abstain", index: pd.Index | None = None
 ) -> np.ndarray:
     """Give what Snorkel's `probs_to_preds` gives, without its loop. "random" hashes the labels in `index`."""

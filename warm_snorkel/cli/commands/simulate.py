@@ -64,7 +64,7 @@ def simulate(
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
 
     votes = ColumnarLFApplier(job.rules.lfs).apply(job.table, progress_bar=False)
-    if votes.shape[1] >= sim.FEWEST_SNORKEL_RULES:
+    if votes.shape[1] >= sim.MIN_SNORKEL_RULES:
         curves["Snorkel"] = sim.accuracy(
             sim.snorkel(votes, job.cardinality, seed=seed), truth, balanced=balanced
         )

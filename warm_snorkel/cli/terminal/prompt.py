@@ -19,7 +19,7 @@ from warm_snorkel.report.formatting import count
 from warm_snorkel.utils.names import find_column, fold
 
 SHORT_VALUE = 24
-MOST_VOTES = 12
+MAX_VOTES = 12
 
 
 class Command(Enum):
@@ -96,9 +96,9 @@ class Screen:
             votes = [(lf.name, vote, "") for lf, vote in zip(model.lfs, model.votes(record)[0], strict=True)]
         cast = [(rule, self.job.class_names[vote], because) for rule, vote, because in votes if vote >= 0]
         if cast:
-            show_table(["Rule", "Vote", "Because"], cast[:MOST_VOTES], text_columns=3)
-        if len(cast) > MOST_VOTES:
-            rest = pd.Series([vote for _, vote, _ in cast[MOST_VOTES:]]).value_counts()
+            show_table(["Rule", "Vote", "Because"], cast[:MAX_VOTES], text_columns=3)
+        if len(cast) > MAX_VOTES:
+            rest = pd.Series([vote for _, vote, _ in cast[MAX_VOTES:]]).value_counts()
             say(f"Other votes: {', '.join(f'{number} for {vote}' for vote, number in rest.items())}.", "dim")
         if len(cast) < len(votes):
             say(f"No vote from {count(len(votes) - len(cast), 'rule')}." if cast else "No rule votes.", "dim")

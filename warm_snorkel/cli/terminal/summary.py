@@ -9,8 +9,8 @@ from warm_snorkel.cli.terminal.console import say, show_table
 from warm_snorkel.report.findings import findings
 from warm_snorkel.report.formatting import after, before, count, interval
 
-MOST_CHANGES = 20
-MOST_FINDINGS = 5
+MAX_CHANGES = 20
+MAX_FINDINGS = 5
 
 
 def show_changes(model: Any) -> None:
@@ -18,7 +18,7 @@ def show_changes(model: Any) -> None:
     changes = model.changes() if hasattr(model, "changes") else pd.DataFrame()
     if changes.empty:
         return
-    shown: list[Any] = list(changes.nlargest(MOST_CHANGES, "votes_changed").sort_index().itertuples())
+    shown: list[Any] = list(changes.nlargest(MAX_CHANGES, "votes_changed").sort_index().itertuples())
     show_table(
         ["Rule", "Threshold", "Before", "After", "90% interval", "Votes\nchanged"],
         (
@@ -34,10 +34,10 @@ def show_changes(model: Any) -> None:
 def show_findings(model: Any) -> None:
     """The rules that need a look."""
     found = findings(model.rule_summary(), model.cardinality) if hasattr(model, "rule_summary") else []
-    for finding in found[:MOST_FINDINGS]:
+    for finding in found[:MAX_FINDINGS]:
         say(f"{finding.rule} {finding.text}", "yellow")
-    if len(found) > MOST_FINDINGS:
-        say(f"The report lists {len(found) - MOST_FINDINGS:,} more.")
+    if len(found) > MAX_FINDINGS:
+        say(f"The report lists {len(found) - MAX_FINDINGS:,} more.")
 
 
 def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -> None:

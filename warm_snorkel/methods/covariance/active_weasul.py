@@ -13,11 +13,11 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.covariance.base import CovarianceLabelModel, Dependencies
-from warm_snorkel.methods.covariance.label_model import CovarianceModel, Posterior
+from warm_snorkel.methods.covariance.label_model import ClassPosterior, CovarianceModel
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.active.vote_patterns import bucket_keys, bucket_questions
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
@@ -92,7 +92,7 @@ class PenalizedLearner(Learner):
         super().__init__(pool, parameters, options)
         self.model, self.penalty = model, penalty
 
-    def learn(self, answers: Answers) -> Estimate:
+    def learn(self, answers: AnswerArrays) -> Estimate:
         answers = answers.in_order(self.pool)
         votes, posterior = self.pool.take(answers.positions).votes, self.model.unaided
         if len(answers) and self.penalty:
@@ -107,8 +107,8 @@ class PenalizedLearner(Learner):
 class MaxKL:
     """Rates a bucket by the divergence of the model's probabilities from the mean of its answers."""
 
-    posterior: Posterior
-    unaided: Posterior  # its label stands in as the one answer of a bucket that has none
+    posterior: ClassPosterior
+    unaided: ClassPosterior  # its label stands in as the one answer of a bucket that has none
     keys: NDArray[np.int64]  # of the buckets with answers
     tallies: Floats  # (buckets, classes)
 

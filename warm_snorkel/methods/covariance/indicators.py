@@ -14,7 +14,7 @@ from warm_snorkel.model.active.vote_patterns import bucket_keys
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, count_votes, one_hot
 from warm_snorkel.utils.serialization import saved_as
 
-MOST_INDICATORS = 4_000
+MAX_INDICATORS = 4_000
 
 
 @saved_as("Clique")
@@ -51,7 +51,7 @@ class Indicators:
         learned = tuple(Clique.learn(rules, votes) for rules in cliques)
         count = len(parts) + sum(len(clique.keys) for clique in learned)
         fix = "Drop some rules, declare smaller dependencies, or use WARMLabelModel."
-        check_limit("kinds of vote", count, MOST_INDICATORS, fix)
+        check_limit("kinds of vote", count, MAX_INDICATORS, fix)
         return cls(cardinality, parts, learned)
 
     @property

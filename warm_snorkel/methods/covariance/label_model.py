@@ -22,7 +22,7 @@ from warm_snorkel.utils.arrays import Floats, Positions, Votes, chunks, softmax
 from warm_snorkel.utils.serialization import saved_as
 
 FLOOR = 0.02  # where an estimate of P(class | vote) starts to bend away from zero
-MOST_STEPS = 100
+MAX_STEPS = 100
 
 
 @saved_as("PatternShares")
@@ -54,7 +54,7 @@ class PatternShares:
 
 @saved_as("Posterior")
 @dataclass(frozen=True)
-class Posterior(Predictor):
+class ClassPosterior(Predictor):
     """The product, over the cliques that vote, of P(vote | class), times the prior."""
 
     indicators: Indicators
@@ -130,11 +130,11 @@ class CovarianceModel:
         self.root = (axes[:, 1:] * np.sqrt(np.maximum(spread[1:], 1e-300))).T
 
     @cached_property
-    def unaided(self) -> Posterior:
+    def unaided(self) -> ClassPosterior:
         """The model before any answer."""
         return self._predictor(self._unaided_z)
 
-    def penalized(self, votes: Votes, classes: Positions, weight: float) -> Posterior:
+    def penalized(self, votes: Votes, classes: Positions, weight: float) -> ClassPosterior:
         """The model that also fits the answers `classes` to the rows with these `votes`."""
         shares = None if self.shares is None else self.shares.agreeing(votes)
         penalty = Penalty(weight, self.indicators.factors(votes), shares, np.eye(len(self.prior))[classes])
@@ -183,7 +183,7 @@ class CovarianceModel:
         misfit = (self.inverse + z @ z.T) * self.unrelated
         value, gradient = float(np.vdot(misfit, misfit)), 4 * misfit @ z
         if penalty is not None:
-            likelihood = Likelihood(self, z)
+            likelihood = VoteLikelihood(self, z)
             extra, slopes = penalty(self.prior, likelihood.table)
             value, gradient = value + extra, gradient + likelihood.pull_back(slopes)
         return value, gradient.ravel()
@@ -197,15 +197,15 @@ class CovarianceModel:
             (penalty,),
             "L-BFGS-B",
             jac=True,
-            options={"maxiter": MOST_STEPS, "ftol": 1e-7},
+            options={"maxiter": MAX_STEPS, "ftol": 1e-7},
         )
         return result.x.reshape(start.shape)
 
-    def _predictor(self, z: Floats) -> Posterior:
-        return Posterior(self.indicators, self.prior, Likelihood(self, z).table, self.shares)
+    def _predictor(self, z: Floats) -> ClassPosterior:
+        return ClassPosterior(self.indicators, self.prior, VoteLikelihood(self, z).table, self.shares)
 
 
-class Likelihood:
+class VoteLikelihood:
     """log P(psi = 1 | class) from `z`, by cov(psi, y) = Sigma z (I + z' Sigma z)^(-1/2) root."""
 
     def __init__(self, model: CovarianceModel, z: Floats) -> None:

@@ -6,11 +6,11 @@ from functools import partial
 import numpy as np
 
 from warm_snorkel.methods.covariance.base import CovarianceLabelModel
-from warm_snorkel.methods.covariance.label_model import CovarianceModel, Posterior
+from warm_snorkel.methods.covariance.label_model import ClassPosterior, CovarianceModel
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.active.vote_patterns import bucket_questions
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, closeness
@@ -50,7 +50,7 @@ class OverwritingLearner(Learner):
         super().__init__(pool, parameters, options)
         self.fit = fit
 
-    def learn(self, answers: Answers) -> Estimate:
+    def learn(self, answers: AnswerArrays) -> Estimate:
         unanswered = self.pool.sample.votes
         if len(unanswered) == self.pool.n_rows:  # which of several equal rows a sample holds is arbitrary
             unanswered = unanswered[~np.isin(self.pool.sample_positions, answers.positions)]
@@ -60,13 +60,13 @@ class OverwritingLearner(Learner):
 
 
 class ConflictEstimate(Estimate):
-    predictor: Posterior
+    predictor: ClassPosterior
 
     def questions(self, closed: Positions, n: int) -> Positions:
         rating = partial(_closest_conflicts, self.predictor)
         return bucket_questions(self.learner.pool, rating, self.learner.options.seed, closed, n)
 
 
-def _closest_conflicts(posterior: Posterior, patterns: Votes) -> tuple[Mask, Floats]:
+def _closest_conflicts(posterior: ClassPosterior, patterns: Votes) -> tuple[Mask, Floats]:
     conflicts = ((patterns >= 0) & (patterns != patterns.max(axis=1, keepdims=True))).any(axis=1)
     return conflicts, closeness(posterior.of_votes(patterns))

@@ -19,12 +19,12 @@ from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
-from warm_snorkel.utils.arrays import Votes, spread_positions
+from warm_snorkel.utils.arrays import Votes, systematic_sample
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_features, checked_whole
 
-MOST_CELLS = 1_000_000  # rows times columns of the sample
-FEWEST_SAMPLED = 2_000
+MAX_CELLS = 1_000_000  # rows times columns of the sample
+MIN_SAMPLED = 2_000
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,7 @@ class RuleDiscovery(ABC):
         if not self._reader.is_frame(df):
             raise WarmError(f"New rules read columns, so pass the frame, not a {type(df).__name__}.")
         pool = self._reader.pool(self._reader.checked(df), self.features, self.cardinality)
-        some = spread_positions(len(pool.sample), max(MOST_CELLS // len(self.features), FEWEST_SAMPLED))
+        some = systematic_sample(len(pool.sample), max(MAX_CELLS // len(self.features), MIN_SAMPLED))
         sample = pool.source(pool.sample_positions[some])
         return Material(pool, sample, pool.sample.votes[some], Catalogue.learn(sample, pool.encoder.features))
 

@@ -14,7 +14,7 @@ from warm_snorkel.methods.discovery.vocabulary import round_between
 from warm_snorkel.utils.arrays import Floats, Votes, one_hot
 
 DIMENSIONS = 150
-MOST_CANDIDATES = 20_000
+MAX_CANDIDATES = 20_000
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 LENGTH = 4.0  # of a typical description, whatever the size of the pool
 
@@ -34,7 +34,7 @@ class Family:
         # Of patterns with the same rows, one is enough.
         _, kept = np.unique(_marks(rows), return_index=True)
         kept = np.sort(kept[(counts[kept] > 0) & (counts[kept] < len(sample))])
-        kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[: MOST_CANDIDATES // k])]
+        kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[: MAX_CANDIDATES // k])]
         if not len(kept):
             raise WarmError("No test on the features tells some rows from the others. Name other columns.")
         rows = rows[kept]

@@ -13,12 +13,12 @@ from warm_snorkel.methods.discovery.base import Material, RuleDiscovery
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.stumps import Stumps
 from warm_snorkel.model.active.vote_patterns import bucket_keys, distinct_patterns
-from warm_snorkel.model.data.answers import Answers
-from warm_snorkel.model.resume.answer_log import Ledger
-from warm_snorkel.model.resume.fingerprints import Seal
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, by_class, one_hot, softmax
 from warm_snorkel.utils.locking import synchronized
-from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.ties import probs_to_preds
 from warm_snorkel.utils.validation import checked_whole
 
 FIRST_ROUND = 3  # rules kept in it; later rounds keep one
@@ -69,19 +69,19 @@ class Snuba(RuleDiscovery):
     ) -> None:
         super().__init__(cardinality, lfs, features, seed)
         self.most = checked_whole("most", most, least=1)
-        self._ledger = Ledger()
+        self._ledger = AnswerLog()
         self._committee: Committee | None = None
 
     def fit(self, df: Any, answers: Mapping[Any, int] | pd.Series | None = None) -> None:
         """Take the pool, and some `answers` with it. Earlier answers are kept, as in `WARMLabelModel`."""
         material = self._read(df)
-        ledger = Ledger(levels=material.pool.levels)
+        answer_log = AnswerLog(levels=material.pool.levels)
         if self._ledger.names:
-            seal = Seal.of(self._fitted().pool, list(self._ledger.classes))
-            ledger = self._ledger.moved_to(material.pool, seal)
+            fingerprints = RowFingerprints.of(self._fitted().pool, list(self._ledger.classes))
+            answer_log = self._ledger.moved_to(material.pool, fingerprints)
         if answers is not None:
-            ledger = ledger.with_answers(material.pool, answers)
-        self._material, self._ledger, self._committee = material, ledger, None
+            answer_log = answer_log.with_answers(material.pool, answers)
+        self._material, self._ledger, self._committee = material, answer_log, None
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Add a mapping or Series of row to class, such as another model's `answers`."""
@@ -93,8 +93,10 @@ class Snuba(RuleDiscovery):
 
     @property
     def answers(self) -> pd.Series:
-        seal = Seal.of(self._material.pool, list(self._ledger.classes)) if self._material else None
-        return self._ledger.series(seal)
+        fingerprints = (
+            RowFingerprints.of(self._material.pool, list(self._ledger.classes)) if self._material else None
+        )
+        return self._ledger.series(fingerprints)
 
     def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
         """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
@@ -107,7 +109,7 @@ class Snuba(RuleDiscovery):
 
     def predict(self, df: pd.DataFrame) -> np.ndarray:
         """(n,) labels by `predict_proba`, with -1 on a tie."""
-        return decide(self.predict_proba(df))
+        return probs_to_preds(self.predict_proba(df))
 
     def _found(self) -> dict[Candidate, str]:
         return self._built().notes
@@ -124,7 +126,7 @@ class Snuba(RuleDiscovery):
         return self._committee
 
 
-def _assemble(material: Material, answers: Answers, most: int, seed: int) -> Committee:
+def _assemble(material: Material, answers: AnswerArrays, most: int, seed: int) -> Committee:
     """Synthesise, prune and verify, until the verifier is sure of every answered row."""
     k, answered = material.pool.encoder.cardinality, material.pool.source(answers.positions)
     stumps = Stumps(material, answered, answers.classes)

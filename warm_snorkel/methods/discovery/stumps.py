@@ -12,7 +12,7 @@ from warm_snorkel.methods.discovery.vocabulary import round_between
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
 BETAS = np.linspace(0.25, 0.45, 10)
-FEWEST_IN_LEAF = 2
+MIN_IN_LEAF = 2
 
 
 class Stump(NamedTuple):
@@ -101,9 +101,7 @@ def _leaf_votes(
     """Each leaf's vote under the beta with the best class-weighted F1, and how many answers it gets."""
     k, support = classes.shape[1], classes.sum(axis=0)
     sizes, leading = focused.sum(axis=2), focused.argmax(axis=2)
-    confidence = np.where(
-        answered.sum(axis=2) >= FEWEST_IN_LEAF, focused.max(axis=2) / np.maximum(sizes, 1), 0
-    )
+    confidence = np.where(answered.sum(axis=2) >= MIN_IN_LEAF, focused.max(axis=2) / np.maximum(sizes, 1), 0)
     # Leaves that agree would vote on every row, which says nothing; only the surer one may.
     agree = np.flatnonzero(leading[:, 0] == leading[:, 1])
     confidence[agree, confidence[agree].argmin(axis=1)] = 0

@@ -13,10 +13,10 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.candidate import Candidate
 from warm_snorkel.methods.discovery.words import words_in
-from warm_snorkel.model.data.features import MOST_CATEGORIES, MOST_WORDS, NUMERIC_KINDS, FeatureCoder
+from warm_snorkel.model.data.features import MAX_CATEGORIES, MAX_WORDS, NUMERIC_KINDS, FeatureCoder
 
-FEWEST_ROWS = 20  # that hold a word or category; fewer in a pool of under a thousand rows
-MOST_SHARE = 0.9  # of the rows, for a word
+MIN_ROWS = 20  # that hold a word or category; fewer in a pool of under a thousand rows
+MAX_SHARE = 0.9  # of the rows, for a word
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Catalogue:
     @classmethod
     def learn(cls, sample: pd.DataFrame, coder: FeatureCoder) -> Self:
         """`coder` has already told numbers from categories and text. Dates and durations are left out."""
-        fewest = int(np.clip(len(sample) // 50, 2, FEWEST_ROWS))
+        fewest = int(np.clip(len(sample) // 50, 2, MIN_ROWS))
         is_text = {each.column: each.is_text for each in coder.tokens}
         numbers, tokens = [], []
         for name in coder.columns:
@@ -82,14 +82,14 @@ def _common_words(column: pd.Series, fewest: int) -> list[str]:
     words = [
         word
         for word, count in counts.items()
-        if fewest <= count <= MOST_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
+        if fewest <= count <= MAX_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
     ]
-    return sorted(words, key=lambda word: (-counts[word], word))[:MOST_WORDS]
+    return sorted(words, key=lambda word: (-counts[word], word))[:MAX_WORDS]
 
 
 def _common(column: pd.Series, fewest: int) -> list[Any]:
     counts = Counter(each for cell in column.tolist() for each in _as_category(cell))
-    return [each for each, count in counts.most_common(MOST_CATEGORIES) if fewest <= count < len(column)]
+    return [each for each, count in counts.most_common(MAX_CATEGORIES) if fewest <= count < len(column)]
 
 
 def _as_category(cell: Any) -> Iterable[Any]:

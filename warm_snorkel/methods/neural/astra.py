@@ -28,7 +28,7 @@ from warm_snorkel.methods.neural.rule_attention import (
 )
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.features import Features
 from warm_snorkel.model.data.pool import Pool
@@ -117,7 +117,7 @@ class SelfTrainer(Learner):
         super().__init__(pool, parameters, options)
         self.new_student, self.rounds = new_student, rounds
 
-    def learn(self, answers: Answers) -> Estimate:
+    def learn(self, answers: AnswerArrays) -> Estimate:
         answers, unlabelled = answers.in_order(self.pool), self.pool.sample
         answered, n_rules = self.pool.take(answers.positions), len(self.pool.counts)
         is_trained = bool(len(answers) or (unlabelled.votes >= 0).any())

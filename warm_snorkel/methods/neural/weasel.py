@@ -26,7 +26,7 @@ from warm_snorkel.methods.neural.networks import (
 )
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
@@ -147,7 +147,7 @@ class JointTrainer(Learner):
         super().__init__(pool, parameters, options)
         self.new_end_model, self.steps, self.temperature = new_end_model, steps, temperature
 
-    def learn(self, answers: Answers) -> Estimate:
+    def learn(self, answers: AnswerArrays) -> Estimate:
         sample, prior = self.pool.sample, self.options.prior
         covered, width = np.flatnonzero((sample.votes >= 0).any(axis=1)), sample.features.width
         with seeded(self.options.seed):

@@ -17,8 +17,8 @@ from warm_snorkel.utils.threads import one_thread
 Acquisition = str | Callable[[Floats], Any] | None
 
 SHORT_BATCH = 16  # batches up to this long share their candidates, so each starts with the shorter ones
-WILDCARDS = 192  # rows from all over the pool, for when the urgent ones are all alike
-MOST_DIVERSE = 500  # a longer batch is filled up by urgency alone
+EXPLORATION_ROWS = 192  # rows from all over the pool, for when the urgent ones are all alike
+MAX_DIVERSE = 500  # a longer batch is filled up by urgency alone
 
 
 def entropy(probabilities: Floats) -> Floats:
@@ -47,32 +47,32 @@ def choose(estimate: Estimate, acquisition: Acquisition, closed: Positions, n: i
         return random_rows(pool, seed, closed, n)
     if acquisition is None and (own := estimate.questions(closed, n)) is not None:
         return own
-    urgency = partial(_urgency, estimate.predictor, acquisition)
+    uncertainty = partial(_uncertainty, estimate.predictor, acquisition)
     second_opinion = acquisition is None and estimate.learner.has_second_opinion
-    diverse = min(max(n, SHORT_BATCH), MOST_DIVERSE)
-    urgent = _highest(pool, urgency, seed, closed, n + 4 * diverse)
+    diverse = min(max(n, SHORT_BATCH), MAX_DIVERSE)
+    uncertain = _highest(pool, uncertainty, seed, closed, n + 4 * diverse)
     if n == 1 and not second_opinion:
-        return urgent[:n]
+        return uncertain[:n]
 
-    def rate(some: Positions, n_wildcards: int) -> tuple[Positions, Rows, Floats]:
-        candidates = np.union1d(some, estimate.learner.wildcards(n_wildcards).first_open(closed))
+    def rate(some: Positions, n_exploring: int) -> tuple[Positions, Rows, Floats]:
+        candidates = np.union1d(some, estimate.learner.exploration_candidates(n_exploring).first_open(closed))
         rows = pool.take(candidates)
-        by_draw = np.argsort(rows.marks.draws(seed))
+        by_draw = np.argsort(rows.row_hashes.draws(seed))
         candidates, rows = candidates[by_draw], rows.take(by_draw)
         if second_opinion and (utilities := estimate.utilities(rows)) is not None:
             return candidates, rows, utilities
-        scores = np.nan_to_num(urgency(rows), neginf=-1e100, posinf=1e100)
+        scores = np.nan_to_num(uncertainty(rows), neginf=-1e100, posinf=1e100)
         return candidates, rows, (scores - scores.min()) / (np.ptp(scores) or 1.0)
 
     if second_opinion or diverse == SHORT_BATCH:
-        candidates, rows, utilities = rate(urgent[: 4 * SHORT_BATCH], WILDCARDS)
-    first = candidates[_best(utilities)] if second_opinion else urgent[0]
+        candidates, rows, utilities = rate(uncertain[: 4 * SHORT_BATCH], EXPLORATION_ROWS)
+    first = candidates[_best(utilities)] if second_opinion else uncertain[0]
     if n == 1:
         return np.array([first])
     if diverse > SHORT_BATCH:
-        candidates, rows, utilities = rate(np.r_[first, urgent[: 4 * diverse]], 3 * WILDCARDS)
+        candidates, rows, utilities = rate(np.r_[first, uncertain[: 4 * diverse]], 3 * EXPLORATION_ROWS)
     picked = _spread_out(rows, utilities, int((candidates == first).argmax()), min(n, diverse))
-    return np.r_[candidates[picked], urgent[~np.isin(urgent, candidates[picked])]][:n]
+    return np.r_[candidates[picked], uncertain[~np.isin(uncertain, candidates[picked])]][:n]
 
 
 def random_rows(pool: Pool, seed: int, closed: Positions, n: int) -> Positions:
@@ -87,9 +87,9 @@ def _highest(pool: Pool, score: Callable[[Rows], Floats], seed: int, closed: Pos
     return positions[np.lexsort((draws, -scores))][:n]
 
 
-def _urgency(predictor: Predictor, acquisition: Acquisition, rows: Rows) -> Floats:
+def _uncertainty(predictor: Predictor, acquisition: Acquisition, rows: Rows) -> Floats:
     if acquisition is None:
-        return predictor.urgency(rows)
+        return predictor.uncertainty(rows)
     function = BY_NAME[acquisition] if isinstance(acquisition, str) else acquisition
     scores = np.array(function(predictor.probabilities(rows)), float)
     if scores.shape != (len(rows),) or np.isnan(scores).any():
@@ -110,8 +110,8 @@ def _highest_in_piece(
         bar = np.partition(scores[kept], -count)[-count]
         above, tied = np.flatnonzero(is_open & (scores > bar)), np.flatnonzero(is_open & (scores == bar))
         room = count - len(above)
-        kept = np.r_[above, tied[np.argpartition(rows.marks.take(tied).draws(seed), room - 1)[:room]]]
-    return start + kept, scores[kept], rows.marks.take(kept).draws(seed)
+        kept = np.r_[above, tied[np.argpartition(rows.row_hashes.take(tied).draws(seed), room - 1)[:room]]]
+    return start + kept, scores[kept], rows.row_hashes.take(kept).draws(seed)
 
 
 def _best(utilities: Floats) -> int:

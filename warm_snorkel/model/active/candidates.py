@@ -7,16 +7,16 @@ import pandas as pd
 
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Hashes, Positions, spread_positions
+from warm_snorkel.utils.arrays import Hashes, Positions, systematic_sample
 
-MOST_TWINS = 256
+MAX_TWINS = 256
 
 
-class Wildcards:
+class ExplorationCandidates:
     """Evenly spread rows. Of rows that the model cannot tell apart, the lowest open draw stands in."""
 
     def __init__(self, pool: Pool, count: int, seed: int) -> None:
-        wanted = pool.sample.marks.content[spread_positions(len(pool.sample), count)]
+        wanted = pool.sample.row_hashes.content[systematic_sample(len(pool.sample), count)]
         twins = _first_twins(pd.concat(pool.skim(partial(_twins_in_piece, wanted, seed))))
         self._positions, self._kinds = twins.index.to_numpy(np.intp), twins["content"].to_numpy()
 
@@ -26,10 +26,12 @@ class Wildcards:
 
 
 def _twins_in_piece(wanted: Hashes, seed: int, rows: Rows, start: int) -> pd.DataFrame:
-    places = np.flatnonzero(pd.Index(rows.marks.content).isin(wanted))
-    marks = rows.marks.take(places)
-    return _first_twins(pd.DataFrame({"content": marks.content, "draw": marks.draws(seed)}, start + places))
+    places = np.flatnonzero(pd.Index(rows.row_hashes.content).isin(wanted))
+    row_hashes = rows.row_hashes.take(places)
+    return _first_twins(
+        pd.DataFrame({"content": row_hashes.content, "draw": row_hashes.draws(seed)}, start + places)
+    )
 
 
 def _first_twins(twins: pd.DataFrame) -> pd.DataFrame:
-    return twins.sort_values("draw").groupby("content", sort=False).head(MOST_TWINS)
+    return twins.sort_values("draw").groupby("content", sort=False).head(MAX_TWINS)

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warm_snorkel.model.active.candidates import Wildcards
+from warm_snorkel.model.active.candidates import ExplorationCandidates
 from warm_snorkel.model.active.fit_options import FitOptions
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
@@ -20,7 +20,7 @@ from warm_snorkel.utils.serialization import saved_as
 @saved_as("Refinement")
 @dataclass(frozen=True)
 class Refinement:
-    """Parameter values by slot, with the ends of their 90% intervals."""
+    """Parameter values by parameter index, with the ends of their 90% intervals."""
 
     values: Floats
     low: Floats
@@ -55,7 +55,7 @@ class Predictor(ABC):
         """Whether a row on which no rule votes still has evidence."""
         return False
 
-    def urgency(self, rows: Rows) -> Floats:
+    def uncertainty(self, rows: Rows) -> Floats:
         """The method's own acquisition, row by row; higher is asked sooner."""
         return closeness(self.probabilities(rows))
 
@@ -91,19 +91,19 @@ class Estimate:
         """For each rule, on how many of the pool's rows refining changed its vote."""
         return np.sum(self.learner.pool.map(partial(_count_changes, self.refinement.values)), axis=0)
 
-    def left_out(self, answers: Answers) -> Floats:
+    def left_out(self, answers: AnswerArrays) -> Floats:
         """(answers, classes) probabilities of the answered rows, each as if it had no answer."""
         return self.predictor.probabilities(self.learner.pool.take(answers.positions))
 
-    def progress(self, answers: Answers) -> Progress:
+    def progress(self, answers: AnswerArrays) -> Progress:
         return Progress(len(answers), float("nan"), len(answers) == self.learner.pool.n_rows)
 
     def questions(self, closed: Positions, n: int) -> Positions | None:
-        """The method's own batch, if it has a way to pick one; None leaves that to `urgency`."""
+        """The method's own batch, if it has a way to pick one; None leaves that to `uncertainty`."""
         return None
 
     def utilities(self, candidates: Rows) -> Floats | None:
-        """A costlier, second opinion on a few hundred rows, at least 0; None keeps `urgency`'s."""
+        """A costlier, second opinion on a few hundred rows, at least 0; None keeps `uncertainty`'s."""
         return None
 
 
@@ -119,27 +119,27 @@ class Learner(ABC):
     def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
         self.pool, self.parameters, self.options = pool, parameters, options
         self.cardinality = pool.encoder.cardinality
-        self._wildcards: dict[int, Wildcards] = {}
+        self._exploration: dict[int, ExplorationCandidates] = {}
 
     @abstractmethod
-    def learn(self, answers: Answers) -> Estimate: ...
+    def learn(self, answers: AnswerArrays) -> Estimate: ...
 
-    def wildcards(self, count: int) -> Wildcards:
-        if count not in self._wildcards:
-            self._wildcards[count] = Wildcards(self.pool, count, self.options.seed)
-        return self._wildcards[count]
+    def exploration_candidates(self, count: int) -> ExplorationCandidates:
+        if count not in self._exploration:
+            self._exploration[count] = ExplorationCandidates(self.pool, count, self.options.seed)
+        return self._exploration[count]
 
     @cached_property
-    def unit_bounds(self) -> tuple[Floats, Floats]:
+    def standardised_bounds(self) -> tuple[Floats, Floats]:
         """The parameters' bounds, in units."""
         scales = self.pool.encoder.scales
         if self.parameters is None:
             return scales.start, scales.start
-        return scales.units(self.parameters.lower), scales.units(self.parameters.upper)
+        return scales.standardised(self.parameters.lower), scales.standardised(self.parameters.upper)
 
-    def values_of(self, units: Floats) -> Floats:
+    def values_of(self, standardised: Floats) -> Floats:
         """Parameter values, within their bounds."""
-        values = self.pool.encoder.scales.values(units)
+        values = self.pool.encoder.scales.values(standardised)
         return (
             values
             if self.parameters is None

@@ -8,10 +8,10 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Predictor
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.utils.arrays import Floats
-from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.ties import probs_to_preds
 
 SOURCES = ("answer", "model", "no evidence")
 
@@ -35,7 +35,7 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 
 
 def label_table(
-    predictor: Predictor, values: Floats | None, answers: Answers, rows: Rows, start: int
+    predictor: Predictor, values: Floats | None, answers: AnswerArrays, rows: Rows, start: int
 ) -> pd.DataFrame:
     """The `labels()` of one piece of the pool. `values` is None if a row with no votes still has evidence."""
     probabilities = predictor.probabilities(rows)
@@ -48,7 +48,7 @@ def label_table(
     source[here.positions - start] = SOURCES.index("answer")
     return pd.DataFrame(
         {
-            "label": decide(probabilities),
+            "label": probs_to_preds(probabilities),
             **{f"p_{each}": column for each, column in enumerate(probabilities.T)},
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }

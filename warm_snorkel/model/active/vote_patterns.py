@@ -44,15 +44,15 @@ def _best_in_piece(
     positions = np.arange(start, start + len(rows))
     positions = positions[~np.isin(positions, closed)]
     patterns, which = distinct_patterns(rows.votes[positions - start])
-    is_wanted, urgency = rating(patterns)
+    is_wanted, uncertainty = rating(patterns)
     # Rounding makes a tie of what differs only by the order of a sum.
     buckets = pd.DataFrame(
-        {"is_unwanted": ~is_wanted, "calm": -urgency.round(9), "key": bucket_keys(patterns)}
+        {"is_unwanted": ~is_wanted, "calm": -uncertainty.round(9), "key": bucket_keys(patterns)}
     )
     buckets["bucket_draw"] = scatter(buckets["key"].to_numpy(), seed)
     leading = buckets.sort_values(["is_unwanted", "calm", "bucket_draw"]).index[:n]
     kept = np.isin(which, leading)
-    draws = rows.marks.take(positions[kept] - start).draws(seed)
+    draws = rows.row_hashes.take(positions[kept] - start).draws(seed)
     table = buckets.iloc[which[kept]].assign(position=positions[kept], draw=draws)
     return _in_turn(table.sort_values("draw"), n)
 

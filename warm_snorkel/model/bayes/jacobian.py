@@ -11,7 +11,7 @@ from warm_snorkel.model.bayes.prior import Prior
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.utils.arrays import Floats
 
-MOST_DENSE_TOKENS = 300  # past it, sparse products are the faster
+MAX_DENSE_TOKENS = 300  # past it, sparse products are the faster
 
 
 class Design:
@@ -23,13 +23,13 @@ class Design:
         self._dense = rows.features.dense.astype(float)
         self._whitened = self._dense @ prior.whitening[len(prior.readings) :]
         tokens = rows.features.tokens
-        self._tokens: Any = tokens.toarray() if tokens.shape[1] <= MOST_DENSE_TOKENS else tokens
+        self._tokens: Any = tokens.toarray() if tokens.shape[1] <= MAX_DENSE_TOKENS else tokens
 
     def at(self, x: Floats, blur: float = 1.0) -> tuple[Floats, Callable[[], Tangent]]:
         """The (n, classes) logits, and a function for their derivative, which is not always wanted."""
         prior, n = self._prior, len(self._rows)
-        units, table = prior.units(x), prior.table(x)
-        soft = soft_basis(self._rows.soft.margins(units) / blur, self._rows, table)
+        standardised, table = prior.standardised(x), prior.table(x)
+        soft = soft_basis(self._rows.soft.margins(standardised) / blur, self._rows, table)
         basis = np.hstack([soft.T, self._fixed], dtype=float)
 
         def times(lines: Floats) -> Floats:
@@ -42,9 +42,11 @@ class Design:
             steepness = votes * (1 - votes) / (blur * WIDTHS[:, None, None])
             weights = table[: len(soft) - 2].reshape(len(WIDTHS), n_parts, k)
             by_unit = self._rows.soft.pull_back(
-                units, steepness.transpose(1, 2, 0) @ weights.transpose(1, 0, 2)
+                standardised, steepness.transpose(1, 2, 0) @ weights.transpose(1, 0, 2)
             )
-            is_free = units == prior.unit_mean + prior.unit_sd * x[: len(units)]  # not held by a bound
+            is_free = (
+                standardised == prior.unit_mean + prior.unit_sd * x[: len(standardised)]
+            )  # not held by a bound
             by_direction = times(prior.directions.reshape(len(table), -1)).reshape(n, k, -1)
             whitened = self._whitened + prior.readings.of(soft) @ prior.whitening[: len(prior.readings)]
             blocks = zip((basis, whitened, self._tokens), prior.block_sds, strict=True)

@@ -9,11 +9,11 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
-from warm_snorkel.utils.arrays import Floats, Positions, softmax, spread_positions
+from warm_snorkel.utils.arrays import Floats, Positions, softmax, systematic_sample
 
-MOST_DIRECT = 400  # answers times classes; past it, steps use conjugate gradients
-MOST_CURVATURE = 1_600  # answers times classes; past it, uncertainty is judged from some of the answers
-MOST_STEPS = 40
+MAX_DIRECT = 400  # answers times classes; past it, steps use conjugate gradients
+MAX_CURVATURE = 1_600  # answers times classes; past it, uncertainty is judged from some of the answers
+MAX_STEPS = 40
 TOLERANCE = 1e-2  # nats
 
 
@@ -134,7 +134,7 @@ class Posterior:
         self, mode: Floats, log_joint: float, logits: Floats, tangent: Tangent, roots: Floats
     ) -> None:
         self.mode, self.log_joint, self.logits = mode, log_joint, logits
-        self.rows = spread_positions(len(roots), MOST_CURVATURE // roots.shape[1])
+        self.rows = systematic_sample(len(roots), MAX_CURVATURE // roots.shape[1])
         whole = len(self.rows) == len(roots)
         self.tangent, self.roots = (tangent, roots) if whole else (tangent.take(self.rows), roots[self.rows])
 
@@ -181,11 +181,11 @@ def find_mode(
         return x, float(np.log(likelihood.of_answers(softmax(logits))).sum() - x @ x / 2), logits, tangent
 
     x, height, logits, tangent_here = visit(start)
-    for _ in range(MOST_STEPS):
+    for _ in range(MAX_STEPS):
         tangent, (residuals, roots) = tangent_here(), likelihood.expand(logits)
         posterior = Posterior(x, height, logits, tangent, roots)
         gradient = tangent.backward(residuals[:, :, None]) - x[:, None]
-        step = posterior.shrink(gradient) if logits.size <= MOST_DIRECT else _solve(tangent, roots, gradient)
+        step = posterior.shrink(gradient) if logits.size <= MAX_DIRECT else _solve(tangent, roots, gradient)
         if (promise := float(gradient[:, 0] @ step[:, 0])) < TOLERANCE:
             break
         for length in 0.5 ** np.arange(8):

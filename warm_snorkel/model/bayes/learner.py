@@ -20,24 +20,24 @@ from warm_snorkel.model.bayes.moments import fit_agreement
 from warm_snorkel.model.bayes.prior import Prior
 from warm_snorkel.model.bayes.temperature import coherence, sharpness
 from warm_snorkel.model.bayes.weighted_vote import Unanswered
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.thresholds.search import recentre
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, chunks, softmax, spread_positions
+from warm_snorkel.utils.arrays import Floats, chunks, softmax, systematic_sample
 from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.threads import one_thread
 
-LEAST_BELIEVED = 0.02
+MIN_BELIEVED = 0.02
 DRAWS = 64
 TYPICAL_ROWS = 96
 LABEL_SHARPNESS = 2.5  # between the drawn probabilities and their most likely classes
-MOST_FOLDS = 32
+MAX_FOLDS = 32
 BLUR = 5.0  # widens the steps for a first search, in which thresholds feel answers from afar
 REALISED = 0.55  # the share of the look-ahead's gain that came true on the tuning sets
 SETTLED_GAIN = 0.003
-LEAST_ANSWERS_PER_CLASS = 5
+MIN_ANSWERS_PER_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,14 @@ class BayesLearner(Learner):
 
     @cached_property
     def typical_rows(self) -> Rows:
-        return self.pool.reference.take(spread_positions(len(self.pool.reference), TYPICAL_ROWS))
+        return self.pool.reference.take(systematic_sample(len(self.pool.reference), TYPICAL_ROWS))
 
     @cached_property
     def coherence(self) -> float | None:
         return coherence(self.pool.reference)
 
     @one_thread()
-    def learn(self, answers: Answers) -> Estimate:
+    def learn(self, answers: AnswerArrays) -> Estimate:
         if not len(answers):
             return Unanswered(self, self.agreement)
         answers = answers.in_order(self.pool)
@@ -79,12 +79,12 @@ class BayesLearner(Learner):
         posteriors = [_fit(prior, rows, answers) for prior in self.priors]
         odds = np.log([prior.belief.odds for prior in self.priors])
         weights = softmax((odds + [posterior.log_evidence for posterior in posteriors])[None])[0]
-        kept = [each for each in np.argsort(-weights, kind="stable") if weights[each] > LEAST_BELIEVED]
+        kept = [each for each in np.argsort(-weights, kind="stable") if weights[each] > MIN_BELIEVED]
         accounts = [_Account(self.priors[i], posteriors[i], weights[i] / weights[kept].sum()) for i in kept]
         return BayesEstimate(self, accounts)
 
 
-def _fit(prior: Prior, rows: Rows, answers: Answers) -> Posterior:
+def _fit(prior: Prior, rows: Rows, answers: AnswerArrays) -> Posterior:
     design, likelihood = Design(prior, rows), Likelihood(answers.classes, prior.belief.slip_rate)
     start = np.zeros(prior.size)
     if len(prior.unit_mean):
@@ -122,9 +122,9 @@ class BayesEstimate(Estimate):
         learner, initial = self.learner, self.learner.pool.encoder.scales.initial
         if learner.parameters is None or learner.pool.is_matrix or not len(initial):
             return Refinement(initial, initial, initial)
-        units, logits = self._draws()
-        low, high = (learner.values_of(end) for end in np.quantile(units, [0.05, 0.95], axis=0))
-        posterior = Refinement(learner.values_of(self.predictor.scorers[0].units), low, high)
+        standardised, logits = self._draws()
+        low, high = (learner.values_of(end) for end in np.quantile(standardised, [0.05, 0.95], axis=0))
+        posterior = Refinement(learner.values_of(self.predictor.scorers[0].standardised), low, high)
         labels = np.exp(LABEL_SHARPNESS * (logits - logits.max(axis=1, keepdims=True)))
         labels /= labels.sum(axis=1, keepdims=True)
         return recentre(learner.pool.reference, learner.parameters, labels, posterior)
@@ -132,8 +132,8 @@ class BayesEstimate(Estimate):
     def utilities(self, candidates: Rows) -> Floats:
         return expected_gains(self._leads(candidates), self._targets, self._shares)
 
-    def left_out(self, answers: Answers) -> Floats:
-        n_folds = min(len(answers), MOST_FOLDS if len(answers) * self.learner.cardinality <= 400 else 5)
+    def left_out(self, answers: AnswerArrays) -> Floats:
+        n_folds = min(len(answers), MAX_FOLDS if len(answers) * self.learner.cardinality <= 400 else 5)
         fold = np.argsort(answers.order(self.learner.pool)) % n_folds
         probabilities = np.empty((len(answers), self.learner.cardinality))
         for each in bar(range(n_folds), "Checking answers", "refit", self.learner.options.progress_bar):
@@ -142,11 +142,11 @@ class BayesEstimate(Estimate):
             probabilities[fold == each] = others.predictor.probabilities(rows)
         return probabilities
 
-    def progress(self, answers: Answers) -> Progress:
+    def progress(self, answers: AnswerArrays) -> Progress:
         if len(answers) == self.learner.pool.n_rows:
             return Progress(len(answers), 0.0, True)
         gain = REALISED * float(expected_gains(self._targets, self._targets, self._shares, answers=10).max())
-        enough = len(answers) >= LEAST_ANSWERS_PER_CLASS * self.learner.cardinality
+        enough = len(answers) >= MIN_ANSWERS_PER_CLASS * self.learner.cardinality
         return Progress(len(answers), gain, enough and gain < SETTLED_GAIN)
 
     def _leads(self, rows: Rows) -> Leads:
@@ -157,10 +157,10 @@ class BayesEstimate(Estimate):
         return Leads.of(account.posterior, logits, tangent())
 
     def _draws(self) -> tuple[Floats, Floats]:
-        """Posterior draws: (draws, slots) units, and the reference rows' (n, classes, draws) logits."""
+        """Posterior draws: (draws, parameters) units, and the reference rows' (n, classes, draws) logits."""
         random, rows = np.random.default_rng(self.learner.options.seed), self.learner.pool.reference
         counts = np.diff(np.round(np.cumsum(self.predictor.weights) * DRAWS), prepend=0).astype(int)
-        units: list[Floats] = []
+        standardised: list[Floats] = []
         logits = np.empty((len(rows), self.learner.cardinality, DRAWS), np.float32)
         for account, count in zip(self._accounts, counts, strict=True):
             prior, mode = account.prior, account.posterior.mode
@@ -168,8 +168,8 @@ class BayesEstimate(Estimate):
             for chunk in chunks(len(rows), len(prior.unit_mean)):
                 # Linearised, as the posterior is: the exact logits of such draws stray from the answers.
                 at_mode, tangent = Design(prior, rows.take(chunk)).at(mode)
-                logits[chunk, :, len(units) : len(units) + count] = at_mode[..., None] + tangent().forward(
-                    deviations
-                )
-            units += [prior.units(mode + deviation) for deviation in deviations.T]
-        return np.array(units), logits
+                logits[chunk, :, len(standardised) : len(standardised) + count] = at_mode[
+                    ..., None
+                ] + tangent().forward(deviations)
+            standardised += [prior.standardised(mode + deviation) for deviation in deviations.T]
+        return np.array(standardised), logits

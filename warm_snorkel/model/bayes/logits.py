@@ -34,12 +34,12 @@ def basis_of(margins: Floats, lacks_fixed_votes: Mask, weights: Floats | None) -
     return basis
 
 
-@saved_as("Scorer")
+@saved_as("Scorer", standardised="units")
 @dataclass(frozen=True)
 class Scorer:
     """One setting of all the unknowns. Every table has a column for each class."""
 
-    units: Floats
+    standardised: Floats
     soft: Floats  # on `soft_basis`
     fixed: Floats  # on `Rows.fixed`
     dense: Floats  # on `Features.dense`
@@ -49,7 +49,7 @@ class Scorer:
         logits, weights = np.empty((self.soft.shape[1], len(rows))), self.soft.T.astype(np.float32)
         pieces = chunks(len(rows), len(self.soft) // 2) if len(rows.encoder.soft_parts) else [slice(None)]
         for chunk in pieces:
-            margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.units)
+            margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.standardised)
             logits[:, chunk] = weights @ basis_of(margins, rows.lacks_fixed_votes[chunk], self.soft)
         if rows.fixed.nnz:
             logits += (rows.fixed @ self.fixed).T
@@ -83,7 +83,7 @@ class Mixture(Predictor):
     def probabilities(self, rows: Rows) -> Floats:
         return softmax(self.sharpness * self.logits(rows))
 
-    def urgency(self, rows: Rows) -> Floats:
+    def uncertainty(self, rows: Rows) -> Floats:
         return closeness(self.scorers[0].logits(rows))
 
     def shares(self, row: Rows) -> Floats:
@@ -91,7 +91,7 @@ class Mixture(Predictor):
         n_rules, k = row.votes.shape[1], row.encoder.cardinality
         shares = np.zeros((n_rules + 1, k))
         for weight, scorer in zip(self.sharpness * self.weights, self.scorers, strict=True):
-            terms = soft_basis(row.soft.margins(scorer.units), row, scorer.soft) * scorer.soft
+            terms = soft_basis(row.soft.margins(scorer.standardised), row, scorer.soft) * scorer.soft
             np.add.at(shares, np.tile(row.encoder.soft_parts[:, 0], len(WIDTHS)), weight * terms[:-2])
             np.add.at(shares, row.fixed.indices // k, weight * scorer.fixed[row.fixed.indices])
             shares[-1] += weight * scorer.feature_logits(row)[0]

@@ -7,22 +7,22 @@ another rule's quantity, which the narrow prior on a rule's own weight does not 
 import numpy as np
 from scipy.stats import rankdata
 
-from warm_snorkel.utils.arrays import Floats, Positions, correlations, spread_positions
+from warm_snorkel.utils.arrays import Floats, Positions, correlations, systematic_sample
 
 ALIKE = 0.995  # the rank correlation from which two lines hold one quantity
 RANKED_ROWS = 1_000
-LEAST_RANGE = 1e-3
-LEAST_SPREAD = 0.05  # so that a ramp that is flat on nearly all rows is not blown up
+MIN_RANGE = 1e-3
+MIN_SPREAD = 0.05  # so that a ramp that is flat on nearly all rows is not blown up
 
 
 def distinct_ramps(basis: Floats, named: Floats) -> Positions:
     """Lines of a `soft_basis`: one ramp for each quantity that is not among the (n, width) `named` ones."""
     n_parts = (len(basis) - 2) // 2
     ramps = basis[n_parts : 2 * n_parts]
-    varying = np.flatnonzero(np.ptp(ramps, axis=1) > LEAST_RANGE)
+    varying = np.flatnonzero(np.ptp(ramps, axis=1) > MIN_RANGE)
     if not len(varying):
         return varying
-    some = spread_positions(len(named), RANKED_ROWS)
+    some = systematic_sample(len(named), RANKED_ROWS)
     ranks = rankdata(np.vstack([ramps[:, some][varying], named[some].T]), axis=1)
     alike = abs(correlations(ranks)) > ALIKE
     is_kept = np.arange(len(alike)) >= len(varying)
@@ -38,7 +38,7 @@ class Readings:
     def __init__(self, basis: Floats, lines: Positions) -> None:
         self._lines, self._offset_line = lines, len(basis) - 1
         self._mean = basis[lines].mean(axis=1, dtype=float)
-        self._spread = np.maximum(basis[lines].std(axis=1, dtype=float), LEAST_SPREAD)
+        self._spread = np.maximum(basis[lines].std(axis=1, dtype=float), MIN_SPREAD)
 
     def __len__(self) -> int:
         return len(self._lines)

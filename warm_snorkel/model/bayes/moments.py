@@ -15,10 +15,10 @@ from scipy import sparse
 from warm_snorkel.utils.arrays import Floats, Votes, one_hot
 
 SKILL_DEVIATION = 0.25
-MOST_PARTS = 1_200  # rarer parts overlap too little to be worth a place in the square tables
+MAX_PARTS = 1_200  # rarer parts overlap too little to be worth a place in the square tables
 NEAR_COPY = (0.7, 0.95)  # correlations between which parts go from independent to one voice
 ROUNDS = 40
-LEAST_SKILL, MOST_SKILL = 0.02, 0.97
+MIN_SKILL, MAX_SKILL = 0.02, 0.97
 FITTED_SHARE = 0.6  # of a vote's weight; the rest is the guess, because dependence makes the fit extreme
 CONFLICT_TILT = 0.3
 
@@ -45,7 +45,7 @@ def fit_agreement(votes: Votes, rate: Floats, prior: Floats, precision: Floats) 
     """Fit to a sample of the pool's votes, given each part's `rate` in the pool and each rule's guess."""
     n_rules, k = rate.shape
     # A stated precision is read as for even classes, so that 0.7 stays helpful under any prior.
-    guess = np.repeat(np.clip((precision - 1 / k) / (1 - 1 / k), -0.9, MOST_SKILL), k)
+    guess = np.repeat(np.clip((precision - 1 / k) / (1 - 1 / k), -0.9, MAX_SKILL), k)
     classes = np.tile(np.arange(k), n_rules)
     skill, voice, copies = guess.copy(), (rate.ravel() > 0).astype(float), np.ones(rate.size)
 
@@ -63,7 +63,7 @@ def fit_agreement(votes: Votes, rate: Floats, prior: Floats, precision: Floats) 
     )
     copies[seen] = np.bincount(original, minlength=rate.size)[original]
     distinct = np.unique(original)
-    parts = np.sort(distinct[np.argsort(-rate.ravel()[distinct], kind="stable")[:MOST_PARTS]])
+    parts = np.sort(distinct[np.argsort(-rate.ravel()[distinct], kind="stable")[:MAX_PARTS]])
     if len(parts):
         rules_of = sparse.csr_array((np.ones(len(seen)), (original, seen // k)), shape=(rate.size, n_rules))
         one_rule = (rules_of[parts] @ rules_of[parts].T).toarray() > 0
@@ -119,7 +119,7 @@ def _fit_parts(
     noise = np.outer(1 - rate + 1 / n, 1 - rate + 1 / n) / chance + 1 / n
 
     # A part cannot be right more often than its class occurs.
-    most = np.clip((prior[classes] / rate - prior[classes]) / (1 - prior[classes]), LEAST_SKILL, MOST_SKILL)
+    most = np.clip((prior[classes] / rate - prior[classes]) / (1 - prior[classes]), MIN_SKILL, MAX_SKILL)
     least = -prior[classes] / (1 - prior[classes])
     guess = np.minimum(guess, most)
     skill = guess.copy()

@@ -21,7 +21,7 @@ FAR = 1.0  # in units; a threshold further out in a tail is pulled back and trus
 PULL = 0.23
 FITTED_SHARE = 0.2  # of a soft part's weight: overlaps at guessed thresholds say little
 FIXED_SPREAD, FIXED_SD = 5.0, 0.6
-LEAST_WEIGHT_SD = 0.16
+MIN_WEIGHT_SD = 0.16
 OTHER_CLASS_SD = 0.35  # of a part's weight on the classes that it does not vote, relative
 GAIN_SD, STUDENT_SD = 0.5, 0.65
 TOKEN_SD = 0.75  # relative to a numeric column's
@@ -33,7 +33,7 @@ MORE_CLASSES = 0.3  # the power of their number by which features count for more
 class Prior:
     def __init__(self, learner: Learner, agreement: Agreement, belief: Belief) -> None:
         rows, k = learner.pool.reference, learner.cardinality
-        self.belief, self.bounds = belief, learner.unit_bounds
+        self.belief, self.bounds = belief, learner.standardised_bounds
         start = rows.encoder.scales.start
         excess = np.maximum(abs(start) - FAR, 0)
         self.unit_mean = np.clip(start - PULL * np.sign(start) * excess, *self.bounds)
@@ -96,7 +96,7 @@ class Prior:
         self._sd = np.vstack([rule_sd, feature_sd * np.ones(k)])
         self.size = len(start) + self.directions.shape[2] + self._sd.size
 
-    def units(self, x: Floats) -> Floats:
+    def standardised(self, x: Floats) -> Floats:
         return np.clip(self.unit_mean + self.unit_sd * x[: len(self.unit_mean)], *self.bounds)
 
     def table(self, x: Floats) -> Floats:
@@ -112,7 +112,7 @@ class Prior:
         soft, fixed, dense, tokens = np.split(self.table(x), self.ends)
         cells = np.zeros((self.n_cells, soft.shape[1]))
         cells[self.fixed_parts] = fixed
-        return Scorer(self.units(x), soft, cells, dense, tokens)
+        return Scorer(self.standardised(x), soft, cells, dense, tokens)
 
 
 def _soft_weights(
@@ -130,7 +130,7 @@ def _soft_weights(
     shares = 1 - belief.ramp_share, 2 * belief.ramp_share
     mean = np.vstack([share * weight[:, None] * own for share in shares])
     gain = min(belief.spread / contrast_spread(basis[: len(mean)].T @ mean), belief.most_gain)
-    sd = (belief.weight_sd * gain * abs(weight) + LEAST_WEIGHT_SD * np.sqrt(voice))[:, None] * _own_class(
+    sd = (belief.weight_sd * gain * abs(weight) + MIN_WEIGHT_SD * np.sqrt(voice))[:, None] * _own_class(
         classes, k
     )
     return gain * mean, np.vstack([sd, belief.ramp_sd * sd])

@@ -9,7 +9,7 @@ from warm_snorkel.utils.arrays import Positions
 
 
 @dataclass(frozen=True)
-class Answers:
+class AnswerArrays:
     """The answers so far, in the order taught."""
 
     positions: Positions
@@ -18,13 +18,13 @@ class Answers:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, which: Positions | slice) -> "Answers":
-        return Answers(self.positions[which], self.classes[which])
+    def take(self, which: Positions | slice) -> "AnswerArrays":
+        return AnswerArrays(self.positions[which], self.classes[which])
 
     def order(self, pool: Pool) -> Positions:
         """By the rows' content, so that neither the order of teaching nor that of the pool can matter."""
-        marks = pool.marks_at(self.positions)
-        return np.lexsort((marks.label, self.classes, marks.content))
+        row_hashes = pool.hashes_at(self.positions)
+        return np.lexsort((row_hashes.label, self.classes, row_hashes.content))
 
-    def in_order(self, pool: Pool) -> "Answers":
+    def in_order(self, pool: Pool) -> "AnswerArrays":
         return self.take(self.order(pool))

@@ -13,7 +13,7 @@ from scipy import sparse
 from warm_snorkel.errors import RuleError, WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
 from warm_snorkel.model.data.features import FeatureCoder, Features
-from warm_snorkel.model.data.row_hashes import Marks, content_order
+from warm_snorkel.model.data.row_hashes import RowHashes, content_order
 from warm_snorkel.model.data.soft_rules import Scales, SoftRules
 from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
 from warm_snorkel.rules.graph.concat import confined, join_traces
@@ -28,7 +28,7 @@ class Traced:
     votes: Votes  # (n, rules), at the user's own parameter values
     traces: Sequence[RuleTrace] | None
     columns: pd.DataFrame  # those named in `features`
-    marks: Marks | None = None  # only a pool's rows have them
+    row_hashes: RowHashes | None = None  # only a pool's rows have them
 
     @classmethod
     def of_frame(
@@ -63,19 +63,21 @@ class Traced:
         categorical = dict.fromkeys(pieces[0].columns.select_dtypes("category").columns, "category")
         columns = pd.concat([piece.columns for piece in pieces])
         columns = columns.astype(categorical) if categorical else columns
-        marks = Marks.joined([piece.marks for piece in pieces if piece.marks])
-        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns, marks)
+        row_hashes = RowHashes.joined([piece.row_hashes for piece in pieces if piece.row_hashes])
+        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns, row_hashes)
 
-    def marked(self, initial: Floats) -> Self:
-        return replace(self, marks=Marks.of(self.votes, self.traces or (), self.columns, initial))
+    def hashed(self, initial: Floats) -> Self:
+        return replace(self, row_hashes=RowHashes.of(self.votes, self.traces or (), self.columns, initial))
 
     def content_order(self, initial: Floats) -> Positions:
-        assert self.marks is not None
-        return content_order(self.votes, self.traces or (), self.columns, initial, self.marks)
+        assert self.row_hashes is not None
+        return content_order(self.votes, self.traces or (), self.columns, initial, self.row_hashes)
 
     def take(self, rows: Positions | slice) -> "Traced":
         traces = None if self.traces is None else [trace.take(rows) for trace in self.traces]
-        return Traced(self.votes[rows], traces, self.columns.iloc[rows], self.marks and self.marks.take(rows))
+        return Traced(
+            self.votes[rows], traces, self.columns.iloc[rows], self.row_hashes and self.row_hashes.take(rows)
+        )
 
 
 @saved_as("Encoder")
@@ -120,10 +122,12 @@ class Encoder:
     def encode(self, traced: Traced) -> "Rows":
         if traced.traces is None:
             soft = SoftRules.of_votes(traced.votes, self.soft_parts, self.scales)
-            return Rows(self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.marks, None)
+            return Rows(
+                self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.row_hashes, None
+            )
         soft = SoftRules.of_traces(traced.traces, self.soft_parts, self.scales, len(traced.votes))
         return Rows(
-            self, traced.votes, soft, self.features.encode(traced.columns), traced.marks, traced.traces
+            self, traced.votes, soft, self.features.encode(traced.columns), traced.row_hashes, traced.traces
         )
 
 
@@ -135,7 +139,7 @@ class Rows:
     votes: Votes  # (n, rules), at the user's own parameter values
     soft: SoftRules
     features: Features
-    _marks: Marks | None
+    _marks: RowHashes | None
     _traces: Sequence[RuleTrace] | None
     _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
 
@@ -144,11 +148,11 @@ class Rows:
 
     def take(self, rows: Positions | slice) -> "Rows":
         narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows)
-        marks = self._marks and self._marks.take(rows)
-        return Rows(self.encoder, *narrowed, marks, self._traces, (*self._narrowings, rows))
+        row_hashes = self._marks and self._marks.take(rows)
+        return Rows(self.encoder, *narrowed, row_hashes, self._traces, (*self._narrowings, rows))
 
     @property
-    def marks(self) -> Marks:
+    def row_hashes(self) -> RowHashes:
         assert self._marks is not None, "only a pool's rows have marks"
         return self._marks
 

@@ -11,13 +11,13 @@ from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.data.quantiles import RankScale
+from warm_snorkel.model.data.quantiles import QuantileScale
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.serialization import saved_as
 from warm_snorkel.utils.times import as_times
 
-MOST_WORDS = 4_000
-MOST_CATEGORIES = 200
+MAX_WORDS = 4_000
+MAX_CATEGORIES = 200
 HASHES = 2**22
 RANK_SHARE = 0.5
 NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -53,21 +53,21 @@ def _no_tokens(n_rows: int) -> Any:
 @dataclass(frozen=True)
 class NumberCoder:
     column: Any
-    scale: RankScale
+    scale: QuantileScale
     has_gaps: bool
 
     @classmethod
     def learn(cls, name: Any, numbers: Floats) -> Self:
         known = numbers[np.isfinite(numbers)]
-        ranks = RankScale.learn(known if len(known) else np.zeros(1))
+        ranks = QuantileScale.learn(known if len(known) else np.zeros(1))
         if len(ranks.values) <= 3:
-            return cls(name, RankScale(ranks.values, np.zeros(3)), len(known) < len(numbers))
+            return cls(name, QuantileScale(ranks.values, np.zeros(3)), len(known) < len(numbers))
         # Ranks tame outliers; raw values keep the gaps between clusters.
         unit = abs(known).max()  # so that squares neither overflow nor vanish
         standard = (ranks.values / unit - (known / unit).mean()) / ((known / unit).std() or 1.0)
-        mixed = RankScale(ranks.values, RANK_SHARE * ranks.scores + (1 - RANK_SHARE) * standard)
+        mixed = QuantileScale(ranks.values, RANK_SHARE * ranks.scores + (1 - RANK_SHARE) * standard)
         scores = mixed.score(known)
-        scale = RankScale(ranks.values, np.clip((mixed.scores - scores.mean()) / scores.std(), -6, 6))
+        scale = QuantileScale(ranks.values, np.clip((mixed.scores - scores.mean()) / scores.std(), -6, 6))
         return cls(name, scale, len(known) < len(numbers))
 
 
@@ -112,13 +112,13 @@ class TokenCoder:
         words = as_strings(column)
         distinct = pd.Series(words.unique()[:1_000])
         # Two words make a category if it recurs ("New York"), and text if there are too many (titles).
-        fewest_spaces = 0.5 if len(distinct) > MOST_CATEGORIES else 1.5
+        fewest_spaces = 0.5 if len(distinct) > MAX_CATEGORIES else 1.5
         is_text = bool(
             not isinstance(column.dtype, pd.CategoricalDtype)
             and distinct.str.count(r"\s+").mean() >= fewest_spaces
         )
         hashes, counts = np.unique(_hashed(words, is_text).indices, return_counts=True)
-        common = np.argsort(-counts, kind="stable")[: MOST_WORDS if is_text else MOST_CATEGORIES]
+        common = np.argsort(-counts, kind="stable")[: MAX_WORDS if is_text else MAX_CATEGORIES]
         kept = np.sort(common[counts[common] >= 2])
         weights = np.log1p(len(column) / counts[kept]) ** 0.5 if is_text else np.ones(len(kept))
         return cls(name, is_text, hashes[kept].astype(np.intp), weights)

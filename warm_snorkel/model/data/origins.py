@@ -64,7 +64,7 @@ class Origin:
 
 def origins_in(parameters: ParameterSet) -> tuple[Origin, ...]:
     found = []
-    for lf, name, _ in _named_slots(parameters):
+    for lf, name, _ in _named_indices(parameters):
         param = lf.declared.get(name)
         if param is not None and isinstance(param.answers, str):
             value, guess = _numbers(lf.params[name]), _numbers(param.guess)
@@ -74,11 +74,11 @@ def origins_in(parameters: ParameterSet) -> tuple[Origin, ...]:
 
 
 def at_guesses(parameters: ParameterSet, values: Floats, origins: Sequence[Origin]) -> Floats:
-    """`values`, with these origins' guesses in their slots."""
-    slots = {(lf.name, name): own for lf, name, own in _named_slots(parameters)}
+    """`values`, with these origins' guesses in their parameter indices."""
+    param_indices = {(lf.name, name): own for lf, name, own in _named_indices(parameters)}
     values = values.copy()
     for origin in origins:
-        values[slots[origin.rule, origin.parameter]] = origin.guess
+        values[param_indices[origin.rule, origin.parameter]] = origin.guess
     return values
 
 
@@ -87,8 +87,8 @@ def refined_rules(parameters: ParameterSet, values: Floats, taught: Taught) -> l
     rules, summary = parameters.refined(values), AnswerSummary(taught)
     by_name: dict[str, Any] = {lf.name: lf for lf in rules}
     made: dict[int, Param] = {}  # so that what was shared still is
-    for written, name, slots in _named_slots(parameters):
-        if taught and (values[slots] != parameters.initial[slots]).any():
+    for written, name, param_indices in _named_indices(parameters):
+        if taught and (values[param_indices] != parameters.initial[param_indices]).any():
             lf = by_name[written.name]
             old = lf.declared.get(name)
             param = Param(lf.params[name]) if old is None else made.setdefault(id(old), copy.copy(old))
@@ -99,13 +99,13 @@ def refined_rules(parameters: ParameterSet, values: Floats, taught: Taught) -> l
     return rules
 
 
-def _named_slots(parameters: ParameterSet) -> Iterator[tuple[SoftLabelingFunction, str, list[int]]]:
+def _named_indices(parameters: ParameterSet) -> Iterator[tuple[SoftLabelingFunction, str, list[int]]]:
     for rule, lf in enumerate(parameters.snapshots):
         if isinstance(lf, SoftLabelingFunction):
-            spans = (part.slots for part in parameters.parts(rule))
+            spans = (part.param_indices for part in parameters.parts(rule))
             for name, value in lf.params.items():
                 own = [next(spans) for _ in parts(value)]
-                yield lf, name, [slot for span in own for slot in span or ()]
+                yield lf, name, [param_index for span in own for param_index in span or ()]
 
 
 def _numbers(value: Any) -> Floats:

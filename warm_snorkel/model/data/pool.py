@@ -14,16 +14,16 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
-from warm_snorkel.model.data.row_hashes import Marks
+from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
 from warm_snorkel.rules import ParameterSet, check_refinable
-from warm_snorkel.utils.arrays import Positions, Votes, count_votes, spread_positions
+from warm_snorkel.utils.arrays import Positions, Votes, count_votes, systematic_sample
 
 T = TypeVar("T")
 
 SAMPLE_ROWS = 20_000
 REFERENCE_ROWS = 4_000
-WITNESS_ROWS = 16
+VALIDATION_ROWS = 16
 
 
 class Pool(ABC):
@@ -82,13 +82,13 @@ class Pool(ABC):
     def find(self, names: Sequence[Hashable]) -> Positions:
         """The positions of some index labels, with -1 for unknown ones. Raises if they are not unique."""
 
-    def marks_at(self, positions: Positions) -> Marks:
-        return self.take(positions).marks
+    def hashes_at(self, positions: Positions) -> RowHashes:
+        return self.take(positions).row_hashes
 
     @cached_property
-    def witnesses(self) -> Positions:
+    def validation_rows(self) -> Positions:
         """A few rows whose labels show, in another frame, whether it was renumbered."""
-        return self.sample_positions[spread_positions(len(self.sample_positions), WITNESS_ROWS)]
+        return self.sample_positions[systematic_sample(len(self.sample_positions), VALIDATION_ROWS)]
 
     @cached_property
     def sample(self) -> Rows:
@@ -98,7 +98,7 @@ class Pool(ABC):
     @cached_property
     def reference(self) -> Rows:
         """Fewer rows, that stand for the pool in what is worked out again after each answer."""
-        return self.sample.take(spread_positions(len(self.sample), REFERENCE_ROWS))
+        return self.sample.take(systematic_sample(len(self.sample), REFERENCE_ROWS))
 
     def locate(self, names: Sequence[Hashable]) -> Positions:
         """Like `find`, but an unknown label is an error."""
@@ -139,9 +139,9 @@ class MemoryPool(Pool):
         self.levels = tuple(self.data.index.names)
         self.counts = count_votes(traced.votes, k)
         initial = np.empty(0) if parameters is None else parameters.initial
-        traced = traced.marked(initial)
-        marks: Any = traced.marks
-        drawn = draw_sample(lambda function: [function(marks, 0)], self.n_rows, SAMPLE_ROWS)
+        traced = traced.hashed(initial)
+        row_hashes: Any = traced.row_hashes
+        drawn = draw_sample(lambda function: [function(row_hashes, 0)], self.n_rows, SAMPLE_ROWS)
         self.sample_positions = drawn[traced.take(drawn).content_order(initial)]
         self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
         self._rows = self.encoder.encode(traced)
@@ -168,8 +168,8 @@ class MemoryPool(Pool):
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)
 
-    def marks_at(self, positions: Positions) -> Marks:
-        return self._rows.marks.take(positions)
+    def hashes_at(self, positions: Positions) -> RowHashes:
+        return self._rows.row_hashes.take(positions)
 
     def source(self, positions: Positions) -> pd.DataFrame:
         return self.data.iloc[positions]

@@ -15,7 +15,7 @@ BEYOND = 0.4  # how far past the data's last score any value can lie
 
 @saved_as("RankScale")
 @dataclass(frozen=True)
-class RankScale:
+class QuantileScale:
     """A rising, piecewise linear map from values to normal scores."""
 
     values: Floats

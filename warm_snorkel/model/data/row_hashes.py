@@ -24,7 +24,7 @@ _VECTOR_HEAD = 16  # so many of a vector's numbers tell it from the others
 
 
 @dataclass(frozen=True)
-class Marks:
+class RowHashes:
     content: Hashes
     label: Hashes
 
@@ -41,8 +41,8 @@ class Marks:
     def joined(cls, pieces: Sequence[Self]) -> Self:
         return cls(np.hstack([each.content for each in pieces]), np.hstack([each.label for each in pieces]))
 
-    def take(self, rows: Positions | slice) -> "Marks":
-        return Marks(self.content[rows], self.label[rows])
+    def take(self, rows: Positions | slice) -> "RowHashes":
+        return RowHashes(self.content[rows], self.label[rows])
 
     def draws(self, seed: int) -> Floats:
         """A number in [0, 1) for each row, fixed by its label and the seed."""
@@ -50,7 +50,7 @@ class Marks:
 
 
 def content_order(
-    votes: Votes, traces: Sequence[RuleTrace], columns: pd.DataFrame, initial: Floats, marks: Marks
+    votes: Votes, traces: Sequence[RuleTrace], columns: pd.DataFrame, initial: Floats, row_hashes: RowHashes
 ) -> Positions:
     """Sort rows by their votes, then their margins and features. Unlike a hash, this ignores the units."""
     rules = column_order(
@@ -65,7 +65,7 @@ def content_order(
         ranks = np.unique(
             ranks * len(ranks) + np.unique(values, return_inverse=True)[1], return_inverse=True
         )[1]
-    return np.lexsort((marks.label, ranks))
+    return np.lexsort((row_hashes.label, ranks))
 
 
 def column_order(votes: Votes, cardinality: int) -> Positions:
@@ -140,7 +140,9 @@ def _swaying_margins(trace: RuleTrace, initial: Floats) -> dict[tuple[object, ..
         for term in terms:
             for place, outcome in term.literals:
                 own = margins[place] if term.rows is None else np.where(term.rows, margins[place], np.nan)
-                found[int(voted), tuple(map(int, trace.comparisons[place].slots)), bool(outcome)].append(own)
+                found[
+                    int(voted), tuple(map(int, trace.comparisons[place].param_indices)), bool(outcome)
+                ].append(own)
     extremes = {}
     for key, several in found.items():
         extremes[*key, "highest"] = highest = reduce(np.fmax, several)

@@ -11,59 +11,61 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.model.data.row_hashes import Marks
-from warm_snorkel.utils.arrays import Hashes, Positions, spread_positions
+from warm_snorkel.model.data.row_hashes import RowHashes
+from warm_snorkel.utils.arrays import Hashes, Positions, systematic_sample
 
-# Calls `function(marks, position of the first row)` on each piece of a pool.
-OnMarks = Callable[[Callable[[Marks, int], Any]], list[Any]]
+# Calls `function(row_hashes, position of the first row)` on each piece of a pool.
+OnHashes = Callable[[Callable[[RowHashes, int], Any]], list[Any]]
 
 _BUCKET_BITS = 18
 
 
-def draw_sample(on_marks: OnMarks, n_rows: int, most: int) -> Positions:
+def draw_sample(on_hashes: OnHashes, n_rows: int, most: int) -> Positions:
     """Up to `most` positions, rising."""
     if n_rows <= most:
         return np.arange(n_rows)
     sizes = np.zeros(2**_BUCKET_BITS, np.int64)
-    for buckets, counts in on_marks(_bucket_sizes):
+    for buckets, counts in on_hashes(_bucket_sizes):
         sizes[buckets] += counts
-    ranks = spread_positions(n_rows, most)
+    ranks = systematic_sample(n_rows, most)
     buckets = np.searchsorted(sizes.cumsum(), ranks, side="right")
     is_wanted = np.zeros(len(sizes), bool)
     is_wanted[buckets] = True
     ranks -= (sizes * ~is_wanted).cumsum()[buckets]  # now among the wanted buckets' rows
 
-    contents, counts = map(np.hstack, zip(*on_marks(partial(_contents_in, is_wanted)), strict=True))
+    contents, counts = map(np.hstack, zip(*on_hashes(partial(_contents_in, is_wanted)), strict=True))
     order = np.argsort(contents)
     drawn = contents[order][np.searchsorted(counts[order].cumsum(), ranks, side="right")]
     wanted, quotas = np.unique(drawn, return_counts=True)
 
-    positions, pieces = zip(*on_marks(partial(_best_in_piece, wanted, quotas)), strict=True)
-    return np.sort(np.hstack(positions)[_lowest_labels(wanted, quotas, Marks.joined(pieces))])
+    positions, pieces = zip(*on_hashes(partial(_best_in_piece, wanted, quotas)), strict=True)
+    return np.sort(np.hstack(positions)[_lowest_labels(wanted, quotas, RowHashes.joined(pieces))])
 
 
-def _buckets(marks: Marks) -> Positions:
-    return (marks.content >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
+def _buckets(row_hashes: RowHashes) -> Positions:
+    return (row_hashes.content >> np.uint64(64 - _BUCKET_BITS)).astype(np.intp)
 
 
-def _bucket_sizes(marks: Marks, start: int) -> tuple[np.ndarray, np.ndarray]:
-    sizes = np.bincount(_buckets(marks))
+def _bucket_sizes(row_hashes: RowHashes, start: int) -> tuple[np.ndarray, np.ndarray]:
+    sizes = np.bincount(_buckets(row_hashes))
     return np.flatnonzero(sizes).astype(np.int32), sizes[sizes > 0].astype(np.int32)
 
 
-def _contents_in(is_wanted: np.ndarray, marks: Marks, start: int) -> tuple[Hashes, np.ndarray]:
-    return np.unique(marks.content[is_wanted[_buckets(marks)]], return_counts=True)
+def _contents_in(is_wanted: np.ndarray, row_hashes: RowHashes, start: int) -> tuple[Hashes, np.ndarray]:
+    return np.unique(row_hashes.content[is_wanted[_buckets(row_hashes)]], return_counts=True)
 
 
-def _best_in_piece(wanted: Hashes, quotas: Positions, marks: Marks, start: int) -> tuple[Positions, Marks]:
-    rows = _lowest_labels(wanted, quotas, marks)
-    return start + rows, marks.take(rows)
+def _best_in_piece(
+    wanted: Hashes, quotas: Positions, row_hashes: RowHashes, start: int
+) -> tuple[Positions, RowHashes]:
+    rows = _lowest_labels(wanted, quotas, row_hashes)
+    return start + rows, row_hashes.take(rows)
 
 
-def _lowest_labels(wanted: Hashes, quotas: Positions, marks: Marks) -> Positions:
+def _lowest_labels(wanted: Hashes, quotas: Positions, row_hashes: RowHashes) -> Positions:
     """Of the rows with each wanted content, its quota."""
-    which = pd.Index(wanted).get_indexer(pd.Index(marks.content))
+    which = pd.Index(wanted).get_indexer(pd.Index(row_hashes.content))
     rows = np.flatnonzero(which >= 0)
-    rows = rows[np.argsort(marks.label[rows])]
+    rows = rows[np.argsort(row_hashes.label[rows])]
     turns = pd.Series(rows).groupby(which[rows], sort=False).cumcount().to_numpy()
     return rows[turns < quotas[which[rows]]]

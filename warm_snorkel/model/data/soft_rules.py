@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from warm_snorkel.model.data.quantiles import RankScale
+from warm_snorkel.model.data.quantiles import QuantileScale
 from warm_snorkel.rules import Comparison, RuleTrace
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, spread_positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 WIDTH = 0.3
@@ -31,32 +31,34 @@ class Scales:
     """The map between parameter values and units, learned from the pool."""
 
     initial: Floats
-    ranks: dict[int, RankScale]  # for thresholds, by slot
+    ranks: dict[int, QuantileScale]  # for thresholds, by parameter index
     steps: Floats  # for other parameters: the change that makes one unit
-    spreads: dict[tuple[int, ...], float]  # of the margins that are not cuts, by (rule, *slots)
+    spreads: dict[tuple[int, ...], float]  # of the margins that are not cuts, by (rule, *parameter indices)
 
     @classmethod
     def learn(cls, traces: Sequence[RuleTrace], initial: Floats, n_rows: int) -> Self:
         critical = defaultdict(list)
         spreads: dict[tuple[int, ...], float] = {}
         steps = np.full(len(initial), np.inf)
-        few = spread_positions(n_rows, 512)
+        few = systematic_sample(n_rows, 512)
         for rule, trace in enumerate(traces):
             for place, comparison in enumerate(trace.comparisons):
                 if (cut := comparison.cut) is not None:
-                    critical[cut.slot].append(cut.critical[np.isfinite(cut.critical)])
+                    critical[cut.param_index].append(cut.critical[np.isfinite(cut.critical)])
                     continue
                 spread = _spread(comparison.margin(initial))
-                key = (rule, *comparison.slots)
+                key = (rule, *comparison.param_indices)
                 spreads[key] = max(spreads.get(key, 0.0), spread)
-                if slots := list(comparison.slots):
+                if param_indices := list(comparison.param_indices):
                     gradient = np.nan_to_num(trace.take(few).comparisons[place].gradient(initial))
                     # A unit on every parameter at once should move the margin by about its spread.
-                    reach = _typical_size(gradient) * np.sqrt(len(slots))
+                    reach = _typical_size(gradient) * np.sqrt(len(param_indices))
                     with np.errstate(divide="ignore"):
-                        steps[slots] = np.minimum(steps[slots], spread / reach)
+                        steps[param_indices] = np.minimum(steps[param_indices], spread / reach)
         ranks = {
-            slot: RankScale.learn(all_) for slot, some in critical.items() if len(all_ := np.hstack(some))
+            param_index: QuantileScale.learn(all_)
+            for param_index, some in critical.items()
+            if len(all_ := np.hstack(some))
         }
         steps = np.where(np.isfinite(steps), steps, np.where(initial == 0, 1.0, abs(initial)))
         return cls(initial, ranks, steps, spreads)
@@ -64,23 +66,23 @@ class Scales:
     @cached_property
     def start(self) -> Floats:
         """The user's own values, in units."""
-        return self.units(self.initial)
+        return self.standardised(self.initial)
 
-    def units(self, values: Floats) -> Floats:
-        units = (values - self.initial) / self.steps
-        for slot, scale in self.ranks.items():
-            units[slot] = scale.score(values[slot])
-        return units
+    def standardised(self, values: Floats) -> Floats:
+        standardised = (values - self.initial) / self.steps
+        for param_index, scale in self.ranks.items():
+            standardised[param_index] = scale.score(values[param_index])
+        return standardised
 
-    def values(self, units: Floats) -> Floats:
-        values = self.initial + units * self.steps
-        for slot, scale in self.ranks.items():
-            values[slot] = scale.value(units[slot])
-        return np.where(units == self.start, self.initial, values)
+    def values(self, standardised: Floats) -> Floats:
+        values = self.initial + standardised * self.steps
+        for param_index, scale in self.ranks.items():
+            values[param_index] = scale.value(standardised[param_index])
+        return np.where(standardised == self.start, self.initial, values)
 
-    def slopes(self, units: Floats) -> Floats:
+    def slopes(self, standardised: Floats) -> Floats:
         """The change of value for a unit."""
-        return (self.values(units + 0.05) - self.values(units - 0.05)) / 0.1
+        return (self.values(standardised + 0.05) - self.values(standardised - 0.05)) / 0.1
 
 
 def _spread(margins: Floats) -> float:
@@ -120,7 +122,7 @@ class _Groups:
 class _Formula:
     """How the rows of a `SoftRules` table combine. Cuts come first there, then masks, then the rest."""
 
-    cut_slots: Positions
+    cut_parameters: Positions
     cut_signs: Floats
     literal_rows: Positions
     literal_signs: Floats  # (literals, 1)
@@ -142,10 +144,10 @@ class _Formula:
 
     @cached_property
     def cut_literals(self) -> tuple[Positions, Positions, Floats]:
-        """The literals that are cuts, their slots, and their margins' slopes."""
-        literals = np.flatnonzero(self.literal_rows < len(self.cut_slots))
+        """The literals that are cuts, their parameter indices, and their margins' slopes."""
+        literals = np.flatnonzero(self.literal_rows < len(self.cut_parameters))
         cuts = self.literal_rows[literals]
-        return literals, self.cut_slots[cuts], -self.cut_signs[cuts] * self.literal_signs[literals, 0]
+        return literals, self.cut_parameters[cuts], -self.cut_signs[cuts] * self.literal_signs[literals, 0]
 
 
 @dataclass(frozen=True)
@@ -168,12 +170,14 @@ class SoftRules:
         for rule in dict.fromkeys(parts[:, 0].tolist()):
             first_other = len(others)
             for number, comparison in enumerate(traces[rule].comparisons):
-                if comparison.cut is not None and comparison.cut.slot in scales.ranks:
+                if comparison.cut is not None and comparison.cut.param_index in scales.ranks:
                     place[rule, number] = "cut", len(cuts)
                     cuts.append(comparison)
                 else:
                     place[rule, number] = "other", len(others)
-                    others.append((len(kept), number, scales.spreads.get((rule, *comparison.slots), 1.0)))
+                    others.append(
+                        (len(kept), number, scales.spreads.get((rule, *comparison.param_indices), 1.0))
+                    )
             if len(others) > first_other:
                 kept.append(traces[rule])
 
@@ -197,7 +201,7 @@ class SoftRules:
         row_of = {key: row for row, key in enumerate(keys + [("other", i) for i in range(len(others))])}
         literals = [literal for terms in formulas for term in terms for literal in term]
         formula = _Formula(
-            cut_slots=np.array([each.cut.slot for each in cuts if each.cut], np.intp),
+            cut_parameters=np.array([each.cut.param_index for each in cuts if each.cut], np.intp),
             cut_signs=np.array([1 if each.cut.above else -1 for each in cuts if each.cut], np.float32),
             literal_rows=np.array([row_of[key] for key, _ in literals], np.intp),
             literal_signs=np.array([1 if outcome else -1 for _, outcome in literals], np.float32)[:, None],
@@ -233,32 +237,40 @@ class SoftRules:
         )
         return replace(self, formula=replace(self.formula, others=others))
 
-    def margins(self, units: Floats) -> Floats:
+    def margins(self, standardised: Floats) -> Floats:
         """Give (parts, n) margins."""
-        return self.formula.margins(self._compared(units))
+        return self.formula.margins(self._compared(standardised))
 
-    def margins_along(self, units: Floats, slot: int, candidates: Floats) -> Floats:
-        """Give (parts, candidates * n) margins, with each of the `candidates` as the units of `slot`."""
+    def margins_along(self, standardised: Floats, param_index: int, candidates: Floats) -> Floats:
+        """Give (parts, candidates * n) margins, with each of the `candidates` for `param_index`."""
         formula = self.formula
-        compared = np.repeat(self._compared(units)[:, None], len(candidates), axis=1)
-        cuts = np.flatnonzero(formula.cut_slots == slot)
-        compared[cuts] -= formula.cut_signs[cuts, None, None] * (candidates - units[slot])[:, None]
+        compared = np.repeat(self._compared(standardised)[:, None], len(candidates), axis=1)
+        cuts = np.flatnonzero(formula.cut_parameters == param_index)
+        compared[cuts] -= (
+            formula.cut_signs[cuts, None, None] * (candidates - standardised[param_index])[:, None]
+        )
         for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
-            if slot in (comparison := self.traces[trace].comparisons[number]).slots:
-                tried = np.where(np.arange(len(units)) == slot, candidates[:, None], units)
+            if param_index in (comparison := self.traces[trace].comparisons[number]).param_indices:
+                tried = np.where(
+                    np.arange(len(standardised)) == param_index, candidates[:, None], standardised
+                )
                 compared[row] = [_margin(comparison, self.scales.values(each), spread) for each in tried]
         return formula.margins(compared.reshape(len(compared), -1))
 
-    def separable_slots(self) -> list[int]:
+    def separable_parameters(self) -> list[int]:
         """The parameters that can move alone, unlike the weights of a hyperplane."""
-        groups = [self.traces[trace].comparisons[number].slots for trace, number, _ in self.formula.others]
-        tied = {slot for slots in groups if len(slots) > 2 for slot in slots}
-        return [slot for slot in range(len(self.scales.initial)) if slot not in tied]
+        groups = [
+            self.traces[trace].comparisons[number].param_indices for trace, number, _ in self.formula.others
+        ]
+        tied = {
+            param_index for param_indices in groups if len(param_indices) > 2 for param_index in param_indices
+        }
+        return [param_index for param_index in range(len(self.scales.initial)) if param_index not in tied]
 
-    def pull_back(self, units: Floats, slopes: Floats) -> Floats:
-        """Turn (parts, n, outputs) derivatives by margins into (n, outputs, slots) derivatives by units."""
+    def pull_back(self, standardised: Floats, slopes: Floats) -> Floats:
+        """Turn (parts, n, outputs) derivatives by margins into (n, outputs, parameters) ones."""
         formula = self.formula
-        literals = formula.literals(self._compared(units))
+        literals = formula.literals(self._compared(standardised))
         terms = formula.terms.reduce(np.minimum, literals)
         if len(literals) > len(slopes):
             # Only the literal that decides a min or a max has a say; equal ones share it.
@@ -267,31 +279,31 @@ class SoftRules:
             deciders = _summing(formula.part_of_literal, len(slopes)) @ decides
             slopes = (slopes / deciders[:, :, None])[formula.part_of_literal] * decides[:, :, None]
 
-        by_slot = np.zeros((len(units), *slopes.shape[1:]))
-        cut_literals, slots, signs = formula.cut_literals
-        np.add.at(by_slot, slots, slopes[cut_literals] * signs[:, None, None])
+        by_slot = np.zeros((len(standardised), *slopes.shape[1:]))
+        cut_literals, param_indices, signs = formula.cut_literals
+        np.add.at(by_slot, param_indices, slopes[cut_literals] * signs[:, None, None])
         if formula.others:
-            values, per_unit = self.scales.values(units), self.scales.slopes(units)
+            values, per_unit = self.scales.values(standardised), self.scales.slopes(standardised)
             for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
                 comparison, used = self.traces[trace].comparisons[number], formula.literal_rows == row
-                if own := list(comparison.slots):
+                if own := list(comparison.param_indices):
                     slope = (slopes[used] * formula.literal_signs[used, :, None]).sum(axis=0)
                     gradient = np.nan_to_num(comparison.gradient(values), posinf=0, neginf=0)
                     by_slot[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
         return by_slot.transpose(1, 2, 0)
 
-    def _compared(self, units: Floats) -> Floats:
+    def _compared(self, standardised: Floats) -> Floats:
         """The margins of the cuts, the masks and the other comparisons."""
         formula, table = self.formula, self.table
         if formula.others:
-            values = self.scales.values(units)
+            values = self.scales.values(standardised)
             computed = [
                 _margin(self.traces[trace].comparisons[number], values, spread)
                 for trace, number, spread in formula.others
             ]
             table = np.vstack([table, *computed], dtype=np.float32)
         moved = np.zeros((len(table), 1), np.float32)
-        moved[: len(formula.cut_slots), 0] = formula.cut_signs * units[formula.cut_slots]
+        moved[: len(formula.cut_parameters), 0] = formula.cut_signs * standardised[formula.cut_parameters]
         return table - moved
 
 
@@ -313,7 +325,7 @@ def _margin(comparison: Comparison, values: Floats, spread: float) -> Floats:
 def _cut_scores(comparison: Comparison, scales: Scales) -> Floats:
     cut = comparison.cut
     assert cut is not None
-    scale, threshold = scales.ranks[cut.slot], scales.initial[cut.slot]
+    scale, threshold = scales.ranks[cut.param_index], scales.initial[cut.param_index]
     scores = scale.score(cut.critical) * (1 if cut.above else -1)
     tied, undecided = cut.critical == threshold, ~np.isfinite(cut.critical)
     if tied.any() or undecided.any():

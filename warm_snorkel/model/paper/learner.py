@@ -10,7 +10,7 @@ import torch
 from warm_snorkel.model.active.acquisition import entropy
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, Refinement
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.data.soft_rules import WIDTH
@@ -26,14 +26,14 @@ STEPS_PER_ROUND = 5
 SINGLE_ROUNDS = 64  # after so many answers, rounds come at growing intervals
 
 
-@saved_as("SoftVote")
+@saved_as("SoftVote", standardised="units")
 @dataclass(frozen=True)
 class SoftVote(Predictor):
     """Equation 1 with Algorithm 1's softmax: p = softmax(b + sum of soft votes times accuracies)."""
 
     balance: Floats  # b
     accuracy: Floats  # theta, (rules, classes)
-    units: Floats  # tau
+    standardised: Floats  # tau
     has_moved: bool
 
     @property
@@ -48,7 +48,7 @@ class SoftVote(Predictor):
             logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
         return softmax(logits)
 
-    def urgency(self, rows: Rows) -> Floats:
+    def uncertainty(self, rows: Rows) -> Floats:
         return entropy(self.probabilities(rows))
 
     def shares(self, row: Rows) -> Floats:
@@ -58,13 +58,13 @@ class SoftVote(Predictor):
         return votes * self.accuracy
 
     def _soft_votes(self, rows: Rows) -> Floats:
-        return sigmoid(rows.soft.as_scores().margins(self.units) / WIDTH)
+        return sigmoid(rows.soft.as_scores().margins(self.standardised) / WIDTH)
 
 
 class PaperEstimate(Estimate):
     def __init__(self, learner: Learner, predictor: SoftVote, conditional: Floats) -> None:
         super().__init__(learner, predictor)
-        self._units, self._conditional = predictor.units, conditional
+        self._units, self._conditional = predictor.standardised, conditional
 
     @cached_property
     def refinement(self) -> Refinement:
@@ -88,30 +88,32 @@ class PaperLearner(Learner):
         self._units_after: dict[bytes, Floats] = {}
         self._last_weights: tuple[Votes, Floats, Floats] | None = None
 
-    def learn(self, answers: Answers) -> Estimate:
-        start = units = self.pool.encoder.scales.start
+    def learn(self, answers: AnswerArrays) -> Estimate:
+        start = standardised = self.pool.encoder.scales.start
         if len(self.pool.encoder.soft_parts) and len(start):
             reached = {}
             for count in bar(list(_rounds(len(answers))), "Refining", "round", self.options.progress_bar):
                 so_far = answers.take(slice(count))
                 key = so_far.positions.tobytes() + so_far.classes.tobytes()
                 known = self._units_after.get(key)
-                reached[key] = units = self._descend(units, so_far) if known is None else known
+                reached[key] = standardised = self._descend(standardised, so_far) if known is None else known
             self._units_after = reached
-        accuracy, conditional = self._weigh(units)
-        predictor = SoftVote(self.options.prior, accuracy, units, not np.array_equal(units, start))
+        accuracy, conditional = self._weigh(standardised)
+        predictor = SoftVote(
+            self.options.prior, accuracy, standardised, not np.array_equal(standardised, start)
+        )
         return PaperEstimate(self, predictor, conditional)
 
-    def _descend(self, units: Floats, answers: Answers) -> Floats:
+    def _descend(self, standardised: Floats, answers: AnswerArrays) -> Floats:
         """Lines 12 and 13: gradient steps on the cross-entropy of all answers, with the weights fixed."""
-        rows, accuracy = self.pool.take(answers.positions), self._weigh(units)[0]
+        rows, accuracy = self.pool.take(answers.positions), self._weigh(standardised)[0]
         soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_parts.T
         # A part that no longer votes has no accuracy, but needs a gradient to come back.
         soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
         weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
         constant = torch.from_numpy(self.options.prior + rows.fixed @ by_class(accuracy))
         with torch.inference_mode(False), torch.enable_grad():
-            tau = torch.tensor(units, requires_grad=True)
+            tau = torch.tensor(standardised, requires_grad=True)
             optimizer = torch.optim.Adam([tau], lr=LEARNING_RATE)
             for _ in range(STEPS_PER_ROUND):
                 now = tau.detach().numpy()
@@ -125,12 +127,12 @@ class PaperLearner(Learner):
                     soft_rules.pull_back(now, slopes.numpy()[:, :, None]).sum(axis=(0, 1))
                 )
                 optimizer.step()
-                np.clip(now, *self.unit_bounds, out=now)
+                np.clip(now, *self.standardised_bounds, out=now)
         return tau.detach().numpy()
 
-    def _weigh(self, units: Floats) -> tuple[Floats, Floats]:
+    def _weigh(self, standardised: Floats) -> tuple[Floats, Floats]:
         """Lines 3 and 4: Snorkel's accuracy of each part, and P(vote | class), from the crisp votes."""
-        votes, k = self.pool.sample.votes_at(self.values_of(units)), self.cardinality
+        votes, k = self.pool.sample.votes_at(self.values_of(standardised)), self.cardinality
         last = self._last_weights  # read once, since copies of a model share their learner
         if last is None or not np.array_equal(last[0], votes):
             # Soft rules are split into their one-class parts. Other rules go in whole, as Snorkel has them.

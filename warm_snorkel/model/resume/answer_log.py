@@ -10,19 +10,19 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ANSWERS, check_limit
-from warm_snorkel.model.data.answers import Answers
+from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.carried_answers import ATTRIBUTE, relabelled, stamp
-from warm_snorkel.model.resume.fingerprints import MEND, Seal
+from warm_snorkel.model.resume.fingerprints import MEND, RowFingerprints
 from warm_snorkel.utils.arrays import Mask, Positions
 from warm_snorkel.utils.serialization import saved_as
 
 
 @saved_as("Ledger")
 @dataclass(frozen=True)
-class Ledger:
-    """Keyed by position in the pool. Changes return a new ledger."""
+class AnswerLog:
+    """Keyed by position in the pool. Changes return a new answer log."""
 
     classes: dict[int, int] = field(default_factory=dict)  # in the order taught
     skips: dict[int, None] = field(default_factory=dict)
@@ -30,8 +30,8 @@ class Ledger:
     levels: tuple[Hashable, ...] = (None,)  # the names of the index's levels
 
     @property
-    def answers(self) -> Answers:
-        return Answers(np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp))
+    def answers(self) -> AnswerArrays:
+        return AnswerArrays(np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp))
 
     @property
     def closed(self) -> Positions:
@@ -50,11 +50,11 @@ class Ledger:
         skips = {position: None for position in self.skips if position not in new}
         return replace(self, classes=classes, skips=skips, names=self.names | _named(pool, list(new)))
 
-    def series(self, seal: Seal | None) -> pd.Series:
+    def series(self, fingerprints: RowFingerprints | None) -> pd.Series:
         """The answers, with the digests of their rows."""
         answers = pd.Series(list(self.classes.values()), self.index(self.classes), np.int64, name="label")
-        if seal is not None and self.classes:
-            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, seal)
+        if fingerprints is not None and self.classes:
+            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, fingerprints)
         return answers
 
     def with_skips(self, pool: Pool, rows: Any) -> Self:
@@ -76,14 +76,14 @@ class Ledger:
 
         return replace(self, classes=rest(self.classes), skips=rest(self.skips), names=rest(self.names))
 
-    def moved_to(self, pool: Pool, seal: Seal) -> "Ledger":
+    def moved_to(self, pool: Pool, fingerprints: RowFingerprints) -> "AnswerLog":
         """The same answers in a new pool. Raises unless each answered row is there, unchanged."""
-        found = seal.find(pool, self.names)
+        found = fingerprints.find(pool, self.names)
         new = {was: now for was, now in zip(self.names, found.tolist(), strict=True) if now >= 0}
         if lost := [self.names[was] for was in self.classes if was not in new]:
             raise WarmError(f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}")
-        seal.check(pool, {was: new[was] for was in self.classes}, self.names)
-        return Ledger(
+        fingerprints.check(pool, {was: new[was] for was in self.classes}, self.names)
+        return AnswerLog(
             {new[was]: answer for was, answer in self.classes.items()},
             {new[was]: None for was in self.skips if was in new},
             _named(pool, list(new.values())),

@@ -13,7 +13,7 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.resume.fingerprints import Seal, renumbered
+from warm_snorkel.model.resume.fingerprints import RowFingerprints, renumbered
 from warm_snorkel.utils.arrays import Positions
 from warm_snorkel.utils.serialization import from_json, to_json
 
@@ -24,16 +24,16 @@ _MEND = (
 )
 
 
-def stamp(names: Mapping[int, Hashable], classes: Mapping[int, int], seal: Seal) -> str:
+def stamp(names: Mapping[int, Hashable], classes: Mapping[int, int], fingerprints: RowFingerprints) -> str:
     """All three are by position in the pool that was answered."""
-    return to_json(({position: names[position] for position in classes}, dict(classes), seal))
+    return to_json(({position: names[position] for position in classes}, dict(classes), fingerprints))
 
 
 def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
     """Give a model's answers the labels that their rows have in `pool`, or raise. Other input passes."""
     if not isinstance(answers, pd.Series) or ATTRIBUTE not in answers.attrs:
         return answers
-    names, classes, seal = from_json(answers.attrs[ATTRIBUTE])
+    names, classes, fingerprints = from_json(answers.attrs[ATTRIBUTE])
     by_name = {spelt(name): position for position, name in names.items()}
     by_name |= {name: position for position, name in names.items()}
     labels = answers.index.tolist()
@@ -41,14 +41,14 @@ def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
     known = {was: label for was, label in zip(old, labels, strict=True) if was is not None}
     if not known:
         return answers
-    new = _in_place(seal, pool, names | known, known)
+    new = _in_place(fingerprints, pool, names | known, known)
     if new is None:
-        if None in old and _were_moved_by_hand(answers, classes, seal, pool):
+        if None in old and _were_moved_by_hand(answers, classes, fingerprints, pool):
             return answers
         # A label or class that the model did not write may be meant for the new numbering.
         if None in old or (are_classes and [classes[was] for was in old] != answers.tolist()):
             raise WarmError(f"These answers were edited, and come from rows with other labels. {_MEND}")
-        new = _searched(seal, pool, known)
+        new = _searched(fingerprints, pool, known)
     moved = dict(zip(known, pool.names(new).tolist(), strict=True))
     index = pd.Index(
         [moved.get(was, label) for was, label in zip(old, labels, strict=True)], tupleize_cols=False
@@ -57,41 +57,45 @@ def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
 
 
 def _in_place(
-    seal: Seal, pool: Pool, names: dict[int, Hashable], wanted: dict[int, Hashable]
+    fingerprints: RowFingerprints, pool: Pool, names: dict[int, Hashable], wanted: dict[int, Hashable]
 ) -> Positions | None:
     """The wanted rows' positions, if they are still under their labels."""
-    if seal.is_matrix and pool.is_matrix and seal.has_same_order(pool):
+    if fingerprints.is_matrix and pool.is_matrix and fingerprints.has_same_order(pool):
         return np.array(list(wanted))
     for some in (names, wanted):  # all of them together can also tell which column changed
-        found = dict(zip(some, seal.find(pool, some).tolist(), strict=True))
+        found = dict(zip(some, fingerprints.find(pool, some).tolist(), strict=True))
         if min(found.values()) < 0:
             continue
         try:
-            seal.check(pool, found, names)
+            fingerprints.check(pool, found, names)
         except WarmError:
             continue
         return np.array([found[was] for was in wanted])
     return None
 
 
-def _were_moved_by_hand(answers: pd.Series, classes: dict[int, int], seal: Seal, pool: Pool) -> bool:
+def _were_moved_by_hand(
+    answers: pd.Series, classes: dict[int, int], fingerprints: RowFingerprints, pool: Pool
+) -> bool:
     found = pool.find(answers.index.tolist())
-    if (found < 0).any() or not seal.reads(pool):
+    if (found < 0).any() or not fingerprints.reads(pool):
         return False
-    answered = {(seal.rows[was], answer) for was, answer in classes.items()}
-    return answered.issuperset(zip(seal.digests(pool, found), answers.tolist(), strict=True))
+    answered = {(fingerprints.rows[was], answer) for was, answer in classes.items()}
+    return answered.issuperset(zip(fingerprints.digests(pool, found), answers.tolist(), strict=True))
 
 
-def _searched(seal: Seal, pool: Pool, wanted: dict[int, Hashable]) -> Positions:
+def _searched(fingerprints: RowFingerprints, pool: Pool, wanted: dict[int, Hashable]) -> Positions:
     """Each row's new position, which only one row may fit."""
     places: dict[str, list[int]] = {}
-    if seal.reads(pool) and seal.share_displaced(pool) != 0:
-        places = seal.search(pool, {seal.rows[was] for was in wanted})
-    elif seal.reads(pool):  # where the other rows kept their labels, an equal row elsewhere is another row
-        found = seal.find(pool, wanted)
-        for was, at, digest in zip(wanted, found, seal.digests(pool, found.clip(0)), strict=True):
-            places |= {digest: [at]} if at >= 0 and digest == seal.rows[was] else {}
-    digests = [seal.rows[was] for was in wanted]
+    if fingerprints.reads(pool) and fingerprints.share_displaced(pool) != 0:
+        places = fingerprints.search(pool, {fingerprints.rows[was] for was in wanted})
+    elif fingerprints.reads(
+        pool
+    ):  # where the other rows kept their labels, an equal row elsewhere is another row
+        found = fingerprints.find(pool, wanted)
+        for was, at, digest in zip(wanted, found, fingerprints.digests(pool, found.clip(0)), strict=True):
+            places |= {digest: [at]} if at >= 0 and digest == fingerprints.rows[was] else {}
+    digests = [fingerprints.rows[was] for was in wanted]
     for name, digest in zip(wanted.values(), digests, strict=True):
         if digest not in places:
             raise WarmError(

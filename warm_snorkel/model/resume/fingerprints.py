@@ -11,7 +11,7 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import Codes, cell_codes, column_codes, short_digest, spelt
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Positions, Votes, spread_positions
+from warm_snorkel.utils.arrays import Positions, Votes, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 MEND = (
@@ -22,9 +22,9 @@ _TRIAL_ROWS = 256
 _MAX_EDITED = 0.25  # if more of the witnesses have changed, the rows were renumbered
 
 
-@saved_as("Seal")
+@saved_as("Seal", validation_rows="witnesses")
 @dataclass(frozen=True)
-class Seal:
+class RowFingerprints:
     """There is no digest of a single cell, because trying the few likely values would give it away."""
 
     is_matrix: bool
@@ -33,7 +33,9 @@ class Seal:
     columns: dict[str, str]  # by name, over all the answered rows
     votes: dict[int, str]  # by position: all that a frame and a matrix have in common
     rules: tuple[str, ...] | None = None  # the order of the votes; None for a matrix's own
-    witnesses: dict[int, tuple[Hashable, str]] = field(default_factory=dict)  # by position: label, digest
+    validation_rows: dict[int, tuple[Hashable, str]] = field(
+        default_factory=dict
+    )  # by position: label, digest
     patterns: tuple[tuple[str, str], ...] = ()  # of a matrix's columns: their counts, and votes in order
 
     @classmethod
@@ -42,10 +44,10 @@ class Seal:
         empty = cls(pool.is_matrix, pool.n_rows, {}, {}, {}, rules)
         if not (positions := sorted(answered)):
             return empty
-        frame = pool.source(np.r_[positions, pool.witnesses])
+        frame = pool.source(np.r_[positions, pool.validation_rows])
         cells, n = cell_codes(frame), len(positions)
         digests = _row_digests(cells, list(cells), len(frame))
-        witnesses = zip(frame.index[n:].tolist(), digests[n:], strict=True)
+        validation_rows = zip(frame.index[n:].tolist(), digests[n:], strict=True)
         return replace(
             empty,
             rows=dict(zip(positions, digests, strict=False)),
@@ -53,7 +55,7 @@ class Seal:
             votes=dict(
                 zip(positions, map(short_digest, empty._votes(pool, np.array(positions))), strict=True)
             ),
-            witnesses=dict(zip(pool.witnesses.tolist(), witnesses, strict=True)),
+            validation_rows=dict(zip(pool.validation_rows.tolist(), validation_rows, strict=True)),
             patterns=_patterns(pool, pool.n_rows, positions) if pool.is_matrix else (),
         )
 
@@ -79,12 +81,12 @@ class Seal:
 
     def share_displaced(self, pool: Pool) -> float | None:
         """The share of the witnesses whose labels now name other rows; None if that cannot be told."""
-        if not self.witnesses or not self.reads(pool):
+        if not self.validation_rows or not self.reads(pool):
             return None
-        found = self.find(pool, {position: label for position, (label, _) in self.witnesses.items()})
+        found = self.find(pool, {position: label for position, (label, _) in self.validation_rows.items()})
         if (found < 0).all():
             return None
-        expected = np.array([digest for _, digest in self.witnesses.values()])[found >= 0]
+        expected = np.array([digest for _, digest in self.validation_rows.values()])[found >= 0]
         return float(np.mean(expected != np.array(self.digests(pool, found[found >= 0]))))
 
     def search(self, pool: Pool, wanted: set[str]) -> dict[str, list[int]]:
@@ -183,14 +185,14 @@ def _rows_with(
 
 
 def _patterns(pool: Pool, n_rows: int, answered: list[int]) -> tuple[tuple[str, str], ...]:
-    votes = pool.take(np.union1d(answered, spread_positions(n_rows, _TRIAL_ROWS))).votes
+    votes = pool.take(np.union1d(answered, systematic_sample(n_rows, _TRIAL_ROWS))).votes
     columns = zip(pool.counts, votes.T, strict=True)
     return tuple((short_digest(counts), short_digest(column)) for counts, column in columns if np.ptp(column))
 
 
 def _are_unread(pool: Pool, answered: Positions, columns: list[str]) -> bool:
     """Try the rules without these columns. Other rows join in, to reach the other branches."""
-    positions = np.union1d(answered, pool.sample_positions[spread_positions(len(pool.sample), _TRIAL_ROWS)])
+    positions = np.union1d(answered, pool.sample_positions[systematic_sample(len(pool.sample), _TRIAL_ROWS)])
     frame = pool.source(positions)
     try:
         votes = pool.tracer(frame.loc[:, [str(name) not in columns for name in frame.columns]]).votes

@@ -8,42 +8,44 @@ from scipy.optimize import Bounds, minimize
 
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.soft_rules import WIDTH
-from warm_snorkel.utils.arrays import Floats, sigmoid, spread_positions
+from warm_snorkel.utils.arrays import Floats, sigmoid, systematic_sample
 
-MOST_ROWS, LEAST_ROWS = 1_000, 200
-MOST_SLOPES = 2_000_000  # rows times parameters, in one step
-MOST_STEPS = 15
+MAX_ROWS, MIN_ROWS = 1_000, 200
+MAX_SLOPES = 2_000_000  # rows times parameters, in one step
+MAX_STEPS = 15
 RESTRAINT = 0.005  # in J, for each squared unit away from the written values
 
 
 def distil(
-    rows: Rows, worth: Floats, price: float, values: Floats, slots: list[int], bounds: Floats
+    rows: Rows, worth: Floats, price: float, values: Floats, param_indices: list[int], bounds: Floats
 ) -> Floats:
-    """New values for `slots`. `worth` is what a (class, row) vote adds to J; `bounds` is (2, all slots)."""
+    """New values for `param_indices`. `worth` is what a (class, row) vote adds to J."""
     scales, (rules, classes) = rows.encoder.scales, rows.encoder.soft_parts.T
-    if MOST_SLOPES // len(values) < LEAST_ROWS:
-        return values[slots]
-    some = spread_positions(len(rows), min(MOST_ROWS, MOST_SLOPES // len(values)))
-    soft, units = rows.soft.take(some), scales.units(values)
+    if MAX_SLOPES // len(values) < MIN_ROWS:
+        return values[param_indices]
+    some = systematic_sample(len(rows), min(MAX_ROWS, MAX_SLOPES // len(values)))
+    soft, standardised = rows.soft.take(some), scales.standardised(values)
     gains = worth[classes][:, some] * len(rows) / len(some)
     written_coverage = (rows.votes[some][:, rules] == classes).mean(axis=0)
 
     def loss_and_slope(own: Floats) -> tuple[float, Floats]:
-        units[slots], away = own, own - scales.start[slots]
-        votes = sigmoid(soft.margins(units).astype(float) / WIDTH)
+        standardised[param_indices], away = own, own - scales.start[param_indices]
+        votes = sigmoid(soft.margins(standardised).astype(float) / WIDTH)
         widened = np.maximum(votes.mean(axis=1) - written_coverage, 0)
         by_vote = gains - price / len(some) * (widened > 0)[:, None]
-        slopes = soft.pull_back(units, (by_vote * votes * (1 - votes) / WIDTH)[:, :, None]).sum(axis=(0, 1))
+        slopes = soft.pull_back(standardised, (by_vote * votes * (1 - votes) / WIDTH)[:, :, None]).sum(
+            axis=(0, 1)
+        )
         merit = (gains * votes).sum() - price * widened.sum()
-        return RESTRAINT * away @ away - merit, 2 * RESTRAINT * away - slopes[slots]
+        return RESTRAINT * away @ away - merit, 2 * RESTRAINT * away - slopes[param_indices]
 
-    lower, upper = (scales.units(end)[slots] for end in bounds)
-    units[slots] = minimize(
+    lower, upper = (scales.standardised(end)[param_indices] for end in bounds)
+    standardised[param_indices] = minimize(
         loss_and_slope,
-        units[slots],
+        standardised[param_indices],
         method="L-BFGS-B",
         jac=True,
         bounds=Bounds(lower, upper),
-        options={"maxiter": MOST_STEPS, "maxfun": 2 * MOST_STEPS},
+        options={"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS},
     ).x
-    return np.clip(scales.values(units), *bounds)[slots]
+    return np.clip(scales.values(standardised), *bounds)[param_indices]

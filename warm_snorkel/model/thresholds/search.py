@@ -20,7 +20,7 @@ from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions, Votes
 
 GRID = 24
-MOST_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
+MAX_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
 REACH, FINE_GRID = (
     4.0,
     257,
@@ -28,7 +28,7 @@ REACH, FINE_GRID = (
 TEAMWORK = 2.0  # the weight of the majority vote's J beside the rule's own
 PRICE = 0.4  # in J, of voting on every row: a rule widens only where it beats chance by about these log-odds
 CREDIBLE = 0.5  # deviations by which a move must gain
-LEAST_USE = 0.02  # a rule whose J cannot reach this has no best threshold
+MIN_USE = 0.02  # a rule whose J cannot reach this has no best threshold
 TAIL = 0.05
 STRETCH = 0.6  # of an interval, in ranks: where classes overlap, the mode makes the boundary look too sharp
 
@@ -46,18 +46,18 @@ def recentre(rows: Rows, parameters: ParameterSet, labels: Floats, posterior: Re
     search = _Search(rows, parameters, labels, posterior.values)
     low, high = posterior.low.copy(), posterior.high.copy()
     counts = [len(parameters.named(rule)) for rule in range(len(parameters.lfs))]
-    sizes = {slot: max(counts[rule] for rule in rules) for slot, rules in search.users.items()}
-    alone = [slot for slot, size in sizes.items() if size == 1]
-    tangled = [slot for slot, size in sizes.items() if 1 < size <= MOST_SEARCHED]
-    if many := [slot for slot, size in sizes.items() if size > MOST_SEARCHED]:
+    sizes = {param_index: max(counts[rule] for rule in rules) for param_index, rules in search.users.items()}
+    alone = [param_index for param_index, size in sizes.items() if size == 1]
+    tangled = [param_index for param_index, size in sizes.items() if 1 < size <= MAX_SEARCHED]
+    if many := [param_index for param_index, size in sizes.items() if size > MAX_SEARCHED]:
         search.move_together(many)
     # Where parameters can stand in for each other, the one that gains most moves first.
-    tangled.sort(key=lambda slot: -search.best_move(slot, 0).gain)
-    gains = {slot: search.make_move(slot, 0).gain for slot in tangled + alone}
+    tangled.sort(key=lambda param_index: -search.best_move(param_index, 0).gain)
+    gains = {param_index: search.make_move(param_index, 0).gain for param_index in tangled + alone}
     # A rule that had to move far is the first to give way to the others.
-    for slot in sorted(gains, key=lambda slot: -gains[slot]):
-        move = search.make_move(slot, TEAMWORK)
-        low[slot], high[slot] = move.low, move.high
+    for param_index in sorted(gains, key=lambda param_index: -gains[param_index]):
+        move = search.make_move(param_index, TEAMWORK)
+        low[param_index], high[param_index] = move.low, move.high
     return Refinement(search.values, np.minimum(low, search.values), np.maximum(high, search.values))
 
 
@@ -67,22 +67,22 @@ class _Search:
         self.rows = rows
         self.users: dict[int, list[int]] = defaultdict(list)
         for rule in range(len(self.traces)):
-            for slot in dict.fromkeys(slot for _, slot in parameters.named(rule)):
-                self.users[slot].append(rule)
+            for param_index in dict.fromkeys(param_index for _, param_index in parameters.named(rule)):
+                self.users[param_index].append(rule)
         n, k, draws = labels.shape
         share = np.clip(labels.mean(axis=0), 1 / max(n, 2), 1 - 1 / max(n, 2))
         self.worth = ((labels - share) / (n * share * (1 - share))).reshape(n * k, draws)  # of a vote, to J
         self.mean_worth = self.worth.mean(axis=1).reshape(n, k).T
         self.classes = np.arange(k, dtype=np.int8)[:, None]
         self.values = values.copy()
-        self.use: dict[int, float] = {}  # by slot: the J that its rules reach on their own
+        self.use: dict[int, float] = {}  # by parameter index: the J that its rules reach on their own
         self.written_votes = np.count_nonzero(rows.votes >= 0, axis=0)
         self.tally = self._tally(rows.votes_at(values).T)
 
-    def move_together(self, slots: list[int]) -> None:
+    def move_together(self, param_indices: list[int]) -> None:
         bounds = np.array([self.parameters.lower, self.parameters.upper])
         moved = self.values.copy()
-        moved[slots] = distil(self.rows, self.mean_worth, PRICE, self.values, slots, bounds)
+        moved[param_indices] = distil(self.rows, self.mean_worth, PRICE, self.values, param_indices, bounds)
         # Soft votes blur sharp corners, so the crisp votes have the last word.
         self.values = max(self.values, moved, key=self._crisp_merit)
         self.tally = self._tally(self.rows.votes_at(self.values).T)
@@ -95,32 +95,34 @@ class _Search:
         """The summed J of (rules, n) votes."""
         return float((self._tally(votes) * self.mean_worth).sum())
 
-    def make_move(self, slot: int, teamwork: float) -> _Move:
-        move = self.best_move(slot, teamwork)
-        before, after = self._votes(slot, np.array([self.values[slot], move.value])).transpose(1, 0, 2)
+    def make_move(self, param_index: int, teamwork: float) -> _Move:
+        move = self.best_move(param_index, teamwork)
+        before, after = self._votes(param_index, np.array([self.values[param_index], move.value])).transpose(
+            1, 0, 2
+        )
         self.tally += self._tally(after) - self._tally(before)
-        self.values[slot] = move.value
+        self.values[param_index] = move.value
         return move
 
-    def best_move(self, slot: int, teamwork: float) -> _Move:
-        edges, written = self._edges(slot), float(self.parameters.initial[slot])
+    def best_move(self, param_index: int, teamwork: float) -> _Move:
+        edges, written = self._edges(param_index), float(self.parameters.initial[param_index])
         if len(edges) < 2:
             return _Move(written, written, written, 0.0)
         middles = (edges[:-1] + edges[1:]) / 2
         gaps = _evenly(0, len(middles) - 1)
-        merits = self._merits(slot, middles[gaps], teamwork)
+        merits = self._merits(param_index, middles[gaps], teamwork)
         if len(gaps) < len(middles):  # look closer where the draws put it
             peaks = np.sort(merits.argmax(axis=0))
             first, last = peaks[len(peaks) // 30], peaks[-1 - len(peaks) // 30]
             closer = _evenly(gaps[max(first - 1, 0)], gaps[min(last + 1, len(gaps) - 1)])
             gaps, kept = np.unique(np.r_[gaps, closer], return_index=True)
-            merits = np.vstack([merits, self._merits(slot, middles[closer], teamwork)])[kept]
+            merits = np.vstack([merits, self._merits(param_index, middles[closer], teamwork)])[kept]
         best = int(merits.mean(axis=1).argmax())
         value = _roundest(edges[gaps[best]], edges[gaps[best] + 1])
-        gains = merits[best] - self._merits(slot, np.array([written]), teamwork)[0]
+        gains = merits[best] - self._merits(param_index, np.array([written]), teamwork)[0]
         if not teamwork:
-            self.use[slot] = self._own_merit(self._votes(slot, np.array([value]))[:, 0])
-        if self.use.get(slot, 0) < LEAST_USE or gains.mean() <= max(CREDIBLE * gains.std(), 1e-5):
+            self.use[param_index] = self._own_merit(self._votes(param_index, np.array([value]))[:, 0])
+        if self.use.get(param_index, 0) < MIN_USE or gains.mean() <= max(CREDIBLE * gains.std(), 1e-5):
             value = written
         leading = merits >= merits.max(axis=0) - 1e-5  # on a plateau, every point is as good
         lowest = np.quantile(leading.argmax(axis=0), TAIL, method="lower")
@@ -129,20 +131,25 @@ class _Search:
         low, high = np.clip(ends + (STRETCH * (ends - ends.mean())).astype(int), 0, len(middles) - 1)
         return _Move(value, edges[low], edges[high + 1], gains.mean())
 
-    def _edges(self, slot: int) -> Floats:
+    def _edges(self, param_index: int) -> Floats:
         """Rising values, between any neighbouring two of which the votes stay the same."""
-        cuts = [c.cut for rule in self.users[slot] for c in self.traces[rule].comparisons if slot in c.slots]
+        cuts = [
+            c.cut
+            for rule in self.users[param_index]
+            for c in self.traces[rule].comparisons
+            if param_index in c.param_indices
+        ]
         edges = np.hstack([np.empty(0), *(cut.critical for cut in cuts if cut is not None)])
-        if cuts and slot not in self.scales.ranks:
-            centres = np.array([self.scales.initial[slot], self.values[slot]])
-            reach = REACH * self.scales.steps[slot]
+        if cuts and param_index not in self.scales.ranks:
+            centres = np.array([self.scales.initial[param_index], self.values[param_index]])
+            reach = REACH * self.scales.steps[param_index]
             edges = np.linspace(centres.min() - reach, centres.max() + reach, FINE_GRID)
-        lower, upper = self.parameters.lower[slot], self.parameters.upper[slot]
+        lower, upper = self.parameters.lower[param_index], self.parameters.upper[param_index]
         return np.unique(np.clip(edges[np.isfinite(edges)], lower, upper))
 
-    def _merits(self, slot: int, candidates: Floats, teamwork: float) -> Floats:
-        """(candidates, draws): the gain in J over the slot's present value."""
-        votes = self._votes(slot, np.r_[self.values[slot], candidates])
+    def _merits(self, param_index: int, candidates: Floats, teamwork: float) -> Floats:
+        """(candidates, draws): the gain in J over the parameter index's present value."""
+        votes = self._votes(param_index, np.r_[self.values[param_index], candidates])
         # Few votes differ between neighbouring candidates, so sum only the differences.
         step, row = np.divmod(np.flatnonzero((votes[:, 1:] != votes[:, :-1]).any(axis=0)), votes.shape[2])
         cells, flat = step * votes.shape[2] + row, votes.reshape(len(votes), -1)
@@ -157,15 +164,15 @@ class _Search:
         differences = sparse.csr_array(
             (change[voted, which], row[which] * k + voted, starts), shape=(len(candidates), len(self.worth))
         )
-        cost = _price(votes, self.written_votes[self.users[slot]])
+        cost = _price(votes, self.written_votes[self.users[param_index]])
         return np.cumsum(differences @ self.worth, axis=0, dtype=float) - (cost[1:] - cost[0])[:, None]
 
-    def _votes(self, slot: int, candidates: Floats) -> Votes:
-        """(rules that use the slot, candidates, n)."""
-        votes = np.full((len(self.users[slot]), len(candidates), self.tally.shape[1]), -1, np.int8)
-        for own, rule in zip(votes, self.users[slot], strict=True):
+    def _votes(self, param_index: int, candidates: Floats) -> Votes:
+        """(rules that use the parameter index, candidates, n)."""
+        votes = np.full((len(self.users[param_index]), len(candidates), self.tally.shape[1]), -1, np.int8)
+        for own, rule in zip(votes, self.users[param_index], strict=True):
             trace = self.traces[rule]
-            outcomes = [each.holds_along(self.values, slot, candidates) for each in trace.comparisons]
+            outcomes = [each.holds_along(self.values, param_index, candidates) for each in trace.comparisons]
             for label, terms in trace.terms.items():
                 met = reduce(np.logical_or, (term.met(outcomes, trace.size) for term in terms))
                 own += met.view(np.int8) * np.int8(label + 1)

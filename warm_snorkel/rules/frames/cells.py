@@ -13,7 +13,7 @@ from warm_snorkel.rules.graph.trace import Floats, Mask, Positions
 from warm_snorkel.utils.times import ClockText, DateText
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
-_MOST_LEVELS = 128
+_MAX_LEVELS = 128
 _NUMBER_TYPES = {int, float, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd")}
 SERIES_NAMES = frozenset(dir(pd.Series)) | frozenset(vars(pd.Series)["_internal_names_set"])
 
@@ -158,10 +158,10 @@ class Table:
             types = set(map(type, self._present(name)))  # 1, 1.0 and True are equal, yet differ
             if len(types) > 1 or not types <= {str, bool, int, float, DateText, ClockText}:
                 return None
-        if len(pd.unique(array[: 4 * _MOST_LEVELS])) > _MOST_LEVELS:
+        if len(pd.unique(array[: 4 * _MAX_LEVELS])) > _MAX_LEVELS:
             return None
         codes, distinct = pd.factorize(array)
-        if len(distinct) > _MOST_LEVELS:
+        if len(distinct) > _MAX_LEVELS:
             return None
         return [self._level(name, codes == code) for code in range(len(distinct))] + self._gaps(name)
 

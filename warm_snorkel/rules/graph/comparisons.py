@@ -11,7 +11,7 @@ from scipy.special import logit
 from warm_snorkel.rules.graph.numpy_eval import Program
 from warm_snorkel.rules.graph.operations import NEGATED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
-from warm_snorkel.rules.graph.trace import Comparison, Cut, Floats, Mask, Positions
+from warm_snorkel.rules.graph.trace import Comparison, Floats, Mask, Positions, SolvedThreshold
 
 LARGEST_LOGIT = 30.0
 
@@ -28,16 +28,16 @@ def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
 class Threshold(Comparison):
     """A finite quantity against a bare parameter: the common case, kept to one array."""
 
-    slots: tuple[int, ...]
-    cut: Cut
+    param_indices: tuple[int, ...]
+    cut: SolvedThreshold
     op: str
     name: str
 
     def holds(self, values: Floats) -> Mask:
-        return OPERATORS[self.op](self.cut.critical, values[self.cut.slot])
+        return OPERATORS[self.op](self.cut.critical, values[self.cut.param_index])
 
-    def holds_along(self, values: Floats, slot: int, candidates: Floats) -> Mask:
-        limits = candidates[:, None] if slot == self.cut.slot else values[self.cut.slot]
+    def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
+        limits = candidates[:, None] if param_index == self.cut.param_index else values[self.cut.param_index]
         return OPERATORS[self.op](self.cut.critical, limits)
 
     def margin(self, values: Floats) -> Floats:
@@ -47,31 +47,31 @@ class Threshold(Comparison):
         return _cut_gradient(self.cut)
 
     def take(self, rows: Positions | slice, size: int) -> Self:
-        return type(self)(self.slots, _cut_rows(self.cut, rows), self.op, self.name)
+        return type(self)(self.param_indices, _cut_rows(self.cut, rows), self.op, self.name)
 
     def describe(self, values: Floats) -> str:
-        sides = (self.cut.quantity, self.cut.critical[0]), (self.name, values[self.cut.slot])
+        sides = (self.cut.quantity, self.cut.critical[0]), (self.name, values[self.cut.param_index])
         return _sentence(self.op, self.holds(values)[0], *sides)
 
 
-def _cut_margin(cut: Cut, values: Floats) -> Floats:
-    return cut.critical - values[cut.slot] if cut.above else values[cut.slot] - cut.critical
+def _cut_margin(cut: SolvedThreshold, values: Floats) -> Floats:
+    return cut.critical - values[cut.param_index] if cut.above else values[cut.param_index] - cut.critical
 
 
-def _cut_gradient(cut: Cut) -> Floats:
+def _cut_gradient(cut: SolvedThreshold) -> Floats:
     return np.where(np.isnan(cut.critical), 0.0, -1.0 if cut.above else 1.0)[:, None]
 
 
-def _cut_rows(cut: Cut, rows: Positions | slice) -> Cut:
-    return Cut(cut.slot, cut.critical[rows], cut.above, cut.quantity)
+def _cut_rows(cut: SolvedThreshold, rows: Positions | slice) -> SolvedThreshold:
+    return SolvedThreshold(cut.param_index, cut.critical[rows], cut.above, cut.quantity)
 
 
 @dataclass
 class Formula(Comparison):
     """Any expression of parameters against another."""
 
-    slots: tuple[int, ...]
-    cut: Cut | None
+    param_indices: tuple[int, ...]
+    cut: SolvedThreshold | None
     program: Program
     leaves: list[Any]
     texts: tuple[str, str]
@@ -95,7 +95,7 @@ class Formula(Comparison):
 
     def holds(self, values: Floats) -> Mask:
         holds = self._blocks(lambda leaves, _: self.program.holds(leaves, values), bool)
-        if self.settled and (values[list(self.slots)] == self.settled[0]).all():
+        if self.settled and (values[list(self.param_indices)] == self.settled[0]).all():
             holds ^= self.settled[1]
         return holds
 
@@ -113,7 +113,9 @@ class Formula(Comparison):
     def gradient(self, values: Floats) -> Floats:
         if self.cut:
             return _cut_gradient(self.cut)
-        gradient = self._blocks(lambda leaves, n: self._gradient(leaves, values, n), float, len(self.slots))
+        gradient = self._blocks(
+            lambda leaves, n: self._gradient(leaves, values, n), float, len(self.param_indices)
+        )
         gradient[~np.isfinite(gradient)] = 0.0
         if self.reached is not None:
             gradient[~self.reached] = 0.0

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from warm_snorkel.rules.graph.comparisons import Threshold
-from warm_snorkel.rules.graph.trace import Comparison, Cut, Floats, RuleTrace, Term
+from warm_snorkel.rules.graph.trace import Comparison, Floats, RuleTrace, SolvedThreshold, Term
 from warm_snorkel.utils.arrays import Mask, Positions
 
 
@@ -17,8 +17,8 @@ from warm_snorkel.utils.arrays import Mask, Positions
 class Patchwork(Comparison):
     """Comparisons of the same parameters, each on its own rows. No term lists it on any other row."""
 
-    slots: tuple[int, ...]
-    cut: Cut | None
+    param_indices: tuple[int, ...]
+    cut: SolvedThreshold | None
     size: int
     patches: list[tuple[Positions, Comparison]]
 
@@ -29,7 +29,9 @@ class Patchwork(Comparison):
         return self._filled(np.full(self.size, np.nan), lambda patch: patch.margin(values))
 
     def gradient(self, values: Floats) -> Floats:
-        return self._filled(np.zeros((self.size, len(self.slots))), lambda patch: patch.gradient(values))
+        return self._filled(
+            np.zeros((self.size, len(self.param_indices))), lambda patch: patch.gradient(values)
+        )
 
     def take(self, rows: Positions | slice, size: int) -> Self:
         owner, within = np.full(self.size, -1), np.zeros(self.size, np.intp)
@@ -42,7 +44,7 @@ class Patchwork(Comparison):
             if number >= 0
         ]
         cut = self.cut and replace(self.cut, critical=self.cut.critical[rows])
-        return type(self)(self.slots, cut, size, patches)
+        return type(self)(self.param_indices, cut, size, patches)
 
     def describe(self, values: Floats) -> str:
         return self.take(slice(1), 1).patches[0][1].describe(values)
@@ -75,7 +77,10 @@ def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
         place = []
         for comparison in piece.comparisons:
             # A wrong match would only cost speed, since each term keeps to its own piece's rows.
-            kind = comparison.slots, comparison.cut and (comparison.cut.above, comparison.cut.quantity)
+            kind = (
+                comparison.param_indices,
+                comparison.cut and (comparison.cut.above, comparison.cut.quantity),
+            )
             seen[kind] += 1
             place.append(places.setdefault((kind, seen[kind]), len(places)))
             members[place[-1]].append((np.arange(span.start, span.stop), comparison))
@@ -113,7 +118,7 @@ def _joined(members: list[tuple[Positions, Comparison]], size: int) -> Compariso
         alike = (isinstance(patch, Threshold) and patch.op == first.op for _, patch in patches)
         if all(alike):
             return replace(first, cut=cut)
-    return Patchwork(first.slots, cut, size, patches)
+    return Patchwork(first.param_indices, cut, size, patches)
 
 
 def confined(trace: RuleTrace) -> RuleTrace:

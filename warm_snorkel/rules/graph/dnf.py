@@ -13,7 +13,7 @@ from warm_snorkel.rules.graph.trace import Mask, Term
 Literals = frozenset[tuple[int, bool]]
 Cube = tuple[int, int]  # the comparisons that must hold and must fail, as bits
 
-_MOST_CUBES = 4 * MAX_BRANCHES
+_MAX_CUBES = 4 * MAX_BRANCHES
 
 
 def prime_terms(paths: list[tuple[Literals, Mask]], size: int) -> list[Term]:
@@ -62,7 +62,7 @@ def _consensus(cubes: dict[Cube, int], bit: int) -> dict[Cube, int]:
             if both := rows if rows is other_rows else rows & other_rows:
                 cube = (true | other_true, false | other_false)
                 found[cube] = _union(found.get(cube, 0), both)
-        if len(found) > 16 * _MOST_CUBES:
+        if len(found) > 16 * _MAX_CUBES:
             raise TooManyBranches("")
     return found
 
@@ -79,7 +79,7 @@ def _absorbed(cubes: dict[Cube, int]) -> dict[Cube, int]:
                     break
         if rows:
             kept[true, false] = rows
-        if len(kept) > _MOST_CUBES:
+        if len(kept) > _MAX_CUBES:
             raise TooManyBranches("")
     return kept
 

@@ -9,10 +9,10 @@ from warm_snorkel.errors import RuleError
 class Refusal(BaseException):
     """Not an `Exception`, so that a body's own handlers let it through."""
 
-    def __init__(self, why: str, *, slots: Iterable[int] = (), columns: Iterable[Any] = ()) -> None:
+    def __init__(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> None:
         super().__init__(why)
         self.why = why
-        self.slots = frozenset(slots)
+        self.param_indices = frozenset(param_indices)
         self.columns = frozenset(columns)
 
 

@@ -18,13 +18,13 @@ class Kind(IntEnum):
 
 @dataclass(eq=False, slots=True)
 class Form:
-    """A node: "slot", "block" (a tensor of slots), "leaf" (a number from the row), "torch" or arithmetic."""
+    """A node: "slot" (a parameter), "block" (a tensor of them), "leaf" (an input), "torch" or arithmetic."""
 
     op: str
     args: tuple["Form", ...]
     detail: Any
     kind: Kind
-    slots: frozenset[int]
+    param_indices: frozenset[int]
     width: int  # the leaves below it, repeats included
     exotic: bool  # whether float64 would get it wrong, as with huge integers or decimals
     sample: Any = None  # for a tensor, one of the same shape and dtype
@@ -33,17 +33,17 @@ class Form:
 class Forms(dict[Any, Form]):
     """Builds each distinct form once, so that forms compare by identity."""
 
-    def source(self, op: str, detail: Any, kind: Kind, slots: Any = (), exotic: bool = False) -> Form:
+    def source(self, op: str, detail: Any, kind: Kind, param_indices: Any = (), exotic: bool = False) -> Form:
         key = (op, detail, kind, exotic)
         if key not in self:
-            self[key] = Form(op, (), detail, kind, frozenset(slots), int(op == "leaf"), exotic)
+            self[key] = Form(op, (), detail, kind, frozenset(param_indices), int(op == "leaf"), exotic)
         return self[key]
 
     def combine(self, op: str, args: tuple[Form, ...], kind: Kind | None = None, detail: Any = None) -> Form:
         key = (op, args, kind, detail)
         form = self.get(key)
         if form is None:
-            sets = [arg.slots for arg in args if arg.slots]
+            sets = [arg.param_indices for arg in args if arg.param_indices]
             form = self[key] = Form(
                 op,
                 args,
@@ -98,6 +98,6 @@ def flatten(root: Form, leaves: list[Leaf]) -> tuple[list[Step], list[Leaf]]:
         elif form.op == "torch":
             detail = (*detail, getattr(form.sample, "dtype", None))
         args = tuple(done[child] for child in children)
-        step = Step(form.op, args, detail, form.kind is Kind.FLOAT32, bool(form.slots))
+        step = Step(form.op, args, detail, form.kind is Kind.FLOAT32, bool(form.param_indices))
         done[pending.pop()] = steps.setdefault(step, len(steps))
     return list(steps), [leaf for _, leaf in kept.values()]

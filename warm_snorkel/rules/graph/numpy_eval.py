@@ -16,12 +16,12 @@ class Program:
 
     rounding = 1e-11  # how far, relatively, the body's own order of operations may land from ours
 
-    def __init__(self, steps: list[Step], slots: tuple[int, ...]) -> None:
+    def __init__(self, steps: list[Step], param_indices: tuple[int, ...]) -> None:
         self.steps = steps
-        self.slots = slots
+        self.param_indices = param_indices
         self.op = steps[-1].op
         self.block_rows = max(256, _BLOCK_CELLS // len(steps))
-        self._columns = {slot: at for at, slot in enumerate(slots)}
+        self._columns = {param_index: at for at, param_index in enumerate(param_indices)}
         if any(step.single for step in steps):
             self.rounding = 1e-5
 
@@ -52,10 +52,10 @@ class Program:
         return OPERATORS[self.op](left, right)
 
     def slopes(self, leaves: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
-        """Give both sides, and the derivative of left minus right, of shape (rows, slots)."""
+        """Give both sides, and the derivative of left minus right, of shape (rows, parameter indices)."""
         results = self.forward(leaves, values)
         left, right = self.steps[-1].args
-        gradient = np.zeros((rows, len(self.slots)))
+        gradient = np.zeros((rows, len(self.param_indices)))
         pulls: dict[int, Any] = {left: 1.0}
         pulls[right] = pulls.get(right, 0.0) - 1.0
         for at in range(len(results) - 1, -1, -1):
@@ -77,8 +77,8 @@ class Program:
 class ExoticProgram(Program):
     """For numbers that float64 cannot hold. `holds` uses the body's own objects and operators."""
 
-    def __init__(self, steps: list[Step], slots: tuple[int, ...], given: dict[int, Any]) -> None:
-        super().__init__(steps, slots)
+    def __init__(self, steps: list[Step], param_indices: tuple[int, ...], given: dict[int, Any]) -> None:
+        super().__init__(steps, param_indices)
         self._given = given
 
     def forward(self, leaves: list[Any], values: Floats) -> list[Any]:

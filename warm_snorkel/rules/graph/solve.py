@@ -7,21 +7,21 @@ import numpy as np
 from warm_snorkel.rules.graph.expression import Step
 from warm_snorkel.rules.graph.numpy_eval import Program
 from warm_snorkel.rules.graph.printing import UNNAMED, operation_text
-from warm_snorkel.rules.graph.trace import Cut, Floats, Mask
+from warm_snorkel.rules.graph.trace import Floats, Mask, SolvedThreshold
 
 _INVERSE = {"add": "sub", "sub": "add", "mul": "truediv", "truediv": "mul"}
 
 
 def find_cut(
     program: Program, leaves: list[Any], texts: list[str], reached: Mask, values: Floats
-) -> Cut | None:
+) -> SolvedThreshold | None:
     """Give the cut of a comparison that is linear in one parameter, and leans the same way on every row."""
     steps = program.steps
-    if len(program.slots) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
+    if len(program.param_indices) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
         return None
-    (slot,) = program.slots
+    (param_index,) = program.param_indices
     at_zero = values.copy()
-    at_zero[slot] = 0.0
+    at_zero[param_index] = 0.0
     with np.errstate(all="ignore"):
         left, right, gradient = program.slopes(leaves, at_zero, len(reached))
         slope = gradient[:, 0] if program.op in ("gt", "ge") else -gradient[:, 0]
@@ -30,7 +30,9 @@ def find_cut(
     rising, falling = (slope[flips] > 0).any(), (slope[flips] < 0).any()
     if rising and falling:
         return None
-    return Cut(slot, np.where(flips, critical, np.nan), bool(falling), _quantity(steps, texts))
+    return SolvedThreshold(
+        param_index, np.where(flips, critical, np.nan), bool(falling), _quantity(steps, texts)
+    )
 
 
 def _is_linear(step: Step, steps: list[Step]) -> bool:

@@ -57,11 +57,11 @@ def to_scalar(tensor: torch.Tensor) -> torch.Tensor:
 class TorchProgram(Program):
     """Runs the steps for one row under `vmap`."""
 
-    def __init__(self, steps: list[Step], slots: tuple[int, ...]) -> None:
-        super().__init__(steps, slots)
+    def __init__(self, steps: list[Step], param_indices: tuple[int, ...]) -> None:
+        super().__init__(steps, param_indices)
         self.rounding = 1e-5
-        self.block_rows = max(16, min(16_384, 10_000_000 // max(1, len(slots))))
-        self._index = np.array(slots, dtype=np.intp)
+        self.block_rows = max(16, min(16_384, 10_000_000 // max(1, len(param_indices))))
+        self._index = np.array(param_indices, dtype=np.intp)
 
     def _row(self, own: torch.Tensor, *leaves: torch.Tensor) -> torch.Tensor:
         results: list[Any] = []
@@ -72,8 +72,12 @@ class TorchProgram(Program):
             elif op == "slot":
                 result = own[self._columns[detail]]
             elif op == "block":
-                slots, shape, dtype = detail
-                result = own.narrow(0, self._columns[slots[0]], len(slots)).reshape(shape).to(dtype)
+                param_indices, shape, dtype = detail
+                result = (
+                    own.narrow(0, self._columns[param_indices[0]], len(param_indices))
+                    .reshape(shape)
+                    .to(dtype)
+                )
             elif op == "torch":
                 func, positional, keywords, dtype = detail
                 result = replay(func, positional, keywords, inputs)
@@ -99,7 +103,7 @@ class TorchProgram(Program):
         return left, right
 
     def slopes(self, leaves: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
-        if not self.slots:
+        if not self.param_indices:
             return *self.sides(leaves, values), np.zeros((rows, 0))
         with torch.inference_mode(False), torch.enable_grad():
             # Each row gets its own copy of the parameters, so one backward pass gives every row's slopes.

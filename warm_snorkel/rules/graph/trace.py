@@ -1,6 +1,6 @@
 """What tracing leaves behind: each rule as arrays over the rows, to be evaluated at any parameter values.
 
-`values` is always the flat float64 vector of a `ParameterSet`, and a slot is a position in it.
+`values` is always the flat float64 vector of a `ParameterSet`, and a parameter index is a position in it.
 """
 
 from abc import ABC, abstractmethod
@@ -16,10 +16,10 @@ Positions = NDArray[np.intp]
 
 
 @dataclass(frozen=True)
-class Cut:
+class SolvedThreshold:
     """A comparison that flips where one parameter crosses one value for each row."""
 
-    slot: int
+    param_index: int
     critical: Floats  # (n,), in the parameter's units; NaN where no value of the parameter flips it
     above: bool  # whether the comparison holds when `critical` is above the parameter
     quantity: str  # what `critical` is, for people: "thalach", "age / 10"
@@ -28,19 +28,19 @@ class Cut:
 class Comparison(ABC):
     """A test that involves parameters. Its outcome matters only on the rows of the terms that list it."""
 
-    slots: tuple[int, ...]  # rising
-    cut: Cut | None
+    param_indices: tuple[int, ...]  # rising
+    cut: SolvedThreshold | None
 
     @abstractmethod
     def holds(self, values: Floats) -> Mask:
         """Give the exact outcome for each row, at ties and on missing values too."""
 
-    def holds_along(self, values: Floats, slot: int, candidates: Floats) -> Mask:
-        """Give the outcomes with each candidate in one slot: (candidates, n), or (n,) if it plays no part."""
-        if slot not in self.slots:
+    def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
+        """The outcomes at each candidate of one parameter: (candidates, n), or (n,) if it plays no part."""
+        if param_index not in self.param_indices:
             return self.holds(values)
         trials = np.tile(values, (len(candidates), 1))
-        trials[:, slot] = candidates
+        trials[:, param_index] = candidates
         return np.array([self.holds(trial) for trial in trials])
 
     @abstractmethod
@@ -52,7 +52,7 @@ class Comparison(ABC):
 
     @abstractmethod
     def gradient(self, values: Floats) -> Floats:
-        """Give the derivative of `margin`, of shape (n, len(slots)); 0 where the margin is NaN."""
+        """Give the derivative of `margin`, of shape (n, parameters); 0 where the margin is NaN."""
 
     @abstractmethod
     def take(self, rows: Positions | slice, size: int) -> Self:
@@ -92,7 +92,9 @@ class RuleTrace:
     terms: dict[int, tuple[Term, ...]]
     scored: bool  # whether the rule has `label=`
     missing: Mask | None  # rows where a column that the body reads is missing; None for none
-    reached: frozenset[int]  # the slots that some row compares, whether or not that sways its vote
+    reached: frozenset[
+        int
+    ]  # the parameter indices that some row compares, whether or not that sways its vote
 
     def votes(self, values: Floats) -> NDArray[np.int8]:
         """Give exactly what `lf(x)` would return for each row with these values."""

@@ -17,11 +17,11 @@ from warm_snorkel.rules.lf.pickling import RuleList
 
 
 class Part(NamedTuple):
-    """One number, array or tensor of a rule, and its slots (None if it cannot be refined)."""
+    """One number, array or tensor of a rule, and its parameter indices (None if it cannot be refined)."""
 
     name: str
     value: Any
-    slots: range | None
+    param_indices: range | None
 
 
 def checked_rules(lfs: Iterable[LabelingFunction]) -> list[LabelingFunction]:
@@ -43,14 +43,14 @@ def checked_rules(lfs: Iterable[LabelingFunction]) -> list[LabelingFunction]:
 
 
 class ParameterSet:
-    """A snapshot of the rules' parameters, with one slot for each number.
+    """A snapshot of the rules' parameters, with one parameter index for each number.
 
     Attributes
     ----------
     lfs
         The given rules
     initial, lower, upper
-        Each slot's value and bounds, of shape (slots,)
+        Each parameter index's value and bounds, of shape (parameter indices,)
     snapshots
         Private copies of the rules, at the initial values
     """
@@ -95,24 +95,26 @@ class ParameterSet:
             for name, value in _params(self.snapshots[rule]).items()
             for path, part in parts(value)
         ]
-        return [Part(*part, slots) for part, slots in zip(found, self._slots[rule], strict=True)]
+        return [
+            Part(*part, param_indices) for part, param_indices in zip(found, self._slots[rule], strict=True)
+        ]
 
     def named(self, rule: int) -> list[tuple[str, int]]:
-        """List the name and slot of each number of the rule at this position."""
+        """List the name and parameter index of each number of the rule at this position."""
         return [
             pair
-            for name, value, slots in self.parts(rule)
-            if slots is not None
-            for pair in zip(element_names(name, getattr(value, "shape", ())), slots, strict=True)
+            for name, value, param_indices in self.parts(rule)
+            if param_indices is not None
+            for pair in zip(element_names(name, getattr(value, "shape", ())), param_indices, strict=True)
         ]
 
     def refined(self, values: np.ndarray) -> list[LabelingFunction]:
-        """Build new rules that hold `values`, of shape (slots,)."""
+        """Build new rules that hold `values`, of shape (parameter indices,)."""
         values = np.asarray(values, dtype=float)
         rules = _copies(self.snapshots)
         declared: dict[tuple[int, Any], Param] = {}
-        for lf, snapshot, slots in zip(rules, self.snapshots, self._slots, strict=True):
-            remaining = list(reversed(slots))
+        for lf, snapshot, param_indices in zip(rules, self.snapshots, self._slots, strict=True):
+            remaining = list(reversed(param_indices))
             for name, value in _params(lf).items():
                 own = [remaining.pop() for _ in parts(value)]
                 if any(span and (values[span] != self.initial[span]).any() for span in own):
@@ -124,8 +126,8 @@ class ParameterSet:
                     object.__setattr__(new, "value", lf.params[name])
         return rules
 
-    def _moved(self, value: Any, slots: list[range | None], values: np.ndarray, widen: bool) -> Any:
-        spans = iter(slots)
+    def _moved(self, value: Any, param_indices: list[range | None], values: np.ndarray, widen: bool) -> Any:
+        spans = iter(param_indices)
         in_module = isinstance(value, torch.nn.Module)
 
         def move(_: str, part: Any) -> Any:

@@ -26,7 +26,7 @@ class Span(StandIn):
         self.origin = origin
 
     def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, slots=self.count.form.slots)
+        self.run.refuse(why, param_indices=self.count.form.param_indices)
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         first = operands[0] is self

@@ -32,8 +32,8 @@ class Run:
         """Decide a comparison that involves parameters."""
         raise NotImplementedError
 
-    def refuse(self, why: str, *, slots: Iterable[int] = (), columns: Iterable[Any] = ()) -> NoReturn:
-        self._stop(Refusal(why, slots=slots, columns=columns))
+    def refuse(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> NoReturn:
+        self._stop(Refusal(why, param_indices=param_indices, columns=columns))
 
     def _stop(self, refusal: Refusal) -> NoReturn:
         self._refusal = self._refusal or refusal  # kept, in case a bare `except` swallows it

@@ -31,7 +31,7 @@ from warm_snorkel.utils.times import Temporal
 Lifted = tuple[Form, tuple[Any, ...]]  # a form, and what fills its leaves
 
 STAND_IN = "stand-in"  # in every class name, so that an error shows when one is its cause
-_MOST_LEAVES = 100_000
+_MAX_LEAVES = 100_000
 _EXAMPLES = (2.0, np.float32(2), np.float64(2), torch.tensor(2.0, dtype=torch.float64))  # by Kind
 _BOOLEANS: tuple[Callable[[bool], Any], ...] = (bool, np.bool_, np.bool_, torch.tensor)
 _KINDS: dict[type, Kind] = {
@@ -93,7 +93,7 @@ class StandIn:
 
 
 def _tensors() -> Any:
-    from warm_snorkel.rules import tensors  # its stand-in and these turn into one another
+    from warm_snorkel.rules.proxies import tensor as tensors
 
     return tensors
 
@@ -283,7 +283,7 @@ class Number(Scalar):
         return _EXAMPLES[self.form.kind] if self.form.sample is None else self.form.sample
 
     def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, slots=self.form.slots)
+        self.run.refuse(why, param_indices=self.form.param_indices)
 
     def lifted(self, op: str) -> Lifted:
         return self.form, self.leaves
@@ -315,7 +315,7 @@ class Number(Scalar):
         return _BOOLEANS[test.kind](self._decide(test, (value, *self.leaves)))
 
     def _decide(self, test: Form, leaves: tuple[Any, ...]) -> bool:
-        if not test.slots:
+        if not test.param_indices:
             self.refuse("a tensor of the row's values is compared")
         site, postponed = calling_site(), COUNTING.get()
         countable = test.args[0].op == "leaf" and not test.exotic and test.kind is not Kind.TORCH
@@ -346,7 +346,7 @@ class Number(Scalar):
             forms.append(form)
             leaves += more
         if op in ORDERINGS:
-            if not forms[1].slots:  # the row's side goes first
+            if not forms[1].param_indices:  # the row's side goes first
                 split = forms[0].width
                 op, forms, leaves = MIRRORED[op], forms[::-1], leaves[split:] + leaves[:split]
             form = run.forms.combine(op, tuple(forms))
@@ -358,7 +358,7 @@ class Number(Scalar):
             kind = Kind.PYTHON
         if op in DIVISIONS and kind is Kind.PYTHON and type(operands[1]) is not Number:
             _check_divisor(operands[1])
-        if len(leaves) > _MOST_LEAVES:
+        if len(leaves) > _MAX_LEAVES:
             self.refuse("it goes through too long a calculation")
         return Number(run, run.forms.combine(op, tuple(forms), kind), leaves)
 

@@ -62,7 +62,7 @@ class Tensor(StandIn):
         return self.form.sample
 
     def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, slots=self.form.slots)
+        self.run.refuse(why, param_indices=self.form.param_indices)
 
     def lifted(self, op: str) -> Lifted:
         return self.form, self.leaves
@@ -73,8 +73,14 @@ class Tensor(StandIn):
         return torch_operation(op, operands)
 
     def item(self) -> Number:
-        if self.form.op == "block" and len(self.form.slots) == 1 and self.example().dtype == torch.float32:
-            form = self.run.forms.source("slot", self.form.detail[0][0], Kind.FLOAT32, self.form.slots)
+        if (
+            self.form.op == "block"
+            and len(self.form.param_indices) == 1
+            and self.example().dtype == torch.float32
+        ):
+            form = self.run.forms.source(
+                "slot", self.form.detail[0][0], Kind.FLOAT32, self.form.param_indices
+            )
         else:
             form = _record(self.run, to_scalar, (self,), {}).form
         return Number(self.run, self.run.forms.combine("float", (form,), Kind.PYTHON), self.leaves)
@@ -93,10 +99,12 @@ class Tensor(StandIn):
 
     def __getitem__(self, index: Any) -> Any:
         if self.form.op == "block":
-            slots, shape, dtype = self.form.detail
+            param_indices, shape, dtype = self.form.detail
             indices = index if type(index) is tuple else (index,)
-            if all(type(at) is int for at in indices):  # stays a run of slots, and off the slower torch path
-                chosen = np.arange(slots.start, slots.stop).reshape(shape)[indices]
+            if all(
+                type(at) is int for at in indices
+            ):  # stays a run of parameter indices, and off the slower torch path
+                chosen = np.arange(param_indices.start, param_indices.stop).reshape(shape)[indices]
                 first = int(chosen.flat[0])
                 return parameter_tensor(self.run, range(first, first + chosen.size), chosen.shape, dtype)
         return _record(self.run, operator.getitem, (self, index), {})
@@ -120,11 +128,11 @@ class Tensor(StandIn):
         self.refuse("a tensor is changed in place")
 
 
-def parameter_tensor(run: Run, slots: range, shape: tuple[int, ...], dtype: torch.dtype) -> Any:
-    """Build the stand-in for a tensor that holds these slots."""
+def parameter_tensor(run: Run, param_indices: range, shape: tuple[int, ...], dtype: torch.dtype) -> Any:
+    """Build the stand-in for a tensor that holds these parameter indices."""
     if not shape and dtype == torch.float64:
-        return Number(run, run.forms.source("slot", slots[0], Kind.TORCH, slots))
-    form = run.forms.source("block", (slots, shape, dtype), Kind.TORCH, slots)
+        return Number(run, run.forms.source("slot", param_indices[0], Kind.TORCH, param_indices))
+    form = run.forms.source("block", (param_indices, shape, dtype), Kind.TORCH, param_indices)
     if form.sample is None:
         form.sample = torch.zeros(shape, dtype=dtype)
     return Tensor(run, form)
@@ -288,7 +296,7 @@ def _record(run: Run, func: Any, args: Any, kwargs: dict[str, Any], numbers: boo
             form.sample = replay(*call, [_ZERO if sample is None else sample for sample in samples])
     result = Tensor(run, form, tuple(leaf for _, leaves in inputs for leaf in leaves))
     if isinstance(form.sample, torch.Tensor):
-        if form.slots and not form.sample.is_floating_point():
+        if form.param_indices and not form.sample.is_floating_point():
             result.refuse(f"it goes through {getattr(func, '__name__', func)}(), which has no slope")
         return result
     if isinstance(form.sample, tuple | list) and all(isinstance(item, torch.Tensor) for item in form.sample):

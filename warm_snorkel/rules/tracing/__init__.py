@@ -46,5 +46,5 @@ def _traces(bodies: list[Body], table: Table, progress_bar: bool) -> list[RuleTr
 def check_refinable(parameters: ParameterSet, traces: Sequence[RuleTrace]) -> None:
     """Raise `RuleError` for a parameter that takes part in no comparison, on any row."""
     for at, (lf, trace) in enumerate(zip(parameters.lfs, traces, strict=True)):
-        if unused := [name for name, slot in parameters.named(at) if slot not in trace.reached]:
+        if unused := [name for name, param_index in parameters.named(at) if param_index not in trace.reached]:
             raise unrefinable(lf.name, unused, "the body never compares it with a value, on any row")

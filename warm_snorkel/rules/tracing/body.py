@@ -38,7 +38,9 @@ class Body:
         self.soft = isinstance(lf, SoftLabelingFunction)
         self.label: int | None = lf.label if self.soft else None
         self.parts: list[Part] = parameters.parts(position) if parameters else []
-        self.names = {slot: name for name, slot in parameters.named(position)} if parameters else {}
+        self.names = (
+            {param_index: name for name, param_index in parameters.named(position)} if parameters else {}
+        )
         self._values = parameters.snapshots[position].params if parameters and self.soft else {}
         self.initial = parameters.initial if parameters else np.empty(0)
         # A subclass may do anything in a call of its own, so it gets the real, untouched row.
@@ -66,12 +68,14 @@ class Body:
     def row_name(self) -> str:
         return next(iter(getattr(getattr(self.lf._f, "__code__", None), "co_varnames", ())), "x")
 
-    def unrefinable(self, why: str, slots: Iterable[int] = ()) -> Unrefinable:
-        return unrefinable(self.name, (self.names[slot] for slot in sorted(slots or self.names)), why)
+    def unrefinable(self, why: str, param_indices: Iterable[int] = ()) -> Unrefinable:
+        return unrefinable(
+            self.name, (self.names[param_index] for param_index in sorted(param_indices or self.names)), why
+        )
 
     def check_parameters(self) -> None:
-        for name, value, slots in self.parts:
-            if slots is None:
+        for name, value, param_indices in self.parts:
+            if param_indices is None:
                 raise unrefinable(self.name, [name], _why_no_number(value))
 
     def with_stand_ins(self, run: Run) -> Callable[[Any], Any]:
@@ -91,11 +95,13 @@ class Body:
         numbers = rectangular(value)
         if numbers is None:
             return [self._stand_in(run, item, remaining) for item in value]
-        slots: list[int] = []
-        map_parts(value, lambda *_: slots.extend(remaining.pop().slots or ()))
-        if not slots:
+        param_indices: list[int] = []
+        map_parts(value, lambda *_: param_indices.extend(remaining.pop().param_indices or ()))
+        if not param_indices:
             return torch.tensor(numbers)
-        return parameter_tensor(run, range(slots[0], slots[-1] + 1), numbers.shape, torch.float64)
+        return parameter_tensor(
+            run, range(param_indices[0], param_indices[-1] + 1), numbers.shape, torch.float64
+        )
 
     def outcome(self, run: Run, result: Any) -> tuple[int, Lifted | None]:
         """Read a branch's result as a vote, and for a score, the comparison that the vote also needs."""
@@ -133,16 +139,16 @@ def _why_no_number(value: Any) -> str:
 
 
 def _part_stand_in(run: Run, part: Part) -> Any:
-    _, value, slots = part
-    if not slots:
+    _, value, param_indices = part
+    if not param_indices:
         return value
     if isinstance(value, torch.Tensor):
         dtype = value.dtype if value.is_floating_point() else torch.float64
-        return parameter_tensor(run, slots, tuple(value.shape), dtype)
-    cells = np.empty(len(slots), dtype=object)
-    for at, (slot, number) in enumerate(zip(slots, given_numbers(value), strict=True)):
+        return parameter_tensor(run, param_indices, tuple(value.shape), dtype)
+    cells = np.empty(len(param_indices), dtype=object)
+    for at, (param_index, number) in enumerate(zip(param_indices, given_numbers(value), strict=True)):
         kind, exotic = kind_of(number, "ge")
-        form = run.forms.source("slot", slot, kind, (slot,), exotic)
+        form = run.forms.source("slot", param_index, kind, (param_index,), exotic)
         form.sample = number
         cells[at] = Number(run, form)
     if isinstance(value, np.ndarray):

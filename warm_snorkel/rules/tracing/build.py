@@ -17,7 +17,7 @@ from warm_snorkel.rules.graph.numpy_eval import ExoticProgram, Program
 from warm_snorkel.rules.graph.printing import UNNAMED, Site, compared_source, step_texts
 from warm_snorkel.rules.graph.solve import find_cut
 from warm_snorkel.rules.graph.torch_eval import TorchProgram
-from warm_snorkel.rules.graph.trace import Comparison, Cut, Mask, RuleTrace, Term
+from warm_snorkel.rules.graph.trace import Comparison, Mask, RuleTrace, SolvedThreshold, Term
 from warm_snorkel.rules.tracing.body import Body, given_numbers
 
 _MERGE_CANDIDATES = 16
@@ -118,7 +118,9 @@ def build_trace(
         },
         body.label is not None,
         missing_rows(table, findings.columns),
-        frozenset().union(*(test.form.slots for test in findings.tests), *(form.slots for form in reached)),
+        frozenset().union(
+            *(test.form.param_indices for test in findings.tests), *(form.param_indices for form in reached)
+        ),
     )
 
 
@@ -130,7 +132,7 @@ def missing_rows(table: Table, columns: Iterable[Any]) -> Mask | None:
 def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) -> Comparison:
     """Choose the simplest kind of comparison that is exact for a test."""
     steps, leaves = flatten(test.form, test.leaves)
-    slots = tuple(sorted(test.form.slots))
+    param_indices = tuple(sorted(test.form.param_indices))
     left, right = (steps[at] for at in steps[-1].args)
     scored = test.form.detail == "score"
     direct = left.detail if left.op == "leaf" and not scored else None
@@ -143,31 +145,33 @@ def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) ->
         leaves[direct] = Leaf(leaves[direct].values, quoted or UNNAMED)
     texts = step_texts(steps, leaves, body.names)
     arrays = [leaf.values for leaf in leaves]
-    program = _program(body, steps, slots, test.form.exotic)
+    program = _program(body, steps, param_indices, test.form.exotic)
     reached = test.rows if isinstance(program, TorchProgram) and not test.rows.all() else None
     if scored:
         squashed = without_sigmoid(program, arrays)
-        return Score(slots, None, program, arrays, ("score", "0.5"), table.size, reached, squashed=squashed)
+        return Score(
+            param_indices, None, program, arrays, ("score", "0.5"), table.size, reached, squashed=squashed
+        )
     sides = texts[steps[-1].args[0]], texts[steps[-1].args[1]]
     bare = direct is not None and right.op == "slot" and not (test.form.exotic or steps[-1].single)
     if bare and not np.isinf(arrays[0]).any():
-        cut = Cut(slots[0], arrays[0], program.op in ("gt", "ge"), sides[0])
-        return Threshold(slots, cut, program.op, sides[1])
+        cut = SolvedThreshold(param_indices[0], arrays[0], program.op in ("gt", "ge"), sides[0])
+        return Threshold(param_indices, cut, program.op, sides[1])
     found = find_cut(program, arrays, texts, test.rows, body.initial)
-    return Formula(slots, found, program, arrays, sides, table.size, reached)
+    return Formula(param_indices, found, program, arrays, sides, table.size, reached)
 
 
-def _program(body: Body, steps: list[Step], slots: tuple[int, ...], exotic: bool) -> Program:
+def _program(body: Body, steps: list[Step], param_indices: tuple[int, ...], exotic: bool) -> Program:
     if any(step.op in ("torch", "block") for step in steps):
-        return TorchProgram(steps, slots)
+        return TorchProgram(steps, param_indices)
     if not exotic:
-        return Program(steps, slots)
+        return Program(steps, param_indices)
     given = {
-        slot: number
+        param_index: number
         for part in body.parts
-        for slot, number in zip(part.slots or (), given_numbers(part.value), strict=True)
+        for param_index, number in zip(part.param_indices or (), given_numbers(part.value), strict=True)
     }
-    return ExoticProgram(steps, slots, given)
+    return ExoticProgram(steps, param_indices, given)
 
 
 def _settled_leaf(leaf: Leaf, table: Table, rows: Mask, columns: set[Any]) -> Leaf:

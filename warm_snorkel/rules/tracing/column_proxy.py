@@ -20,7 +20,7 @@ from warm_snorkel.rules.proxies.tensor import Held
 from warm_snorkel.rules.tracing.build import Findings, Test
 
 _CACHED_BYTES = 200_000_000
-_MOST_SPLIT_GAPS = 5  # columns with NaN, each of which doubles the branches
+_MAX_SPLIT_GAPS = 5  # columns with NaN, each of which doubles the branches
 _VECTORISED: dict[Any, Any] = {
     math.isnan: np.isnan,
     math.isinf: np.isinf,
@@ -199,7 +199,7 @@ class ColumnRun(Run):
     def start(self) -> Any:
         """Begin a run, and give the stand-in for the row."""
         self.rows, self.literals, self._cells = self.table.all_rows, {}, {}
-        return Rows(self)
+        return RowGroup(self)
 
     def key(self, *description: Any) -> int:
         return self._keys.setdefault(description, len(self._keys))
@@ -269,7 +269,7 @@ class ColumnRun(Run):
             if self.lumps_gaps:
                 return column
             self._with_gaps.add(name)
-            if len(self._with_gaps) > _MOST_SPLIT_GAPS:
+            if len(self._with_gaps) > _MAX_SPLIT_GAPS:
                 self._stop(TooManyBranches(""))
         return self._split(lambda: [*gaps, (~missing, column)])
 
@@ -313,7 +313,7 @@ class ColumnRun(Run):
         return Leaf(self.table.owned(name) if raw else leaf.values.astype(float, copy=False), leaf.text)
 
 
-class Rows(RowStandIn):
+class RowGroup(RowStandIn):
     """Stands in for `x`."""
 
     __slots__ = ("_run",)

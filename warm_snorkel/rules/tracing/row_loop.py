@@ -20,7 +20,7 @@ from warm_snorkel.rules.tracing.body import Body
 _CHUNK_ROWS = 2_048
 
 
-class Job:
+class RowTask:
     """One rule's work on real rows."""
 
     def __init__(self, body: Body, table: Table) -> None:
@@ -47,7 +47,7 @@ def progress(items: Any, shown: bool, unit: str, total: int | None = None) -> tq
     return tqdm(items, total=total, desc="Applying rules", unit=unit, disable=not shown, delay=1, leave=False)
 
 
-def sweep(table: Table, jobs: Sequence[Job], progress_bar: bool) -> None:
+def sweep(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> None:
     """Run every job on every row."""
     if not jobs:
         return
@@ -68,7 +68,7 @@ def sweep(table: Table, jobs: Sequence[Job], progress_bar: bool) -> None:
                 bar.update(len(rows))
 
 
-def _on_light_rows(job: Job, light: LightRows) -> list[Any]:
+def _on_light_rows(job: RowTask, light: LightRows) -> list[Any]:
     """Give the results up to the first failure, which a real Series must confirm."""
     results: list[Any] = []
     light.reset()
@@ -80,7 +80,7 @@ def _on_light_rows(job: Job, light: LightRows) -> list[Any]:
 
 
 def _on_series(
-    table: Table, rows: Positions, unfinished: list[tuple[Job, list[Any]]], advance: Callable[[], Any]
+    table: Table, rows: Positions, unfinished: list[tuple[RowTask, list[Any]]], advance: Callable[[], Any]
 ) -> None:
     work = [(job, results, len(results), tuple(map(id, job.body.pre))) for job, results in unfinished]
     offsets = iter(range(len(rows)))

@@ -27,7 +27,7 @@ from warm_snorkel.rules.tracing.build import (
     merged,
     missing_rows,
 )
-from warm_snorkel.rules.tracing.row_loop import Job
+from warm_snorkel.rules.tracing.row_loop import RowTask
 
 # A place in the code that compares numbers with one same expression: (site, form, the other leaves).
 Axis = tuple[Any, Form, tuple[Any, ...]]
@@ -111,7 +111,7 @@ class _LeafStore:
         return Leaf(self._first.tensor.detach().clone() if held else np.float64(self._first))
 
 
-class PlainTracer(Job):
+class PlainTracer(RowTask):
     """Collects the votes of a rule that has nothing to refine."""
 
     def __init__(self, body: Body, table: Table) -> None:
@@ -153,7 +153,7 @@ class RowTracer(PlainTracer):
         except TooManyBranches:
             raise too_many_branches(self.body.name) from None
         except Refusal as refusal:
-            raise self.body.unrefinable(refusal.why, refusal.slots) from None
+            raise self.body.unrefinable(refusal.why, refusal.param_indices) from None
         shape, leaves = _shape(_coalesced(paths) if len(paths) > 2 else paths)
         # Plain numbers only: keeping each row's own shape would keep the garbage collector busy.
         return vote, self._shapes.setdefault(shape, len(self._shapes)), tuple(leaves)
@@ -260,7 +260,7 @@ def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask
     wrong = trace.votes(values) != real
     for comparison in trace.comparisons:
         if wrong.any() and isinstance(comparison, Formula):
-            at = values[list(comparison.slots)]
+            at = values[list(comparison.param_indices)]
             flipped = wrong & comparison.near_ties(values)
             comparison.settled = (at, flipped)
             mended = flipped & (trace.votes(values) == real)

@@ -17,15 +17,15 @@ from warm_snorkel.rules.tracing.build import Findings, build_comparison, build_t
 from warm_snorkel.rules.tracing.column_proxy import ColumnRun
 
 _SPREAD_WITNESSES = 12
-_MOST_ODD_WITNESSES = 64
+_MAX_ODD_WITNESSES = 64
 
 
-class Traced(NamedTuple):
+class ColumnTrace(NamedTuple):
     trace: RuleTrace
     votes: np.ndarray  # at the initial values
 
 
-def trace_by_column(body: Body, table: Table) -> Traced | None:
+def trace_by_column(body: Body, table: Table) -> ColumnTrace | None:
     """Give the rule's trace, or None if it has to be run row by row."""
     if body.pre or body.opaque or body.rebound.needs_real_cells:
         return None
@@ -50,7 +50,7 @@ def trace_by_column(body: Body, table: Table) -> Traced | None:
             run.release()
 
 
-def _trace(body: Body, run: ColumnRun) -> Traced | None:
+def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
     table = run.table
     # Past this many runs, going row by row is quicker.
     run.most_runs = MAX_BRANCHES + min(table.size, 4 * MAX_BRANCHES)
@@ -83,7 +83,7 @@ def _trace(body: Body, run: ColumnRun) -> Traced | None:
     rows = np.array(sorted(witnesses))
     real = LightRows(table, rows)
     agrees = [as_class(body.name, body.call(x)) for x in real] == votes[rows].tolist()
-    return Traced(trace, votes) if agrees and not real.refused else None
+    return ColumnTrace(trace, votes) if agrees and not real.refused else None
 
 
 def _add_witnesses(
@@ -114,4 +114,4 @@ def _firsts(rows: Mask, gaps: list[Mask]) -> list[int]:
 
 def _spread(mask: Mask) -> list[int]:
     rows = np.flatnonzero(mask)
-    return rows[:: 1 + len(rows) // _MOST_ODD_WITNESSES].tolist()
+    return rows[:: 1 + len(rows) // _MAX_ODD_WITNESSES].tolist()

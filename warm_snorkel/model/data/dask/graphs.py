@@ -14,7 +14,7 @@ from distributed import as_completed, futures_of
 from tqdm.dask import TqdmCallback
 
 from warm_snorkel.utils.progress import BAR_OPTIONS, bar
-from warm_snorkel.utils.ties import decide
+from warm_snorkel.utils.ties import probs_to_preds
 
 
 def constant(value: Any) -> Delayed:
@@ -54,10 +54,10 @@ def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataF
 
 
 def decide_lazily(probabilities: da.Array, tie_break_policy: str, frame: dd.DataFrame) -> da.Array:
-    example = decide(np.empty((0, probabilities.shape[1])), tie_break_policy)
+    example = probs_to_preds(np.empty((0, probabilities.shape[1])), tie_break_policy)
     blocks = probabilities.to_delayed().ravel()
     is_hashed = tie_break_policy == "random"
     indexes = [each.index for each in frame.to_delayed()] if is_hashed else [None] * len(blocks)
     pairs = zip(blocks, indexes, strict=True)
-    labels = [delayed(decide)(block, tie_break_policy, index) for block, index in pairs]
+    labels = [delayed(probs_to_preds)(block, tie_break_policy, index) for block, index in pairs]
     return stacked(labels, probabilities.chunks[0], example)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed, delayed
 
-from warm_snorkel.model import dask_tasks as tasks
+from warm_snorkel.model.data.dask import tasks
 from warm_snorkel.model.data.dask.graphs import compute, constant, persist, stacked
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.pool import SAMPLE_ROWS, Pool, names_of, no_rows, repeated_label
@@ -52,7 +52,7 @@ class DaskPool(Pool):
     ) -> None:
         self.data, self.tracer = frame, tracer
         self.order, self.rule_names = order, names_of(parameters)
-        shared, frames = constant(partial(tasks.marked, tracer, parameters.initial)), frame.to_delayed()
+        shared, frames = constant(partial(tasks.hashed, tracer, parameters.initial)), frame.to_delayed()
         traced = [delayed(tasks.trace)(shared, each, number) for number, each in enumerate(frames)]
         looks = [delayed(tasks.survey)(each, cardinality) for each in traced]
         frames, traced, looks = persist("Applying rules", progress_bar, frames, traced, looks)
@@ -65,13 +65,13 @@ class DaskPool(Pool):
         *self._starts, self.n_rows = np.cumsum([0, *(each.n_rows for each in self._surveys)]).tolist()
         self.counts = np.sum([each.counts for each in surveys], axis=0)
 
-        (marks,) = dask.persist(self._on_each(tasks.marks_of, self._traced))
+        (row_hashes,) = dask.persist(self._on_each(tasks.marks_of, self._traced))
 
-        def on_marks(function: Callable[..., T]) -> list[T]:
+        def on_hashes(function: Callable[..., T]) -> list[T]:
             task = constant(function)
-            return compute(task(*each) for each in zip(marks, self._starts, strict=True))
+            return compute(task(*each) for each in zip(row_hashes, self._starts, strict=True))
 
-        drawn = draw_sample(on_marks, self.n_rows, SAMPLE_ROWS)
+        drawn = draw_sample(on_hashes, self.n_rows, SAMPLE_ROWS)
         # Even a partition with no row in the sample tells which branches of the rules it met.
         nothing = np.empty(0, np.intp)
         wanted = dict.fromkeys(range(len(full)), nothing) | self._split(drawn)
@@ -96,7 +96,7 @@ class DaskPool(Pool):
         # Named rows stay on the client, as given and as traced, so that answers outlive the cluster.
         self._sources: dict[int, tuple[pd.DataFrame, int]] = {}
         self._named: Held = nothing, sample.take(nothing)
-        self.source(self.witnesses)
+        self.source(self.validation_rows)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return compute(self._on_rows(tasks.on_whole, function, self._starts))

@@ -18,8 +18,8 @@ from dask.sizeof import sizeof
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import cell_codes
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
-from warm_snorkel.model.data.row_hashes import Marks
-from warm_snorkel.utils.arrays import Positions, count_votes, spread_positions
+from warm_snorkel.model.data.row_hashes import RowHashes
+from warm_snorkel.utils.arrays import Positions, count_votes, systematic_sample
 
 T = TypeVar("T")
 
@@ -36,7 +36,7 @@ class Marked:
 
 
 @sizeof.register(Rows)
-@sizeof.register(Marks)
+@sizeof.register(RowHashes)
 @sizeof.register(Marked)
 def _bytes_held(partition: Any) -> int:
     """A worker spills to disk by these sizes. Out-of-band pickling finds every array and copies none."""
@@ -57,8 +57,8 @@ class Survey:
     fingerprint: bytes
 
 
-def marked(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame: pd.DataFrame) -> Traced:
-    return tracer(frame).marked(initial)
+def hashed(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame: pd.DataFrame) -> Traced:
+    return tracer(frame).hashed(initial)
 
 
 def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> Marked:
@@ -96,7 +96,7 @@ def checked(
 
 def _fingerprint(frame: pd.DataFrame) -> bytes:
     digest = hashlib.sha256(pd.util.hash_pandas_object(frame.index).to_numpy().tobytes())
-    for codes in cell_codes(frame.iloc[spread_positions(len(frame), _FINGERPRINT_ROWS)]).values():
+    for codes in cell_codes(frame.iloc[systematic_sample(len(frame), _FINGERPRINT_ROWS)]).values():
         digest.update(codes.tobytes())
     return digest.digest()
 
@@ -105,8 +105,8 @@ def encode(traced: Traced, encoder: Encoder) -> Rows:
     return encoder.encode(traced).with_traces(None)
 
 
-def marks_of(traced: Traced) -> Marks | None:
-    return traced.marks
+def marks_of(traced: Traced) -> RowHashes | None:
+    return traced.row_hashes
 
 
 def index_of(traced: Traced) -> pd.Index:
