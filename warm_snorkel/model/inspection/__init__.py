@@ -1,0 +1,1 @@
+"""What a fitted model says of its rules, its answers and itself."""
