@@ -5,7 +5,7 @@
 Each arm has its own project with the same tasks, and the arms take turns. The backend that does nothing is
 timed twice: with Label Studio's default settings, and with the settings that `warm-studio serve` makes.
 All are timed without and with the rules' explanations in the form. A turn is two submits with no pause, of
-which the second is timed, so the backend gets no reading time to work ahead in.
+which the second is timed.
 """
 
 import argparse
@@ -27,9 +27,8 @@ import numpy as np
 import pandas as pd
 
 from ls_backend.api.project_setup import Endpoint, attach
-from ls_backend.api.task_queries import TaskQueries
 from ls_backend.local import LocalStudio
-from ls_backend.sync.task_queue import MAX_MARKERS, TaskQueue
+from ls_backend.sync.task_queue import MAX_FRONT, TaskQueue
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.files import load_rules
 
@@ -122,8 +121,7 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
     studio.client.ml.create(project=arms["defaults"][0], url=idle_url, title="idle")
     project, ids = arms["same settings"]
     attach(studio, project, Endpoint(idle_url))
-    markers = TaskQueue(studio, TaskQueries(studio, project), "warm-snorkel")
-    markers.place(ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1], drop_rest=True)
+    TaskQueue(studio, project, "warm-snorkel").place(ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1])
 
     model = WARMLabelModel(lfs=load_rules(rules).lfs)
     model.fit(table.set_axis(arms["warm"][1]))
@@ -178,7 +176,7 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, nargs="+", default=[1_000, 10_000, 100_000])
     parser.add_argument("--rounds", type=int, default=20)
     arguments = parser.parse_args()
-    if not 0 < arguments.rounds < (most := MAX_MARKERS // len(FORMS) // SUBMITS - WARM_UP):
+    if not 0 < arguments.rounds < (most := MAX_FRONT // len(FORMS) // SUBMITS - WARM_UP):
         parser.error(f"--rounds must be above 0 and below {most}")
     with (
         tempfile.TemporaryDirectory() as folder,

@@ -30,6 +30,12 @@ Id = Annotated[str | None, typer.Option("--id", metavar="COL", help="The column 
 Gold = Annotated[
     str | None, typer.Option("--gold", metavar="COL", help="A column of known labels, to leave out.")
 ]
+Method = Annotated[
+    str | None,
+    typer.Option(
+        "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
+    ),
+]
 Tag = Annotated[
     str | None, typer.Option("--tag", metavar="NAME", help="The Choices tag, if several fit the classes.")
 ]
@@ -42,18 +48,48 @@ def init(
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the table's name.")] = None,
     id_column: Id = None,
     gold: Gold = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Columns to upload although they look like gold labels.")
+    ] = None,
 ) -> None:
     """Create a project with one task per row of a table."""
     studio = _connect()
     from ls_backend.create import create_project
     from warm_snorkel.files import load_rules, read_table
+    from warm_snorkel.files.features import named_features
 
     rules_file = load_rules(rules)
     rows = read_table(table, id_column=id_column, rules=rules_file)
-    title = title or table.name[:50]
-    project = create_project(studio, rows, rules_file, title=title, id_column=id_column, gold=gold)
-    typer.echo(f"Created project {project} at {studio.url}/projects/{project}. Next, run:")
+    project = create_project(
+        studio,
+        rows,
+        rules_file,
+        title=title,
+        file=table.name,
+        id_column=id_column,
+        gold=gold,
+        keep=named_features(keep),
+    )
+    typer.echo("Next, run:")
     typer.echo(f"  warm-studio serve --project {project} --rules {shlex.quote(str(rules))}")
+
+
+@app.command()
+def add(
+    table: options.Table,
+    project: Project,
+    rules: options.Rules,
+    id_column: Id = None,
+    gold: Gold = None,
+    tag: Tag = None,
+) -> None:
+    """Add the rows of a table that a project does not have yet."""
+    studio = _connect(project)
+    from ls_backend.add import add_rows
+    from ls_backend.sync.job_settings import JobSettings
+    from warm_snorkel.files import load_rules
+
+    add_rows(studio, project, table, JobSettings(load_rules(rules), None, None, id_column, gold, tag))
 
 
 @app.command()
@@ -62,12 +98,25 @@ def serve(
     rules: options.Rules,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9090,
     features: options.Features = None,
-    blind: Annotated[bool, typer.Option("--blind", help="Preselect nothing for the annotator.")] = False,
-    method: options.Method = "bayes",
+    blind: Annotated[bool, typer.Option("--blind", help="Show the row alone: no votes, no model.")] = False,
+    preselect: Annotated[
+        float | None, typer.Option(metavar="P", help="Tick the model's class if it is this sure, as in 0.9.")
+    ] = None,
+    explain: Annotated[
+        bool | None,
+        typer.Option(
+            "--explain/--no-explain", help="Add the rules' votes to a labeling config that lacks them."
+        ),
+    ] = None,
+    method: Method = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     backend_url: Annotated[
         str | None,
         typer.Option(metavar="URL", help="Where Label Studio finds this backend, if not at host and port."),
+    ] = None,
+    page_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where a browser finds this backend, if that differs again."),
     ] = None,
     id_column: Id = None,
     gold: Gold = None,
@@ -76,11 +125,28 @@ def serve(
     """Attach to a project, configure it, and keep its most useful task next."""
     studio = _connect(project, needs=("fastapi", "uvicorn"))
     from ls_backend.server import serve as server
-    from ls_backend.sync.project_model import JobSettings
+    from ls_backend.sync.job_settings import JobSettings
+    from ls_backend.sync.predictions import Display
     from warm_snorkel.files import load_rules
 
     settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
-    server.serve(studio, project, settings, host=host, port=port, backend_url=backend_url, blind=blind)
+
+    def may_explain() -> bool:
+        if explain is None and sys.stdin.isatty() and sys.stdout.isatty():
+            return typer.confirm("Add the rules' votes to the project's labeling config?", default=True)
+        return bool(explain)
+
+    server.serve(
+        studio,
+        project,
+        settings,
+        host=host,
+        port=port,
+        backend_url=backend_url,
+        page_url=page_url,
+        display=Display(blind, preselect),
+        may_explain=may_explain,
+    )
 
 
 @app.command()
@@ -90,7 +156,7 @@ def export(
     out: Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .xlsx, .parquet or .jsonl.")],
     report: options.Report = None,
     features: options.Features = None,
-    method: options.Method = "bayes",
+    method: Method = None,
     id_column: Id = None,
     gold: Gold = None,
     tag: Tag = None,
@@ -102,7 +168,7 @@ def export(
     check_table_format(out)
     studio = _connect(project)
     from ls_backend.export import export_labels
-    from ls_backend.sync.project_model import JobSettings
+    from ls_backend.sync.job_settings import JobSettings
 
     settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
     export_labels(studio, project, settings, out, report)

@@ -1,18 +1,18 @@
 """`warm-studio init`: a new project, with one task per row of a table."""
 
+import hashlib
 import json
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, cast
 
 import pandas as pd
-from tqdm import tqdm
-from warm_snorkel.files.names import find_column
 
 from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.labeling_config import write_config
-from ls_backend.api.task_data import DISPLAY_KEY, task_data
+from ls_backend.api.task_data import DISPLAY_KEY, origin_meta, task_data
+from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile, gold_columns
@@ -20,8 +20,14 @@ from warm_snorkel.limits import check_limit
 
 log = logging.getLogger(__name__)
 
-BATCH_BYTES = 16 * 2**20
 TITLE_LENGTHS = range(3, 51)
+# The task table would otherwise open with the readable copy of each row, and with the markers' counts.
+HIDDEN_COLUMNS = [
+    f"tasks:{name}"
+    for name in f"""data.{DISPLAY_KEY} inner_id total_predictions predictions_score predictions_model_versions
+    predictions_results annotations_results annotations_ids file_upload storage_filename created_at updated_at
+    updated_by avg_lead_time draft_exists""".split()
+]
 
 
 def create_project(
@@ -29,43 +35,97 @@ def create_project(
     table: pd.DataFrame,
     rules: RulesFile,
     *,
-    title: str,
+    title: str | None = None,
+    file: str = "table",
     id_column: str | None = None,
     gold: str | None = None,
+    keep: Sequence[str] = (),
 ) -> int:
-    """Create the project and return its id. Gold labels are not uploaded; a failure leaves no project."""
+    """Create the project and return its id. Gold labels are not uploaded; a failure leaves no project.
+
+    A project that was made from the same table is returned instead, unless `title` differs from its own.
+    """
     check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
-    if len(title.strip()) not in TITLE_LENGTHS:
+    if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
         raise WarmError(f"A project's title has {TITLE_LENGTHS[0]} to {TITLE_LENGTHS[-1]} characters.")
-    if DISPLAY_KEY in table:
-        raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
     if id_column is not None:
         id_column = find_column(id_column, table.columns, "for --id")
-    suspects = [name for name in gold_columns(table, rules.classes) if name != id_column]
-    left_out = {name for name in suspects if not rules.mentions(name)}
-    if gold is not None:
-        left_out.add(find_column(gold, table.columns, "for --gold"))
-    if left_out:
-        log.info("Left out as gold labels: %s.", ", ".join(sorted(left_out)))
-    table = table.drop(columns=list(left_out))
-
+    named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
+    kept = [find_column(name, table.columns, "for --keep") for name in keep]
+    left_out, hidden = find_gold(table, rules, named, [id_column, *kept])
+    table = table.drop(columns=left_out)
     classes = _classes(table, rules)
-    dates = [name for name in table.columns if pd.api.types.is_datetime64_any_dtype(table[name])]
-    config = write_config(classes, id_column, dates, sorted(left_out))
-    rows = task_data(table, shown=[name for name in table.columns if name not in suspects])
+    rows = list(task_data(table, shown=[name for name in table.columns if name not in hidden]))
+    digest = hashlib.sha256(json.dumps([classes, id_column]).encode())
+    for data in rows:
+        digest.update(json.dumps(data).encode())
+
+    if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
+        return twin
+    config = write_config(classes, table, id_column=id_column, left_out=left_out, digest=digest.hexdigest())
     projects = studio.client.projects
     with studio.calling():
-        project = cast(int, projects.create(title=title, label_config=config, request_options=ONCE).id)
+        made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
+    project = cast(int, made.id)
     try:
-        with studio.calling(), tqdm(desc="Creating tasks", total=len(table), unit=" tasks") as progress:
-            for batch in _batches(rows):
-                projects.import_tasks(project, request=batch, request_options=ONCE)
-                progress.update(len(batch))
+        tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
+        import_tasks(studio, project, tasks, len(rows))
+        view = {"title": "Default", "hiddenColumns": {"explore": HIDDEN_COLUMNS, "labeling": HIDDEN_COLUMNS}}
+        with studio.calling():
+            studio.request("POST", "dm/views/", {"project": project, "data": view})
     except BaseException:
         with suppress(StudioError), studio.calling():
             projects.delete(project)
         raise
+    log.info("Created project %d at %s/projects/%d.", project, studio.url, project)
     return project
+
+
+def find_gold(
+    table: pd.DataFrame, rules: RulesFile, named: Sequence[str], kept: Sequence[str | None]
+) -> tuple[list[str], list[str]]:
+    """The columns not to upload, and those not to show: a rule may read one that is named like gold."""
+    if DISPLAY_KEY in table:
+        raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
+    rest = table.drop(columns=list(named)).reset_index(drop=True)
+    suspects = [name for name in gold_columns(rest, rules.classes, lfs=rules.lfs) if name not in kept]
+    unread = [name for name in suspects if name not in rules.reads and not _is_needed(name, rest, rules)]
+    if left_out := sorted({*named, *unread}):
+        log.info("Left out as gold labels: %s.", ", ".join(left_out))
+    return left_out, suspects
+
+
+def _is_needed(name: str, table: pd.DataFrame, rules: RulesFile) -> bool:
+    """Whether the rules vote otherwise without a column. Naming it is not enough: it may be a class too."""
+    applier, some = ColumnarLFApplier(rules.lfs), table.head(10_000)
+    votes = [
+        applier.apply(t, progress_bar=False, fault_tolerant=True) for t in (some, some.drop(columns=name))
+    ]
+    return bool((votes[0] != votes[1]).any())
+
+
+def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int | None:
+    only: Any = {"additional_query_parameters": {"include": "id,title,label_config"}}
+    with studio.calling():
+        projects: list[Any] = list(studio.client.projects.list(page_size=100, request_options=only))
+    ours = [each for each in projects if f"${DISPLAY_KEY}" in (each.label_config or "")]
+    twins = [each for each in ours if digest in each.label_config]
+    namesakes = [each for each in ours if each.title == (title or file)]
+    if twin := next((each for each in twins if title in (None, each.title)), None):
+        log.info(
+            "Project %d already holds this table, so none was made. For a second, give another --title.",
+            twin.id,
+        )
+        return int(twin.id)
+    if twins:
+        log.warning(
+            "Project %d holds the same table. Its answers will not count in the new one.", twins[0].id
+        )
+    elif namesakes:
+        log.warning(
+            "Project %d has the same title. To add rows to it instead, use warm-studio add.", namesakes[0].id
+        )
+    return None
 
 
 def _classes(table: pd.DataFrame, rules: RulesFile) -> list[str]:
@@ -75,16 +135,3 @@ def _classes(table: pd.DataFrame, rules: RulesFile) -> list[str]:
         ColumnarLFApplier(rules.lfs).apply(table, progress_bar=False)
     sound = table.reset_index(drop=True).drop(index=broken)
     return rules.classes or [str(number) for number in range(rules.cardinality(sound))]
-
-
-def _batches(rows: Iterable[dict[str, Any]]) -> Iterator[list[Any]]:
-    batch: list[Any] = []
-    size = 0
-    for data in rows:
-        batch.append({"data": data})
-        size += len(json.dumps(data))
-        if size >= BATCH_BYTES:
-            yield batch
-            batch, size = [], 0
-    if batch:
-        yield batch

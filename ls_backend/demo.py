@@ -1,6 +1,8 @@
 """`make studio`: Label Studio on loopback, with the breast cancer project and its backend."""
 
+import shlex
 import signal
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +12,7 @@ from ls_backend.cli import print_log
 from ls_backend.create import create_project
 from ls_backend.local import EMAIL, LocalStudio
 from ls_backend.server.serve import listen, serve
-from ls_backend.sync.project_model import JobSettings
+from ls_backend.sync.job_settings import JobSettings
 from warm_snorkel.cli import demo_rules, demo_table, run
 from warm_snorkel.files import load_rules
 
@@ -39,7 +41,12 @@ def demo(program: Path, folder: Path, port: int) -> None:
         def print_login() -> None:
             typer.echo(f"\n  Address:  {local.url}/projects/{project}")
             typer.echo(f"  Email:    {EMAIL}\n  Password: {local.password}")
-            typer.echo(f"\nThe API key is in {folder / 'login.json'}. Press Ctrl-C to stop.")
+            export = [Path(sys.executable).with_name("warm-studio"), "export", "--project", project]
+            export += ["--rules", rules.path, "--out", "labels.csv", "--report", "report.html"]
+            typer.echo("\nDownload the labels from the progress page above, or export them:\n")
+            typer.echo(f"  export LABEL_STUDIO_URL={local.url}")
+            typer.echo(f"  export LABEL_STUDIO_API_KEY=...  # the token in {folder / 'login.json'}")
+            typer.echo(f"  {shlex.join(map(str, export))}\n\nPress Ctrl-C to stop.")
 
         serve(studio, project, JobSettings(rules), port=0, on_ready=print_login)
 

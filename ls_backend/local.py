@@ -27,7 +27,11 @@ LOCAL_BACKENDS = {"ML_BLOCK_LOCAL_IP": "false", "SSRF_PROTECTION_ENABLED": "fals
 class LocalStudio:
     """A Label Studio whose database, log and generated login are kept in `folder`."""
 
-    def __init__(self, program: Path, folder: Path, port: int) -> None:
+    def __init__(
+        self, program: Path, folder: Path, port: int, variables: dict[str, str] | None = None
+    ) -> None:
+        """`variables` are further settings of the server's, such as its database."""
+        self._variables = variables or {}
         self.program, self.folder, self.port = program.absolute(), folder.absolute(), port
         self.url = f"http://127.0.0.1:{port}"
         self._process: subprocess.Popen[bytes] | None = None
@@ -56,7 +60,7 @@ class LocalStudio:
         own |= {"PASSWORD": self.password, "USER_TOKEN": self.token}
         inherited = {key: value for key, value in os.environ.items() if not key.startswith("LABEL_STUDIO_")}
         environment = inherited | OFFLINE | (LOCAL_BACKENDS if local_backends else {})
-        environment |= {f"LABEL_STUDIO_{name}": value for name, value in own.items()}
+        environment |= {f"LABEL_STUDIO_{name}": value for name, value in own.items()} | self._variables
         options = f"--no-browser --enable-legacy-api-token --internal-host 127.0.0.1 --port {self.port}"
         log = self.folder / "label-studio.log"
         with log.open("ab") as output:

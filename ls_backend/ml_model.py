@@ -1,8 +1,11 @@
 """The loop as a model class for the `label-studio-ml` server, in its 1.0.9 and 2.x forms."""
 
 import os
+import secrets
 import threading
+from contextlib import suppress
 from functools import cache
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +13,11 @@ from filelock import FileLock
 from label_studio_ml.model import LabelStudioMLBase
 
 from ls_backend.api.client import Studio
-from ls_backend.api.project_setup import SETTINGS, apply_settings
+from ls_backend.api.project_record import ProjectRecord, recorded_options
+from ls_backend.api.project_setup import SETTINGS, apply_settings, authorize_webhooks, basic_login
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import JobSettings
+from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
 
@@ -20,11 +25,11 @@ _opening = threading.Lock()
 
 
 class WarmModel(LabelStudioMLBase):
-    """Serves predictions, and refines the rules and reorders the tasks on each webhook.
+    """Serves predictions, and on every call refines the rules and reorders the tasks.
 
     The server builds this object again and again, in several processes, so the settings come from the
     environment: `LABEL_STUDIO_URL`, `LABEL_STUDIO_API_KEY`, `WARM_PROJECT`, `WARM_RULES` and, optionally,
-    `WARM_FEATURES`, `WARM_METHOD`, `WARM_TAG` and `WARM_BLIND=1`.
+    `BASIC_AUTH_USER`, `BASIC_AUTH_PASS`, and `WARM_FEATURES` and its like for the options of `serve`.
     """
 
     TRAIN_EVENTS = (
@@ -41,45 +46,87 @@ class WarmModel(LabelStudioMLBase):
     def predict(
         self, tasks: list[dict[str, Any]], context: Any = None, **kwargs: Any
     ) -> list[dict[str, Any]]:
-        with _opening:
-            _, _, _, loop = _opened()
-        loop.study()
-        made = loop.predict({task["id"]: task["data"] for task in tasks})
+        made = self._reconcile().predict({task["id"]: task["data"] for task in tasks})
         return [made[task["id"]] for task in tasks]
 
     def fit(self, *args: Any, **kwargs: Any) -> dict[str, int]:
         """`fit(tasks, workdir)` in 1.0.9, `fit(event, data)` in 2.x. Either way, Label Studio is asked."""
+        event = kwargs.get("event", args[0] if args else None)
+        loop = self._reconcile(is_saving=event == "START_TRAINING")
+        return {"answers": len(loop.project_model.consensus.answers)}
+
+    def _reconcile(self, *, is_saving: bool = False) -> Loop:
+        """Take in every change. 2.x passes on no event for deletions, new tasks or an edited config."""
         with _opening:
             studio, project, title, loop = _opened()
         # 1.0.9 fits in a process per event, and an earlier one must not overwrite a later one's order.
-        with FileLock(Path(os.environ.get("MODEL_DIR", "."), f".warm-{project}.lock")):
+        with _project_lock(project):
+            loop.reread_config()
+            loop.spot_check()
             loop.catch_up()
+            if not is_saving:
+                loop.requeue_empty()
             wanted = {"sampling": SETTINGS["sampling"], "model_version": title}
             apply_settings(studio, project, wanted, studio.project(project, list(wanted)))
         if hasattr(self, "set"):
             self.set("model_version", loop.version)
-        return {"answers": len(loop.project_model.consensus.answers)}
+        return loop
+
+
+def _project_lock(project: int) -> FileLock:
+    return FileLock(Path(os.environ.get("MODEL_DIR", "."), f".warm-{project}.lock"))
 
 
 @cache
 def _opened() -> tuple[Studio, int, str, Loop]:
-    setting = os.environ.get
-    if not setting("WARM_PROJECT", "").isdecimal() or not setting("WARM_RULES"):
+    def setting(name: str) -> str | None:
+        return os.environ.get(f"WARM_{name}") or None
+
+    if not (setting("PROJECT") or "").isdecimal() or not setting("RULES"):
         raise WarmError("Set WARM_PROJECT to the project's id, and WARM_RULES to the rules file.")
+    try:
+        display = Display(setting("BLIND") == "1", float(p) if (p := setting("PRESELECT")) else None)
+    except ValueError:
+        raise WarmError("WARM_PRESELECT is a probability such as 0.9, and excludes WARM_BLIND.") from None
     studio, project = Studio.from_environment(), int(os.environ["WARM_PROJECT"])
     with studio.calling():
         backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
     if not backends or not (title := backends[0].title):
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
-    settings = JobSettings(
-        load_rules(os.environ["WARM_RULES"]),
-        features=setting("WARM_FEATURES") or None,
-        method=setting("WARM_METHOD") or "bayes",
-        tag=setting("WARM_TAG") or None,
-    )
-    return (
-        studio,
-        project,
-        title,
-        Loop(studio, project, settings, blind=setting("WARM_BLIND") == "1", title=title),
-    )
+    if login := _login():
+        authorize_webhooks(studio, project, backends[0].url, login)
+    options = map(setting, ["FEATURES", "METHOD", "ID", "GOLD", "TAG"])
+    settings = JobSettings(load_rules(os.environ["WARM_RULES"]), *options)
+    settings = settings.over(recorded_options(studio, project))
+    loop = Loop(studio, project, settings, display=display, title=title)
+    with _project_lock(project):
+        ProjectRecord(settings.record(display.blind)).write(studio, project)
+        loop.resume()
+    return studio, project, title, loop
+
+
+def _login() -> str | None:
+    """The `Authorization` header that callers must send. The variables are those of label-studio-ml 2.x."""
+    user, password = os.environ.get("BASIC_AUTH_USER", ""), os.environ.get("BASIC_AUTH_PASS")
+    return basic_login(f"{user}:{password}") if password else None
+
+
+def _refuse_strangers() -> tuple[dict[str, str], int] | None:
+    """The server has no guard of its own by default. Without a password, only this machine may call it."""
+    from flask import request
+
+    if login := _login():
+        allowed = secrets.compare_digest(request.headers.get("Authorization", "").encode(), login.encode())
+    else:
+        proxied = any(name in request.headers for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"))
+        caller = ip_address((request.remote_addr or "0.0.0.0").removeprefix("::ffff:"))
+        allowed = caller.is_loopback and not proxied and "Origin" not in request.headers
+    if allowed or (request.method, request.path) == ("GET", "/health"):
+        return None
+    return {"detail": "Set BASIC_AUTH_USER and BASIC_AUTH_PASS, and give them under Settings > Model."}, 401
+
+
+with suppress(ImportError):
+    from label_studio_ml.api import _server
+
+    _server.before_request(_refuse_strangers)

@@ -1,6 +1,7 @@
 """The connection to Label Studio, and its failures as messages that give the fix."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
@@ -23,6 +24,10 @@ class StudioError(WarmError):
     """Label Studio is out of reach or refused a request. The message holds no key and no task data."""
 
 
+class TooLargeError(StudioError):
+    """The server, or a proxy in front of it, refused a request for its size."""
+
+
 class Studio:
     """One Label Studio server. Use `client` inside `with studio.calling()`."""
 
@@ -34,8 +39,15 @@ class Studio:
         # Label Studio's built-in server stalls for 40 ms on each reuse of a connection.
         headers = {"Connection": "close"} if address.scheme == "http" else None
         with self.calling():
+            http = httpx.Client(
+                timeout=TIMEOUT_SECONDS, follow_redirects=True, event_hooks={"response": [self._check]}
+            )
             self.client = LabelStudio(
-                base_url=self.url, api_key=api_key, timeout=TIMEOUT_SECONDS, headers=headers
+                base_url=self.url,
+                api_key=api_key,
+                timeout=TIMEOUT_SECONDS,
+                headers=headers,
+                httpx_client=http,
             )
 
     @classmethod
@@ -53,11 +65,15 @@ class Studio:
         """Turn the SDK's errors, which quote headers and bodies, into `StudioError`."""
         try:
             yield
-        except (httpx.RequestError, JSONDecodeError) as error:
-            raise StudioError(
-                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}). "
-                "Start it, or correct LABEL_STUDIO_URL."
-            ) from None
+        except httpx.RequestError as error:
+            # Only a failure to connect is quoted: the text of another could hold a header.
+            cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
+            fix = "Start it, or correct LABEL_STUDIO_URL."
+            if "CERTIFICATE_VERIFY_FAILED" in cause:
+                fix = "If its certificate comes from your own authority, set SSL_CERT_FILE to that one's."
+            raise StudioError(f"Cannot reach Label Studio at {self.url} ({cause}). {fix}") from None
+        except JSONDecodeError:
+            raise StudioError(self._not_label_studio("with a page that is not JSON")) from None
         except ApiError as error:
             raise StudioError(self._refusal(error)) from None
 
@@ -76,6 +92,50 @@ class Studio:
                 ) from None
         return {name: getattr(found, name) for name in fields}
 
+    def update(self, project: int, **changes: Any) -> None:
+        """Change some of a project's fields."""
+        with self.calling():
+            try:
+                self.client.projects.update(project, **changes)
+            except ApiError as error:
+                if error.status_code != 400:
+                    raise
+                raise StudioError(
+                    f"Label Studio refused a change to project {project}: {reason(error)}"
+                ) from None
+
+    def request(self, method: str, path: str, body: Any = None) -> Any:
+        """Call a route of the API that the SDK has no method for. Use it inside `calling`."""
+        response = self.client._client_wrapper.httpx_client.request(f"api/{path}", method=method, json=body)
+        if response.is_error:
+            raise ApiError(status_code=response.status_code)
+        return response.json()
+
+    def _check(self, response: httpx.Response) -> None:
+        """Name what a proxy did, before the SDK tries to read its page as JSON."""
+        asked, status = response.request.url, response.status_code
+        if response.has_redirect_location:
+            target = asked.join(response.headers["location"]).copy_with(query=None, userinfo=b"")
+            # A redirect turns a write into a read, and drops the key. Django's own only adds a slash.
+            if target != asked.copy_with(query=None, path=f"{asked.path}/"):
+                raise StudioError(
+                    f"{self.url} redirects to {str(target).split('/api/')[0]} (status {status}). "
+                    "Set LABEL_STUDIO_URL to the address at which Label Studio itself answers."
+                )
+        elif status == 413:
+            raise TooLargeError(
+                f"{self.url} refused a request as too large (status 413). Raise the limit of the proxy "
+                "in front of Label Studio, such as nginx's client_max_body_size."
+            )
+        elif response.is_success and "html" in response.headers.get("content-type", ""):
+            raise StudioError(self._not_label_studio("with a web page"))
+
+    def _not_label_studio(self, how: str) -> str:
+        return (
+            f"{self.url} does not answer as Label Studio does, but {how}. "
+            "Set LABEL_STUDIO_URL to the server's own address, without /projects/..."
+        )
+
     def _refusal(self, error: ApiError) -> str:
         status = error.status_code or 0
         if status == 401 or (status == 400 and "refresh" in str(error.body)):
@@ -87,11 +147,28 @@ class Studio:
         if status == 403:
             return f"Label Studio at {self.url} does not let this key do that. Use a project manager's key."
         if status < 500 and not isinstance(error.body, dict):
-            return (
-                f"{self.url} does not answer as Label Studio does (status {status}). "
-                "Set LABEL_STUDIO_URL to the server's own address, without /projects/..."
-            )
+            return self._not_label_studio(f"with status {status}")
+        if status in (502, 503, 504):
+            return f"Cannot reach Label Studio behind the proxy at {self.url} (status {status}). Start it."
         return f"Label Studio at {self.url} answered with status {status}. Its log has the cause."
+
+
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """Pass over a request about something that has been deleted meanwhile."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status_code != 404:
+            raise
+
+
+def reason(error: ApiError) -> str:
+    """What Label Studio found wrong with a request. Not for one that held tasks, which it would quote."""
+    body = error.body if isinstance(error.body, dict) else {}
+    found = body.get("validation_errors") or {"": [body.get("detail", f"status {error.status_code}")]}
+    lines = [line for each in found.values() for line in (each if isinstance(each, list) else [each])]
+    return " ".join(re.sub(r"<a .*?ML backend\.|\s+", " ", " ".join(map(str, lines))).split())
 
 
 def web_address(url: str, setting: str) -> httpx.URL:

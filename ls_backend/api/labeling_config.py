@@ -1,45 +1,50 @@
 """A project's labeling config: which tag holds the class, and how its choices map to the rules' classes."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
+import pandas as pd
 from label_studio_sdk.label_interface import LabelInterface
 from warm_snorkel.files.names import matching
 
-from ls_backend.api.task_data import DISPLAY_KEY
+from ls_backend.api.task_data import DISPLAY_KEY, MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
 
 WHY_TAG = "warm_why"
 
 CONFIG = """\
-<View style="display: flex; gap: 24px; align-items: flex-start">
+<View style="display: flex; flex-wrap: wrap; gap: 24px; align-items: flex-start">
   <Style>
-    .warm-row table {{ width: 100%; border-collapse: collapse; font-size: 14px; line-height: 19px; }}
-    .warm-row tr {{ border-bottom: 1px solid #8883; }}
-    .warm-row th {{ padding: 1px 16px 1px 0; font-weight: 400; text-align: left; vertical-align: top; }}
-    .warm-row td {{ width: 60%; white-space: pre-wrap; overflow-wrap: anywhere; }}
-    .warm-why form, .warm-why button {{ display: none; }}
+    .warm-row * {{ font-size: 14px; line-height: 21px; tab-size: {name_width}ch; overflow-wrap: anywhere; }}
+    .warm-row .lsf-richtext__container {{ white-space: pre-wrap; }}
   </Style>
-  <View className="warm-row" style="flex: 4; min-width: 0">
-    <HyperText name="row" value="${key}" inline="true"
-               idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
+  <View className="warm-row" style="flex: {row_share} 1 {row_width}px; min-width: 0">
+    <Text name="row" value="${key}" selectionEnabled="false" tableDigest={digest}
+          idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
   </View>
-  <View style="flex: 5; position: sticky; top: 0">
+  <View style="flex: 2 1 300px; position: sticky; top: 0">
     <Header value="Which class is this row?"/>
     <Choices name="label" toName="row" choice="single-radio" required="true">
 {choices}
     </Choices>
-    <View className="warm-why">
-      <Header value="What the rules say" size="5"/>
-      <TextArea name="{why}" toName="row" editable="false" maxSubmissions="1"/>
-    </View>
+    {why}
   </View>
 </View>
 """
+
+WHY_CONFIG = """\
+<View className="warm-why">
+      <Style>.warm-why form, .warm-why button {{ display: none; }}</Style>
+      <TextArea name="warm_why" toName={target} editable="false" maxSubmissions="1"/>
+    </View>"""
+# Projects of release 0.1.0 have this heading, which stands over nothing when there is no explanation.
+WHY_HEADING = '<Header value="What the rules say" size="5"/>'
+MAX_NAME_WIDTH = 40
 
 
 @dataclass(frozen=True)
@@ -50,7 +55,10 @@ class LabelingConfig:
     target: str
     stored: list[str]
     visible: list[str]
+    nested: bool  # choices are stored as paths, such as [["sick"]]
     why_target: str | None
+    display_tag: str | None  # the tag that shows the row, in a project that `init` made
+    shown: list[str]  # the other keys of the data that annotators see
     id_column: str | None
     dates: list[str]
     left_out: list[str]  # the gold columns that `init` did not upload
@@ -58,7 +66,7 @@ class LabelingConfig:
     def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
         """The class that an annotation's result picks; None unless it picks exactly one."""
         picked = {
-            str(choice)
+            str(choice[-1] if choice and isinstance(choice, list) else choice)
             for part in result or ()
             if part.get("from_name") == self.tag
             for choice in (part.get("value") or {}).get("choices") or ()
@@ -78,24 +86,51 @@ class LabelingConfig:
         """The result of a prediction that preselects `class_id` and, if the config has room, says `why`."""
         parts = []
         if class_id is not None:
-            parts.append(_part(self.tag, self.target, "choices", {"choices": [self.stored[class_id]]}))
+            choice = [self.stored[class_id]] if self.nested else self.stored[class_id]
+            parts.append(_part(self.tag, self.target, "choices", {"choices": [choice]}))
         if why and self.why_target:
             parts.append(_part(WHY_TAG, self.why_target, "textarea", {"text": list(why)}))
         return parts
 
 
+def is_empty(annotation: dict[str, Any]) -> bool:
+    """Whether an annotation was submitted with nothing in it but our own explanation."""
+    return not annotation["was_cancelled"] and all(
+        part.get("from_name") == WHY_TAG or part.get("value") == {"choices": []}
+        for part in annotation["result"] or ()
+    )
+
+
+def with_explanations(xml: str, config: LabelingConfig) -> str:
+    """The config with room for explanations at its end, and otherwise letter for letter as it was."""
+    start, end, rest = xml.rpartition("</View>")
+    return f"{start}  {WHY_CONFIG.format(target=quoteattr(config.target))}\n{end}{rest}"
+
+
 def write_config(
-    classes: Sequence[str], id_column: str | None, dates: Sequence[str], left_out: Sequence[str]
+    classes: Sequence[str],
+    table: pd.DataFrame,
+    *,
+    id_column: str | None = None,
+    left_out: Sequence[str] = (),
+    digest: str = "",
 ) -> str:
     """The labeling config of a new project. It also records what the data of a task cannot."""
     for name in classes:
         if "$" in name:
             raise WarmError(f"Label Studio would read the $ in the class {name!r} as a column. Rename it.")
+    dates = [name for name in table.columns if pd.api.types.is_datetime64_any_dtype(table[name])]
+    texts = (value for row in table.head(1_000).to_numpy(object) for value in row if isinstance(value, str))
+    wide = any(len(text) > MAX_SHORT_VALUE for text in texts)
     return CONFIG.format(
+        name_width=min(max(map(len, table.columns), default=0), MAX_NAME_WIDTH) + 3,
+        row_share=6 if wide else 1,
+        row_width=480 if wide else 300,
+        digest=quoteattr(digest),
         key=DISPLAY_KEY,
-        why=WHY_TAG,
+        why=WHY_CONFIG.format(target=quoteattr("row")),
         id_column=quoteattr(id_column or ""),
-        dates=quoteattr(json.dumps(list(dates))),
+        dates=quoteattr(json.dumps(dates)),
         left_out=quoteattr(json.dumps(list(left_out))),
         choices="\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes),
     )
@@ -123,13 +158,17 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     if len(matched) > 1:
         raise WarmError(f"The Choices tags {list(matched)} all fit the classes. Name one with --tag.")
     ((name, choices),) = matched.items()
-    displays = (o.attr for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}")
-    notes: dict[str, str] = next(displays, {})
+    display = next((o for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}"), None)
+    notes: dict[str, str] = display.attr if display else {}
+    keys = (key for o in interface.objects for key in re.findall(r"\$(\w+)", o.attr.get("value", "")))
     return LabelingConfig(
         tag=name,
         target=controls[name].to_name[0],
         stored=[stored for stored, _ in choices],
         visible=[visible for _, visible in choices],
+        nested=controls[name].attr.get("allowNested", "").lower() == "true",
+        display_tag=display.tag if display else None,
+        shown=[key for key in dict.fromkeys(keys) if key != DISPLAY_KEY],
         why_target=controls[WHY_TAG].to_name[0] if WHY_TAG in controls else None,
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),

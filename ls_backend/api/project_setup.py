@@ -10,7 +10,7 @@ from typing import Any
 
 from label_studio_sdk.core.api_error import ApiError
 
-from ls_backend.api.client import ONCE, Studio, StudioError
+from ls_backend.api.client import ONCE, Studio, StudioError, reason
 
 log = logging.getLogger(__name__)
 
@@ -35,21 +35,44 @@ class Endpoint:
 
     @property
     def authorization(self) -> str:
-        return _basic(f"{TITLE}:{self.secret}")
+        return basic_login(f"{TITLE}:{self.secret}")
 
 
 def apply_settings(studio: Studio, project: int, wanted: dict[str, Any], current: dict[str, Any]) -> None:
     """Change the `current` settings that differ from `wanted`, and say which."""
     changes = {name: value for name, value in wanted.items() if current[name] != value}
     if changes:
-        with studio.calling():
-            studio.client.projects.update(project, **changes)
+        studio.update(project, **changes)
     for name, value in changes.items():
         log.info("Changed the project setting %s from %r to %r.", name, current[name], value)
 
 
-def attach(studio: Studio, project: int, endpoint: Endpoint) -> None:
-    """Register the backend, which must be answering already, and configure the project."""
+def check_not_served(studio: Studio, project: int) -> None:
+    """Raise if another backend of ours is answering. Label Studio tries each one as it lists them."""
+    with studio.calling():
+        backends = studio.client.ml.list(project=project)
+    for backend in backends:
+        if backend.title == TITLE and backend.state == "CO":
+            raise StudioError(
+                f"Project {project} is already served by the warm-studio at {backend.url}. "
+                "Stop that one first; a project has one backend."
+            )
+
+
+def replaced_by(studio: Studio, project: int, endpoint: Endpoint) -> str | None:
+    """The address of the backend that has taken this one's place, if one has."""
+    with studio.calling():
+        hooks = _own_webhooks(studio, project, endpoint)
+    login = (hooks[0].headers or {}).get("Authorization", "") if hooks else ""
+    replaced = login.startswith(basic_login(TITLE)) and login != endpoint.authorization
+    return hooks[0].url.removesuffix("/webhook") if replaced else None
+
+
+def attach(studio: Studio, project: int, endpoint: Endpoint, record: str = "") -> None:
+    """Register the backend, which must be answering already, and configure the project.
+
+    `record` becomes the description of the model's connection.
+    """
     before = studio.project(project, list(SETTINGS))
     with studio.calling():
         backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
@@ -62,7 +85,7 @@ def attach(studio: Studio, project: int, endpoint: Endpoint) -> None:
             # The webhook comes first, or Label Studio would make one that lacks the secret.
             added = _register_webhook(studio, project, endpoint)
             try:
-                _register_backend(studio, project, endpoint, backends[0].id if backends else None)
+                _register_backend(studio, project, endpoint, record, backends[0].id if backends else None)
             except ApiError:
                 if added:
                     studio.client.webhooks.delete(added)
@@ -74,11 +97,24 @@ def attach(studio: Studio, project: int, endpoint: Endpoint) -> None:
     apply_settings(studio, project, SETTINGS, before)
 
 
-def _register_backend(studio: Studio, project: int, endpoint: Endpoint, existing: int | None) -> None:
+def authorize_webhooks(studio: Studio, project: int, backend_url: str, login: str) -> None:
+    """Make events carry a backend's login, which Label Studio sends only with its other requests."""
+    with studio.calling():
+        for hook in studio.client.webhooks.list(project=str(project)):
+            headers = hook.headers or {}
+            ours = hook.project == project and hook.url == f"{backend_url.rstrip('/')}/webhook"
+            if ours and headers.get("Authorization") != login:
+                studio.client.webhooks.update(hook.id, headers=headers | {"Authorization": login})
+
+
+def _register_backend(
+    studio: Studio, project: int, endpoint: Endpoint, record: str, existing: int | None
+) -> None:
     connection: dict[str, Any] = {
         "project": project,
         "url": endpoint.url,
         "title": TITLE,
+        "description": record,
         "auth_method": "BASIC_AUTH",
         "basic_auth_user": TITLE,
         "basic_auth_pass": endpoint.secret,
@@ -89,19 +125,25 @@ def _register_backend(studio: Studio, project: int, endpoint: Endpoint, existing
         studio.client.ml.update(existing, **connection)
 
 
+def _own_webhooks(studio: Studio, project: int, endpoint: Endpoint) -> list[Any]:
+    return [
+        hook
+        for hook in studio.client.webhooks.list(project=str(project))
+        if hook.project == project
+        and (
+            hook.url == f"{endpoint.url}/webhook"
+            or (hook.headers or {}).get("Authorization", "").startswith(basic_login(TITLE))
+        )
+    ]
+
+
 def _register_webhook(studio: Studio, project: int, endpoint: Endpoint) -> int | None:
     """Returns the webhook's id if it is new."""
     webhooks = studio.client.webhooks
-    url = f"{endpoint.url}/webhook"
-    ours = [
-        hook
-        for hook in webhooks.list(project=str(project))
-        if hook.project == project
-        and (hook.url == url or (hook.headers or {}).get("Authorization", "").startswith(_basic(TITLE)))
-    ]
+    ours = _own_webhooks(studio, project, endpoint)
     # An event only says that something changed. A payload would make the server count every task first.
     wanted: dict[str, Any] = {
-        "url": url,
+        "url": f"{endpoint.url}/webhook",
         "headers": {"Authorization": endpoint.authorization},
         "send_payload": False,
         "send_for_all_actions": True,
@@ -123,14 +165,21 @@ def _registering(studio: Studio, endpoint: Endpoint) -> Iterator[None]:
                 f"Label Studio refuses to call {endpoint.url}, because it is a local address. "
                 "Restart Label Studio with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false."
             ) from None
+        if error.status_code == 400 and "valid URL" in reason(error):
+            raise StudioError(
+                f"Label Studio refuses {endpoint.url} as a webhook's address: {reason(error)} It takes only "
+                "localhost, an IP address, or a host name with a dot and no underscore. Give the backend "
+                "such a name, as in --backend-url http://warm.internal:9090."
+            ) from None
         if error.status_code == 400:
             raise StudioError(
                 f"Label Studio at {studio.url} cannot reach this backend at {endpoint.url}. If it runs on "
-                "another host or in a container, listen with --host and give its way here with --backend-url."
+                "another host or in a container, listen with --host and give its way here with "
+                f"--backend-url, which must not redirect. Label Studio says: {reason(error)}"
             ) from None
         raise
 
 
-def _basic(login: str) -> str:
+def basic_login(login: str) -> str:
     # TITLE fills whole base64 groups, so its encoding begins that of every login of ours.
     return f"Basic {base64.b64encode(login.encode()).decode()}"

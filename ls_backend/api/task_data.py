@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import date, time
+from datetime import date, time, timedelta
 from decimal import Decimal
 from html import escape
 from typing import Any
@@ -11,22 +11,49 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel import WarmError
+from warm_snorkel.files import as_dates
+from warm_snorkel.files.names import matching
+from warm_snorkel.files.parsing.columns import lists_as_vectors
 
-# Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as HTML.
+# Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
 DISPLAY_KEY = "warm_row"
+MAX_SHORT_VALUE = 40  # characters; a longer value gets the whole width, under its name
+MAX_SHOWN_ITEMS = 20
 
 
-def task_data(table: pd.DataFrame, shown: Sequence[str]) -> Iterator[dict[str, Any]]:
-    """Each row as JSON values under its column names, with a readable copy of the `shown` columns."""
+def task_data(
+    table: pd.DataFrame, shown: Sequence[str], display_tag: str | None = "Text"
+) -> Iterator[dict[str, Any]]:
+    """Each row as JSON values under its column names, with a copy of `shown` for `display_tag` to show."""
     names = list(table.columns)
     for row in table.itertuples(index=False, name=None):
         data = {name: _json_value(name, value) for name, value in zip(names, row, strict=True)}
-        lines = (f"<tr><th>{escape(name)}<td>{escape(_readable(data[name]))}" for name in shown)
-        yield data | {DISPLAY_KEY: f"<table>{''.join(lines)}</table>"}
+        if display_tag:
+            text = "\n".join(_line(name, _readable(data[name])) for name in shown)
+            html = display_tag == "HyperText"
+            data[DISPLAY_KEY] = f'<p style="white-space: pre-wrap">{escape(text)}</p>' if html else text
+        yield data
 
 
-def task_frame(data: Mapping[int, dict[str, Any]], dates: Sequence[str] = ()) -> pd.DataFrame:
-    """One row per task, by rising id. The fields of a nested record become columns too."""
+def origin_meta(file: str, row: int) -> dict[str, Any]:
+    """A task's `meta`, which names its row. It is kept out of the data, where rules and features look."""
+    return {"warm_file": file, "warm_row": row}
+
+
+def origin(meta: Any, inner_id: int | None) -> tuple[str | None, int | None]:
+    """The file and row that a task came from, or else its place among all that were imported, from 0."""
+    if isinstance(meta, dict) and "warm_file" in meta:
+        return meta["warm_file"], meta.get("warm_row")
+    return None, inner_id - 1 if inner_id else None
+
+
+def task_frame(
+    data: Mapping[int, dict[str, Any]], dates: Sequence[str] = (), texts: Sequence[str] = ()
+) -> pd.DataFrame:
+    """One row per task, by rising id. The fields of a nested record become columns too.
+
+    `dates` were stored as such in the owner's file. Others are read as from a CSV file, unless among `texts`.
+    """
     ids = sorted(data)
     frame = pd.DataFrame([data[task] for task in ids], index=pd.Index(ids, dtype="int64"))
     for name in list(frame.columns):
@@ -37,13 +64,14 @@ def task_frame(data: Mapping[int, dict[str, Any]], dates: Sequence[str] = ()) ->
     for name in frame.columns:
         if name in dates:
             frame[name] = pd.to_datetime(frame[name], format="ISO8601", errors="coerce")
-        elif frame[name].dtype == object:
-            frame[name] = _with_gaps(frame[name])
+        else:
+            column = _with_gaps(frame[name]) if frame[name].dtype == object else frame[name]
+            frame[name] = column if matching(name, texts) else _with_times(lists_as_vectors(column))
     return frame
 
 
 def nested_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that hold records or lists, which cannot be features."""
+    """The columns that hold records, or lists other than vectors, which cannot be features."""
     mixed = [name for name in frame.columns if frame[name].dtype == object]
     return [name for name in mixed if any(isinstance(value, dict | list) for value in frame[name])]
 
@@ -53,6 +81,14 @@ def _with_gaps(column: pd.Series) -> pd.Series:
     numeric = any(isinstance(value, int | float) and value == value for value in column)
     values = [np.nan if value is None or (numeric and value == "") else value for value in column]
     return pd.Series(values, index=column.index)
+
+
+def _with_times(column: pd.Series) -> pd.Series:
+    if pd.api.types.infer_dtype(column) != "string":
+        return column
+    filled = column.mask(column.eq(""))
+    times = as_dates(filled)
+    return column if times is filled else times
 
 
 def _json_value(column: str, value: Any) -> Any:
@@ -66,9 +102,15 @@ def _json_value(column: str, value: Any) -> Any:
         value = value.item()
     if isinstance(value, date | time):
         return value.isoformat()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(abs(value).total_seconds(), 60)
+        clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
+        return "-" * (value < timedelta(0)) + clock
     if isinstance(value, Decimal):
         return float(value)
-    if isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, int) or (isinstance(value, float) and math.isfinite(value)):
         return value
     kind = "an infinite number" if isinstance(value, float) else f"a value of type {type(value).__name__}"
     raise WarmError(
@@ -76,9 +118,15 @@ def _json_value(column: str, value: Any) -> Any:
     )
 
 
+def _line(name: str, value: str) -> str:
+    return f"{name}:" + ("\n" if len(value) > MAX_SHORT_VALUE or "\n" in value else "\t") + value
+
+
 def _readable(value: Any) -> str:
     if value is None:
         return "(empty)"
     if isinstance(value, float):
         return f"{value:.0f}" if 1e5 <= abs(value) < 1e16 and value.is_integer() else f"{value:.8g}"
+    if isinstance(value, list) and len(value) > MAX_SHOWN_ITEMS:
+        return f"[{', '.join(map(_readable, value[:MAX_SHOWN_ITEMS]))}, ...] ({len(value):,} values)"
     return str(value)

@@ -5,18 +5,16 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from label_studio_sdk.core.api_error import ApiError
-
-from ls_backend.api.client import Studio
+from ls_backend.api.client import Studio, unless_gone
 
 PAGE_SIZE = 2_000
 IDS_PER_REQUEST = 300  # they travel in the address, which proxies cap at 4 kB
 
 # The server applies these names to the nested records too.
 STAMP = "id,updated_at"
-DATA = "id,updated_at,data"
-CONTENT = "id,updated_at,data,annotations,result,was_cancelled,ground_truth"
-PREDICTIONS = "id,predictions,model_version,score"
+DATA = "id,updated_at,data,inner_id,meta"
+CONTENT = f"{DATA},annotations,result,was_cancelled,ground_truth,completed_by"
+PREDICTIONS = "id,predictions,model_version,score,created_at"
 
 Condition = dict[str, Any]
 
@@ -31,12 +29,16 @@ def updated_after(moment: datetime) -> Condition:
     return _condition("updated_at", "greater", "Datetime", f"{moment.astimezone(UTC):%Y-%m-%dT%H:%M:%S.%fZ}")
 
 
+def unanswered() -> Condition:
+    return _condition("total_annotations", "equal", "Number", 0)
+
+
 def annotated_after(annotation: int) -> Condition:
     return _condition("annotations_ids", "greater", "Number", annotation)
 
 
-def predicted_by(version: str) -> Condition:
-    return _condition("predictions_model_versions", "contains", "List", [version])
+def predicted_by(*versions: str) -> Condition:
+    return _condition("predictions_model_versions", "contains", "List", list(versions))
 
 
 def _condition(field: str, operator: str, kind: str, value: object) -> Condition:
@@ -54,9 +56,9 @@ class TaskQueries:
         self._studio = studio
         self._project = project
 
-    def latest(self, fields: str, count: int) -> tuple[list[Any], int]:
+    def latest(self, fields: str, count: int, *conditions: Condition) -> tuple[list[Any], int]:
         """The tasks that changed last, or whose annotations did, newest first; and the number of all."""
-        return self._page({"ordering": ["tasks:-updated_at"]}, fields, count)
+        return self._page({"ordering": ["tasks:-updated_at"]} | _all_of(conditions), fields, count)
 
     def count(self, *conditions: Condition) -> int:
         return self._page(_all_of(conditions), STAMP, 1)[1]
@@ -74,14 +76,16 @@ class TaskQueries:
 
     def annotations(self, task: int) -> list[dict[str, Any]]:
         """A task's annotations without its skips, in half the time of a listing."""
-        with self._studio.calling():
-            try:
-                found = self._studio.client.annotations.list(task)
-            except ApiError as error:
-                if error.status_code != 404:
-                    raise
-                return []
+        found = []
+        with self._studio.calling(), unless_gone():
+            found = self._studio.client.annotations.list(task)
         return [each.model_dump(include=set(CONTENT.split(","))) for each in found]
+
+    def prediction_counts(self) -> dict[str, int]:
+        """The number of stored predictions of each model version."""
+        with self._studio.calling():
+            counts: dict[str, int] = self._studio.request("GET", f"projects/{self._project}/model-versions/")
+        return counts
 
     def _pages(self, query: dict[str, Any], fields: str, conditions: tuple[Condition, ...]) -> Iterator[Any]:
         # Paging by id, unlike paging by number, misses nothing when a task is deleted meanwhile.

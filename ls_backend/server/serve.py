@@ -9,14 +9,20 @@ from collections.abc import Callable
 import uvicorn
 
 from ls_backend.api.client import Studio, web_address
-from ls_backend.api.project_setup import Endpoint
+from ls_backend.api.labeling_config import WHY_HEADING, read_config, with_explanations
+from ls_backend.api.project_record import ProjectRecord, page_secret, recorded_options
+from ls_backend.api.project_setup import Endpoint, check_not_served
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
+from ls_backend.server.watchdog import watching
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import JobSettings
+from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)
+
+ANY_ADDRESS = ("", "0.0.0.0", "::")
 
 
 def serve(
@@ -27,17 +33,34 @@ def serve(
     host: str = "127.0.0.1",
     port: int = 9090,
     backend_url: str | None = None,
-    blind: bool = False,
+    page_url: str | None = None,
+    display: Display | None = None,
+    may_explain: Callable[[], bool] = lambda: False,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
-    """Run until interrupted. There is nothing to save, so a kill is as good as a clean stop."""
+    """Run until interrupted. There is nothing to save, so a kill is as good as a clean stop.
+
+    `may_explain` is asked if the labeling config has no room for explanations, and says whether to add it.
+    """
+    display = display or Display()
+    if page_url is not None:
+        page_url = str(web_address(page_url, "--page-url")).rstrip("/")
     if backend_url is not None:
         backend_url = str(web_address(backend_url, "--backend-url")).rstrip("/")
-    elif host in ("", "0.0.0.0", "::"):
+    elif host in ANY_ADDRESS:
         raise WarmError(f"With --host {host}, give --backend-url: where Label Studio finds this machine.")
     with listen(host, port, "--host and --port") as listener:
         own_url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        backend = Backend(studio, project, Endpoint(backend_url or own_url))
+        check_not_served(studio, project)
+        recorded = recorded_options(studio, project)
+        settings = settings.over(recorded)
+        if recorded.get("blind") and not display.blind:
+            log.warning("The project was last served with --blind. Annotators now see the model's view.")
+        # A name such as host.docker.internal means nothing to a browser.
+        inner = backend_url is None or (".internal" in backend_url and host not in ANY_ADDRESS)
+        address = page_url or (own_url if inner else str(backend_url))
+        record = ProjectRecord(settings.record(display.blind), address, page_secret(studio, project))
+        backend = Backend(studio, project, Endpoint(backend_url or own_url), record)
         config = uvicorn.Config(
             create_app(backend),
             lifespan="off",
@@ -50,22 +73,42 @@ def serve(
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            loop = Loop(studio, project, settings, blind=blind)
+            loop = Loop(studio, project, settings, display=display)
             backend.start(loop)
-            log.info(
-                'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
-                f"{len(loop.cache.data):,}",
-                f"{len(loop.project_model.consensus.answers):,}",
-                studio.url,
-                project,
-            )
-            on_ready()
-            backend.poll(loop)
+            _update_config(studio, project, settings, None if display.blind else may_explain)
+            loop.reread_config()
+            log.info("Progress and labels: %s", record.link)
+            with watching(listener):
+                log.info(
+                    'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
+                    f"{len(loop.cache.data):,}",
+                    f"{len(loop.project_model.consensus.answers):,}",
+                    studio.url,
+                    project,
+                )
+                on_ready()
+                backend.poll(loop)
         except KeyboardInterrupt:
             log.info("Stopped. Label Studio holds every answer; run the same command to resume.")
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _update_config(
+    studio: Studio, project: int, settings: JobSettings, may_explain: Callable[[], bool] | None
+) -> None:
+    xml = studio.project(project, ["label_config"])["label_config"]
+    config = read_config(xml, settings.rules, settings.tag)
+    if config.display_tag and WHY_HEADING in xml:
+        studio.update(project, label_config=xml.replace(WHY_HEADING, ""))
+    if config.why_target or may_explain is None:
+        return
+    if may_explain():
+        studio.update(project, label_config=with_explanations(xml, config))
+        log.info("Added the explanations to the labeling config.")
+    else:
+        log.info("Annotators see no explanations. To add them to the labeling config, give --explain.")
 
 
 def listen(host: str, port: int, option: str) -> socket.socket:

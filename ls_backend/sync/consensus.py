@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ls_backend.api.labeling_config import LabelingConfig
+from ls_backend.api.labeling_config import LabelingConfig, is_empty
 
 
 class Consensus(NamedTuple):
@@ -19,6 +19,9 @@ class Consensus(NamedTuple):
 def find_consensus(annotations: Mapping[int, list[dict[str, Any]]], config: LabelingConfig) -> Consensus:
     """Ground truth wins, then the majority. A skip is never a label, even with a choice in it."""
     consensus = Consensus({}, set(), set(), set())
+    # An empty annotation is a slip of the hand: its task stays open.
+    kept = {task: [each for each in found if not is_empty(each)] for task, found in annotations.items()}
+    annotations = {task: found for task, found in kept.items() if found}
     for task in sorted(annotations, key=lambda task: min(each["id"] for each in annotations[task])):
         truth: Counter[int] = Counter()
         others: Counter[int] = Counter()

@@ -7,22 +7,25 @@ import time
 from collections.abc import Mapping
 from typing import Any
 
-from ls_backend.api.client import Studio
-from ls_backend.api.labeling_config import LabelingConfig, read_config
+from ls_backend.api.client import Studio, unless_gone
+from ls_backend.api.labeling_config import LabelingConfig, is_empty, read_config
 from ls_backend.api.project_setup import TITLE
 from ls_backend.api.task_queries import TaskQueries
-from ls_backend.sync.predictions import predictions
-from ls_backend.sync.project_model import JobSettings, ProjectModel
+from ls_backend.sync.earlier_runs import HOLD_SECONDS, recent_predictions, replace_predictions
+from ls_backend.sync.job_settings import JobSettings
+from ls_backend.sync.predictions import SHOWN_VERSION, Display, predictions
+from ls_backend.sync.project_model import ProjectModel, name_tasks
 from ls_backend.sync.task_cache import TaskCache
-from ls_backend.sync.task_queue import MAX_MARKERS, TaskQueue
+from ls_backend.sync.task_queue import MAX_FRONT, RESERVE, TaskQueue
 from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)
 
-FREE_TASKS = 4  # marked beyond those that annotators hold, for whoever arrives next
-HOLD_SECONDS = 1_800
+FREE_TASKS = 4  # at the front beyond those that annotators hold, for whoever arrives next
+MIN_RESERVE = 110  # free tasks; the reserve is refilled in one go, so that few submits wait for it
 IDLE_SECONDS = 60
-# Up to this size, each annotation can afford a look at all the tasks and a whole new queue.
+SPOT_CHECK_SECONDS = 20
+# Up to this size, each annotation can afford a look at all the tasks and a whole new front.
 SMALL_PROJECT = 5_000
 
 
@@ -34,70 +37,119 @@ class Loop:
     """
 
     def __init__(
-        self, studio: Studio, project: int, settings: JobSettings, *, blind: bool = False, title: str = TITLE
+        self,
+        studio: Studio,
+        project: int,
+        settings: JobSettings,
+        *,
+        display: Display | None = None,
+        title: str = TITLE,
     ) -> None:
         """Read the project and fit the model. This changes nothing in Label Studio."""
-        self._studio, self._project, self._settings, self._blind = studio, project, settings, blind
-        queries = TaskQueries(studio, project)
+        self._studio, self._project, self._settings = studio, project, settings
+        self._display = display or Display()
+        self._queries = TaskQueries(studio, project)
         self.project_model = ProjectModel(settings, self._read_config())
-        self.cache = TaskCache(queries)
-        self._queue = TaskQueue(studio, queries, title)
+        self.cache = TaskCache(self._queries)
+        self.lock = threading.RLock()
+        self.deleting = False  # annotations, so the event that says so is our own
+        self._queue = TaskQueue(studio, project, title)
         self._run = secrets.token_hex(3)
         self._held: dict[int, float] = {}
         self._queued_version = ""
-        self._queued_at = 0.0
-        self._lock = threading.RLock()
+        self._queued_at = self._checked_at = time.monotonic()
         self._next: int | None = None
         self._prepared: dict[tuple[str, int], dict[int, Any]] = {}
         self.cache.load()
         self.project_model.follow(self.cache)
+        self._has_empty = bool(self._empty_annotations())
 
     @property
     def version(self) -> str:
-        """Changes with the model, so that Label Studio never shows a prediction of an earlier one."""
+        """Changes with the model. No prediction has it, so Label Studio asks anew for each task it serves."""
         return f"warm-{self._run}-r{self.project_model.refits}"
+
+    def resume(self) -> None:
+        """Take over from earlier runs: the tasks that annotators hold, and what those runs showed them."""
+        with self.lock:
+            versions = [name for name in self._queries.prediction_counts() if SHOWN_VERSION.fullmatch(name)]
+            recent = recent_predictions(self._queries, versions)
+            self._held = {shown.task: shown.at for shown in recent}
+            if outdated := [name for name in versions if name != self._display.version]:
+                fresh = predictions(self.project_model, list(self._held), self._display)
+                kept = {shown.id: fresh[shown.task] for shown in recent if shown.version in outdated}
+                replace_predictions(self._studio, self._project, outdated, kept)
 
     def after_annotation(self) -> bool:
         """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
-        with self._lock:
+        with self.lock:
             before = self.version
             if not self._find_annotation():
                 self.cache.read_new_annotations()
                 self.cache.catch_up()
             self._learn()
-            self._offer(self._renewed)
-            return self.version != before
+            self._offer(FREE_TASKS if self._is_small else 1)
+            return self.version != before or self._has_empty
 
     def prepare(self) -> None:
         """Work out the next task's prediction while Label Studio finishes the submit. Explaining is slow."""
-        with self._lock:
+        with self.lock:
             if (task := self._next) is not None and (self.version, task) not in self._prepared:
                 self._prepared = {
-                    (self.version, task): predictions(self.project_model, [task], blind=self._blind)
+                    (self.version, task): predictions(self.project_model, [task], self._display)
                 }
-
-    def study(self) -> None:
-        """Take in every change, without writing to Label Studio."""
-        with self._lock:
-            self.cache.catch_up()
-            self._learn()
 
     def catch_up(self, *, annotations_deleted: bool = False) -> None:
         """Take in every change, and put the queue in order."""
-        with self._lock:
+        with self.lock:
             if annotations_deleted:
                 # A bulk deletion is announced before its tasks are stamped.
                 self.cache.reread(list(self.cache.annotations))
-            self.study()
+            self.cache.catch_up()
+            self._learn()
             idle = time.monotonic() - self._queued_at > IDLE_SECONDS
             if not self._queue.intact() or self.version != self._queued_version or idle:
                 self._offer(FREE_TASKS)
 
+    def spot_check(self) -> None:
+        """Now and then, look for the changes that leave no stamp. The next `catch_up` acts on them."""
+        with self.lock:
+            if time.monotonic() - self._checked_at > SPOT_CHECK_SECONDS:
+                self.cache.spot_check()
+                self._checked_at = time.monotonic()
+
+    def requeue_empty(self) -> None:
+        """Delete empty annotations, since Label Studio never again serves a task that has one.
+
+        Not for a training request, during which Label Studio is still saving the annotation.
+        """
+        if not self._has_empty:
+            return
+        with self.lock:
+            tasks = set(self._empty_annotations().values())
+            # One of them may have been filled in since it was read.
+            self.cache.reread(tasks)
+            empty = self._empty_annotations()
+            self.deleting = True
+            try:
+                for annotation in empty:
+                    with self._studio.calling(), unless_gone():
+                        self._studio.client.annotations.delete(annotation)
+            finally:
+                self.deleting = False
+            if empty:
+                log.warning("Back in the queue after an empty annotation: %s.", name_tasks({*empty.values()}))
+            self.cache.reread(tasks)
+            self._learn()
+            self._offer(FREE_TASKS)
+
     def reread_config(self) -> None:
         """Follow an edit of the labeling config."""
         config = self._read_config()
-        with self._lock:
+        with self.lock:
             if config != self.project_model.config:
+                # Renaming a label rewrites the annotations, and stamps none.
+                self.cache.reread(list(self.cache.annotations))
                 project_model = ProjectModel(self._settings, config)
                 project_model.follow(self.cache)
                 project_model.refits += self.project_model.refits
@@ -105,28 +157,41 @@ class Loop:
 
     def predict(self, tasks: Mapping[int, dict[str, Any]]) -> dict[int, Any]:
         """A prediction for each task. The data that comes with one only tells whether our copy is stale."""
-        with self._lock:
+        with self.lock:
             stale = [task for task, data in tasks.items() if not self.cache.holds(task, data)]
             if self.cache.reread(stale):
                 self._learn()
-            if len(tasks) == 1 and tasks.keys() <= self._queue.tasks:
-                self._held.update(dict.fromkeys(tasks, time.monotonic()))
-                # With every marked task taken, Label Studio would tell a newcomer that nothing is left.
-                free = self._queue.tasks - self._held.keys() - self.cache.annotations.keys()
-                if len(free) < 2:
-                    self._offer(FREE_TASKS)
-            if len(tasks) == 1 and (prepared := self._prepared.get((self.version, min(tasks)))):
-                return prepared
-            return predictions(self.project_model, list(tasks), blind=self._blind)
+            if len(tasks) == 1:
+                (task,) = tasks
+                self._note_served(task)
+                if prepared := self._prepared.get((self.version, task)):
+                    return prepared
+            return predictions(self.project_model, list(tasks), self._display)
 
     @property
     def _is_small(self) -> bool:
         return len(self.cache.data) <= SMALL_PROJECT
 
-    @property
-    def _renewed(self) -> int:
-        """How many free tasks a submit puts in order."""
-        return FREE_TASKS if self._is_small else 1
+    def _is_open(self, task: int) -> bool:
+        return task in self.cache.data and all(map(is_empty, self.cache.annotations.get(task, ())))
+
+    def _is_free(self, task: int) -> bool:
+        return self._is_open(task) and task not in self._held
+
+    def _empty_annotations(self) -> dict[int, int]:
+        found = self.cache.annotations
+        return {each["id"]: task for task in found for each in found[task] if is_empty(each)}
+
+    def _note_served(self, task: int) -> None:
+        """Label Studio asks about a marked task only as it hands it to an annotator, who then holds it."""
+        front = self._queue.front
+        if task not in front and task not in self._queue.reserve:
+            return
+        # The tasks that were passed over are held too, perhaps since a time when the backend was down.
+        passed = [] if task in self._held else front[: front.index(task)] if task in front else front
+        self._held = dict.fromkeys(passed, time.time()) | self._held | {task: time.time()}
+        if sum(map(self._is_free, set(front))) < 2:
+            self._offer(FREE_TASKS)
 
     def _find_annotation(self) -> bool:
         """Look where a new annotation most likely is, by the cheapest request first."""
@@ -134,13 +199,14 @@ class Loop:
             return self.cache.read_latest()
         if len(self._held) == 1 and self.cache.read_first_annotations(*self._held):
             return True
-        return self.cache.reread(self._queue.tasks | self._held.keys())
+        return self.cache.reread({*self._queue.front, *self._held})
 
     def _read_config(self) -> LabelingConfig:
         xml = self._studio.project(self._project, ["label_config"])["label_config"]
         return read_config(xml, self._settings.rules, self._settings.tag)
 
     def _learn(self) -> None:
+        self._has_empty = bool(self._empty_annotations())
         try:
             self.project_model.follow(self.cache)
         except WarmError as error:
@@ -148,19 +214,32 @@ class Loop:
 
     def _offer(self, free: int) -> None:
         """Mark the best tasks, down to the `free`-th that no annotator holds."""
-        oldest = time.monotonic() - HOLD_SECONDS
+        oldest = time.time() - HOLD_SECONDS
         self._held = {
             task: since
             for task, since in self._held.items()
             if since > oldest and task in self.cache.data and task not in self.cache.annotations
         }
-        queue: list[int] = []
-        for task in self.project_model.best(min(len(self._held) + free, MAX_MARKERS)):
+        front: list[int] = []
+        for task in self.project_model.best(min(len(self._held) + free, MAX_FRONT)):
             # The pool holds deleted tasks only while the newest tasks cannot be fitted.
             if free and task in self.cache.data:
-                queue.append(task)
+                front.append(task)
                 free -= task not in self._held
-        # Markers further back stay as a reserve, since who took a task before a restart is unknown.
-        self._queue.place(queue, drop_rest=free > 0)
-        self._next = next((task for task in queue if task not in self._held), None)
+        self._queue.place(front)
+        self._refill_reserve(front)
+        self._next = next((task for task in front if task not in self._held), None)
         self._queued_version, self._queued_at = self.version, time.monotonic()
+
+    def _refill_reserve(self, front: list[int]) -> None:
+        reserve = set(filter(self._is_free, self._queue.reserve))
+        if len(reserve) >= MIN_RESERVE:
+            return
+        marked = {*reserve, *front, *self._held}
+        if all(task in marked or not self._is_open(task) for task in self.cache.data):
+            return
+        # Tasks that break a rule come last, but they too must be served before the queue is called complete.
+        ranking = [*self.project_model.best(RESERVE + len(marked)), *sorted(self.project_model.broken)]
+        # The front's tasks come first, so that none is left unmarked when the front moves on.
+        wanted = [task for task in ranking if task not in reserve and self._is_free(task)]
+        self._queue.refill(wanted, keep=reserve)

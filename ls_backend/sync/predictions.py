@@ -1,42 +1,81 @@
-"""What the annotator sees of the model: its choice, and which rules voted and why."""
+"""What the annotator sees of the model: its view, and which rules voted and why."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ls_backend.sync.project_model import ProjectModel
+from warm_snorkel import WarmError
 
 MAX_VOTES = 12
-MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets choices alone
+MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets scores alone
+
+# The versions of the predictions that we have ever shown. Release 0.1.0 had one for each refit.
+SHOWN_VERSION = re.compile(r"warm-(view|blind|preselect-[\d.e-]+|[0-9a-f]{6}-r\d+)")
+NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
+ORDERINGS = {"<=": "is at most", ">=": "is at least", "<": "is below", ">": "is above"}
+
+
+@dataclass(frozen=True)
+class Display:
+    """`blind` shows the row alone. Otherwise a class is ticked if its probability is at least `preselect`."""
+
+    blind: bool = False
+    preselect: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.preselect is not None and not 0 <= self.preselect <= 1:
+            raise WarmError(f"--preselect is a probability such as 0.9, not {self.preselect:g}.")
+        if self.preselect is not None and self.blind:
+            raise WarmError("--blind hides the model's view, which --preselect would show. Give one of them.")
+
+    @property
+    def version(self) -> str:
+        """The model version of what is shown. Label Studio's settings list one card for each."""
+        if self.preselect is not None:
+            return f"warm-preselect-{self.preselect:g}"
+        return "warm-blind" if self.blind else "warm-view"
 
 
 def predictions(
-    project_model: ProjectModel, tasks: Sequence[int], *, blind: bool
+    project_model: ProjectModel, tasks: Sequence[int], display: Display
 ) -> dict[int, dict[str, Any]]:
-    """A prediction for each task. A blind one holds the rules' votes, but neither a choice nor a score."""
-    config = project_model.config
+    """A prediction for each task. A blind one is empty."""
+    config, model = project_model.config, project_model.model
     made: dict[int, dict[str, Any]] = {
-        task: {
-            "result": config.result(
-                None, ["This task's data breaks a rule."] * (task in project_model.broken)
-            )
-        }
-        for task in tasks
+        task: {"result": [], "model_version": display.version} for task in tasks
     }
+    if display.blind:
+        return made
+    for task in project_model.broken & made.keys():
+        made[task]["result"] = config.result(None, ["This task's data breaks a rule."])
     if not (known := [task for task in made if task in project_model.pool.index]):
         return made
     explained = config.why_target is not None and len(tasks) <= MAX_EXPLAINED
     # Unlike `labels()`, this never shows one annotator the answer of another.
-    labels, probabilities = project_model.model.predict(project_model.pool.loc[known], return_probs=True)
+    labels, probabilities = model.predict(project_model.pool.loc[known], return_probs=True)
     for task, label, score in zip(known, labels.tolist(), probabilities.max(axis=1).tolist(), strict=True):
-        why = _votes(project_model, task) if explained else []
-        if blind:
-            made[task] = {"result": config.result(None, why)}
-        elif label < 0:
-            made[task] = {"result": config.result(None, ["The model is undecided.", *why])}
-        else:
-            verdict = f"The model says {config.visible[label]} ({score:.0%})."
-            made[task] = {"result": config.result(label, [verdict, *why]), "score": min(score, 1.0)}
+        view = (
+            f"The model says {config.visible[label]} ({score:.0%})."
+            if label >= 0
+            else "The model is undecided."
+        )
+        ticked = label >= 0 and display.preselect is not None and score >= display.preselect
+        why = [view, *_votes(project_model, task)] if explained else [view]
+        made[task] |= {"result": config.result(label if ticked else None, why), "score": min(score, 1.0)}
     return made
+
+
+def in_words(because: str, parameters: Collection[str]) -> str:
+    """Turn "age = 50 > limit = 45" into "age (50) is above 45"."""
+
+    def ordering(match: re.Match[str]) -> str:
+        name = "" if match[3] in parameters else match[2] or ""
+        return f" {ORDERINGS[match[1]]} {name}"
+
+    worded = re.sub(r" ([<>]=?) ((\w+) = )?", ordering, because)
+    return re.sub(rf" = ({NUMBER})", r" (\1)", worded)
 
 
 def _votes(project_model: ProjectModel, task: int) -> list[str]:
@@ -48,8 +87,10 @@ def _votes(project_model: ProjectModel, task: int) -> list[str]:
     else:
         row = model.votes(project_model.pool.loc[[task]])[0]
         votes = [(lf.name, vote, "") for lf, vote in zip(model.lfs, row, strict=True)]
+    parameters = {lf.name: getattr(lf, "params", ()) for lf in project_model.settings.rules.lfs}
     cast = [
-        f"{rule} votes {project_model.config.visible[vote]}" + (f": {because}" if because else "")
+        f"{rule} votes {project_model.config.visible[vote]}"
+        + (f": {in_words(because, parameters[rule])}" if because else "")
         for rule, vote, because in votes
         if vote >= 0
     ]

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
 from typing import Any
@@ -13,26 +12,17 @@ from warm_snorkel.files.names import find_column, listing
 from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
 from ls_backend.sync.consensus import Consensus, find_consensus
+from ls_backend.sync.job_settings import DEFAULTS, JobSettings
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
-from warm_snorkel.files import RulesFile, choose_features, gold_columns
+from warm_snorkel.files import choose_features
+from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.files.names import find_column, fold, listing
 from warm_snorkel.methods import querying_model
 
 log = logging.getLogger(__name__)
 
 MAX_NAMED = 10
-
-
-@dataclass(frozen=True)
-class JobSettings:
-    """What the user asked for: the rules, and the options that shape the model."""
-
-    rules: RulesFile
-    features: str | None = None
-    method: str = "bayes"
-    id_column: str | None = None
-    gold: str | None = None
-    tag: str | None = None
 
 
 class ProjectModel:
@@ -47,11 +37,12 @@ class ProjectModel:
         self.consensus = Consensus({}, set(), set(), set())
         self.refits = 0
         self._features: list[str] | None = None
+        self._gold_finder: GoldFinder | None = None
+        self._likely_gold: list[str] = []
         self._revision: int | None = None
         self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
         # A method that is unknown, or at odds with the features, is refused before the tasks are read.
-        features = None if settings.features is None else [settings.features]
-        querying_model(settings.method, len(config.stored), lfs=settings.rules.lfs, features=features)
+        self._new_model(None if settings.features in (None, "none") else [str(settings.features)])
 
     def id_column(self, columns: Iterable[str]) -> str | None:
         """The key of the tasks' data that holds the user's own ids."""
@@ -60,13 +51,14 @@ class ProjectModel:
 
     def follow(self, cache: TaskCache) -> None:
         """Become the model that a fresh start on `cache` would give."""
+        consensus = find_consensus(cache.annotations, self.config)
         try:
-            if cache.revision != self._revision:
+            if cache.revision != self._revision or self._gold_changed(consensus.answers):
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
                 self._revision = cache.revision
-                self._fit(cache.data)
+                self._fit(cache.data, consensus.answers)
         finally:
-            self._teach(find_consensus(cache.annotations, self.config))
+            self._teach(consensus)
 
     def best(self, count: int) -> list[int]:
         """The tasks to ask about next, unlike each other, best first."""
@@ -74,44 +66,70 @@ class ProjectModel:
             self._rankings[count] = self.model.query(count)
         return [int(task) for task in self._rankings.get(count, ())]
 
-    def _fit(self, data: dict[int, dict[str, Any]]) -> None:
+    def _fit(self, data: dict[int, dict[str, Any]], answers: dict[Any, int]) -> None:
         model, pool, broken = None, pd.DataFrame(), set()
         if data:
             pool = self._frame(data)
             try:
-                model = self._fitted(pool)
+                model = self._fitted(pool, answers)
             except RuleError:
                 broken = self._find_broken(pool)
                 if not broken:
                     raise
                 # Built anew, since one stray word turns a whole column of numbers into objects.
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
-                model = self._fitted(pool)
+                model = self._fitted(pool, answers)
         self.model, self.pool, self.broken = model, pool, broken
         self._rankings = {}
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
-        return self.settings.rules.match_columns(task_frame(data, self.config.dates))
+        rules = self.settings.rules
+        return rules.match_columns(task_frame(data, self.config.dates, rules.text_columns))
 
-    def _fitted(self, pool: pd.DataFrame) -> Any:
+    def _new_model(self, features: list[str] | None) -> Any:
+        method, lfs = self.settings.method or DEFAULTS["method"], self.settings.rules.lfs
+        return querying_model(method, len(self.config.stored), lfs=lfs, features=features)
+
+    def _fitted(self, pool: pd.DataFrame, answers: dict[Any, int]) -> Any:
+        model = self._new_model(self._choose_features(pool, answers))
+        model.fit(pool)
+        return model
+
+    def _gold_changed(self, answers: dict[Any, int]) -> bool:
+        """Whether the answers have unmasked a feature as gold labels, or cleared a column of that."""
+        finder = self._gold_finder
+        return (
+            finder is not None and self._features is not None and finder.columns(answers) != self._likely_gold
+        )
+
+    def _choose_features(self, pool: pd.DataFrame, answers: dict[Any, int]) -> list[str] | None:
         settings = self.settings
-        takes_all = (settings.features or "").strip().casefold() == "all"
+        takes_all = fold(settings.features) == "all"
         # A mistyped name would let `all` take the very column that it was meant to keep out.
         for name, option in [(settings.id_column, "--id"), (settings.gold, "--gold")]:
             if takes_all and name is not None:
                 find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
-        unfit = [*gold_columns(pool, self.config.visible), *nested_columns(pool)] if takes_all else []
+        self._gold_finder = GoldFinder(
+            pool, settings.rules.classes or self.config.visible, lfs=settings.rules.lfs
+        )
+        before, self._likely_gold = self._likely_gold, self._gold_finder.columns(answers)
+        unfit = [*self._likely_gold, *nested_columns(pool)] if takes_all else []
         barred = [self.id_column(pool.columns), settings.gold, *unfit]
         features = choose_features(settings.features, pool.columns, exclude=barred)
         if takes_all and features != self._features:
             log.info("Features: %s.", ", ".join(features or ()))
+            if self._likely_gold:
+                log.info("Left out of the features as likely gold labels: %s.", listing(self._likely_gold))
+        for name in (name for name in self._likely_gold if name not in before):
+            if name in (features or ()):
+                log.warning("--features names %r, which may hold gold labels. If so, leave it out.", name)
+            if name in self.config.shown:
+                log.warning(
+                    "The labeling config shows %r, which may hold gold labels. If so, remove it.", name
+                )
         self._features = features
-        model = querying_model(
-            settings.method, len(self.config.stored), lfs=settings.rules.lfs, features=features
-        )
-        model.fit(pool)
-        return model
+        return features
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
         faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)

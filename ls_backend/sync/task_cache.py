@@ -1,5 +1,6 @@
 """A copy of a project's tasks and annotations, brought up to date by asking Label Studio what changed."""
 
+import random
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -7,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ls_backend.api.task_data import DISPLAY_KEY
+from ls_backend.api.task_data import DISPLAY_KEY, origin
 from ls_backend.api.task_queries import (
     CONTENT,
     DATA,
@@ -24,6 +25,7 @@ MAX_TASKS = 1_000_000
 COMMIT_SECONDS = 3
 SHORT_RANGE = 500
 LATEST_TASKS = 10  # tasks; more than a round of marker moves and predictions stamps
+SPOT_CHECK = 40  # tasks, and as many annotated ones
 BEGINNING = datetime(2000, 1, 1, tzinfo=UTC)
 
 
@@ -34,10 +36,13 @@ class TaskCache:
         self._queries = queries
         self.data: dict[int, dict[str, Any]] = {}
         self.annotations: dict[int, list[dict[str, Any]]] = {}
+        self.origins: dict[int, tuple[str | None, int | None]] = {}  # the owner's file, and the row in it
         self.revision = 0
         self._stamps: dict[int, datetime] = {}
         self._known_until = self._newest = BEGINNING
         self._newest_seen_at = 0.0
+        self._dropped = self._edited_unstamped = False
+        self._random = random.Random(0)
 
     def load(self) -> None:
         """Read the whole project, showing progress."""
@@ -88,6 +93,22 @@ class TaskCache:
             self._recount(sorted(self.data), 0, None)
         if began - self._newest_seen_at > COMMIT_SECONDS:
             self._known_until, self._newest, self._newest_seen_at = self._newest, newest, began
+        if self._dropped:
+            # "Remove Duplicated Tasks" moves the annotations of those it deletes, and stamps nothing.
+            self.reread(list(self.annotations))
+            self.read_new_annotations()
+            self._dropped = False
+        if self._edited_unstamped:
+            # An action that edits data without a stamp, such as "Add Or Modify Data Field", edits many.
+            for task in self._queries.where(DATA):
+                self._keep_data(task)
+            self._edited_unstamped = False
+
+    def spot_check(self) -> None:
+        """Look for the changes that leave no stamp: in new annotations, and in a random few tasks."""
+        self.read_new_annotations()
+        groups = (list(self.data), list(self.annotations))
+        self.reread(task for ids in groups for task in self._random.sample(ids, min(len(ids), SPOT_CHECK)))
 
     def holds(self, task: int, data: dict[str, Any]) -> bool:
         """Whether the copy of a task has this data."""
@@ -119,23 +140,30 @@ class TaskCache:
         self.reread([task.id for task in stamped if self._is_stale(task)])
 
     def _keep(self, task: Any) -> bool:
-        data = _without_display(task.data)
         annotations = task.annotations or []
         changed = annotations != self.annotations.pop(task.id, [])
         if annotations:
             self.annotations[task.id] = annotations
-        if data != self.data.get(task.id):
-            self.data[task.id] = data
-            self.revision += 1
-            changed = True
+        changed |= self._keep_data(task)
         self._stamps[task.id] = task.updated_at
         return changed
 
+    def _keep_data(self, task: Any) -> bool:
+        data = _without_display(task.data)
+        if data == self.data.get(task.id):
+            return False
+        self._edited_unstamped |= not self._is_stale(task)
+        self.data[task.id], self.origins[task.id] = data, origin(task.meta, task.inner_id)
+        self.revision += 1
+        return True
+
     def _drop(self, ids: set[int]) -> None:
         for task in ids:
-            del self.data[task], self._stamps[task]
+            del self.data[task], self.origins[task]
+            self._stamps.pop(task, None)
             self.annotations.pop(task, None)
             self.revision += 1
+            self._dropped = True
 
 
 def _without_display(data: dict[str, Any]) -> dict[str, Any]:

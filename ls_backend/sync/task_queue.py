@@ -1,18 +1,21 @@
-"""The question queue: a few empty predictions, moved onto the best tasks.
+"""The question queue: empty predictions, called markers, that are moved onto the best tasks.
 
 With uncertainty sampling, Label Studio serves the free task whose prediction of the project's model version
 has the lowest score. Only the markers have that version, so reordering costs a few writes at any size.
+
+If every marked task is held by someone, Label Studio says that no task is left. So behind the front markers,
+which move after each answer, stands a deep reserve that annotators work through while the backend is down.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
-from label_studio_sdk.core.api_error import ApiError
-
-from ls_backend.api.client import ONCE, Studio
+from ls_backend.api.client import ONCE, Studio, unless_gone
 from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by
 
-MAX_MARKERS = 100
+MAX_FRONT = 100
+RESERVE = 150
+RANKS = 1_000  # a marker's score is its rank over this
 
 
 class Marker(NamedTuple):
@@ -21,36 +24,61 @@ class Marker(NamedTuple):
 
 
 class TaskQueue:
-    """The markers of one project, by rank. A marker's score is its rank over `MAX_MARKERS`."""
+    """The markers of one project, by rank. Those below `MAX_FRONT` are the front, the rest the reserve."""
 
-    def __init__(self, studio: Studio, queries: TaskQueries, version: str) -> None:
-        self._studio = studio
-        self._queries = queries
-        self._version = version
+    def __init__(self, studio: Studio, project: int, version: str) -> None:
+        self._studio, self._project, self._version = studio, project, version
+        self._queries = TaskQueries(studio, project)
         self._ranks: dict[int, Marker] = {}
         self._in_doubt = True
 
     @property
-    def tasks(self) -> set[int]:
-        return {marker.task for marker in list(self._ranks.values())}
+    def front(self) -> list[int]:
+        """The tasks under the front markers, best first."""
+        return [marker.task for rank, marker in sorted(self._ranks.items()) if rank < MAX_FRONT]
+
+    @property
+    def reserve(self) -> set[int]:
+        return {marker.task for rank, marker in self._ranks.items() if rank >= MAX_FRONT}
 
     def intact(self) -> bool:
-        """False if a write failed, or someone else deleted or moved a marker."""
+        """False if a write failed, or someone else deleted a marker or moved one of the front."""
         if not self._in_doubt:
-            found = {marker for _, marker in self._on(self._queries.with_ids(PREDICTIONS, self.tasks))}
-            self._in_doubt = found != set(self._ranks.values())
+            found = {marker for _, marker in self._on(self._queries.with_ids(PREDICTIONS, set(self.front)))}
+            front = {marker for rank, marker in self._ranks.items() if rank < MAX_FRONT}
+            count = self._queries.prediction_counts().get(self._version, 0)
+            self._in_doubt = not front <= found or count != len(self._ranks)
         return not self._in_doubt
 
-    def place(self, tasks: Sequence[int], *, drop_rest: bool) -> None:
-        """Put the first markers on `tasks`, best first. The others stay where they are, or are deleted."""
+    def place(self, tasks: Sequence[int]) -> None:
+        """Put the first markers on `tasks`, best first. The others stay where they are."""
+        self._write(dict(enumerate(tasks)))
+
+    def refill(self, tasks: Sequence[int], keep: Container[int]) -> None:
+        """Put on `tasks` the markers of the reserve that are missing, or are on none of `keep`."""
+        self._restore()
+        ranks = range(MAX_FRONT, MAX_FRONT + RESERVE)
+        spare = [rank for rank in ranks if rank not in self._ranks or self._ranks[rank].task not in keep]
+        placed = dict(zip(spare, tasks, strict=False))
+        if self.reserve or not placed:
+            self._write(placed)
+            return
+        # An import takes one request, but may recount the whole project, so it serves only the first time.
+        self._in_doubt = True
+        markers: list[Any] = [self._marker(rank, task) for rank, task in placed.items()]
+        with self._studio.calling():
+            self._studio.client.projects.import_predictions(
+                self._project, request=markers, request_options=ONCE
+            )
+        self._restore()
+
+    def _write(self, placed: dict[int, int]) -> None:
         self._restore()
         # A write whose answer is lost may still have happened.
         self._in_doubt = True
         with self._studio.calling():
-            for rank, task in enumerate(tasks):
+            for rank, task in placed.items():
                 self._put(rank, task)
-            for rank in [rank for rank in self._ranks if drop_rest and rank >= len(tasks)]:
-                self._delete(self._ranks.pop(rank))
         self._in_doubt = False
 
     def _restore(self) -> None:
@@ -59,40 +87,29 @@ class TaskQueue:
             return
         self._ranks = {}
         for rank, marker in self._on(self._queries.where(PREDICTIONS, predicted_by(self._version))):
-            if rank in self._ranks:
-                with self._studio.calling():
-                    self._delete(marker)
-            else:
-                self._ranks[rank] = marker
+            if self._ranks.setdefault(rank, marker) != marker:
+                with self._studio.calling(), unless_gone():
+                    self._studio.client.predictions.delete(marker.prediction)
         self._in_doubt = False
 
     def _on(self, tasks: Iterable[Any]) -> list[tuple[int, Marker]]:
         return [
-            (round((prediction.score or 0) * MAX_MARKERS), Marker(prediction.id, task.id))
+            (round((prediction.score or 0) * RANKS), Marker(prediction.id, task.id))
             for task in tasks
             for prediction in task.predictions or ()
             if prediction.model_version == self._version
         ]
 
+    def _marker(self, rank: int, task: int) -> dict[str, Any]:
+        return {"task": task, "result": [], "score": rank / RANKS, "model_version": self._version}
+
     def _put(self, rank: int, task: int) -> None:
         predictions = self._studio.client.predictions
         if marker := self._ranks.get(rank):
-            try:
+            with unless_gone():
                 if marker.task != task:
                     predictions.update(marker.prediction, task=task)
                     self._ranks[rank] = marker._replace(task=task)
                 return
-            except ApiError as error:
-                if error.status_code != 404:
-                    raise
-        made = predictions.create(
-            task=task, result=[], score=rank / MAX_MARKERS, model_version=self._version, request_options=ONCE
-        )
+        made = predictions.create(**self._marker(rank, task), request_options=ONCE)
         self._ranks[rank] = Marker(made.id, task)
-
-    def _delete(self, marker: Marker) -> None:
-        try:
-            self._studio.client.predictions.delete(marker.prediction)
-        except ApiError as error:
-            if error.status_code != 404:
-                raise

@@ -1,6 +1,7 @@
 """Annotators, projects and backend processes for tests against a real Label Studio."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ls_backend.local import EMAIL
 from tests.ls_backend import clinic_rules
 from warm_snorkel import WARMLabelModel
 
@@ -97,7 +99,8 @@ def warm_studio(server, *arguments, **variables):
 class User:
     """Someone who calls Label Studio's HTTP API, as its pages do."""
 
-    def __init__(self, server, token=None):
+    def __init__(self, server, token=None, email=EMAIL):
+        self.email = email
         headers = {"Connection": "close", "Authorization": f"Token {token or server.token}"}
         self.http = httpx.Client(base_url=server.url, headers=headers, timeout=PATIENCE_SECONDS)
 
@@ -107,7 +110,8 @@ class User:
             browser.get("/user/signup/")
             form = {"email": email, "password": server.password, "how_find_us": "Other", "elaborate": ""}
             browser.post("/user/signup/", data=form | {"csrfmiddlewaretoken": browser.cookies["csrftoken"]})
-            return cls(server, browser.get("/api/current-user/token").raise_for_status().json()["token"])
+            token = browser.get("/api/current-user/token").raise_for_status().json()["token"]
+            return cls(server, token, email)
 
     def call(self, method, path, body=None, **params):
         response = self.http.request(method, f"/api/{path}", json=body, params=params)
@@ -160,7 +164,11 @@ class Project:
         return sorted((p for p in stored if p["model_version"] == version), key=lambda p: p["score"])
 
     def queue(self, version="warm-snorkel"):
-        return [marker["task"] for marker in self.predictions(version)]
+        """The tasks under the first four markers."""
+        return [marker["task"] for marker in self.predictions(version)[:4]]
+
+    def team(self, server, count):
+        return [User.sign_up(server, f"annotator{number}-{self.id}@example.com") for number in range(count)]
 
     def webhooks(self):
         return self.owner.call("GET", "webhooks/", project=self.id)
@@ -197,9 +205,9 @@ class Agreeable(BaseHTTPRequestHandler):
 class Backend:
     """A `warm-studio serve` process."""
 
-    def __init__(self, server, project, folder, *options, rules=RULES, **variables):
-        self.project, self.port = project, free_port()
-        self.url = f"http://127.0.0.1:{self.port}"
+    def __init__(self, server, project, folder, *options, rules=RULES, port=None, url=None, **variables):
+        self.project, self.port = project, port or free_port()
+        self.url = url or f"http://127.0.0.1:{self.port}"
         self.log_file = folder / f"backend-{self.port}.log"
         arguments = ["serve", "--project", project.id, "--rules", rules, "--port", self.port, *options]
         with self.log_file.open("w") as log:
@@ -222,6 +230,10 @@ class Backend:
         (self.headers,) = [hook["headers"] for hook in self.project.webhooks() if self.url in hook["url"]]
         return self
 
+    @property
+    def page(self):
+        return re.search(r"Progress and labels: (\S+)", self.log)[1]
+
     def kill(self):
         self.process.kill()
         self.process.wait()
@@ -241,7 +253,7 @@ class Backend:
         sample = labels.index[(labels["label"] >= 0) & (labels["source"] != "answer")][:40]
 
         def check():
-            assert self.project.queue()[:4] == model.query(4)
+            assert self.project.queue() == model.query(4)
             scores = [result.get("score") for result in self.predict(self.project.table.loc[sample])]
             assert scores == pytest.approx(labels.loc[sample].filter(like="p_").max(axis=1).tolist())
 

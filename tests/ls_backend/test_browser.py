@@ -1,17 +1,30 @@
-"""An expert's session in the demo project, in headless Chromium."""
+"""Annotators and the owner, in headless Chromium."""
 
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from ls_backend.create import create_project
 from ls_backend.demo import TITLE
 from ls_backend.local import EMAIL
-from tests.ls_backend.support import PATIENCE_SECONDS, Project, fresh_model
+from tests.ls_backend.support import (
+    PATIENCE_SECONDS,
+    ROOT,
+    RULES,
+    Project,
+    environment,
+    fresh_model,
+    label,
+    patients,
+    truth,
+)
 from warm_snorkel.cli import demo_rules, demo_table
 from warm_snorkel.files import load_rules
 
@@ -19,20 +32,154 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shuti
 PATIENCE = PATIENCE_SECONDS * 1000
 
 
-@pytest.fixture
-def page(server):
+pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="Needs Chromium on PATH: apt-get install chromium.")
+expect.set_options(timeout=PATIENCE)
+
+# Label Studio's own Text Classification template, with our classes.
+STOCK_CONFIG = """<View><Text name="text" value="$note"/><View><Header value="Choose text sentiment"/>
+<Choices name="label" toName="text" choice="single" showInLine="true">
+<Choice value="Healthy"/><Choice value="Sick"/></Choices></View></View>"""
+
+
+@pytest.fixture(scope="module")
+def browser():
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        opened = browser.new_page(viewport={"width": 1400, "height": 800})
-        opened.set_default_timeout(PATIENCE)
-        # Nothing leaves the machine; /heidi-tips would make the server itself call out.
-        opened.route(lambda url: not url.startswith(server.url) or "heidi-tips" in url, lambda r: r.abort())
-        yield opened
-        browser.close()
+        yield (launched := playwright.chromium.launch(executable_path=CHROMIUM))
+        launched.close()
 
 
-@pytest.mark.skipif(CHROMIUM is None, reason="This test needs Chromium on PATH: apt-get install chromium.")
-def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, page, tmp_path):
+@pytest.fixture
+def page(browser):
+    opened = browser.new_page(viewport={"width": 1400, "height": 800})
+    opened.set_default_timeout(PATIENCE)
+    # Nothing leaves the machine; /heidi-tips would make the server itself call out.
+    opened.route(
+        lambda url: not url.startswith("http://127.0.0.1:") or "heidi-tips" in url, lambda r: r.abort()
+    )
+    yield opened
+    opened.close()
+
+
+def log_in(page, server, project):
+    page.goto(f"{server.url}/user/login/?next=/projects/{project.id}/data")
+    page.fill("#email", EMAIL)
+    page.fill("#password", server.password)
+    page.get_by_role("button", name="Log in").click()
+
+
+def next_task(page, action):
+    """Do `action`, and return the task that it brings."""
+    with page.expect_response(lambda response: "id=next_task" in response.url) as served:
+        action()
+    assert served.value.ok
+    return served.value.json()
+
+
+def button(page, name):
+    return page.get_by_role("button", name=re.compile(name, re.IGNORECASE)).first
+
+
+def answer_by_hotkeys(page, task, key):
+    expect(page.get_by_text(task["data"]["note"], exact=True).last).to_be_visible()
+    expect(button(page, "^Submit")).to_be_enabled()
+    if key:
+        page.keyboard.press(key)
+    return next_task(page, lambda: page.keyboard.press("Control+Enter"))
+
+
+def screenshot(page, name):
+    if folder := os.environ.get("STUDIO_SCREENSHOTS"):
+        page.screenshot(path=Path(folder, f"{name}.png"))
+
+
+def test_hotkeys_lose_no_answer_on_the_stock_template(server, owner, serve, page):
+    project = Project.create(owner, patients(60), STOCK_CONFIG)
+    backend = serve(project, "--explain")
+    log_in(page, server, project)
+    task, answers = next_task(page, button(page, "Label All Tasks").click), {}
+    for _ in range(8):
+        answers[task["id"]] = truth(task["data"])
+        task = answer_by_hotkeys(page, task, str(1 + answers[task["id"]]))
+    screenshot(page, "studio-stock")
+    # A submit with nothing ticked brings the same task again.
+    assert answer_by_hotkeys(page, task, None)["id"] == task["id"]
+    expect(page.get_by_text(task["data"]["note"], exact=True).last).to_be_visible()
+    page.get_by_role("checkbox", name="Sick").check()
+    next_task(page, button(page, "^Submit").click)
+    backend.reaches(fresh_model(project.table, answers | {task["id"]: 1}))
+
+
+def test_work_goes_on_while_a_task_is_held_and_the_backend_is_dead(server, owner, serve, page):
+    project = Project.create(owner, patients(60), STOCK_CONFIG)
+    backend = serve(project)
+    (absent,) = project.team(server, 1)
+    absent.next_task(project)
+    log_in(page, server, project)
+    task = next_task(page, button(page, "Label All Tasks").click)
+    backend.kill()
+    for _ in range(8):
+        task = answer_by_hotkeys(page, task, "1")
+    expect(page.get_by_text("No More Tasks")).to_have_count(0)
+
+
+def test_the_owner_follows_the_answers_and_downloads_the_labels(server, owner, project, serve, page):
+    owner.call("PATCH", f"projects/{project.id}/", {"title": "Clinic visits"})
+    backend = serve(project)
+    (helper,) = project.team(server, 1)
+    page.goto(backend.page)
+    expect(page.get_by_text("0 of 150 tasks answered")).to_be_visible()
+    report = page.frame_locator("iframe").locator("body")
+    expect(report).to_contain_text("high_pressure")
+    before = report.text_content()
+    for user in [owner, helper, helper] * 4:
+        task = user.next_task(project)
+        user.annotate(task["id"], label(truth(task["data"])))
+    expect(page.get_by_role("row", name=re.compile(rf"^{helper.email} 8 "))).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile(rf"^{EMAIL} 4 "))).to_be_visible()
+    expect(page.get_by_text("Ten more answers are expected").first).to_be_visible()
+    expect(report).not_to_have_text(before)
+    screenshot(page, "studio-owner")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download the labels").click()
+    assert (pd.read_csv(download.value.path())["source"] == "answer").sum() == 12
+    backend.kill()
+    expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_the_example_plots_time_series_held_as_urls(server, owner, serve, page):
+    example = ROOT / "examples/signals_in_studio.py"
+    command = [sys.executable, example, "--studio"]
+    with subprocess.Popen(command, env=environment(server), stdout=subprocess.PIPE, text=True) as process:
+        try:
+            project = Project(
+                owner, int(next(line for line in process.stdout if "--project" in line).split()[3])
+            )
+            backend = serve(project, "--explain", rules=example)
+            log_in(page, server, project)
+            next_task(page, button(page, "Label All Tasks").click)
+            expect(page.locator(".htx-timeseries-channel svg").first).to_be_visible()
+            expect(page.get_by_text(re.compile(r"loud votes \w+: "))).to_be_visible()
+            screenshot(page, "studio-signal")
+            page.get_by_role("radio", name="worn").check()
+            next_task(page, button(page, "^Submit").click)
+            page.goto(backend.page)
+            expect(page.get_by_text("1 of 300 tasks answered")).to_be_visible()
+        finally:
+            process.kill()
+
+
+def test_long_text_gets_the_wide_column_and_stays_text(server, owner, page):
+    note = "<b>Seen today.</b> " + "The patient reports feeling well and sleeping through the night. " * 12
+    table = patients(5).assign(note=note)
+    project = Project(owner, create_project(server.connect(), table, load_rules(RULES), title="Long notes"))
+    log_in(page, server, project)
+    next_task(page, button(page, "Label All Tasks").click)
+    expect(shown := page.locator(".warm-row").get_by_text("<b>Seen today.</b>")).to_be_visible()
+    screenshot(page, "studio-long")
+    assert shown.bounding_box()["width"] > 450
+
+
+def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, page):
     table, rules = demo_table(), load_rules(demo_rules.__file__)
     project = Project(owner, create_project(server.connect(), table, rules, title=TITLE, gold="diagnosis"))
     table.index = [task["id"] for task in project.tasks()]
@@ -40,19 +187,16 @@ def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, pag
     model = fresh_model(table, lfs=rules.lfs)
     serve(project, rules=rules.path)
 
-    page.goto(f"{server.url}/user/login/?next=/projects/{project.id}/data")
-    page.fill("#email", EMAIL)
-    page.fill("#password", server.password)
-    page.get_by_role("button", name="Log in").click()
+    log_in(page, server, project)
+    expect(page.get_by_text("mean_area", exact=True).first).to_be_attached()
+    expect(page.get_by_text("warm_row", exact=True)).to_have_count(0)
+    screenshot(page, "studio-table")
 
     def press(name):
-        with page.expect_response(lambda response: "id=next_task" in response.url) as served:
-            page.get_by_role("button", name=re.compile(name, re.IGNORECASE)).first.click()
-        task = served.value.json()["id"]
+        task = next_task(page, button(page, name).click)["id"]
         assert [task] == model.query(1)
         for column in ("mean_area", "worst_area"):
-            shown = page.get_by_role("row", name=f"{column} {table.loc[task, column]:g}", exact=True)
-            expect(shown).to_be_visible(timeout=PATIENCE)
+            expect(page.locator(".warm-row")).to_contain_text(f"{column}: {table.loc[task, column]:g}")
         return task
 
     task = press("Label All Tasks")
@@ -62,15 +206,13 @@ def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, pag
         task = press("^Submit")
 
     predicted = rules.classes[model.labels().loc[task, "label"]]
-    expect(page.get_by_role("radio", name=predicted)).to_be_checked(timeout=PATIENCE)
-    expect(page.get_by_text(f"The model says {predicted}")).to_be_visible(timeout=PATIENCE)
-    expect(page.get_by_text(re.compile(r"large_nuclei votes \w+: worst_radius"))).to_be_visible(
-        timeout=PATIENCE
-    )
-    expect(page.get_by_role("region", name="Notifications").get_by_role("button")).to_have_count(
-        0, timeout=PATIENCE
-    )
-    page.screenshot(path=Path(os.environ.get("STUDIO_SCREENSHOT", tmp_path / "labeling.png")))
+    expect(page.get_by_text(f"The model says {predicted}")).to_be_visible()
+    expect(page.get_by_role("radio", checked=True)).to_have_count(0)
+    expect(
+        page.get_by_text(re.compile(r"large_nuclei votes \w+: worst_radius \([\d.]+\) is "))
+    ).to_be_visible()
+    expect(page.get_by_role("region", name="Notifications").get_by_role("button")).to_have_count(0)
+    screenshot(page, "studio-labeling")
 
     model.skip([task])
     press("^Skip")

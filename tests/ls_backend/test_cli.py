@@ -10,8 +10,8 @@ import pytest
 
 from ls_backend.create import create_project
 from ls_backend.server.serve import serve as serve_here
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import JobSettings
 from tests.ls_backend.support import (
     CLASSES,
     RULES,
@@ -51,7 +51,7 @@ def test_init_serve_blind_and_export(server, owner, serve, tmp_path):
     project = Project(owner, int(done.stdout.split("--project ")[1].split()[0]))
     tasks = project.tasks()
     assert "diagnosis" not in str(tasks) and "sick" not in str(tasks)
-    for line in ("sugar<td>(empty)", "smoker<td>False", "patient<td>00003"):
+    for line in ("sugar:\t(empty)", "smoker:\tFalse", "patient:\t00003"):
         assert line in tasks[3]["data"]["warm_row"]
 
     backend = serve(project, "--blind", "--features", "all")
@@ -61,18 +61,16 @@ def test_init_serve_blind_and_export(server, owner, serve, tmp_path):
         task = owner.next_task(project)
         assert [task["id"]] == model.query(1)
         (prediction,) = task["predictions"]
-        (why,) = prediction["result"]
-        assert why["type"] == "textarea" and prediction["score"] is None
-        assert any(line.startswith("elderly votes") and "age" in line for line in why["value"]["text"])
-        assert "model says" not in str(why)
-        owner.annotate(task["id"], [why, *choice(CLASSES[truth(task["data"])], target="row")])
+        assert (prediction["result"], prediction["score"]) == ([], None)
+        owner.annotate(task["id"], choice(CLASSES[truth(task["data"])], target="row"))
         model.teach({task["id"]: truth(task["data"])})
     backend.kill()
 
     out, report = tmp_path / "labels.csv", tmp_path / "report.html"
-    options = ["--rules", RULES, "--features", "all", "--out", out, "--report", report]
+    options = ["--rules", RULES, "--out", out, "--report", report]
     done = warm_studio(server, "export", "--project", project.id, *options)
     assert done.returncode == 0, done.stderr
+    assert "As recorded with the project: --features all" in done.stdout
     written, expected = pd.read_csv(out, dtype={"patient": str}), model.labels()
     assert list(written) == ["task_id", "patient", "label", "p_healthy", "p_sick", "source"]
     assert written["task_id"].tolist() == expected.index.tolist()
@@ -90,15 +88,15 @@ def test_export_keeps_the_answer_of_a_task_that_breaks_a_rule(server, owner, pro
     assert f"raises TypeError on tasks {answered}, {unanswered}" in done.stdout
     written = pd.read_csv(out, index_col="task_id")
     assert written.index.tolist() == project.table.index.tolist()
-    assert written.loc[answered].tolist() == ["sick", 0, 1, "answer"]
-    assert written.loc[unanswered].dropna().tolist() == ["breaks a rule"]
+    assert written.loc[answered].tolist() == [150, "private-note-0", "sick", 0, 1, "answer"]
+    assert written.loc[unanswered].dropna().tolist() == [151, "private-note-1", "breaks a rule"]
     assert not project.webhooks() and not project.queue()
 
 
 def test_a_mistyped_option_cannot_make_a_feature_of_the_gold_labels_or_the_ids(server):
     studio, rules = server.connect(), load_rules(RULES)
     table = patients(20).assign(outcome=[0, 1] * 10, verdict=[0, 1] * 10)
-    project = create_project(studio, table, rules, title="Gold", gold="verdict")
+    project = create_project(studio, table, rules, title="Gold", gold="verdict", keep=["outcome"])
     with pytest.raises(WarmError, match=r"for --gold\. Did you mean 'outcome'"):
         Loop(studio, project, JobSettings(rules, "all", gold="outcom"))
     with pytest.raises(WarmError, match=r"for --id\. Did you mean 'note'"):

@@ -9,6 +9,7 @@ import httpx
 import pytest
 
 from tests.ls_backend.support import (
+    CONFIG,
     PATIENCE_SECONDS,
     ROOT,
     RULES,
@@ -17,32 +18,41 @@ from tests.ls_backend.support import (
     free_port,
     fresh_model,
     label,
+    patients,
     stand_in_backend,
     truth,
 )
 
 PROGRAMS = ROOT / ".venv-studio-ml/bin"
 
+# 2.x is unpublished. Like its server, this builds an object for each call, and passes on no other events.
 AS_VERSION_TWO = """
 import json, sys
 from ls_backend.ml_model import WarmModel
 
-model, cache = WarmModel(project_id="1.2", label_config=None), {}
-model.set = cache.__setitem__
-model.fit("ANNOTATION_CREATED", {"annotation": {}})
-print(json.dumps([model.predict(json.loads(sys.argv[1]), context={}), cache]))
+cache = {}
+for line in sys.stdin:
+    model, call = WarmModel(project_id="1", label_config=None), json.loads(line)
+    model.set = cache.__setitem__
+    result = model.fit(call, {}) if isinstance(call, str) else model.predict(call, context={})
+    print(json.dumps([result, cache]), flush=True)
 """
+LOGIN = ("warm", "a-password")
 
 
 @pytest.fixture
 def variables(server, project):
     path = f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"
-    return environment(server, PATH=path, WARM_PROJECT=str(project.id), WARM_RULES=str(RULES))
+    return environment(
+        server, PATH=path, WARM_PROJECT=str(project.id), WARM_RULES=str(RULES), WARM_PRESELECT="0"
+    )
 
 
 @pytest.fixture
-def ml_server(variables, tmp_path):
+def ml_server(request, variables, tmp_path):
     """The steps that the docs give."""
+    if login := getattr(request, "param", LOGIN):
+        variables = variables | {"BASIC_AUTH_USER": login[0], "BASIC_AUTH_PASS": login[1]}
     (tmp_path / "model.py").write_text("from ls_backend.ml_model import WarmModel\n")
     program, port = PROGRAMS / "label-studio-ml", free_port()
     init = [program, "init", "warm-backend", "--script", "model.py:WarmModel"]
@@ -70,8 +80,11 @@ def ml_server(variables, tmp_path):
 def test_it_predicts_and_refines_on_each_webhook(owner, project, ml_server):
     model = fresh_model(project.table)
     connection = {"project": project.id, "url": ml_server, "title": "my model"}
+    connection |= {"auth_method": "BASIC_AUTH", "basic_auth_user": LOGIN[0], "basic_auth_pass": LOGIN[1]}
     backend = eventually(lambda: owner.call("POST", "ml/", connection))
     owner.call("POST", f"ml/{backend['id']}/train")
+    for path in ("/predict", "/setup", "/webhook"):
+        assert httpx.post(ml_server + path, json={}, timeout=PATIENCE_SECONDS).status_code == 401
 
     def in_order():
         assert project.queue("my model") == model.query(4)
@@ -96,15 +109,39 @@ def test_it_predicts_and_refines_on_each_webhook(owner, project, ml_server):
     eventually(in_order)
 
 
-def test_it_takes_the_calls_of_version_two(owner, project, variables, tmp_path):
+@pytest.mark.parametrize("ml_server", [None], indirect=True)
+def test_without_a_password_only_this_machine_may_call(ml_server):
+    def status(**headers):
+        return httpx.get(f"{ml_server}/metrics", headers=headers, timeout=PATIENCE_SECONDS).status_code
+
+    assert (status(), status(**{"X-Forwarded-For": "127.0.0.1"})) == (200, 401)
+
+
+def test_under_version_two_every_call_takes_in_what_no_event_announced(owner, project, variables, tmp_path):
     first = int(project.table.index[0])
-    owner.annotate(first, label(1))
-    tasks = [{"id": first, "data": project.table.loc[first].to_dict()}]
-    with stand_in_backend() as url:
+    annotation = owner.annotate(first, label(1))
+    command = [PROGRAMS / "python", "-c", AS_VERSION_TWO]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with (
+        stand_in_backend() as url,
+        subprocess.Popen(command, cwd=tmp_path, env=variables, **pipes) as process,
+    ):
         owner.call("POST", "ml/", {"project": project.id, "url": url, "title": "two"})
-        command = [PROGRAMS / "python", "-c", AS_VERSION_TWO, json.dumps(tasks)]
-        (made,), cache = json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables))
-    model = fresh_model(project.table, {first: 1})
-    assert made["result"] == label(model.predict(project.table.loc[[first]])[0])
-    assert cache["model_version"]
-    assert project.queue("two") == model.query(4)
+
+        def call(request):
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        def check(answers, tag="label"):
+            (made,), cache = call([{"id": first, "data": project.table.loc[first].to_dict()}])
+            model = fresh_model(project.table, answers)
+            assert made["score"] == pytest.approx(model.predict_proba(project.table.loc[[first]]).max())
+            assert made["result"][0]["from_name"] == tag and cache["model_version"]
+            assert project.queue("two") == model.query(4)
+
+        assert call("ANNOTATION_CREATED")[0] == {"answers": 1}
+        check({first: 1})
+        owner.call("DELETE", f"annotations/{annotation}/")
+        project.add(patients(40, seed=1))
+        owner.call("PATCH", f"projects/{project.id}/", {"label_config": CONFIG.replace('"label"', '"state"')})
+        check({}, "state")

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from ls_backend.api.labeling_config import read_config, write_config
@@ -69,5 +70,8 @@ def test_the_named_tag_alone_gives_the_class():
 
 def test_names_with_markup_stay_text():
     classes = ['<b>"a" & b</b>', "{c}'s"]
-    form = read_config(write_config(classes, 'the "id"', ["seen <at>"], ["gold"]), rules(*classes))
+    form = read_config(
+        write_config(classes, pd.DataFrame({"seen <at>": pd.to_datetime([0])}), id_column='the "id"'),
+        rules(*classes),
+    )
     assert (form.visible, form.id_column, form.dates) == (classes, 'the "id"', ["seen <at>"])

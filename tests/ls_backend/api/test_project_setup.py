@@ -1,10 +1,13 @@
 """Attaching to a project that is already in use."""
 
+import signal
+
 import pandas as pd
 
 from ls_backend.api.project_setup import SETTINGS
 from tests.ls_backend.support import (
     CONFIG,
+    PATIENCE_SECONDS,
     RULES,
     Project,
     choice,
@@ -72,7 +75,7 @@ def test_it_says_what_it_changed_and_a_second_run_adds_nothing(owner, project, s
     assert "model_version from" in backend.log
     assert "show_collab_predictions" not in backend.log
     before = stored()
-    assert [len(ids) for ids in before] == [1, 2, 5]
+    assert [len(ids) for ids in before] == [1, 2, 1 + 4 + 148]
     backend.kill()
 
     again = serve(project)
@@ -112,7 +115,7 @@ def test_text_with_aliases_and_a_personal_access_token(owner, serve, tmp_path):
     project = Project.create(owner, pd.DataFrame({"text": texts}), SPAM_CONFIG)
     model = fresh_model(project.table, lfs=load_rules(rules).lfs)
     token = owner.call("POST", "token/")["token"]
-    backend = serve(project, rules=rules, LABEL_STUDIO_API_KEY=token)
+    backend = serve(project, "--preselect", 0, rules=rules, LABEL_STUDIO_API_KEY=token)
     for class_id in (1, 0, 1):
         task = owner.next_task(project)["id"]
         assert [task] == model.query(1)
@@ -162,7 +165,41 @@ def test_a_backend_that_label_studio_cannot_reach_gets_the_fix(server, project):
     )
     assert done.returncode == 1
     assert f"cannot reach this backend at {elsewhere}" in done.stderr
+    assert "Connection refused" in done.stderr
     assert not project.webhooks()
+
+
+def test_a_second_backend_is_refused_and_one_that_was_replaced_stops(server, owner, project, serve):
+    first = serve(project)
+    done = warm_studio(server, "serve", "--project", project.id, "--rules", RULES, "--port", 0)
+    assert done.returncode == 1 and f"already served by the warm-studio at {first.url}" in done.stderr
+    assert owner.next_task(project)["predictions"]
+
+    first.process.send_signal(signal.SIGSTOP)
+    second = serve(project)
+    first.process.send_signal(signal.SIGCONT)
+    assert first.process.wait(PATIENCE_SECONDS) == 1
+    assert f"{second.url} has taken over" in first.log
+    second.reaches(fresh_model(project.table))
+
+
+def test_explanations_are_offered_and_added_on_request(owner, project, serve):
+    backend = serve(project)
+    assert "give --explain" in backend.log and project.settings()["label_config"] == CONFIG
+    backend.kill()
+    serve(project, "--explain")
+    assert project.settings()["label_config"].startswith(CONFIG.removesuffix("</View>"))
+    (why,) = owner.next_task(project)["predictions"][0]["result"]
+    assert why["value"]["text"][0].startswith("The model ")
+
+
+def test_nested_choices_are_answers_and_can_be_preselected(owner, serve):
+    project = Project.create(owner, patients(30), CONFIG.replace("<Choices ", '<Choices allowNested="true" '))
+    backend = serve(project, "--preselect", 0)
+    task = owner.next_task(project)
+    assert task["predictions"][0]["result"] in (choice(["Sick"]), choice(["Healthy"]))
+    owner.annotate(task["id"], choice(["Sick"]))
+    backend.reaches(fresh_model(project.table, {task["id"]: 1}))
 
 
 def test_another_models_connection_is_left_alone(server, owner, project):

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
+from warm_snorkel.times import as_times
 
 
 def test_a_table_survives_the_trip_through_tasks():
@@ -19,7 +20,7 @@ def test_a_table_survives_the_trip_through_tasks():
     )
     stored = json.loads(json.dumps(list(task_data(table, ["share"])), allow_nan=False))
     for data, shown in zip(stored, ["0.3", "(empty)", "1e-300"], strict=True):
-        assert data.pop(DISPLAY_KEY) == f"<table><tr><th>share<td>{shown}</table>"
+        assert data.pop(DISPLAY_KEY) == f"share:\t{shown}"
     by_falling_id = dict(reversed(list(zip(table.index, stored, strict=True))))
     pd.testing.assert_frame_equal(task_frame(by_falling_id, ["seen"]), table)
 
@@ -36,6 +37,26 @@ def test_the_fields_of_a_table_tag_become_columns():
     assert nested_columns(frame) == ["row"]
 
 
-def test_markup_in_a_row_is_shown_as_text():
-    (data,) = task_data(pd.DataFrame({"<i>": ["<img src=x> & more"]}), ["<i>"])
-    assert "<th>&lt;i&gt;<td>&lt;img src=x&gt; &amp; more" in data[DISPLAY_KEY]
+def test_markup_in_a_row_is_shown_as_text_where_the_project_shows_html():
+    (data,) = task_data(pd.DataFrame({"<i>": ["<img src=x> & more"]}), ["<i>"], "HyperText")
+    assert "&lt;i&gt;:\t&lt;img src=x&gt; &amp; more" in data[DISPLAY_KEY]
+
+
+def test_dates_in_tasks_are_both_their_text_and_dates():
+    cells = [("2024-01-31", "09:30"), ("", "10:00"), ("2024-03-01", None)]
+    data = {task: {"day": day, "at": at, "code": "2024-01-31"} for task, (day, at) in enumerate(cells)}
+    frame = task_frame(data, texts=["Code"])
+    first, gap, last = frame["day"]
+    assert first == "2024-01-31" and last >= "2024-02" and (last - first).days == 30 and pd.isna(gap)
+    assert frame["at"][0].hour == 9 and type(frame["code"][0]) is str
+
+
+def test_equally_long_lists_of_numbers_are_vectors():
+    frame = task_frame({1: {"v": [1, 2.5], "tags": ["a"]}, 2: {"v": [3, 4], "tags": []}})
+    assert frame["v"][2].mean() == 3.5 and nested_columns(frame) == ["tags"]
+
+
+def test_durations_survive_the_trip():
+    table = pd.DataFrame({"stay": pd.to_timedelta(["30h 5min", "-90s", "1.5s"])})
+    stored = dict(enumerate(task_data(table, [], None)))
+    assert as_times(task_frame(stored)["stay"]).tolist() == table["stay"].tolist()

@@ -104,11 +104,36 @@ def test_a_skip_is_no_label_even_with_a_choice_and_can_be_undone(scene):
 
 
 def test_an_annotation_without_a_known_choice_is_no_label(scene):
-    for result in ([], choice("Unheard of")):
-        scene.skips.add(task := scene.best())
-        scene.owner.annotate(task, result)
-        scene.settles()
-        assert f"No answer is taken from task {task}:" in scene.backend.log
+    scene.skips.add(task := scene.best())
+    scene.owner.annotate(task, choice("Unheard of"))
+    scene.settles()
+    assert f"No answer is taken from task {task}:" in scene.backend.log
+
+
+def test_an_empty_annotation_puts_its_task_back_in_the_queue(scene):
+    scene.owner.annotate(task := scene.best(), [])
+    scene.settles()
+
+    def deleted():
+        assert scene.owner.call("GET", f"tasks/{task}/annotations/") == []
+
+    eventually(deleted)
+    assert scene.owner.next_task(scene.project)["id"] == task
+    scene.answer(1)
+    scene.settles()
+
+
+def test_removing_duplicated_tasks_keeps_their_annotations(scene):
+    first, _ = scene.answer(0)
+    (twin,) = scene.project.add(scene.project.table.loc[[first]])
+    for _ in range(2):
+        scene.owner.annotate(twin, label(1))
+    scene.answers[twin] = 1
+    scene.settles()
+    scene.project.act("remove_duplicates", [first, twin])
+    scene.project.table = scene.project.table.drop(index=twin)
+    scene.answers[first] = scene.answers.pop(twin)
+    scene.settles()
 
 
 def test_ground_truth_wins_then_the_majority(scene):

@@ -4,13 +4,11 @@ import httpx
 import pandas as pd
 import pytest
 
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import SMALL_PROJECT, Loop
-from ls_backend.sync.project_model import JobSettings
 from tests.ls_backend.support import (
-    CLASSES,
     RULES,
     Project,
-    User,
     clinic_rules,
     eventually,
     fresh_model,
@@ -57,16 +55,65 @@ def test_annotating_or_editing_any_task_reorders_the_queue_before_it_returns(own
         assert project.queue() == model.query(4)
 
 
-def test_the_annotator_sees_the_current_prediction(owner, project, serve):
+@pytest.mark.parametrize("preselect", [None, 0, 0.99])
+def test_the_annotator_sees_the_current_score_and_a_class_only_on_request(owner, project, serve, preselect):
     model = fresh_model(project.table, features=["age", "sugar"])
-    serve(project, "--features", "age,sugar")
+    serve(project, "--features", "age,sugar", *([] if preselect is None else ["--preselect", preselect]))
     for _ in range(4):
         labels = model.labels()
         task = answer_next(owner, project, model)
         (shown,) = task["predictions"]
-        expected = labels.loc[task["id"], "label"]
-        picked = [part["value"]["choices"] for part in shown["result"]]
-        assert picked == ([[CLASSES[expected].title()]] if expected >= 0 else [])
+        expected, score = labels.loc[task["id"], "label"], labels.loc[task["id"], ["p_0", "p_1"]].max()
+        assert shown["score"] == pytest.approx(score)
+        ticked = expected >= 0 and preselect is not None and score >= preselect
+        assert shown["result"] == (label(expected) if ticked else [])
+    # One card in the project's settings for the markers, and one for all that was shown.
+    assert len(owner.call("GET", f"projects/{project.id}/model-versions/")) == 2
+
+
+def test_blind_hides_what_earlier_runs_showed_and_breaks_no_open_form(owner, project, serve):
+    old = {"task": int(project.table.index[7]), "result": label(1), "model_version": "warm-0a1b2c-r3"}
+    owner.call("POST", "predictions/", old)
+    backend = serve(project, "--preselect", 0, "--explain")
+    answer_next(owner, project, fresh_model(project.table))
+    held = owner.next_task(project)
+    assert "votes" in str(held["predictions"])
+    backend.kill()
+
+    serve(project, "--blind")
+    assert not any(each["result"] for each in owner.call("GET", "predictions/", project=project.id))
+    owner.annotate(held["id"], label(0), parent_prediction=held["predictions"][0]["id"])
+    (shown,) = owner.next_task(project)["predictions"]
+    assert (shown["result"], shown["score"]) == ([], None)
+
+
+def test_labeling_goes_on_for_a_hundred_tasks_with_the_backend_down(server, owner, serve):
+    project = Project.create(owner, patients(400))
+    (absent,) = project.team(server, 1)
+    backend = serve(project)
+    # Enough answers to wear the reserve down, if nothing refilled it.
+    for _ in range(60):
+        task = owner.next_task(project)
+        owner.annotate(task["id"], label(truth(task["data"])))
+    absent.next_task(project)
+    backend.kill()
+    for _ in range(100):
+        owner.annotate(owner.next_task(project)["id"], label(0))
+
+
+def test_those_who_closed_their_tabs_spoil_no_order_even_after_a_restart(server, owner, project, serve):
+    team = project.team(server, 6)
+    backend = serve(project)
+    held = [user.next_task(project)["id"] for user in team]
+    backend.kill()
+    serve(project)
+    answers = {}
+    for _ in range(3):
+        ranking = fresh_model(project.table, answers).query(len(held) + 4)
+        task = owner.next_task(project)["id"]
+        assert task == next(task for task in ranking if task not in held)
+        answers[task] = truth(project.table.loc[task])
+        owner.annotate(task, label(answers[task]))
 
 
 @pytest.mark.parametrize("method", ["paper", "nashaat"])
@@ -85,10 +132,7 @@ def test_another_method_chooses_the_tasks(owner, project, serve, method):
 def test_annotators_get_dissimilar_tasks_however_many_arrive(server, owner, serve):
     # Each row is there six times, so the six most useful tasks would all be the same row.
     project = Project.create(owner, pd.concat([patients(40)] * 6))
-    team = [
-        owner,
-        *(User.sign_up(server, f"annotator{number}-{project.id}@example.com") for number in range(5)),
-    ]
+    team = [owner, *project.team(server, 5)]
     serve(project)
     held = [user.next_task(project)["id"] for user in team]
     assert held[:3] == fresh_model(project.table).query(4)[:3]
@@ -111,7 +155,7 @@ def test_a_project_is_served_to_its_last_task(owner, serve):
     backend = serve(project)
     for _ in range(5):
         answer_next(owner, project, model)
-    assert project.queue() == []
+    assert owner.http.get(f"/api/projects/{project.id}/next/").status_code == 404
     assert "Warning" not in backend.log
 
 

@@ -1,0 +1,112 @@
+"""`warm-studio add`: more rows for a project. Adding a table twice adds nothing."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ls_backend.api.client import Studio
+from ls_backend.api.labeling_config import read_config
+from ls_backend.api.project_record import recorded_options
+from ls_backend.api.task_data import origin_meta, task_data
+from ls_backend.api.task_import import import_tasks
+from ls_backend.api.task_queries import TaskQueries
+from ls_backend.create import find_gold
+from ls_backend.sync.job_settings import JobSettings
+from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
+from warm_snorkel import WarmError
+from warm_snorkel.files import read_table
+from warm_snorkel.files.gold import GOLD_NAMES
+from warm_snorkel.files.names import find_column, fold, listing, matching
+from warm_snorkel.limits import check_limit
+
+log = logging.getLogger(__name__)
+
+
+def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) -> None:
+    """Create a task for each row that the project lacks, going by the ids or else by the values."""
+    rules = settings.rules
+    settings = settings.over(recorded_options(studio, project))
+    config = read_config(studio.project(project, ["label_config"])["label_config"], rules, settings.tag)
+    cache = TaskCache(TaskQueries(studio, project))
+    cache.load()
+    known = list(dict.fromkeys(key for data in cache.data.values() for key in data))
+    id_column = settings.id_column or config.id_column
+    table = read_table(path, id_column=id_column, rules=rules)
+    gold = [
+        found for name in [settings.gold, *config.left_out] if name for found in matching(name, table.columns)
+    ]
+    table, hidden = _as_the_project(table, path, known, list(dict.fromkeys(gold)), settings, id_column)
+    rows = list(task_data(table, [name for name in table.columns if name not in hidden], config.display_tag))
+
+    ids = [find_column(id_column, table.columns, "for --id")] if id_column else matching("id", table.columns)
+    new = _new_rows(rows, list(cache.data.values()), list(table.columns), ids[:1], path)
+    check_limit("tasks", len(cache.data) + len(new), MAX_TASKS, "Split them among several projects.")
+    tasks = ({"data": rows[row], "meta": origin_meta(path.name, row)} for row in new)
+    if new:
+        import_tasks(studio, project, tasks, len(new))
+    log.info("Rows added: %s. Already in the project: %s.", f"{len(new):,}", f"{len(rows) - len(new):,}")
+
+
+def _as_the_project(
+    table: pd.DataFrame,
+    path: Path,
+    known: list[str],
+    gold: list[str],
+    settings: JobSettings,
+    id_column: str | None,
+) -> tuple[pd.DataFrame, list[str]]:
+    """The table with the project's columns, in its spelling, and those of them not to show."""
+    found = {name: matching(name, table.columns) for name in known}
+    # What the project's tasks have was judged with them; a few new rows would say less.
+    judged = [name for names in found.values() for name in names if fold(name) not in GOLD_NAMES]
+    left_out, hidden = find_gold(table, settings.rules, gold, [id_column, *judged])
+    if not known:
+        return table.drop(columns=left_out), hidden
+    if missing := [name for name in known if not found[name] and not matching(name, [settings.gold or ""])]:
+        raise WarmError(
+            f"{path} lacks {listing(missing)}, which the project's tasks have. Add them, even if empty."
+        )
+    names = {name if name in table else found[name][0]: name for name in known if found[name]}
+    # A column that only some tasks have would be learned from as a difference between the files.
+    if extra := [name for name in table.columns if name not in names and name not in left_out]:
+        log.warning("Left out, since the project's tasks lack them: %s.", ", ".join(extra))
+    table = table[[name for name in table.columns if name in names]].rename(columns=names)
+    return table, [names[name] for name in [*hidden, *gold] if name in names]
+
+
+def _new_rows(
+    rows: list[dict[str, Any]], tasks: list[dict[str, Any]], columns: list[str], ids: list[str], path: Path
+) -> list[int]:
+    if not ids:
+        # Equal rows count one by one, so a table that has grown adds only what it gained.
+        unmatched = Counter(_key(data, columns) for data in tasks)
+        new = []
+        for row, data in enumerate(rows):
+            unmatched[key := _key(data, columns)] -= 1
+            if unmatched[key] < 0:
+                new.append(row)
+        return new
+    by_id = {_key(data, ids): data for data in tasks}
+    present = {row: by_id[key] for row, data in enumerate(rows) if (key := _key(data, ids)) in by_id}
+    if differ := [
+        rows[row][ids[0]] for row in present if _key(rows[row], columns) != _key(present[row], columns)
+    ]:
+        raise WarmError(
+            f"{path} gives other values than the project for the {ids[0]} {listing(list(map(str, differ)))}. "
+            "Nothing was added. Give new rows new ids, or delete those tasks first."
+        )
+    return [row for row in range(len(rows)) if row not in present]
+
+
+def _key(data: dict[str, Any], columns: Sequence[str]) -> str:
+    """Equal for equal values, though a gap makes floats of whole numbers, and may be stored as ""."""
+    values = (data.get(name) for name in columns)
+    return json.dumps(
+        [int(v) if isinstance(v, float) and v.is_integer() else None if v == "" else v for v in values],
+        sort_keys=True,
+    )

@@ -1,0 +1,61 @@
+"""What `serve` notes in a project's description: the link to the owner's page, and the job's options."""
+
+import json
+import re
+import secrets
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from ls_backend.api.client import Studio
+from ls_backend.api.project_setup import TITLE
+
+LINK_LINE = re.compile(r"^Progress and labels: \S+/owner/([\w-]{43})/[ \t\r]*$\n?", re.MULTILINE)
+OPTIONS_LINE = re.compile(r"^warm-studio options: (\{.*\})[ \t\r]*$\n?", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class ProjectRecord:
+    """`address` is where a browser finds the backend. `secret` opens the owner's page and nothing else."""
+
+    options: dict[str, Any]
+    address: str | None = None
+    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
+
+    @property
+    def link(self) -> str:
+        return f"{self.address}/owner/{self.secret}/"
+
+    @property
+    def options_line(self) -> str:
+        return f"warm-studio options: {json.dumps(self.options, ensure_ascii=False)}"
+
+    def write(self, studio: Studio, project: int) -> None:
+        """Put our lines at the end of the description, and leave the owner's as they are."""
+        before = _description(studio, project)
+        lines = [f"Progress and labels: {self.link}"] * bool(self.address) + [self.options_line]
+        if not all(line in before for line in lines):
+            owners = OPTIONS_LINE.sub("", LINK_LINE.sub("", before)).rstrip()
+            studio.update(project, description="\n".join([owners, *lines]).lstrip("\n"))
+
+
+def page_secret(studio: Studio, project: int) -> str:
+    """The secret in the link that the project has, or a new one."""
+    found = LINK_LINE.search(_description(studio, project))
+    return found[1] if found else secrets.token_urlsafe(32)
+
+
+def recorded_options(studio: Studio, project: int) -> dict[str, Any]:
+    """The options of the last run. The model's connection has a copy, as a description may be rewritten."""
+    found = OPTIONS_LINE.search(_description(studio, project))
+    if not found:
+        with studio.calling():
+            backends = studio.client.ml.list(project=project)
+        found = OPTIONS_LINE.search("\n".join(b.description or "" for b in backends if b.title == TITLE))
+    with suppress(json.JSONDecodeError):
+        return json.loads(found[1]) if found else {}
+    return {}
+
+
+def _description(studio: Studio, project: int) -> str:
+    return studio.project(project, ["description"])["description"] or ""

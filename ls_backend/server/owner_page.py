@@ -1,0 +1,115 @@
+"""The owner's page: who has answered, whether more answers help, the report and the labels. It only reads."""
+
+import tempfile
+import threading
+from collections import Counter, defaultdict
+from contextlib import suppress
+from copy import copy, deepcopy
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from ls_backend.api.client import Studio, StudioError
+from ls_backend.sync.labels import write_project_labels
+from ls_backend.sync.loop import Loop
+from ls_backend.sync.project_model import ProjectModel
+from ls_backend.sync.task_cache import TaskCache
+from warm_snorkel.report import report_html
+
+MAX_CHANGES = 10
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("ls_backend.server"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+class OwnerPage:
+    """Each part is drawn from a copy of the loop's state, so that no submit waits for it."""
+
+    def __init__(self, studio: Studio, project: int, loop: Loop) -> None:
+        self._studio, self._project, self._loop = studio, project, loop
+        self._title = studio.project(project, ["title"])["title"]
+        self._names: dict[int | None, str] = {None: "Imported"}
+        self._report = ("", "")  # with the version of the model that it is about
+        self._drawing, self._writing = threading.Lock(), threading.Lock()
+
+    def page(self, nonce: str) -> str:
+        address = f"{self._studio.url}/projects/{self._project}"
+        template = TEMPLATES.get_template("owner.html")
+        return template.render(title=self._title, address=address, nonce=nonce, status=self.status())
+
+    def status(self) -> str:
+        """The part of the page that follows each answer."""
+        version, project_model, cache = self._snapshot(with_data=False)
+        model, consensus = project_model.model, project_model.consensus
+        refines = hasattr(model, "changes")
+        return TEMPLATES.get_template("status.html").render(
+            version=version,
+            tasks=len(project_model.pool) + len(project_model.broken),
+            consensus=consensus,
+            broken=len(project_model.broken),
+            classes=project_model.config.visible,
+            annotators=self._annotators(project_model, cache),
+            progress=model.progress() if refines else None,
+            changes=_largest_changes(model) if refines else [],
+        )
+
+    def report(self) -> str:
+        version, project_model, _ = self._snapshot(with_data=False)
+        model, classes = project_model.model, project_model.config.visible
+        if not hasattr(model, "changes"):
+            return "<p>There is no report without tasks, or for a method that does not refine the rules.</p>"
+        with self._drawing:
+            if self._report[0] != version:
+                self._report = version, report_html(model, classes=classes)
+            return self._report[1]
+
+    def labels(self) -> bytes:
+        """The CSV file that `warm-studio export` would write; empty without tasks."""
+        _, project_model, cache = self._snapshot(with_data=True)
+        if project_model.model is None:
+            return b""
+        with self._writing, tempfile.TemporaryDirectory() as folder:
+            write_project_labels(project_model, cache, out := Path(folder, "labels.csv"))
+            return out.read_bytes()
+
+    def _snapshot(self, *, with_data: bool) -> tuple[str, ProjectModel, TaskCache]:
+        with self._loop.lock:
+            project_model, cache = copy(self._loop.project_model), copy(self._loop.cache)
+            project_model.model = deepcopy(project_model.model)  # which shares its state, and costs nothing
+            cache.annotations = dict(cache.annotations)
+            if with_data:
+                cache.data, cache.origins = dict(cache.data), dict(cache.origins)
+            return self._loop.version, project_model, cache
+
+    def _annotators(self, project_model: ProjectModel, cache: TaskCache) -> list[dict[str, Any]]:
+        counts: dict[int | None, Counter[int | str | None]] = defaultdict(Counter)
+        for annotations in cache.annotations.values():
+            for each in annotations:
+                by = each.get("completed_by")
+                choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
+                counts[by.get("id") if isinstance(by, dict) else by][choice] += 1
+        if counts.keys() - self._names.keys():
+            with suppress(StudioError), self._studio.calling():
+                for user in self._studio.client.users.list():
+                    name = f"{user.first_name or ''} {user.last_name or ''}".strip()
+                    self._names[user.id] = f"{name} ({user.email})" if name else str(user.email)
+        classes = range(len(project_model.config.visible))
+        lines: list[dict[str, Any]] = [
+            {
+                "name": self._names.get(user, f"User {user}"),
+                "by_class": [count[class_id] for class_id in classes],
+                "skips": count["skip"],
+            }
+            for user, count in counts.items()
+        ]
+        return sorted(lines, key=lambda line: (-sum(line["by_class"]), line["name"]))
+
+
+def _largest_changes(model: Any) -> list[Any]:
+    moved = model.changes().query("before != after")
+    return list(moved.nlargest(MAX_CHANGES, "votes_changed").itertuples())

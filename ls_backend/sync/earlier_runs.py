@@ -1,0 +1,56 @@
+"""The predictions that earlier runs showed. They tell who holds which task, and may say too much now."""
+
+import time
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+from ls_backend.api.client import Studio, unless_gone
+from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by, unanswered, updated_after
+
+HOLD_SECONDS = 24 * 3_600  # as in Label Studio, even if the annotator has closed the tab
+MAX_RECENT = 90
+
+
+class Shown(NamedTuple):
+    at: float
+    id: int
+    task: int
+    version: str
+
+
+def recent_predictions(queries: TaskQueries, versions: Sequence[str]) -> list[Shown]:
+    """The latest predictions of these versions on unanswered tasks, which annotators may still hold."""
+    if not versions:
+        return []
+    oldest = time.time() - HOLD_SECONDS
+    conditions = [
+        predicted_by(*versions[:MAX_RECENT]),
+        unanswered(),
+        updated_after(datetime.fromtimestamp(oldest, UTC)),
+    ]
+    tasks, _ = queries.latest(PREDICTIONS, MAX_RECENT, *conditions)
+    return [
+        Shown(each.created_at.timestamp(), each.id, task.id, each.model_version)
+        for task in tasks
+        for each in task.predictions or ()
+        if each.model_version in versions and each.created_at.timestamp() > oldest
+    ]
+
+
+def replace_predictions(
+    studio: Studio, project: int, versions: Sequence[str], kept: Mapping[int, dict[str, Any]]
+) -> None:
+    """Delete the predictions of these versions, except that those in `kept` get new content.
+
+    An open form names its prediction, and Label Studio would refuse the answer if that were gone.
+    """
+    before = studio.project(project, ["model_version"])
+    with studio.calling():
+        for prediction, content in kept.items():
+            with unless_gone():
+                studio.request("PATCH", f"predictions/{prediction}/", {"score": None} | content)
+        for version in versions:
+            studio.request("DELETE", f"projects/{project}/model-versions/", {"model_version": version})
+    # Deleting any version clears this setting.
+    studio.update(project, model_version=before["model_version"] or "")

@@ -1,0 +1,50 @@
+"""The owner's page and its secret."""
+
+import io
+
+import httpx
+import pandas as pd
+import pytest
+
+from tests.ls_backend.support import PATIENCE_SECONDS, Project, fresh_model, label
+
+
+def get(address, **more):
+    return httpx.get(address, timeout=PATIENCE_SECONDS, **more)
+
+
+def test_its_secret_opens_nothing_else_and_survives_a_restart(owner, project, serve):
+    backend = serve(project)
+    assert backend.page in project.settings()["description"]
+    secret = backend.page.split("/")[-2]
+    assert get(backend.page.rstrip("/"), follow_redirects=True).status_code == 200
+    for part in ("", "status", "report", "labels.csv"):
+        assert get(backend.page + part).headers["Referrer-Policy"] == "no-referrer"
+        assert get(backend.page.replace(secret, "é" * 43) + part, headers=backend.headers).status_code == 401
+        assert httpx.post(backend.page + part).status_code == 401
+    for path in ("/setup", "/predict", "/webhook"):
+        assert httpx.post(backend.url + path, json={}, auth=("warm-snorkel", secret)).status_code == 401
+    backend.kill()
+    again = serve(project)
+    assert again.page == backend.page.replace(backend.url, again.url)
+    assert project.settings()["description"].count("/owner/") == 1
+
+
+@pytest.mark.parametrize("method", ["bayes", "nashaat"])
+def test_it_follows_the_answers_and_keeps_names_as_text(owner, project, serve, method):
+    owner.call("PATCH", f"projects/{project.id}/", {"title": "<b>Ours</b>"})
+    backend = serve(project, "--method", method)
+    assert "0 of 150 tasks answered" in (page := get(backend.page).text) and "<b>Ours" not in page
+    owner.annotate(task := owner.next_task(project)["id"], label(1))
+    assert "1 of 150 tasks answered" in (page := get(backend.page).text) and owner.email in page
+    assert ("high_pressure" in get(backend.page + "report").text) == (method == "bayes")
+    labels = pd.read_csv(io.BytesIO(get(backend.page + "labels.csv").content), index_col="task_id")
+    assert labels.loc[task, ["label", "source"]].tolist() == ["sick", "answer"]
+    if method == "bayes":
+        expected = fresh_model(project.table, {task: 1}).labels()
+        assert labels["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
+
+
+def test_an_empty_project_has_a_page(owner, serve):
+    backend = serve(Project.create(owner, pd.DataFrame()))
+    assert all(get(backend.page + part).is_success for part in ("", "report", "labels.csv"))
