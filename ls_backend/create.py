@@ -55,9 +55,8 @@ def create_project(
     left_out, hidden = find_gold(table, rules, named, [id_column, *kept])
     table = table.drop(columns=left_out)
     classes = _classes(table, rules)
-    rows = list(task_data(table, shown=[name for name in table.columns if name not in hidden]))
     digest = hashlib.sha256(json.dumps([classes, id_column]).encode())
-    for data in rows:
+    for data in task_data(table, [], None):
         digest.update(json.dumps(data).encode())
 
     if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
@@ -68,8 +67,9 @@ def create_project(
         made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
+        rows = task_data(table, shown=[name for name in table.columns if name not in hidden])
         tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
-        import_tasks(studio, project, tasks, len(rows))
+        import_tasks(studio, project, tasks, len(table))
         view = {"title": "Default", "hiddenColumns": {"explore": HIDDEN_COLUMNS, "labeling": HIDDEN_COLUMNS}}
         with studio.calling():
             studio.request("POST", "dm/views/", {"project": project, "data": view})

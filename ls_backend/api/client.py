@@ -114,6 +114,7 @@ class Studio:
     def _check(self, response: httpx.Response) -> None:
         """Name what a proxy did, before the SDK tries to read its page as JSON."""
         asked, status = response.request.url, response.status_code
+        kind = response.headers.get("content-type", "")
         if response.has_redirect_location:
             target = asked.join(response.headers["location"]).copy_with(query=None, userinfo=b"")
             # A redirect turns a write into a read, and drops the key. Django's own only adds a slash.
@@ -127,7 +128,9 @@ class Studio:
                 f"{self.url} refused a request as too large (status 413). Raise the limit of the proxy "
                 "in front of Label Studio, such as nginx's client_max_body_size."
             )
-        elif response.is_success and "html" in response.headers.get("content-type", ""):
+        elif response.is_error and asked.path.endswith("/token/refresh/") and "html" in kind:
+            raise ApiError(status_code=status)
+        elif response.is_success and "html" in kind:
             raise StudioError(self._not_label_studio("with a web page"))
 
     def _not_label_studio(self, how: str) -> str:

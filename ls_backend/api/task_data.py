@@ -66,7 +66,11 @@ def task_frame(
             frame[name] = pd.to_datetime(frame[name], format="ISO8601", errors="coerce")
         else:
             column = _with_gaps(frame[name]) if frame[name].dtype == object else frame[name]
-            frame[name] = column if matching(name, texts) else _with_times(lists_as_vectors(column))
+            frame[name] = (
+                column
+                if matching(name, texts)
+                else _with_times(lists_as_vectors(column).set_axis(frame.index))
+            )
     return frame
 
 

@@ -17,6 +17,7 @@ class Shown(NamedTuple):
     id: int
     task: int
     version: str
+    task_versions: set[str]
 
 
 def recent_predictions(queries: TaskQueries, versions: Sequence[str]) -> list[Shown]:
@@ -31,7 +32,13 @@ def recent_predictions(queries: TaskQueries, versions: Sequence[str]) -> list[Sh
     ]
     tasks, _ = queries.latest(PREDICTIONS, MAX_RECENT, *conditions)
     return [
-        Shown(each.created_at.timestamp(), each.id, task.id, each.model_version)
+        Shown(
+            each.created_at.timestamp(),
+            each.id,
+            task.id,
+            each.model_version,
+            {p.model_version for p in task.predictions},
+        )
         for task in tasks
         for each in task.predictions or ()
         if each.model_version in versions and each.created_at.timestamp() > oldest

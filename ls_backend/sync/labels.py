@@ -12,6 +12,7 @@ from warm_snorkel.files import write_labels
 from warm_snorkel.files.names import find_column
 
 TASK_ID = "task_id"
+MAX_CELL_LENGTH = 32_767  # Excel's
 
 
 def write_project_labels(project_model: ProjectModel, cache: TaskCache, out: Path) -> None:
@@ -35,11 +36,12 @@ def _row_names(project_model: ProjectModel, cache: TaskCache) -> dict[str, pd.Se
     if origins["file"].nunique(dropna=False) > 1:
         names["file"] = origins["file"]
     names["row_number" if "row" in tasks else "row"] = origins["row"].astype("Int64")
-    return names | {
-        name: tasks[name]
-        for name in project_model.config.shown
-        if name in tasks.columns.difference(list(names))
-    }
+    shown = [name for name in project_model.config.shown if name in tasks and name not in names]
+    return names | {name: tasks[name] for name in shown if all(map(_fits_a_cell, tasks[name]))}
+
+
+def _fits_a_cell(value: object) -> bool:
+    return len(value) <= MAX_CELL_LENGTH if isinstance(value, str) else pd.api.types.is_scalar(value)
 
 
 def _of_every_task(project_model: ProjectModel) -> pd.DataFrame:

@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 
 FREE_TASKS = 4  # at the front beyond those that annotators hold, for whoever arrives next
 MIN_RESERVE = 110  # free tasks; the reserve is refilled in one go, so that few submits wait for it
+MAX_PRESUMED = 12  # holds that we only infer; labeling from a filtered table passes over free tasks too
 IDLE_SECONDS = 60
 SPOT_CHECK_SECONDS = 20
 # Up to this size, each annotation can afford a look at all the tasks and a whole new front.
@@ -46,7 +47,7 @@ class Loop:
         title: str = TITLE,
     ) -> None:
         """Read the project and fit the model. This changes nothing in Label Studio."""
-        self._studio, self._project, self._settings = studio, project, settings
+        self._studio, self._project, self._settings, self._title = studio, project, settings, title
         self._display = display or Display()
         self._queries = TaskQueries(studio, project)
         self.project_model = ProjectModel(settings, self._read_config())
@@ -56,6 +57,7 @@ class Loop:
         self._queue = TaskQueue(studio, project, title)
         self._run = secrets.token_hex(3)
         self._held: dict[int, float] = {}
+        self._presumed: set[int] = set()
         self._queued_version = ""
         self._queued_at = self._checked_at = time.monotonic()
         self._next: int | None = None
@@ -74,9 +76,10 @@ class Loop:
         with self.lock:
             versions = [name for name in self._queries.prediction_counts() if SHOWN_VERSION.fullmatch(name)]
             recent = recent_predictions(self._queries, versions)
-            self._held = {shown.task: shown.at for shown in recent}
+            # A task without a marker was opened from the table, which holds nothing.
+            self._held = {shown.task: shown.at for shown in recent if self._title in shown.task_versions}
             if outdated := [name for name in versions if name != self._display.version]:
-                fresh = predictions(self.project_model, list(self._held), self._display)
+                fresh = predictions(self.project_model, [shown.task for shown in recent], self._display)
                 kept = {shown.id: fresh[shown.task] for shown in recent if shown.version in outdated}
                 replace_predictions(self._studio, self._project, outdated, kept)
 
@@ -187,9 +190,14 @@ class Loop:
         front = self._queue.front
         if task not in front and task not in self._queue.reserve:
             return
-        # The tasks that were passed over are held too, perhaps since a time when the backend was down.
-        passed = [] if task in self._held else front[: front.index(task)] if task in front else front
-        self._held = dict.fromkeys(passed, time.time()) | self._held | {task: time.time()}
+        if self._is_free(task):
+            # The tasks that were passed over are held too, perhaps since a time when the backend was down.
+            self._presumed &= self._held.keys()
+            for passed in filter(self._is_free, front[: front.index(task)] if task in front else front):
+                if len(self._presumed) < MAX_PRESUMED:
+                    self._presumed.add(passed)
+                    self._held[passed] = time.time()
+        self._held[task] = time.time()
         if sum(map(self._is_free, set(front))) < 2:
             self._offer(FREE_TASKS)
 

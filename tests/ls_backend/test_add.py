@@ -2,6 +2,7 @@
 
 import logging
 
+import httpx
 import pandas as pd
 import pytest
 
@@ -11,7 +12,17 @@ from ls_backend.create import create_project
 from ls_backend.export import export_labels
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
-from tests.ls_backend.support import RULES, Project, choice, fresh_model, label, patients, truth, warm_studio
+from tests.ls_backend.support import (
+    CONFIG,
+    RULES,
+    Project,
+    choice,
+    fresh_model,
+    label,
+    patients,
+    truth,
+    warm_studio,
+)
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules, read_table
 
@@ -127,6 +138,33 @@ def test_export_reuses_what_serve_used_and_a_flag_overrides_it(
         assert written["note"].tolist() == project.table["note"].tolist()
     assert "Using --features none, but the project was last served with --features age,sugar" in caplog.text
     assert "Features" not in (again := serve(project)).log and "--features age,sugar" in again.log
+
+
+def test_export_names_the_rows_of_a_table_tag_by_their_order(studio, settings, owner, tmp_path):
+    config = CONFIG.replace('<Text name="text" value="$note"/>', '<Table name="text" value="$row"/>')
+    project = Project.create(owner, pd.DataFrame({"row": patients(6).to_dict("records")}), config)
+    export_labels(studio, project.id, settings, tmp_path / "labels.xlsx", None)
+    written = pd.read_excel(tmp_path / "labels.xlsx")
+    assert list(written)[:3] == ["task_id", "row_number", "label"]
+    assert written["row_number"].tolist() == list(range(6))
+
+
+def test_data_that_changes_without_a_stamp_is_found(studio, settings, project, monkeypatch):
+    loop = Loop(studio, project.id, settings)
+    send, edited = httpx.Client.send, project.table.assign(age=project.table["age"] + 1)
+
+    def send_edited(*arguments, **more):
+        """As "Add Or Modify Data Field" leaves the tasks; Label Studio offers it only as an experiment."""
+        response = send(*arguments, **more)
+        body = response.json()
+        for task in body.get("tasks", ()):
+            task.get("data", {}).update(age=edited.loc[task["id"], "age"])
+        return httpx.Response(response.status_code, json=body, request=response.request)
+
+    monkeypatch.setattr(httpx.Client, "send", send_edited)
+    loop.cache.spot_check()
+    loop.cache.catch_up()
+    assert [data["age"] for data in loop.cache.data.values()] == edited["age"].tolist()
 
 
 def test_the_record_replaces_its_own_lines_only(studio, owner, project):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from ls_backend.sync.job_settings import JobSettings
-from ls_backend.sync.loop import SMALL_PROJECT, Loop
+from ls_backend.sync.loop import FREE_TASKS, MAX_PRESUMED, SMALL_PROJECT, Loop
 from tests.ls_backend.support import (
     RULES,
     Project,
@@ -99,6 +99,17 @@ def test_labeling_goes_on_for_a_hundred_tasks_with_the_backend_down(server, owne
     backend.kill()
     for _ in range(100):
         owner.annotate(owner.next_task(project)["id"], label(0))
+
+
+def test_labeling_from_a_sorted_table_does_not_swell_the_front(server, project):
+    loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
+    loop.catch_up()
+    for task in project.table.index[:12].tolist():
+        loop.predict({task: project.table.loc[task].to_dict()})
+        project.owner.annotate(task, label(truth(project.table.loc[task])))
+        loop.after_annotation()
+    front = [marker for marker in project.predictions("warm-snorkel") if marker["score"] < 0.1]
+    assert len(front) <= MAX_PRESUMED + FREE_TASKS + 1
 
 
 def test_those_who_closed_their_tabs_spoil_no_order_even_after_a_restart(server, owner, project, serve):
