@@ -21,8 +21,8 @@ from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
 from warm_snorkel import WarmError
 from warm_snorkel.files import read_table
 from warm_snorkel.files.gold import GOLD_NAMES
-from warm_snorkel.files.names import find_column, fold, listing, matching
 from warm_snorkel.limits import check_limit
+from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
 

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
-from warm_snorkel.cli.console import printable
 
 from warm_snorkel import WarmError
-from warm_snorkel.cli import options, run
+from warm_snorkel.cli import run
+from warm_snorkel.cli.commands import options
+from warm_snorkel.cli.terminal.console import printable
 
 if TYPE_CHECKING:
     from ls_backend.api.client import Studio
@@ -56,7 +57,7 @@ def init(
     studio = _connect()
     from ls_backend.create import create_project
     from warm_snorkel.files import load_rules, read_table
-    from warm_snorkel.files.features import named_features
+    from warm_snorkel.files.feature_columns import named_features
 
     rules_file = load_rules(rules)
     rows = read_table(table, id_column=id_column, rules=rules_file)

@@ -17,6 +17,7 @@ from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile, gold_columns
 from warm_snorkel.limits import check_limit
+from warm_snorkel.utils.names import find_column
 
 log = logging.getLogger(__name__)
 

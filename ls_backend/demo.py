@@ -13,7 +13,9 @@ from ls_backend.create import create_project
 from ls_backend.local import EMAIL, LocalStudio
 from ls_backend.server.serve import listen, serve
 from ls_backend.sync.job_settings import JobSettings
-from warm_snorkel.cli import demo_rules, demo_table, run
+from warm_snorkel.cli import run
+from warm_snorkel.datasets import breast_cancer_rules as demo_rules
+from warm_snorkel.datasets import demo_table
 from warm_snorkel.files import load_rules
 
 TITLE = "Breast cancer (warm-snorkel demo)"

@@ -9,11 +9,11 @@ from xml.sax.saxutils import quoteattr
 
 import pandas as pd
 from label_studio_sdk.label_interface import LabelInterface
-from warm_snorkel.files.names import matching
 
 from ls_backend.api.task_data import DISPLAY_KEY, MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
+from warm_snorkel.utils.names import matching
 
 WHY_TAG = "warm_why"
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from warm_snorkel import WarmError
 from warm_snorkel.files import as_dates
-from warm_snorkel.files.names import matching
 from warm_snorkel.files.parsing.columns import lists_as_vectors
+from warm_snorkel.utils.names import matching
 
 # Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
 DISPLAY_KEY = "warm_row"

@@ -9,7 +9,7 @@ from ls_backend.api.task_data import task_frame
 from ls_backend.sync.project_model import ProjectModel
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel.files import write_labels
-from warm_snorkel.files.names import find_column
+from warm_snorkel.utils.names import find_column
 
 TASK_ID = "task_id"
 MAX_CELL_LENGTH = 32_767  # Excel's

@@ -7,7 +7,6 @@ from operator import eq
 from typing import Any
 
 import pandas as pd
-from warm_snorkel.files.names import find_column, listing
 
 from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
@@ -17,8 +16,8 @@ from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import choose_features
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.files.names import find_column, fold, listing
 from warm_snorkel.methods import querying_model
+from warm_snorkel.utils.names import find_column, fold, listing
 
 log = logging.getLogger(__name__)
 

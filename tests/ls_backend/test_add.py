@@ -144,7 +144,7 @@ def test_export_names_the_rows_of_a_table_tag_by_their_order(studio, settings, o
     config = CONFIG.replace('<Text name="text" value="$note"/>', '<Table name="text" value="$row"/>')
     project = Project.create(owner, pd.DataFrame({"row": patients(6).to_dict("records")}), config)
     export_labels(studio, project.id, settings, tmp_path / "labels.xlsx", None)
-    written = pd.read_excel(tmp_path / "labels.xlsx")
+    written = pd.read_excel(tmp_path / "labels.xlsx", engine="calamine")
     assert list(written)[:3] == ["task_id", "row_number", "label"]
     assert written["row_number"].tolist() == list(range(6))
 

@@ -25,7 +25,8 @@ from tests.ls_backend.support import (
     patients,
     truth,
 )
-from warm_snorkel.cli import demo_rules, demo_table
+from warm_snorkel.datasets import breast_cancer_rules as demo_rules
+from warm_snorkel.datasets import demo_table
 from warm_snorkel.files import load_rules
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")

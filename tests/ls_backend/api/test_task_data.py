@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
-from warm_snorkel.times import as_times
+from warm_snorkel.utils.times import as_times
 
 
 def test_a_table_survives_the_trip_through_tasks():
