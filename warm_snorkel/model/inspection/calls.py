@@ -21,7 +21,7 @@ class InspectableModel(ActiveLabelModel):
     """An `ActiveLabelModel` that refines its rules, and can say what changed and why."""
 
     def changes(self) -> pd.DataFrame:
-        """One line for each parameter: `rule, parameter, before, after, interval, votes_changed`.
+        """One row for each parameter: `rule, parameter, before, after, interval, votes_changed`.
 
         `interval` is a (low, high) pair that holds the best value with a probability of 90%.
         """
@@ -37,7 +37,7 @@ class InspectableModel(ActiveLabelModel):
         return tables.explain(self._reader, estimate, estimate.learner.pool.locate([row]))
 
     def rule_summary(self) -> pd.DataFrame:
-        """One line for each refined rule: how often it votes, how it is trusted, and what looks wrong."""
+        """One row for each refined rule: how often it votes, how it is trusted, and what looks wrong."""
         return tables.rule_summary(
             self._reader, self._estimate(), self._fitted().answer_log.answers, self.get_weights()
         )

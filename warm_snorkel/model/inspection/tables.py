@@ -27,11 +27,13 @@ class Explainable(Protocol):
 
 
 def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) -> pd.DataFrame:
-    lines = []
-    for rule, name, parameter, param_index, before in _parameters(reader):
-        interval = float(refinement.low[param_index]), float(refinement.high[param_index])
-        lines.append((name, parameter, before, refinement.values[param_index], interval, votes_changed[rule]))
-    return pd.DataFrame(lines, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"])
+    records = []
+    for rule, name, parameter, index, before in _parameters(reader):
+        interval = float(refinement.low[index]), float(refinement.high[index])
+        records.append((name, parameter, before, refinement.values[index], interval, votes_changed[rule]))
+    return pd.DataFrame(
+        records, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"]
+    )
 
 
 def threshold_paths(
@@ -41,16 +43,15 @@ def threshold_paths(
         cells = len(learner.pool.encoder.scales.initial) * learner.cardinality
         points = int(np.clip(PATH_BUDGET // max(cells, 1), MIN_POINTS, MAX_POINTS))
     points = checked_whole("points", points, least=2)
-    lines: list[tuple[int, str, str, float]] = []
+    records: list[tuple[int, str, str, float]] = []
     if parameters := list(_parameters(reader)):
         counts = np.unique(np.linspace(0, len(answers), points).round().astype(int)).tolist()
         for count in bar(counts, "Refitting", "refit", reader.progress_bar):
             values = learner.learn(answers.take(slice(count))).refinement.values
-            lines += [
-                (count, name, parameter, values[param_index])
-                for _, name, parameter, param_index, _ in parameters
+            records += [
+                (count, name, parameter, values[index]) for _, name, parameter, index, _ in parameters
             ]
-    return pd.DataFrame(lines, columns=["answers", "rule", "parameter", "value"])
+    return pd.DataFrame(records, columns=["answers", "rule", "parameter", "value"])
 
 
 def explain(reader: Reader, estimate: Estimate, position: Positions) -> pd.DataFrame:
@@ -59,15 +60,15 @@ def explain(reader: Reader, estimate: Estimate, position: Positions) -> pd.DataF
     first, second = np.argsort(-probabilities, kind="stable")[:2]
     by_class = cast(Explainable, estimate.predictor).shares(row)
     shares, votes = by_class[:, first] - by_class[:, second], row.votes_at(values)[0]
-    lines = [
+    records = [
         (name, int(votes[rule]), shares[rule], row.traces[rule].because(0, values) if row.traces else "")
         for rule, name in _rules(reader, len(votes))
     ]
     if estimate.predictor.uses_features:
-        lines.append(("(features)", -1, shares[-1], ""))
+        records.append(("(features)", -1, shares[-1], ""))
     log_odds = np.log(probabilities[first]) - np.log(max(probabilities[second], 1e-300))
-    lines.append(("(class offsets)", -1, log_odds - sum(line[2] for line in lines), ""))
-    return pd.DataFrame(lines, columns=["rule", "vote", "share", "because"])
+    records.append(("(class offsets)", -1, log_odds - sum(record[2] for record in records), ""))
+    return pd.DataFrame(records, columns=["rule", "vote", "share", "because"])
 
 
 def rule_summary(reader: Reader, estimate: Estimate, answers: AnswerArrays, weights: Floats) -> pd.DataFrame:
@@ -76,12 +77,12 @@ def rule_summary(reader: Reader, estimate: Estimate, answers: AnswerArrays, weig
     on_answers = pool.take(answers.positions).votes_at(values)
     first_before: dict[int, str] = {}
     first_after: dict[int, str] = {}
-    lines = []
+    records = []
     for (rule, name), weight in zip(_rules(reader, len(weights)), weights, strict=True):
         # Copies as written count too, though refining may have set them slightly apart.
         originals = first_after.setdefault(after[rule], name), first_before.setdefault(before[rule], name)
         copied = [other for other in originals if other != name and voting[rule] and pool.counts[rule].any()]
-        lines.append(
+        records.append(
             {
                 "rule": name,
                 "coverage": voting[rule] / pool.n_rows,
@@ -93,7 +94,9 @@ def rule_summary(reader: Reader, estimate: Estimate, answers: AnswerArrays, weig
                 "votes_on_missing": on_missing[rule],
             }
         )
-    return pd.DataFrame(lines).assign(copy_of=pd.Series([line["copy_of"] for line in lines], dtype=object))
+    return pd.DataFrame(records).assign(
+        copy_of=pd.Series([record["copy_of"] for record in records], dtype=object)
+    )
 
 
 def _tally(values: Floats, rows: Rows, start: int) -> Any:
@@ -114,26 +117,22 @@ def compared_values(
     reader: Reader, pool: Pool, answers: AnswerArrays, rule: str, parameter: str
 ) -> pd.Series | None:
     found = [
-        (j, param_index)
-        for j, name, each, param_index, _ in _parameters(reader)
-        if (name, each) == (rule, parameter)
+        (j, index) for j, name, each, index, _ in _parameters(reader) if (name, each) == (rule, parameter)
     ]
     if not found:
         raise WarmError(f"No rule named {rule!r} has a parameter {parameter!r}. `changes()` lists them.")
-    (number, param_index), *_ = found
+    (number, index), *_ = found
     extra = np.setdiff1d(answers.positions, pool.sample_positions)
-    pieces: list[pd.Series] = []
+    partitions: list[pd.Series] = []
     for rows in (pool.sample, pool.take(extra).confined())[: 1 + bool(len(extra))]:
         comparisons = rows.traces[number].comparisons if rows.traces else ()
-        cut = next(
-            (each.cut for each in comparisons if each.cut and each.cut.param_index == param_index), None
-        )
-        if cut is None and not pieces:
+        cut = next((each.cut for each in comparisons if each.cut and each.cut.param_index == index), None)
+        if cut is None and not partitions:
             return None
-        pieces.append(
+        partitions.append(
             pd.Series(cut.critical, name=cut.quantity) if cut else pd.Series(np.full(len(rows), np.nan))
         )
-    values = pd.Series(np.concatenate(pieces), name=pieces[0].name)
+    values = pd.Series(np.concatenate(partitions), name=partitions[0].name)
     positions = np.r_[pool.sample_positions, extra]
     return values.iloc[np.argsort(positions)].set_axis(pool.index_at(np.sort(positions)))
 
@@ -147,5 +146,5 @@ def _rules(reader: Reader, n_rules: int) -> Iterator[tuple[int, str]]:
 def _parameters(reader: Reader) -> Iterator[tuple[int, str, str, int, float]]:
     if (parameters := reader.parameters) is not None:
         for rule, name in _rules(reader, len(parameters.lfs)):
-            for parameter, param_index in parameters.named(rule):
-                yield rule, name, parameter, param_index, float(parameters.initial[param_index])
+            for parameter, index in parameters.named(rule):
+                yield rule, name, parameter, index, float(parameters.initial[index])

@@ -1,6 +1,6 @@
 """Moves all the numbers of a long hyperplane or a network together, towards the model's own labels.
 
-The aim is re-centring's, Youden's J less the price of widening, but on soft votes so that it has a gradient.
+The aim is the search's, Youden's J less a penalty for widening, but on soft votes so that it has a gradient.
 """
 
 import numpy as np
@@ -13,39 +13,39 @@ from warm_snorkel.utils.arrays import Floats, sigmoid, systematic_sample
 MAX_ROWS, MIN_ROWS = 1_000, 200
 MAX_SLOPES = 2_000_000  # rows times parameters, in one step
 MAX_STEPS = 15
-RESTRAINT = 0.005  # in J, for each squared unit away from the written values
+RIDGE = 0.005  # in J, for each squared unit away from the written values
 
 
-def distil(
-    rows: Rows, worth: Floats, price: float, values: Floats, param_indices: list[int], bounds: Floats
+def fit_jointly(
+    rows: Rows, j_per_vote: Floats, penalty: float, values: Floats, indices: list[int], bounds: Floats
 ) -> Floats:
-    """New values for `param_indices`. `worth` is what a (class, row) vote adds to J."""
+    """New values for `indices`. `j_per_vote` is what a (class, row) vote adds to J."""
     scales, (rules, classes) = rows.encoder.scales, rows.encoder.soft_parts.T
     if MAX_SLOPES // len(values) < MIN_ROWS:
-        return values[param_indices]
+        return values[indices]
     some = systematic_sample(len(rows), min(MAX_ROWS, MAX_SLOPES // len(values)))
     soft, standardised = rows.soft.take(some), scales.standardised(values)
-    gains = worth[classes][:, some] * len(rows) / len(some)
+    gains = j_per_vote[classes][:, some] * len(rows) / len(some)
     written_coverage = (rows.votes[some][:, rules] == classes).mean(axis=0)
 
     def loss_and_slope(own: Floats) -> tuple[float, Floats]:
-        standardised[param_indices], away = own, own - scales.start[param_indices]
+        standardised[indices], away = own, own - scales.start[indices]
         votes = sigmoid(soft.margins(standardised).astype(float) / WIDTH)
         widened = np.maximum(votes.mean(axis=1) - written_coverage, 0)
-        by_vote = gains - price / len(some) * (widened > 0)[:, None]
+        by_vote = gains - penalty / len(some) * (widened > 0)[:, None]
         slopes = soft.pull_back(standardised, (by_vote * votes * (1 - votes) / WIDTH)[:, :, None]).sum(
             axis=(0, 1)
         )
-        merit = (gains * votes).sum() - price * widened.sum()
-        return RESTRAINT * away @ away - merit, 2 * RESTRAINT * away - slopes[param_indices]
+        score = (gains * votes).sum() - penalty * widened.sum()
+        return RIDGE * away @ away - score, 2 * RIDGE * away - slopes[indices]
 
-    lower, upper = (scales.standardised(end)[param_indices] for end in bounds)
-    standardised[param_indices] = minimize(
+    lower, upper = (scales.standardised(end)[indices] for end in bounds)
+    standardised[indices] = minimize(
         loss_and_slope,
-        standardised[param_indices],
+        standardised[indices],
         method="L-BFGS-B",
         jac=True,
         bounds=Bounds(lower, upper),
         options={"maxiter": MAX_STEPS, "maxfun": 2 * MAX_STEPS},
     ).x
-    return np.clip(scales.values(standardised), *bounds)[param_indices]
+    return np.clip(scales.values(standardised), *bounds)[indices]
