@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.report import formatting as wording
-from warm_snorkel.report import plots
+from warm_snorkel.report import formatting, plots
 from warm_snorkel.report.findings import Finding, doubtful_answers, findings
 from warm_snorkel.report.params_source import refined_values
+from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.utils.atomic import replacing
 
 MAX_PLOTS_IN_A_RULE = 8
@@ -27,11 +27,11 @@ class ThresholdPanel(NamedTuple):
     """A line of `changes()` with its plots."""
 
     change: Any
-    distribution: plots.Distribution | None
-    trail: plots.Trail | None
+    distribution: plots.Histogram | None
+    trail: plots.ThresholdPath | None
 
 
-class Rule(NamedTuple):
+class RuleCard(NamedTuple):
     """A line of `rule_summary()` with all that is said about it."""
 
     summary: Any
@@ -42,14 +42,16 @@ class Rule(NamedTuple):
     not_shown: int
 
 
-def write_report(model: Any, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None) -> None:
+def write_report(
+    model: Reportable, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None
+) -> None:
     """Write the report on a fitted model, replacing `path` atomically. `classes` names the class ids."""
     page = report_html(model, classes=classes)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def report_html(model: Any, *, classes: Sequence[str] | None = None) -> str:
+def report_html(model: Reportable, *, classes: Sequence[str] | None = None) -> str:
     """The report as one page, with no scripts and no links to anything outside it."""
     names = [f"class {number}" for number in range(model.cardinality)] if classes is None else classes
     if isinstance(names, str) or len(names) != model.cardinality:
@@ -80,7 +82,7 @@ def report_html(model: Any, *, classes: Sequence[str] | None = None) -> str:
     )
 
 
-def compact_html(model: Any) -> str:
+def compact_html(model: Reportable) -> str:
     """A short fragment for notebooks: the largest changes and the first findings."""
     summary, changes = model.rule_summary(), model.changes()
     largest = changes.sort_values("votes_changed", ascending=False, kind="stable").head(
@@ -98,8 +100,8 @@ def compact_html(model: Any) -> str:
 
 
 def _rules(
-    model: Any, summary: pd.DataFrame, changes: pd.DataFrame, found: list[Finding], classes: list[str]
-) -> list[Rule]:
+    model: Reportable, summary: pd.DataFrame, changes: pd.DataFrame, found: list[Finding], classes: list[str]
+) -> list[RuleCard]:
     answers = model.answers
     paths: dict[Any, pd.DataFrame] = {}
     if len(answers) and len(changes):
@@ -111,13 +113,15 @@ def _rules(
         path = paths.get((change.rule, change.parameter))
         spread = trail = None
         if values is not None:
-            spread = plots.distribution(values, [change.before, change.after], answers, classes)
+            spread = plots.histogram(values, [change.before, change.after], answers, classes)
         if path is not None:
             # Drawn against its interval, a wobble that means nothing looks as small as it is.
-            bounds = change.interval if wording.is_known(change.interval) else ()
+            bounds = change.interval if formatting.is_known(change.interval) else ()
             if spread:
                 bounds = np.clip(bounds, spread.axis.low, spread.axis.high)
-            trail = plots.trail(path["answers"].tolist(), path["value"].tolist(), [change.before, *bounds])
+            trail = plots.threshold_path(
+                path["answers"].tolist(), path["value"].tolist(), [change.before, *bounds]
+            )
         return ThresholdPanel(change, spread, trail)
 
     sources = {lf.name: _source(lf) for lf in model.lfs or ()}
@@ -128,7 +132,7 @@ def _rules(
         findings_of[finding.rule].append(finding)
     lines: list[Any] = list(summary.itertuples())
     return [
-        Rule(
+        RuleCard(
             line,
             f"rule-{number}",
             sources.get(line.rule, ""),
@@ -157,12 +161,12 @@ def _template(name: str) -> jinja2.Template:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        before=wording.before,
-        after=wording.after,
-        interval=wording.interval,
-        percent=wording.percent,
-        counted=wording.count,
+        before=formatting.before,
+        after=formatting.after,
+        interval=formatting.interval,
+        percent=formatting.percent,
+        counted=formatting.count,
         thousands="{:,}".format,
     )
-    environment.tests["known"] = wording.is_known
+    environment.tests["known"] = formatting.is_known
     return environment.get_template(name)

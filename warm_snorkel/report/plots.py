@@ -37,13 +37,13 @@ class Axis:
         share = min(max((value - self.low) / (self.high - self.low), 0), 1)
         return round(float(self.start + share * (self.end - self.start)), 1)
 
-    def ticks(self, most: int, smallest_step: float = 0) -> list[tuple[float, str]]:
+    def ticks(self, max_ticks: int, smallest_step: float = 0) -> list[tuple[float, str]]:
         """Positions and labels at round values.
 
         >>> [label for _, label in Axis(57, 205, 0, 100).ticks(4)]
         ['100', '150', '200']
         """
-        rough = max((self.high - self.low) / most, smallest_step)
+        rough = max((self.high - self.low) / max_ticks, smallest_step)
         unit = 10.0 ** math.floor(math.log10(rough))
         step = next(unit * factor for factor in (1, 2, 5, 10) if unit * factor >= rough)
         numbers = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
@@ -59,7 +59,7 @@ class Lane(NamedTuple):
     dots: list[tuple[float, float, str]]
 
 
-class Distribution(NamedTuple):
+class Histogram(NamedTuple):
     """A histogram of what a threshold is compared with, above the answered rows."""
 
     quantity: str
@@ -70,7 +70,7 @@ class Distribution(NamedTuple):
     ticks: list[tuple[float, str]]
 
 
-class Trail(NamedTuple):
+class ThresholdPath(NamedTuple):
     """A threshold's value over the answers."""
 
     x: Axis
@@ -78,9 +78,9 @@ class Trail(NamedTuple):
     points: list[tuple[float, float]]
 
 
-def distribution(
+def histogram(
     values: pd.Series, thresholds: Sequence[float], answers: pd.Series, classes: Sequence[str]
-) -> Distribution | None:
+) -> Histogram | None:
     """Lay out `values` around the old and new `thresholds`; None if they are all missing."""
     values = values.astype(float)
     values = values[np.isfinite(values)]
@@ -111,7 +111,7 @@ def distribution(
     lanes = _lanes(values, answers, classes, axis)
     bottom = lanes[-1].y + LANE_HEIGHT * 0.7 if lanes else BARS_BOTTOM
     ticks = axis.ticks(7 if max(abs(low), abs(high)) < 1e7 else 4, smallest_step=whole)
-    return Distribution(str(values.name), axis, bars, lanes, bottom, ticks)
+    return Histogram(str(values.name), axis, bars, lanes, bottom, ticks)
 
 
 def _lanes(values: pd.Series, answers: pd.Series, classes: Sequence[str], axis: Axis) -> list[Lane]:
@@ -135,11 +135,13 @@ def _caption(rows: list[tuple[object, float]]) -> str:
     return f"{named}; and {len(rows) - 3:,} more" if rows[3:] else named
 
 
-def trail(answers: Sequence[int], values: Sequence[float], scale: Sequence[float]) -> Trail | None:
+def threshold_path(
+    answers: Sequence[int], values: Sequence[float], scale: Sequence[float]
+) -> ThresholdPath | None:
     """Lay out a threshold's path on an axis that also spans `scale`; None if there is only its start."""
     steps = [(n, value) for n, value in zip(answers, values, strict=True) if math.isfinite(value)]
     if len(steps) < 2:
         return None
     x = Axis(0, max(answers), 62, 290)
     y = Axis.around([*scale, *values], 150, 26)
-    return Trail(x, y, [(x(n), y(value)) for n, value in steps])
+    return ThresholdPath(x, y, [(x(n), y(value)) for n, value in steps])
