@@ -17,7 +17,8 @@ from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import NotFittedError, WarmError, WarmWarning
 from warm_snorkel.limits import MAX_CLASSES, check_limit
-from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition, choose
+from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
+from warm_snorkel.model.active.decisions import Costs, checked_costs, cost_matrix, predicted
 from warm_snorkel.model.active.fit_options import FitOptions, stated_options
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.active.labels import gold_labels, label_table
@@ -29,11 +30,10 @@ from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.arrays import Floats, top_two
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
 from warm_snorkel.utils.threads import one_thread
-from warm_snorkel.utils.ties import probs_to_preds
 from warm_snorkel.utils.validation import checked_features, checked_whole
 
 logger = logging.getLogger(__name__)
@@ -82,6 +82,7 @@ class ActiveLabelModel(LabelModel):
         *,
         lfs: Sequence[LabelingFunction] | None = None,
         features: Iterable[Hashable] | None = None,
+        costs: Costs = None,
         acquisition: Acquisition = None,
         seed: int = 0,
         **snorkel_kwargs: Any,
@@ -90,6 +91,7 @@ class ActiveLabelModel(LabelModel):
         check_limit("classes", cardinality, MAX_CLASSES, "Merge some, or label in two stages.")
         check_acquisition(acquisition)
         self.features = checked_features(features)
+        self.costs = self._given_costs = checked_costs(costs, self.cardinality)
         self.acquisition = acquisition
         self.seed = checked_whole("seed", seed, least=0)
         self._reader = Reader.of(lfs)
@@ -121,7 +123,9 @@ class ActiveLabelModel(LabelModel):
             stated = state.stated | stated
         options = FitOptions.parse(k, self._reader.count_rules(data), self.seed, stated, names)
         reader = replace(self._reader, progress_bar=progress_bar).for_fit(data, k)
-        options = replace(options, precision=reader.inward(options.precision), progress_bar=progress_bar)
+        options = replace(
+            options, precision=reader.inward(options.precision), progress_bar=progress_bar, costs=self.costs
+        )
         pool = reader.pool(data, self.features, k)
         answer_log = AnswerLog(levels=pool.levels)
         if state is not None and state.answer_log.names:
@@ -133,8 +137,11 @@ class ActiveLabelModel(LabelModel):
     def query(self, n: int = 1) -> list[Hashable]:
         """The best `n` rows to ask about, unlike each other, best first; fewer once the pool runs out."""
         n, estimate = checked_whole("n", n, least=0), self._estimate()
-        positions = choose(estimate, self.acquisition, self._fitted().answer_log.closed, n)
-        return estimate.learner.pool.names(positions).tolist()
+        pool, closed = estimate.learner.pool, self._fitted().answer_log.closed
+        if not (n := min(n, pool.n_rows - len(closed))):
+            return []
+        with one_thread():
+            return pool.names(estimate.query_by(self.acquisition, closed, n)).tolist()
 
     def rows(self, rows: Any) -> pd.DataFrame:
         """Some rows of the pool as they were at `fit`, to show to the expert."""
@@ -148,6 +155,10 @@ class ActiveLabelModel(LabelModel):
         if len(answers) and estimate.learner.pool.is_matrix:
             self._warn_of_matrix()
         self._keep(answer_log)
+
+    def set_answers(self, answers: Mapping[Any, int] | pd.Series, skips: Any = ()) -> None:
+        """Hold these answers and skips, and no others. It refits once, and only if the answers differ."""
+        self._keep(self._fitted().answer_log.replaced(self._estimate().learner.pool, answers, skips))
 
     def skip(self, rows: Any) -> None:
         """Never ask about these rows. A row that has an answer keeps it."""
@@ -178,14 +189,13 @@ class ActiveLabelModel(LabelModel):
     def predict(self, L: Any, return_probs: bool | None = False, tie_break_policy: str = "abstain") -> Any:
         """(n,) labels, with ties broken as in Snorkel; `(labels, probabilities)` if `return_probs`."""
         probabilities = self.predict_proba(L)
+        decide = partial(predicted, self._costs(), tie_break_policy)
         if is_dask_frame(L):
             from warm_snorkel.model.data.dask.graphs import decide_lazily
 
-            labels: Any = decide_lazily(probabilities, tie_break_policy, L)
+            labels: Any = decide_lazily(decide, probabilities, L if tie_break_policy == "random" else None)
         else:
-            labels = probs_to_preds(
-                probabilities, tie_break_policy, L.index if isinstance(L, pd.DataFrame) else None
-            )
+            labels = decide(probabilities, L.index if isinstance(L, pd.DataFrame) else None)
         return (labels, probabilities) if return_probs else labels
 
     def score(
@@ -198,10 +208,8 @@ class ActiveLabelModel(LabelModel):
             index = L.index
         elif is_dask_frame(L) and (tie_break_policy == "random" or isinstance(Y, Mapping | pd.Series)):
             index = L.index.compute()
-        labels, gold = (
-            probs_to_preds(probabilities, tie_break_policy, index),
-            gold_labels(Y, index, len(probabilities)),
-        )
+        labels = predicted(self._costs(), tie_break_policy, probabilities, index)
+        gold = gold_labels(Y, index, len(probabilities))
         if gold.size != len(labels):
             raise WarmError(f"Y has {gold.size} labels for {len(labels)} rows.")
         if not (is_class := np.isin(gold, np.arange(-1, self.cardinality))).all():
@@ -218,7 +226,7 @@ class ActiveLabelModel(LabelModel):
         estimate = self._estimate()
         answers = self._fitted().answer_log.answers
         values = None if estimate.predictor.uses_features else estimate.refinement.values
-        table = partial(label_table, estimate.predictor, values, answers)
+        table = partial(label_table, estimate.predictor, estimate.costs, values, answers)
         return estimate.learner.pool.tabulate(table)
 
     def votes(self, df: Any = None) -> Any:
@@ -303,7 +311,7 @@ class ActiveLabelModel(LabelModel):
 
     def _record(self) -> Record:
         state, parameters = self._fitted(), self._reader.parameters
-        settings = {name: getattr(self, name) for name in self._settings}
+        settings = {name: getattr(self, name) for name in (*self._settings, "costs")}
         if not callable(self.acquisition):
             settings["acquisition"] = self.acquisition
         return Record(
@@ -332,10 +340,12 @@ class ActiveLabelModel(LabelModel):
         reader = reader.reordered(match_rules(record, reader.given, check_rules))
         if record.rules is None and reader.parameters is not None:
             record = record.with_parameters(reader.parameters.initial)
+        checked_costs(self._given_costs, record.settings["cardinality"])
         for name in self._settings:
             setattr(self, name, record.settings[name])
         if not callable(self.acquisition):
             self.acquisition = record.settings.get("acquisition", self.acquisition)
+        self.costs = record.settings.get("costs") if self._given_costs is None else self._given_costs
         self._reader = reader
         self._state = _State(
             record.encoder,
@@ -364,6 +374,14 @@ class ActiveLabelModel(LabelModel):
             )
         return result
 
+    def _costs(self) -> Floats:
+        """`Estimate.costs`, also after `load`."""
+        state = self._fitted()
+        if isinstance(state.result, Estimate):
+            return state.result.costs
+        shares = np.array(state.stated.get("class_balance", state.result.class_balance))
+        return cost_matrix(self.costs, shares / shares.sum())
+
     def _on_rows(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:
         result = self._fitted().result
         if isinstance(result, Estimate) and result.learner.pool.holds(data):
@@ -373,7 +391,7 @@ class ActiveLabelModel(LabelModel):
 
     def _keep(self, answer_log: AnswerLog) -> None:
         state, estimate = self._fitted(), self._estimate()
-        if answer_log.classes == state.answer_log.classes:
+        if list(answer_log.classes.items()) == list(state.answer_log.classes.items()):
             self._state = replace(state, answer_log=answer_log)
             return
         learner = estimate.learner
@@ -401,13 +419,9 @@ class ActiveLabelModel(LabelModel):
         self, learner: Learner, answer_log: AnswerLog, previous: Estimate | None, stated: dict[str, Any]
     ) -> None:
         estimate = learner.learn(answer_log.answers)
-        now: Floats = estimate.reference_probabilities
-        before = now if previous is None else previous.reference_probabilities
-        line = (
-            len(answer_log.classes),
-            float(np.mean(probs_to_preds(now) != probs_to_preds(before))),
-            float(now.max(axis=1).mean()),
-        )
+        labels = estimate.reference_labels
+        changed = 0.0 if previous is None else float(np.mean(labels != previous.reference_labels))
+        line = len(answer_log.classes), changed, float(top_two(estimate.reference_probabilities)[0].mean())
         history = (line,) if previous is None else (*self._fitted().history, line)
         self._state = _State(
             learner.pool.encoder, estimate, learner.options.mu_eps, answer_log, None, history, stated

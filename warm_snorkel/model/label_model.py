@@ -7,6 +7,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.acquisition import Acquisition
+from warm_snorkel.model.active.decisions import Costs
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Learner
 from warm_snorkel.model.base import ActiveLabelModel
@@ -34,6 +35,10 @@ class WARMLabelModel(InspectableModel):
         Columns (numeric, categorical or text) to learn from beside the rules. None unless named.
     method
         "bayes", or "paper" for the WARM paper's Algorithm 1.
+    costs
+        What errors cost: `{1: 10}` if missing class 1 costs ten times any other error, "balanced" if each
+        class matters equally, or a (true class, predicted class) matrix. They steer labels and questions,
+        but not `predict_proba`.
     acquisition
         "entropy", "margin", "random", or a function from (n, classes) probabilities to n scores, the highest
         of which is asked first. None is the method's own.
@@ -69,12 +74,19 @@ class WARMLabelModel(InspectableModel):
         lfs: Sequence[LabelingFunction] | None = None,
         features: Iterable[Hashable] | None = None,
         method: str = "bayes",
+        costs: Costs = None,
         acquisition: Acquisition = None,
         seed: int = 0,
         **snorkel_kwargs: Any,
     ) -> None:
         super().__init__(
-            cardinality, lfs=lfs, features=features, acquisition=acquisition, seed=seed, **snorkel_kwargs
+            cardinality,
+            lfs=lfs,
+            features=features,
+            costs=costs,
+            acquisition=acquisition,
+            seed=seed,
+            **snorkel_kwargs,
         )
         if method not in METHODS:
             raise WarmError(f"method={method!r} is unknown. Use 'bayes' or 'paper'.")

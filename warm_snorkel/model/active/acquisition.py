@@ -8,17 +8,16 @@ import numpy as np
 from scipy.special import entr
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.active.interfaces import Estimate, Predictor
+from warm_snorkel.model.active.decisions import cost_weighted
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
-from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot, systematic_sample
 
 Acquisition = str | Callable[[Floats], Any] | None
 
 SHORT_BATCH = 16  # batches up to this long share their candidates, so each starts with the shorter ones
-EXPLORATION_ROWS = 192  # rows from all over the pool, for when the urgent ones are all alike
-MAX_DIVERSE = 500  # a longer batch is filled up by urgency alone
+EXPLORATION_ROWS = 192  # rows from all over the pool, for when the most uncertain ones are all alike
+MAX_DIVERSE = 500  # a longer batch is filled up by uncertainty alone
 
 
 def entropy(probabilities: Floats) -> Floats:
@@ -36,43 +35,31 @@ def check_acquisition(acquisition: Any) -> None:
         )
 
 
-@one_thread()
-def choose(estimate: Estimate, acquisition: Acquisition, closed: Positions, n: int) -> Positions:
-    """The best `n` positions that are not `closed`, best first. The first does not depend on `n`."""
-    pool, seed = estimate.learner.pool, estimate.learner.options.seed
-    n = min(n, pool.n_rows - len(closed))
-    if n == 0:
-        return np.empty(0, np.intp)
-    if acquisition == "random":
-        return random_rows(pool, seed, closed, n)
-    if acquisition is None and (own := estimate.questions(closed, n)) is not None:
-        return own
-    uncertainty = partial(_uncertainty, estimate.predictor, acquisition)
-    second_opinion = acquisition is None and estimate.learner.has_second_opinion
+def uncertainty_sampling(
+    pool: Pool,
+    predict: Callable[[Rows], Floats],
+    costs: Floats,
+    acquisition: str | Callable[[Floats], Any],
+    seed: int,
+    closed: Positions,
+    n: int,
+) -> Positions:
+    """The highest-scoring position that is not `closed`, then `n - 1` high ones unlike each other."""
+    uncertainty = partial(_uncertainty, predict, costs, acquisition)
     diverse = min(max(n, SHORT_BATCH), MAX_DIVERSE)
-    uncertain = _highest(pool, uncertainty, seed, closed, n + 4 * diverse)
-    if n == 1 and not second_opinion:
-        return uncertain[:n]
-
-    def rate(some: Positions, n_exploring: int) -> tuple[Positions, Rows, Floats]:
-        candidates = np.union1d(some, estimate.learner.exploration_candidates(n_exploring).first_open(closed))
-        rows = pool.take(candidates)
-        by_draw = np.argsort(rows.row_hashes.draws(seed))
-        candidates, rows = candidates[by_draw], rows.take(by_draw)
-        if second_opinion and (utilities := estimate.utilities(rows)) is not None:
-            return candidates, rows, utilities
-        scores = np.nan_to_num(uncertainty(rows), neginf=-1e100, posinf=1e100)
-        return candidates, rows, (scores - scores.min()) / (np.ptp(scores) or 1.0)
-
-    if second_opinion or diverse == SHORT_BATCH:
-        candidates, rows, utilities = rate(uncertain[: 4 * SHORT_BATCH], EXPLORATION_ROWS)
-    first = candidates[_best(utilities)] if second_opinion else uncertain[0]
+    uncertain = _highest(pool, uncertainty, seed, closed, n if n == 1 else n + 4 * diverse)
     if n == 1:
-        return np.array([first])
-    if diverse > SHORT_BATCH:
-        candidates, rows, utilities = rate(np.r_[first, uncertain[: 4 * diverse]], 3 * EXPLORATION_ROWS)
-    picked = _spread_out(rows, utilities, int((candidates == first).argmax()), min(n, diverse))
-    return np.r_[candidates[picked], uncertain[~np.isin(uncertain, candidates[picked])]][:n]
+        return uncertain
+    sampled = pool.sample_positions[~np.isin(pool.sample_positions, closed)]
+    exploring = systematic_sample(len(sampled), EXPLORATION_ROWS * (3 if diverse > SHORT_BATCH else 1))
+    candidates = np.union1d(uncertain[: 4 * diverse], sampled[exploring])
+    rows = pool.take(candidates)
+    by_draw = np.argsort(rows.row_hashes.draws(seed))
+    candidates, rows = candidates[by_draw], rows.take(by_draw)
+    scores = np.nan_to_num(uncertainty(rows), neginf=-1e100, posinf=1e100)
+    scores = (scores - scores.min()) / (np.ptp(scores) or 1.0)
+    picked = candidates[spread_out(rows, scores, int((candidates == uncertain[0]).argmax()), min(n, diverse))]
+    return np.r_[picked, uncertain[~np.isin(uncertain, picked)]][:n]
 
 
 def random_rows(pool: Pool, seed: int, closed: Positions, n: int) -> Positions:
@@ -87,11 +74,10 @@ def _highest(pool: Pool, score: Callable[[Rows], Floats], seed: int, closed: Pos
     return positions[np.lexsort((draws, -scores))][:n]
 
 
-def _uncertainty(predictor: Predictor, acquisition: Acquisition, rows: Rows) -> Floats:
-    if acquisition is None:
-        return predictor.uncertainty(rows)
-    function = BY_NAME[acquisition] if isinstance(acquisition, str) else acquisition
-    scores = np.array(function(predictor.probabilities(rows)), float)
+def _uncertainty(predict: Callable[[Rows], Floats], costs: Floats, acquisition: Any, rows: Rows) -> Floats:
+    if isinstance(acquisition, str):
+        return BY_NAME[acquisition](cost_weighted(predict(rows), costs))
+    scores = np.array(acquisition(predict(rows)), float)
     if scores.shape != (len(rows),) or np.isnan(scores).any():
         raise WarmError(
             f"The acquisition function must return one number for each of {len(rows)} rows, and no NaN; "
@@ -119,7 +105,7 @@ def _best(utilities: Floats) -> int:
     return int(np.argmax(utilities >= utilities.max() - 1e-4 * abs(utilities.max())))
 
 
-def _spread_out(rows: Rows, utilities: Floats, first: int, n: int) -> list[int]:
+def spread_out(rows: Rows, utilities: Floats, first: int, n: int) -> list[int]:
     """Pick greedily, lowering each row's utility by its likeness to the rows already picked."""
     soft = np.tanh(rows.soft.margins(rows.encoder.scales.start)).T
     dense = np.hstack([soft, rows.features.dense], dtype=float)

@@ -12,6 +12,7 @@ import torch
 from snorkel.labeling.model.label_model import TrainConfig
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.decisions import Costs
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.validation import checked_whole
 
@@ -28,6 +29,7 @@ class FitOptions:
     seed: int
     training: dict[str, Any]  # for Snorkel's optimiser, where a method uses it
     progress_bar: bool = False
+    costs: Costs = None  # as checked; `Estimate.costs` is the matrix
 
     @classmethod
     def parse(

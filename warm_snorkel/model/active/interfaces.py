@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from warm_snorkel.model.active.candidates import ExplorationCandidates
+from warm_snorkel.model.active.acquisition import Acquisition, random_rows, uncertainty_sampling
+from warm_snorkel.model.active.decisions import cost_matrix, predicted
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
+from warm_snorkel.utils.arrays import Floats, Positions, one_hot
 from warm_snorkel.utils.serialization import saved_as
 
 
@@ -38,12 +39,12 @@ class Progress(NamedTuple):
 class Predictor(ABC):
     """All that prediction needs, and nothing of the pool.
 
-    A subclass is a dataclass of plain data (see `storage`), because it is saved and sent to workers.
+    A subclass is a dataclass of plain data (see `saved_as`), because it is saved and sent to workers.
     """
 
     @abstractmethod
     def probabilities(self, rows: Rows) -> Floats:
-        """(n, classes), each line from its own row alone."""
+        """(n, classes), each row's from that row alone."""
 
     @property
     def takes_matrix(self) -> bool:
@@ -55,10 +56,6 @@ class Predictor(ABC):
         """Whether a row on which no rule votes still has evidence."""
         return False
 
-    def uncertainty(self, rows: Rows) -> Floats:
-        """The method's own acquisition, row by row; higher is asked sooner."""
-        return closeness(self.probabilities(rows))
-
 
 class Estimate:
     """A method's result for one set of answers. What few calls need is worked out on first use."""
@@ -69,6 +66,10 @@ class Estimate:
     @cached_property
     def reference_probabilities(self) -> Floats:
         return self.predictor.probabilities(self.learner.pool.reference)
+
+    @cached_property
+    def reference_labels(self) -> Positions:
+        return predicted(self.costs, "abstain", self.reference_probabilities)
 
     @cached_property
     def refinement(self) -> Refinement:
@@ -87,6 +88,13 @@ class Estimate:
         return self.predictor.probabilities(self.learner.pool.sample).mean(axis=0)
 
     @cached_property
+    def costs(self) -> Floats:
+        """The (true class, predicted class) matrix that every decision minimises; its diagonal is 0."""
+        options = self.learner.options
+        is_estimated = isinstance(options.costs, str) and not options.prior_is_stated
+        return cost_matrix(options.costs, self.class_balance if is_estimated else options.prior)
+
+    @cached_property
     def votes_changed(self) -> Positions:
         """For each rule, on how many of the pool's rows refining changed its vote."""
         return np.sum(self.learner.pool.map(partial(_count_changes, self.refinement.values)), axis=0)
@@ -98,13 +106,22 @@ class Estimate:
     def progress(self, answers: AnswerArrays) -> Progress:
         return Progress(len(answers), float("nan"), len(answers) == self.learner.pool.n_rows)
 
-    def questions(self, closed: Positions, n: int) -> Positions | None:
-        """The method's own batch, if it has a way to pick one; None leaves that to `uncertainty`."""
-        return None
+    def query(self, closed: Positions, n: int) -> Positions:
+        """The method's query strategy: the best `n` positions that are not `closed`. There are enough."""
+        if hasattr(self, "questions"):
+            return self.questions(closed, n)  # type: ignore[no-any-return]
+        return self.query_by("margin", closed, n)
 
-    def utilities(self, candidates: Rows) -> Floats | None:
-        """A costlier, second opinion on a few hundred rows, at least 0; None keeps `uncertainty`'s."""
-        return None
+    def query_by(self, acquisition: Acquisition, closed: Positions, n: int) -> Positions:
+        """Like `query`, which None stands for, with the user's `acquisition`."""
+        pool, seed = self.learner.pool, self.learner.options.seed
+        if acquisition is None:
+            return self.query(closed, n)
+        if acquisition == "random":
+            return random_rows(pool, seed, closed, n)
+        return uncertainty_sampling(
+            pool, self.predictor.probabilities, self.costs, acquisition, seed, closed, n
+        )
 
 
 def _count_changes(values: Floats, rows: Rows, start: int) -> Positions:
@@ -114,24 +131,16 @@ def _count_changes(values: Floats, rows: Rows, start: int) -> Positions:
 class Learner(ABC):
     """Built once for each `fit`. `learn` leaves it as it was, caches aside."""
 
-    has_second_opinion = False  # whether its estimates override `utilities`
-
     def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
         self.pool, self.parameters, self.options = pool, parameters, options
         self.cardinality = pool.encoder.cardinality
-        self._exploration: dict[int, ExplorationCandidates] = {}
 
     @abstractmethod
     def learn(self, answers: AnswerArrays) -> Estimate: ...
 
-    def exploration_candidates(self, count: int) -> ExplorationCandidates:
-        if count not in self._exploration:
-            self._exploration[count] = ExplorationCandidates(self.pool, count, self.options.seed)
-        return self._exploration[count]
-
     @cached_property
     def standardised_bounds(self) -> tuple[Floats, Floats]:
-        """The parameters' bounds, in units."""
+        """The parameters' bounds, standardised."""
         scales = self.pool.encoder.scales
         if self.parameters is None:
             return scales.start, scales.start

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.utils.arrays import Floats
-from warm_snorkel.utils.ties import probs_to_preds
 
 SOURCES = ("answer", "model", "no evidence")
 
@@ -35,20 +35,21 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 
 
 def label_table(
-    predictor: Predictor, values: Floats | None, answers: AnswerArrays, rows: Rows, start: int
+    predictor: Predictor, costs: Floats, values: Floats | None, answers: AnswerArrays, rows: Rows, start: int
 ) -> pd.DataFrame:
     """The `labels()` of one piece of the pool. `values` is None if a row with no votes still has evidence."""
     probabilities = predictor.probabilities(rows)
     silent = np.zeros(len(rows), bool) if values is None else (rows.votes_at(values) < 0).all(axis=1)
+    labels = predicted(costs, "abstain", probabilities)
     source = np.where(silent, SOURCES.index("no evidence"), SOURCES.index("model"))
     here = answers.take(
         np.flatnonzero((answers.positions >= start) & (answers.positions < start + len(rows)))
     )
     probabilities[here.positions - start] = np.eye(probabilities.shape[1])[here.classes]
-    source[here.positions - start] = SOURCES.index("answer")
+    labels[here.positions - start], source[here.positions - start] = here.classes, SOURCES.index("answer")
     return pd.DataFrame(
         {
-            "label": probs_to_preds(probabilities),
+            "label": labels,
             **{f"p_{each}": column for each, column in enumerate(probabilities.T)},
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }

@@ -7,7 +7,6 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from warm_snorkel.model.active.acquisition import entropy
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, Refinement
 from warm_snorkel.model.data.answers import AnswerArrays
@@ -16,7 +15,7 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.data.soft_rules import WIDTH
 from warm_snorkel.model.paper.snorkel_fit import LeanLabelModel
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Votes, by_class, chunks, one_hot, sigmoid, softmax
+from warm_snorkel.utils.arrays import Floats, Positions, Votes, by_class, chunks, one_hot, sigmoid, softmax
 from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.random_state import global_generators_restored
 from warm_snorkel.utils.serialization import saved_as
@@ -48,9 +47,6 @@ class SoftVote(Predictor):
             logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
         return softmax(logits)
 
-    def uncertainty(self, rows: Rows) -> Floats:
-        return entropy(self.probabilities(rows))
-
     def shares(self, row: Rows) -> Floats:
         """What each rule adds to each class's logit on one row, as (rules, classes)."""
         votes = row.fixed.toarray().reshape(self.accuracy.shape).astype(float)
@@ -78,6 +74,9 @@ class PaperEstimate(Estimate):
     @cached_property
     def class_balance(self) -> Floats:
         return self.learner.options.prior
+
+    def query(self, closed: Positions, n: int) -> Positions:
+        return self.query_by("entropy", closed, n)
 
 
 class PaperLearner(Learner):

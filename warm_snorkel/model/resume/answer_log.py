@@ -50,6 +50,11 @@ class AnswerLog:
         skips = {position: None for position in self.skips if position not in new}
         return replace(self, classes=classes, skips=skips, names=self.names | _named(pool, list(new)))
 
+    def replaced(self, pool: Pool, answers: Any, skips: Any) -> "AnswerLog":
+        """These answers and skips, and no others."""
+        skipped = self.listed(skips, pool)
+        return AnswerLog(levels=self.levels).with_answers(pool, answers).with_skips(pool, skipped)
+
     def series(self, fingerprints: RowFingerprints | None) -> pd.Series:
         """The answers, with the digests of their rows."""
         answers = pd.Series(list(self.classes.values()), self.index(self.classes), np.int64, name="label")

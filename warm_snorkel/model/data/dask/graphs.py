@@ -14,7 +14,6 @@ from distributed import as_completed, futures_of
 from tqdm.dask import TqdmCallback
 
 from warm_snorkel.utils.progress import BAR_OPTIONS, bar
-from warm_snorkel.utils.ties import probs_to_preds
 
 
 def constant(value: Any) -> Delayed:
@@ -53,11 +52,12 @@ def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataF
     return stacked(blocks, [np.nan] * len(blocks), example)
 
 
-def decide_lazily(probabilities: da.Array, tie_break_policy: str, frame: dd.DataFrame) -> da.Array:
-    example = probs_to_preds(np.empty((0, probabilities.shape[1])), tie_break_policy)
+def decide_lazily(
+    decide: Callable[..., np.ndarray], probabilities: da.Array, frame: dd.DataFrame | None
+) -> da.Array:
+    """Call `decide(probabilities, index)` on each partition. Without `frame`, the index is None."""
+    example, shared = decide(np.empty((0, probabilities.shape[1])), None), constant(decide)
     blocks = probabilities.to_delayed().ravel()
-    is_hashed = tie_break_policy == "random"
-    indexes = [each.index for each in frame.to_delayed()] if is_hashed else [None] * len(blocks)
-    pairs = zip(blocks, indexes, strict=True)
-    labels = [delayed(probs_to_preds)(block, tie_break_policy, index) for block, index in pairs]
+    indexes = [None] * len(blocks) if frame is None else [each.index for each in frame.to_delayed()]
+    labels = [shared(*each) for each in zip(blocks, indexes, strict=True)]
     return stacked(labels, probabilities.chunks[0], example)
