@@ -19,3 +19,7 @@ class NotFittedError(WarmError):
 
 class WarmWarning(UserWarning):
     """The call worked, but probably not as the caller meant."""
+
+
+class DriftWarning(WarmWarning):
+    """New rows look unlike those that the model was fitted on."""

@@ -1,0 +1,22 @@
+"""The kinds of frame that users pass. None of their libraries is imported: whoever holds one has done so."""
+
+import sys
+from typing import Any
+
+import pandas as pd
+
+
+def is_dask_frame(data: Any) -> bool:
+    return "dask.dataframe" in sys.modules and isinstance(data, sys.modules["dask.dataframe"].DataFrame)
+
+
+def is_frame(data: Any) -> bool:
+    return isinstance(data, pd.DataFrame) or is_dask_frame(data)
+
+
+def as_pandas(data: Any) -> Any:
+    """A Polars or Arrow table or column in pandas, with rows numbered from 0. All else passes as it is."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(data, "collect"):
+        data = data.collect()
+    return data.to_pandas() if library in ("polars", "pyarrow") and hasattr(data, "to_pandas") else data
