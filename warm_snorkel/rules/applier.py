@@ -12,12 +12,13 @@ from snorkel.labeling.apply.core import ApplierMetadata, BaseLFApplier
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.rules.frames.cells import Table
-from warm_snorkel.rules.graph.trace import Positions
 from warm_snorkel.rules.lf.parameter_set import ParameterSet, checked_rules
 from warm_snorkel.rules.lf.votes import ABSTAIN, as_class, as_number, as_vote
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.row_loop import RowTask, progress, sweep
+from warm_snorkel.rules.tracing.row_loop import TITLE, RowTask, run_on_rows
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
+from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.progress import bar
 
 _MIN_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
 
@@ -125,21 +126,20 @@ class ColumnarLFApplier(BaseLFApplier):
     ) -> tuple[list[np.ndarray], list[_Voting]]:
         columns: dict[int, np.ndarray] = {}
         jobs: dict[int, _Voting] = {}
-        for at, lf in enumerate(progress(self._lfs, progress_bar, "rule")):
+        for at, lf in enumerate(bar(self._lfs, TITLE, "rule", progress_bar)):
             traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
             if traced is None:
                 jobs[at] = voting(Body(lf), table, tolerant)
             else:
                 columns[at] = traced
-        sweep(table, list(jobs.values()), progress_bar)
-        return [jobs[at].votes if at in jobs else columns[at] for at in range(len(self._lfs))], [
-            *jobs.values()
-        ]
+        run_on_rows(table, list(jobs.values()), progress_bar)
+        columns |= {at: job.votes for at, job in jobs.items()}
+        return [columns[at] for at in sorted(columns)], list(jobs.values())
 
 
 def _traced_votes(lf: LabelingFunction, table: Table) -> np.ndarray | None:
     body = Body(lf)
-    if body.soft and lf._uses_torch:  # only stand-in parameters can take a column through torch
+    if body.soft and lf._uses_torch:  # only proxy parameters can take a column through torch
         try:
             body = Body(lf, ParameterSet([lf]))
             body.check_parameters()

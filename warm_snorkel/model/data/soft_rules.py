@@ -1,8 +1,8 @@
 """Rules as smooth functions of their parameters.
 
-Each parameter is measured in *units* of the pool's own spread. Each part of a rule (the rule voting one
-class) then has a signed *margin* on each row, positive where it votes. Zadeh's operators are min, max and
-negation on margins, and the soft vote is `sigmoid(margin / WIDTH)`.
+Each parameter is standardised by the pool's own spread. Each LF-class pair (a rule voting one class) then
+has a signed margin on each row, positive where it votes. Zadeh's operators are min, max and negation on
+margins, and the soft vote is `sigmoid(margin / WIDTH)`.
 """
 
 from collections import defaultdict
@@ -21,19 +21,21 @@ from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic
 from warm_snorkel.utils.serialization import saved_as
 
 WIDTH = 0.3
-FARTHEST = 2.0  # the typical row's margin at most, so that a boundary outside the pool still feels answers
+MAX_TYPICAL_MARGIN = 2.0  # so that a boundary outside the pool still feels answers
 CERTAIN = 50.0  # the margin of an outcome that no parameter can change
 
 
 @saved_as("Scales")
 @dataclass(frozen=True)
 class Scales:
-    """The map between parameter values and units, learned from the pool."""
+    """The map between parameter values and standardised ones, learned from the pool."""
 
     initial: Floats
     ranks: dict[int, QuantileScale]  # for thresholds, by parameter index
-    steps: Floats  # for other parameters: the change that makes one unit
-    spreads: dict[tuple[int, ...], float]  # of the margins that are not cuts, by (rule, *parameter indices)
+    steps: Floats  # for other parameters: the change that is one standard unit
+    spreads: dict[
+        tuple[int, ...], float
+    ]  # of the margins with no solved threshold, by (rule, *parameter indices)
 
     @classmethod
     def learn(cls, traces: Sequence[RuleTrace], initial: Floats, n_rows: int) -> Self:
@@ -65,7 +67,7 @@ class Scales:
 
     @cached_property
     def start(self) -> Floats:
-        """The user's own values, in units."""
+        """The user's own values, standardised."""
         return self.standardised(self.initial)
 
     def standardised(self, values: Floats) -> Floats:
@@ -90,7 +92,7 @@ def _spread(margins: Floats) -> float:
     if not len(margins):
         return 1.0
     low, middle, high = np.percentile(margins, [16, 50, 84])
-    return float(max((high - low) / 2 or margins.std(), abs(middle) / FARTHEST) or 1.0)
+    return float(max((high - low) / 2 or margins.std(), abs(middle) / MAX_TYPICAL_MARGIN) or 1.0)
 
 
 def _typical_size(gradient: Floats) -> Floats:
@@ -119,15 +121,15 @@ class _Groups:
 
 
 @dataclass(frozen=True)
-class _Formula:
-    """How the rows of a `SoftRules` table combine. Cuts come first there, then masks, then the rest."""
+class _Logic:
+    """How the rows of a `SoftRules` table combine. Solved thresholds (cuts) come first, then masks."""
 
     cut_parameters: Positions
     cut_signs: Floats
     literal_rows: Positions
     literal_signs: Floats  # (literals, 1)
     terms: _Groups
-    parts: _Groups
+    pairs: _Groups
     others: tuple[tuple[int, int, float], ...]  # (trace, comparison, spread)
 
     def literals(self, compared: Floats) -> Floats:
@@ -136,11 +138,11 @@ class _Formula:
         return literals
 
     def margins(self, compared: Floats) -> Floats:
-        return self.parts.reduce(np.maximum, self.terms.reduce(np.minimum, self.literals(compared)))
+        return self.pairs.reduce(np.maximum, self.terms.reduce(np.minimum, self.literals(compared)))
 
     @cached_property
-    def part_of_literal(self) -> Positions:
-        return self.parts.owner[self.terms.owner]
+    def pair_of_literal(self) -> Positions:
+        return self.pairs.owner[self.terms.owner]
 
     @cached_property
     def cut_literals(self) -> tuple[Positions, Positions, Floats]:
@@ -152,22 +154,22 @@ class _Formula:
 
 @dataclass(frozen=True)
 class SoftRules:
-    """The margins of the refinable parts, on some rows."""
+    """The margins of the refinable LF-class pairs, on some rows."""
 
     scales: Scales
-    formula: _Formula
+    logic: _Logic
     table: NDArray[np.float32]  # (cuts and masks, n): what does not change with the parameters
     traces: tuple[RuleTrace, ...]  # only those with comparisons that are not cuts
 
     @classmethod
-    def of_traces(cls, traces: Sequence[RuleTrace], parts: Positions, scales: Scales, n_rows: int) -> Self:
-        """Soften the (rule, class) pairs in `parts`."""
+    def of_traces(cls, traces: Sequence[RuleTrace], pairs: Positions, scales: Scales, n_rows: int) -> Self:
+        """Soften the (rule, class) pairs in `pairs`."""
         cuts: list[Comparison] = []
         masks: dict[int, Mask] = {}
         others: list[tuple[int, int, float]] = []
         kept: list[RuleTrace] = []
         place: dict[tuple[int, int], tuple[str, int]] = {}
-        for rule in dict.fromkeys(parts[:, 0].tolist()):
+        for rule in dict.fromkeys(pairs[:, 0].tolist()):
             first_other = len(others)
             for number, comparison in enumerate(traces[rule].comparisons):
                 if comparison.cut is not None and comparison.cut.param_index in scales.ranks:
@@ -195,18 +197,18 @@ class SoftRules:
                 for term in traces[rule].terms.get(voted, ())
             ]
             or [[(on(everywhere), False)]]
-            for rule, voted in parts.tolist()
+            for rule, voted in pairs.tolist()
         ]
         keys = [("cut", i) for i in range(len(cuts))] + [("mask", key) for key in masks]
         row_of = {key: row for row, key in enumerate(keys + [("other", i) for i in range(len(others))])}
         literals = [literal for terms in formulas for term in terms for literal in term]
-        formula = _Formula(
+        logic = _Logic(
             cut_parameters=np.array([each.cut.param_index for each in cuts if each.cut], np.intp),
             cut_signs=np.array([1 if each.cut.above else -1 for each in cuts if each.cut], np.float32),
             literal_rows=np.array([row_of[key] for key, _ in literals], np.intp),
             literal_signs=np.array([1 if outcome else -1 for _, outcome in literals], np.float32)[:, None],
             terms=_Groups([len(term) for terms in formulas for term in terms]),
-            parts=_Groups([len(terms) for terms in formulas]),
+            pairs=_Groups([len(terms) for terms in formulas]),
             others=tuple(others),
         )
         table = np.empty((len(keys), n_rows), np.float32)
@@ -214,15 +216,15 @@ class SoftRules:
             table[row] = _cut_scores(comparison, scales)
         for row, mask in enumerate(masks.values(), start=len(cuts)):
             table[row] = _certainly(mask)
-        return cls(scales, formula, table, tuple(kept))
+        return cls(scales, logic, table, tuple(kept))
 
     @classmethod
-    def of_votes(cls, votes: Votes, parts: Positions, scales: Scales) -> Self:
-        """Stand in for the rules where only their crisp votes are known."""
-        single, no_cuts = _Groups([1] * len(parts)), np.empty(0, np.intp)
-        signs = np.ones((len(parts), 1), np.float32)
-        formula = _Formula(no_cuts, signs[:0, 0], np.arange(len(parts)), signs, single, single, ())
-        return cls(scales, formula, _certainly((votes[:, parts[:, 0]] == parts[:, 1]).T), ())
+    def of_votes(cls, votes: Votes, pairs: Positions, scales: Scales) -> Self:
+        """Replace the rules where only their crisp votes are known."""
+        single, no_cuts = _Groups([1] * len(pairs)), np.empty(0, np.intp)
+        signs = np.ones((len(pairs), 1), np.float32)
+        logic = _Logic(no_cuts, signs[:0, 0], np.arange(len(pairs)), signs, single, single, ())
+        return cls(scales, logic, _certainly((votes[:, pairs[:, 0]] == pairs[:, 1]).T), ())
 
     def take(self, rows: Positions | slice) -> Self:
         return replace(self, table=self.table[:, rows], traces=tuple(t.take(rows) for t in self.traces))
@@ -233,34 +235,34 @@ class SoftRules:
             return self
         others = tuple(
             (trace, number, 1 / WIDTH if self.traces[trace].scored else spread)
-            for trace, number, spread in self.formula.others
+            for trace, number, spread in self.logic.others
         )
-        return replace(self, formula=replace(self.formula, others=others))
+        return replace(self, logic=replace(self.logic, others=others))
 
     def margins(self, standardised: Floats) -> Floats:
-        """Give (parts, n) margins."""
-        return self.formula.margins(self._compared(standardised))
+        """Give (pairs, n) margins."""
+        return self.logic.margins(self._compared(standardised))
 
     def margins_along(self, standardised: Floats, param_index: int, candidates: Floats) -> Floats:
-        """Give (parts, candidates * n) margins, with each of the `candidates` for `param_index`."""
-        formula = self.formula
+        """Give (pairs, candidates * n) margins, with each of the `candidates` for `param_index`."""
+        logic = self.logic
         compared = np.repeat(self._compared(standardised)[:, None], len(candidates), axis=1)
-        cuts = np.flatnonzero(formula.cut_parameters == param_index)
+        cuts = np.flatnonzero(logic.cut_parameters == param_index)
         compared[cuts] -= (
-            formula.cut_signs[cuts, None, None] * (candidates - standardised[param_index])[:, None]
+            logic.cut_signs[cuts, None, None] * (candidates - standardised[param_index])[:, None]
         )
-        for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
+        for row, (trace, number, spread) in enumerate(logic.others, start=len(self.table)):
             if param_index in (comparison := self.traces[trace].comparisons[number]).param_indices:
                 tried = np.where(
                     np.arange(len(standardised)) == param_index, candidates[:, None], standardised
                 )
                 compared[row] = [_margin(comparison, self.scales.values(each), spread) for each in tried]
-        return formula.margins(compared.reshape(len(compared), -1))
+        return logic.margins(compared.reshape(len(compared), -1))
 
     def separable_parameters(self) -> list[int]:
         """The parameters that can move alone, unlike the weights of a hyperplane."""
         groups = [
-            self.traces[trace].comparisons[number].param_indices for trace, number, _ in self.formula.others
+            self.traces[trace].comparisons[number].param_indices for trace, number, _ in self.logic.others
         ]
         tied = {
             param_index for param_indices in groups if len(param_indices) > 2 for param_index in param_indices
@@ -268,42 +270,42 @@ class SoftRules:
         return [param_index for param_index in range(len(self.scales.initial)) if param_index not in tied]
 
     def pull_back(self, standardised: Floats, slopes: Floats) -> Floats:
-        """Turn (parts, n, outputs) derivatives by margins into (n, outputs, parameters) ones."""
-        formula = self.formula
-        literals = formula.literals(self._compared(standardised))
-        terms = formula.terms.reduce(np.minimum, literals)
+        """Turn (pairs, n, outputs) derivatives by margins into (n, outputs, parameters) ones."""
+        logic = self.logic
+        literals = logic.literals(self._compared(standardised))
+        terms = logic.terms.reduce(np.minimum, literals)
         if len(literals) > len(slopes):
             # Only the literal that decides a min or a max has a say; equal ones share it.
-            margins = formula.parts.reduce(np.maximum, terms)[formula.part_of_literal]
-            decides = (literals == margins) & (literals == terms[formula.terms.owner])
-            deciders = _summing(formula.part_of_literal, len(slopes)) @ decides
-            slopes = (slopes / deciders[:, :, None])[formula.part_of_literal] * decides[:, :, None]
+            margins = logic.pairs.reduce(np.maximum, terms)[logic.pair_of_literal]
+            decides = (literals == margins) & (literals == terms[logic.terms.owner])
+            deciders = _summing(logic.pair_of_literal, len(slopes)) @ decides
+            slopes = (slopes / deciders[:, :, None])[logic.pair_of_literal] * decides[:, :, None]
 
-        by_slot = np.zeros((len(standardised), *slopes.shape[1:]))
-        cut_literals, param_indices, signs = formula.cut_literals
-        np.add.at(by_slot, param_indices, slopes[cut_literals] * signs[:, None, None])
-        if formula.others:
+        by_parameter = np.zeros((len(standardised), *slopes.shape[1:]))
+        cut_literals, param_indices, signs = logic.cut_literals
+        np.add.at(by_parameter, param_indices, slopes[cut_literals] * signs[:, None, None])
+        if logic.others:
             values, per_unit = self.scales.values(standardised), self.scales.slopes(standardised)
-            for row, (trace, number, spread) in enumerate(formula.others, start=len(self.table)):
-                comparison, used = self.traces[trace].comparisons[number], formula.literal_rows == row
+            for row, (trace, number, spread) in enumerate(logic.others, start=len(self.table)):
+                comparison, used = self.traces[trace].comparisons[number], logic.literal_rows == row
                 if own := list(comparison.param_indices):
-                    slope = (slopes[used] * formula.literal_signs[used, :, None]).sum(axis=0)
+                    slope = (slopes[used] * logic.literal_signs[used, :, None]).sum(axis=0)
                     gradient = np.nan_to_num(comparison.gradient(values), posinf=0, neginf=0)
-                    by_slot[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
-        return by_slot.transpose(1, 2, 0)
+                    by_parameter[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
+        return by_parameter.transpose(1, 2, 0)
 
     def _compared(self, standardised: Floats) -> Floats:
         """The margins of the cuts, the masks and the other comparisons."""
-        formula, table = self.formula, self.table
-        if formula.others:
+        logic, table = self.logic, self.table
+        if logic.others:
             values = self.scales.values(standardised)
             computed = [
                 _margin(self.traces[trace].comparisons[number], values, spread)
-                for trace, number, spread in formula.others
+                for trace, number, spread in logic.others
             ]
             table = np.vstack([table, *computed], dtype=np.float32)
         moved = np.zeros((len(table), 1), np.float32)
-        moved[: len(formula.cut_parameters), 0] = formula.cut_signs * standardised[formula.cut_parameters]
+        moved[: len(logic.cut_parameters), 0] = logic.cut_signs * standardised[logic.cut_parameters]
         return table - moved
 
 

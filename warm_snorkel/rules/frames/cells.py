@@ -9,7 +9,7 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_VOTES, check_limit
-from warm_snorkel.rules.graph.trace import Floats, Mask, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.times import ClockText, DateText
 
 EXACT_INTEGERS = 2**53  # float64 holds every integer below this
@@ -25,7 +25,7 @@ class Numbers(NamedTuple):
 
     values: np.ndarray
     cell_type: type
-    gaps: list[Level]
+    missing_levels: list[Level]
 
 
 class Table:
@@ -48,7 +48,7 @@ class Table:
         return self
 
     def __exit__(self, *_: object) -> None:
-        vars(self).clear()  # stand-ins form cycles, which would keep the frame alive until a collection
+        vars(self).clear()  # proxies make cycles, which would keep the frame alive until a collection
 
     @cached_property
     def all_rows(self) -> Mask:
@@ -129,13 +129,13 @@ class Table:
             values = np.ascontiguousarray(array, dtype=dtype)
         if cell_type is int and (np.abs(values) >= EXACT_INTEGERS).any():
             return None
-        return Numbers(values, cell_type, self._gaps(name))
+        return Numbers(values, cell_type, self._missing_levels(name))
 
     def _present(self, name: Any) -> Any:
         missing = self.missing(name)
         return self._array(name) if missing is None else self._array(name)[~missing]
 
-    def _gaps(self, name: Any) -> list[Level]:
+    def _missing_levels(self, name: Any) -> list[Level]:
         array, missing = self._array(name), self.missing(name)
         if missing is None:
             return []
@@ -163,7 +163,9 @@ class Table:
         codes, distinct = pd.factorize(array)
         if len(distinct) > _MAX_LEVELS:
             return None
-        return [self._level(name, codes == code) for code in range(len(distinct))] + self._gaps(name)
+        return [self._level(name, codes == code) for code in range(len(distinct))] + self._missing_levels(
+            name
+        )
 
     def owned(self, name: Any) -> Floats:
         """Give a numeric column in memory of its own, to be shared by every trace that needs it."""
@@ -174,7 +176,7 @@ class Table:
             values = numbers.values
             if values.dtype != float or np.may_share_memory(values, np.asarray(self._array(name))):
                 values = values.astype(float)
-            for rows, _ in numbers.gaps:
+            for rows, _ in numbers.missing_levels:
                 values[rows] = np.nan
             return values
 

@@ -5,10 +5,10 @@ from typing import Any, NoReturn
 
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.errors import NeedsSeries
-from warm_snorkel.rules.graph.trace import Positions
+from warm_snorkel.utils.arrays import Positions
 
 
-class RowStandIn:
+class RowProxy:
     """Reads like a row, and refuses the rest of what a Series can do."""
 
     __slots__ = ()
@@ -26,12 +26,12 @@ class RowStandIn:
             setattr(cls, f"__{name}__", cls._refuse)
 
 
-class LightRows:
+class FastRows:
     """Some rows as objects that read a cell far faster than a Series does."""
 
     def __init__(self, table: Table, rows: Positions) -> None:
         self.read: set[Any] = set()
-        self.refused = False  # stays set, even if a bare `except` swallows the refusal
+        self.refused = False  # stays set, even if a bare `except` swallows the graph break
         owner = self
         fetched: dict[Any, list[Any]] = {}
 
@@ -41,7 +41,7 @@ class LightRows:
                 fetched[name] = table.cells(name, rows)
             return fetched[name]
 
-        class Row(RowStandIn):
+        class Row(RowProxy):
             __slots__ = ("_at",)
             _at: int
 

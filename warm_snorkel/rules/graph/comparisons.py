@@ -8,12 +8,13 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logit
 
-from warm_snorkel.rules.graph.numpy_eval import Program
+from warm_snorkel.rules.graph.numpy_eval import Evaluator
 from warm_snorkel.rules.graph.operations import NEGATED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
-from warm_snorkel.rules.graph.trace import Comparison, Floats, Mask, Positions, SolvedThreshold
+from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
-LARGEST_LOGIT = 30.0
+MAX_LOGIT = 30.0
 
 
 def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
@@ -72,8 +73,8 @@ class Formula(Comparison):
 
     param_indices: tuple[int, ...]
     cut: SolvedThreshold | None
-    program: Program
-    leaves: list[Any]
+    evaluator: Evaluator
+    inputs: list[Any]
     texts: tuple[str, str]
     size: int
     reached: Mask | None = None  # set where unreached rows cannot be marked by NaN, as in integer tensors
@@ -82,19 +83,19 @@ class Formula(Comparison):
     def _blocks(self, evaluate: Callable[[list[Any], int], Any], dtype: type, *shape: int) -> Any:
         """Evaluate a block of rows at a time, which bounds the memory of a long expression."""
         result: np.ndarray = np.empty((self.size, *shape), dtype=dtype)
-        step = self.program.block_rows
+        step = self.evaluator.block_rows
         with np.errstate(all="ignore"):
             for start in range(0, self.size, step):
                 block = result[start : start + step]
-                leaves = self.leaves if self.size <= step else self._leaves(slice(start, start + step))
-                block[...] = evaluate(leaves, len(block))
+                inputs = self.inputs if self.size <= step else self._inputs(slice(start, start + step))
+                block[...] = evaluate(inputs, len(block))
         return result
 
-    def _leaves(self, rows: Positions | slice) -> list[Any]:
-        return [leaf[rows] if isinstance(leaf, np.ndarray) else leaf for leaf in self.leaves]
+    def _inputs(self, rows: Positions | slice) -> list[Any]:
+        return [entry[rows] if isinstance(entry, np.ndarray) else entry for entry in self.inputs]
 
     def holds(self, values: Floats) -> Mask:
-        holds = self._blocks(lambda leaves, _: self.program.holds(leaves, values), bool)
+        holds = self._blocks(lambda inputs, _: self.evaluator.holds(inputs, values), bool)
         if self.settled and (values[list(self.param_indices)] == self.settled[0]).all():
             holds ^= self.settled[1]
         return holds
@@ -102,44 +103,46 @@ class Formula(Comparison):
     def margin(self, values: Floats) -> Floats:
         if self.cut:
             return _cut_margin(self.cut, values)
-        margin = self._blocks(lambda leaves, _: self._margin(leaves, values), float)
+        margin = self._blocks(lambda inputs, _: self._margin(inputs, values), float)
         margin[np.isinf(margin) if self.reached is None else np.isinf(margin) | ~self.reached] = np.nan
         return margin
 
-    def _margin(self, leaves: list[Any], values: Floats) -> Any:
-        left, right = self.program.sides(leaves, values)
-        return left - right if self.program.op in ("gt", "ge") else right - left
+    def _margin(self, inputs: list[Any], values: Floats) -> Any:
+        left, right = self.evaluator.sides(inputs, values)
+        return left - right if self.evaluator.op in ("gt", "ge") else right - left
 
     def gradient(self, values: Floats) -> Floats:
         if self.cut:
             return _cut_gradient(self.cut)
         gradient = self._blocks(
-            lambda leaves, n: self._gradient(leaves, values, n), float, len(self.param_indices)
+            lambda inputs, n: self._gradient(inputs, values, n), float, len(self.param_indices)
         )
         gradient[~np.isfinite(gradient)] = 0.0
         if self.reached is not None:
             gradient[~self.reached] = 0.0
         return gradient
 
-    def _gradient(self, leaves: list[Any], values: Floats, rows: int) -> Floats:
-        left, right, gradient = self.program.slopes(leaves, values, rows)
-        sign = 1.0 if self.program.op in ("gt", "ge") else -1.0
+    def _gradient(self, inputs: list[Any], values: Floats, rows: int) -> Floats:
+        left, right, gradient = self.evaluator.slopes(inputs, values, rows)
+        sign = 1.0 if self.evaluator.op in ("gt", "ge") else -1.0
         return gradient * np.where(np.isfinite(left - right), sign, 0.0)[..., None]
 
     def sides(self, values: Floats) -> Floats:
         """Give both sides for each row, of shape (n, 2)."""
         return self._blocks(
-            lambda leaves, _: np.stack(np.broadcast_arrays(*self.program.sides(leaves, values)), -1), float, 2
+            lambda inputs, _: np.stack(np.broadcast_arrays(*self.evaluator.sides(inputs, values)), -1),
+            float,
+            2,
         )
 
     def near_ties(self, values: Floats) -> Mask:
         """Mark the rows whose outcome rounding could change."""
         left, right = self.sides(values).T
-        return near_ties(left, right, self.program.rounding)
+        return near_ties(left, right, self.evaluator.rounding)
 
     def take(self, rows: Positions | slice, size: int) -> Self:
         narrow = object.__new__(type(self))
-        vars(narrow).update(vars(self), leaves=self._leaves(rows), size=size)
+        vars(narrow).update(vars(self), inputs=self._inputs(rows), size=size)
         narrow.cut = self.cut and _cut_rows(self.cut, rows)
         narrow.reached = None if self.reached is None else self.reached[rows]
         narrow.settled = self.settled and (self.settled[0], self.settled[1][rows])
@@ -147,39 +150,39 @@ class Formula(Comparison):
 
     def describe(self, values: Floats) -> str:
         sides = zip(self.texts, self.sides(values)[0], strict=True)
-        return _sentence(self.program.op, self.holds(values)[0], *sides)
+        return _sentence(self.evaluator.op, self.holds(values)[0], *sides)
 
 
 @dataclass
 class Score(Formula):
     """A `label=` body's result against one half. The margin is the score's logit."""
 
-    squashed: Program | None = None  # has the logit as its left side, if the score ends in a sigmoid
+    squashed: Evaluator | None = None  # has the logit as its left side, if the score ends in a sigmoid
 
-    def _margin(self, leaves: list[Any], values: Floats) -> Any:
+    def _margin(self, inputs: list[Any], values: Floats) -> Any:
         if self.squashed:
-            return self.squashed.sides(leaves, values)[0]
-        logits = logit(np.clip(self.program.sides(leaves, values)[0], 0, 1))
-        return np.clip(logits, -LARGEST_LOGIT, LARGEST_LOGIT)
+            return self.squashed.sides(inputs, values)[0]
+        logits = logit(np.clip(self.evaluator.sides(inputs, values)[0], 0, 1))
+        return np.clip(logits, -MAX_LOGIT, MAX_LOGIT)
 
-    def _gradient(self, leaves: list[Any], values: Floats, rows: int) -> Floats:
-        score, _, gradient = (self.squashed or self.program).slopes(leaves, values, rows)
+    def _gradient(self, inputs: list[Any], values: Floats, rows: int) -> Floats:
+        score, _, gradient = (self.squashed or self.evaluator).slopes(inputs, values, rows)
         if self.squashed:
             return gradient * np.isfinite(score)[..., None]
         # A score that sits on or past an end has no logit; its own slope still points the way back.
         return gradient / np.where((score <= 0) | (score >= 1), 0.25, score * (1 - score))[..., None]
 
 
-def without_sigmoid(program: Program, leaves: list[Any]) -> Program | None:
+def without_sigmoid(evaluator: Evaluator, inputs: list[Any]) -> Evaluator | None:
     """Rewrite a score that ends in a sigmoid to give its logit, which never saturates."""
-    steps = list(program.steps)
+    steps = list(evaluator.steps)
 
     def beside_one(at: int, op: str) -> int | None:
         """Give the other argument of `1 op other`."""
         args = steps[at].args if steps[at].op == op else ()
         for one, other in [args, args[::-1]][: 1 + (op == "add")] if args else ():
-            leaf = leaves[steps[one].detail] if steps[one].op == "leaf" else None
-            if isinstance(leaf, float) and leaf == 1:
+            entry = inputs[steps[one].detail] if steps[one].op == "input" else None
+            if isinstance(entry, float) and entry == 1:
                 return other
         return None
 
@@ -194,7 +197,7 @@ def without_sigmoid(program: Program, leaves: list[Any]) -> Program | None:
         steps[at] = steps[at]._replace(op="neg", args=steps[power].args)
     else:
         return None
-    rewritten = copy.copy(program)
+    rewritten = copy.copy(evaluator)
     rewritten.steps = steps
     return rewritten
 

@@ -9,12 +9,12 @@ from typing import Any, Self
 import numpy as np
 
 from warm_snorkel.rules.graph.comparisons import Threshold
-from warm_snorkel.rules.graph.trace import Comparison, Floats, RuleTrace, SolvedThreshold, Term
-from warm_snorkel.utils.arrays import Mask, Positions
+from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
 
 @dataclass
-class Patchwork(Comparison):
+class Piecewise(Comparison):
     """Comparisons of the same parameters, each on its own rows. No term lists it on any other row."""
 
     param_indices: tuple[int, ...]
@@ -110,7 +110,7 @@ def _joined(members: list[tuple[Positions, Comparison]], size: int) -> Compariso
     for rows, member in members:
         if cut and member.cut:
             cut.critical[rows] = member.cut.critical
-        if isinstance(member, Patchwork):
+        if isinstance(member, Piecewise):
             patches += [(rows[own], patch) for own, patch in member.patches]
         elif len(rows):
             patches.append((rows, member))
@@ -118,7 +118,7 @@ def _joined(members: list[tuple[Positions, Comparison]], size: int) -> Compariso
         alike = (isinstance(patch, Threshold) and patch.op == first.op for _, patch in patches)
         if all(alike):
             return replace(first, cut=cut)
-    return Patchwork(first.param_indices, cut, size, patches)
+    return Piecewise(first.param_indices, cut, size, patches)
 
 
 def confined(trace: RuleTrace) -> RuleTrace:

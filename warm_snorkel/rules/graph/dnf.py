@@ -8,7 +8,8 @@ import numpy as np
 
 from warm_snorkel.limits import MAX_BRANCHES
 from warm_snorkel.rules.graph.errors import TooManyBranches
-from warm_snorkel.rules.graph.trace import Mask, Term
+from warm_snorkel.rules.graph.trace import Term
+from warm_snorkel.utils.arrays import Mask
 
 Literals = frozenset[tuple[int, bool]]
 Cube = tuple[int, int]  # the comparisons that must hold and must fail, as bits

@@ -1,12 +1,13 @@
-"""How a stand-in says that it cannot imitate something."""
+"""Graph breaks: how a proxy says that it cannot imitate something."""
 
 from collections.abc import Iterable
 from typing import Any
 
 from warm_snorkel.errors import RuleError
+from warm_snorkel.utils.names import listing
 
 
-class Refusal(BaseException):
+class GraphBreak(BaseException):
     """Not an `Exception`, so that a body's own handlers let it through."""
 
     def __init__(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> None:
@@ -16,11 +17,11 @@ class Refusal(BaseException):
         self.columns = frozenset(columns)
 
 
-class TooManyBranches(Refusal):
+class TooManyBranches(GraphBreak):
     """The body has more branches than the limit."""
 
 
-class NeedsSeries(Refusal):
+class NeedsSeries(GraphBreak):
     """The body does more with its row than read cells."""
 
 
@@ -30,8 +31,7 @@ class Unrefinable(RuleError):
 
 def unrefinable(rule: str, names: Iterable[str], why: str) -> Unrefinable:
     """Build the error for some parameters of a rule, given by name."""
-    quoted = [repr(name) for name in dict.fromkeys(names)]
-    listed = ", ".join(quoted[:6]) + (f" and {len(quoted) - 6:,} more" if len(quoted) > 6 else "")
+    listed = listing(dict.fromkeys(names), 6)
     return Unrefinable(
         f"Rule {rule!r} cannot refine {listed or 'its score'}: {why}. Use a parameter in arithmetic and "
         "compare it with <, <=, > or >=; move a fixed value from params to resources."

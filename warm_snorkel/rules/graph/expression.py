@@ -17,34 +17,38 @@ class Kind(IntEnum):
 
 
 @dataclass(eq=False, slots=True)
-class Form:
-    """A node: "slot" (a parameter), "block" (a tensor of them), "leaf" (an input), "torch" or arithmetic."""
+class Expression:
+    """A node: a "parameter", a "block" (tensor) of them, an "input", a "torch" call or arithmetic."""
 
     op: str
-    args: tuple["Form", ...]
+    args: tuple["Expression", ...]
     detail: Any
     kind: Kind
     param_indices: frozenset[int]
-    width: int  # the leaves below it, repeats included
+    width: int  # the inputs below it, repeats included
     exotic: bool  # whether float64 would get it wrong, as with huge integers or decimals
     sample: Any = None  # for a tensor, one of the same shape and dtype
 
 
-class Forms(dict[Any, Form]):
-    """Builds each distinct form once, so that forms compare by identity."""
+class Graph(dict[Any, Expression]):
+    """Builds each distinct expression once, so that they compare by identity."""
 
-    def source(self, op: str, detail: Any, kind: Kind, param_indices: Any = (), exotic: bool = False) -> Form:
+    def source(
+        self, op: str, detail: Any, kind: Kind, param_indices: Any = (), exotic: bool = False
+    ) -> Expression:
         key = (op, detail, kind, exotic)
         if key not in self:
-            self[key] = Form(op, (), detail, kind, frozenset(param_indices), int(op == "leaf"), exotic)
+            self[key] = Expression(op, (), detail, kind, frozenset(param_indices), int(op == "input"), exotic)
         return self[key]
 
-    def combine(self, op: str, args: tuple[Form, ...], kind: Kind | None = None, detail: Any = None) -> Form:
+    def combine(
+        self, op: str, args: tuple[Expression, ...], kind: Kind | None = None, detail: Any = None
+    ) -> Expression:
         key = (op, args, kind, detail)
-        form = self.get(key)
-        if form is None:
+        expr = self.get(key)
+        if expr is None:
             sets = [arg.param_indices for arg in args if arg.param_indices]
-            form = self[key] = Form(
+            expr = self[key] = Expression(
                 op,
                 args,
                 detail,
@@ -53,11 +57,11 @@ class Forms(dict[Any, Form]):
                 sum(arg.width for arg in args),
                 any(arg.exotic for arg in args),
             )
-        return form
+        return expr
 
 
-class Leaf(NamedTuple):
-    """What fills a leaf: an array with one entry for each row, or one number or tensor for all."""
+class Input(NamedTuple):
+    """What fills an input: an array with one entry for each row, or one number or tensor for all."""
 
     values: Any
     text: str | None = None
@@ -68,7 +72,7 @@ class Leaf(NamedTuple):
 
 
 class Step(NamedTuple):
-    """One line of a flattened form. `args` are earlier steps; a leaf's `detail` is its position."""
+    """One line of a flattened expression. `args` are earlier steps; an input's `detail` is its position."""
 
     op: str
     args: tuple[int, ...]
@@ -77,27 +81,27 @@ class Step(NamedTuple):
     varies: bool  # whether a parameter affects it
 
 
-def flatten(root: Form, leaves: list[Leaf]) -> tuple[list[Step], list[Leaf]]:
-    """Order a form's nodes so that arguments come first, dropping repeated nodes and leaves."""
+def flatten(root: Expression, inputs: list[Input]) -> tuple[list[Step], list[Input]]:
+    """Order an expression's nodes so that arguments come first, dropping repeated nodes and inputs."""
     steps: dict[Step, int] = {}
-    kept: dict[int, tuple[int, Leaf]] = {}
-    done: dict[tuple[Form, int], int] = {}
+    kept: dict[int, tuple[int, Input]] = {}
+    done: dict[tuple[Expression, int], int] = {}
     pending = [(root, 0)]
     while pending:  # no recursion: a long sum is a deep tree
-        form, offset = pending[-1]
+        expr, offset = pending[-1]
         children, start = [], offset
-        for arg in form.args:
+        for arg in expr.args:
             children.append((arg, start if arg.width else 0))
             start += arg.width
         if waiting := [child for child in children if child not in done]:
             pending.extend(reversed(waiting))
             continue
-        detail = form.detail
-        if form.op == "leaf":
-            detail, _ = kept.setdefault(id(leaves[offset].values), (len(kept), leaves[offset]))
-        elif form.op == "torch":
-            detail = (*detail, getattr(form.sample, "dtype", None))
+        detail = expr.detail
+        if expr.op == "input":
+            detail, _ = kept.setdefault(id(inputs[offset].values), (len(kept), inputs[offset]))
+        elif expr.op == "torch":
+            detail = (*detail, getattr(expr.sample, "dtype", None))
         args = tuple(done[child] for child in children)
-        step = Step(form.op, args, detail, form.kind is Kind.FLOAT32, bool(form.param_indices))
+        step = Step(expr.op, args, detail, expr.kind is Kind.FLOAT32, bool(expr.param_indices))
         done[pending.pop()] = steps.setdefault(step, len(steps))
-    return list(steps), [leaf for _, leaf in kept.values()]
+    return list(steps), [entry for _, entry in kept.values()]

@@ -6,13 +6,13 @@ import numpy as np
 
 from warm_snorkel.rules.graph.expression import Step
 from warm_snorkel.rules.graph.operations import OPERATIONS, OPERATORS
-from warm_snorkel.rules.graph.trace import Floats
+from warm_snorkel.utils.arrays import Floats
 
 _BLOCK_CELLS = 2_000_000
 
 
-class Program:
-    """The two sides of a comparison, which is the last step, as functions of the leaves and parameters."""
+class Evaluator:
+    """The two sides of a comparison, which is the last step, as functions of the inputs and parameters."""
 
     rounding = 1e-11  # how far, relatively, the body's own order of operations may land from ours
 
@@ -25,13 +25,13 @@ class Program:
         if any(step.single for step in steps):
             self.rounding = 1e-5
 
-    def forward(self, leaves: list[Any], values: Floats) -> list[Any]:
+    def forward(self, inputs: list[Any], values: Floats) -> list[Any]:
         """Give the value of every step but the last."""
         results: list[Any] = []
         for op, args, detail, single, _ in self.steps[:-1]:
-            if op == "leaf":
-                result = leaves[detail]
-            elif op == "slot":
+            if op == "input":
+                result = inputs[detail]
+            elif op == "parameter":
                 result = values[detail]
             elif single:
                 result = OPERATIONS[op].on_arrays(*[np.float32(results[at]) for at in args])
@@ -40,20 +40,20 @@ class Program:
             results.append(np.float64(np.float32(result)) if single else result)
         return results
 
-    def sides(self, leaves: list[Any], values: Floats) -> tuple[Any, Any]:
-        results = self.forward(leaves, values)
+    def sides(self, inputs: list[Any], values: Floats) -> tuple[Any, Any]:
+        results = self.forward(inputs, values)
         left, right = self.steps[-1].args
         return results[left], results[right]
 
-    def holds(self, leaves: list[Any], values: Floats) -> Any:
-        left, right = self.sides(leaves, values)
+    def holds(self, inputs: list[Any], values: Floats) -> Any:
+        left, right = self.sides(inputs, values)
         if self.steps[-1].single:
             left, right = np.float32(left), np.float32(right)
         return OPERATORS[self.op](left, right)
 
-    def slopes(self, leaves: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
+    def slopes(self, inputs: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
         """Give both sides, and the derivative of left minus right, of shape (rows, parameter indices)."""
-        results = self.forward(leaves, values)
+        results = self.forward(inputs, values)
         left, right = self.steps[-1].args
         gradient = np.zeros((rows, len(self.param_indices)))
         pulls: dict[int, Any] = {left: 1.0}
@@ -63,39 +63,39 @@ class Program:
             if not varies or at not in pulls:
                 continue
             pull = pulls.pop(at)
-            if op == "slot":
+            if op == "parameter":
                 gradient[:, self._columns[detail]] += pull
                 continue
-            inputs = [results[arg] for arg in args]
+            arguments = [results[arg] for arg in args]
             for arg, slope in zip(args, OPERATIONS[op].slopes, strict=True):
                 if self.steps[arg].varies:
-                    share = pull * slope(results[at], *inputs)
+                    share = pull * slope(results[at], *arguments)
                     pulls[arg] = pulls[arg] + share if arg in pulls else share
         return results[left], results[right], gradient
 
 
-class ExoticProgram(Program):
+class ObjectEvaluator(Evaluator):
     """For numbers that float64 cannot hold. `holds` uses the body's own objects and operators."""
 
     def __init__(self, steps: list[Step], param_indices: tuple[int, ...], given: dict[int, Any]) -> None:
         super().__init__(steps, param_indices)
         self._given = given
 
-    def forward(self, leaves: list[Any], values: Floats) -> list[Any]:
-        return super().forward([np.asarray(leaf, dtype=float)[()] for leaf in leaves], values)
+    def forward(self, inputs: list[Any], values: Floats) -> list[Any]:
+        return super().forward([np.asarray(entry, dtype=float)[()] for entry in inputs], values)
 
-    def holds(self, leaves: list[Any], values: Floats) -> Any:
+    def holds(self, inputs: list[Any], values: Floats) -> Any:
         results: list[Any] = []
         for op, args, detail, _, _ in self.steps:
-            if op == "leaf":
-                results.append(leaves[detail])
-            elif op == "slot":
+            if op == "input":
+                results.append(inputs[detail])
+            elif op == "parameter":
                 value, given = float(values[detail]), self._given[detail]
                 results.append(given if float(given) == value else value)
             else:
-                inputs = [_objects(results[at]) for at in args]
+                arguments = [_objects(results[at]) for at in args]
                 results.append(
-                    np.frompyfunc(lambda *cells, op=op: _exactly(op, cells), len(args), 1)(*inputs)
+                    np.frompyfunc(lambda *cells, op=op: _exactly(op, cells), len(args), 1)(*arguments)
                 )
         return np.equal(results[-1], True).astype(bool)
 

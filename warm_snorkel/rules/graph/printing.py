@@ -7,7 +7,7 @@ from itertools import islice
 from types import CodeType
 from typing import Any
 
-from warm_snorkel.rules.graph.expression import Leaf, Step
+from warm_snorkel.rules.graph.expression import Input, Step
 from warm_snorkel.rules.graph.operations import ARITHMETIC
 
 Site = tuple[CodeType, int]  # a function, and the offset of one of its instructions
@@ -51,16 +51,16 @@ def _bracketed(text: str, tightness: int) -> str:
     return text
 
 
-def step_texts(steps: list[Step], leaves: list[Leaf], names: dict[int, str]) -> list[str]:
+def step_texts(steps: list[Step], inputs: list[Input], names: dict[int, str]) -> list[str]:
     """Write out every step but the last."""
     texts: list[str] = []
     for op, args, detail, _, _ in steps[:-1]:
-        if op == "slot":
+        if op == "parameter":
             texts.append(names[detail])
-        elif op == "leaf":
-            leaf = leaves[detail]
-            constant = not leaf.per_row and not getattr(leaf.values, "ndim", 0)
-            texts.append(leaf.text or (number_text(leaf.values) if constant else UNNAMED))
+        elif op == "input":
+            entry = inputs[detail]
+            constant = not entry.per_row and not getattr(entry.values, "ndim", 0)
+            texts.append(entry.text or (number_text(entry.values) if constant else UNNAMED))
         elif op in ("block", "torch"):
             texts.append(UNNAMED)
         else:

@@ -5,26 +5,27 @@ from typing import Any
 import numpy as np
 
 from warm_snorkel.rules.graph.expression import Step
-from warm_snorkel.rules.graph.numpy_eval import Program
+from warm_snorkel.rules.graph.numpy_eval import Evaluator
 from warm_snorkel.rules.graph.printing import UNNAMED, operation_text
-from warm_snorkel.rules.graph.trace import Floats, Mask, SolvedThreshold
+from warm_snorkel.rules.graph.trace import SolvedThreshold
+from warm_snorkel.utils.arrays import Floats, Mask
 
 _INVERSE = {"add": "sub", "sub": "add", "mul": "truediv", "truediv": "mul"}
 
 
-def find_cut(
-    program: Program, leaves: list[Any], texts: list[str], reached: Mask, values: Floats
+def solve_threshold(
+    evaluator: Evaluator, inputs: list[Any], texts: list[str], reached: Mask, values: Floats
 ) -> SolvedThreshold | None:
-    """Give the cut of a comparison that is linear in one parameter, and leans the same way on every row."""
-    steps = program.steps
-    if len(program.param_indices) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
+    """Solve a comparison that is linear in one parameter, and leans the same way on every row."""
+    steps = evaluator.steps
+    if len(evaluator.param_indices) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
         return None
-    (param_index,) = program.param_indices
+    (param_index,) = evaluator.param_indices
     at_zero = values.copy()
     at_zero[param_index] = 0.0
     with np.errstate(all="ignore"):
-        left, right, gradient = program.slopes(leaves, at_zero, len(reached))
-        slope = gradient[:, 0] if program.op in ("gt", "ge") else -gradient[:, 0]
+        left, right, gradient = evaluator.slopes(inputs, at_zero, len(reached))
+        slope = gradient[:, 0] if evaluator.op in ("gt", "ge") else -gradient[:, 0]
         critical = (right - left) / gradient[:, 0] + 0.0
     flips = reached & np.isfinite(critical)
     rising, falling = (slope[flips] > 0).any(), (slope[flips] < 0).any()
@@ -36,7 +37,7 @@ def find_cut(
 
 
 def _is_linear(step: Step, steps: list[Step]) -> bool:
-    if not step.varies or step.op in ("slot", "add", "sub", "neg", "float"):
+    if not step.varies or step.op in ("parameter", "add", "sub", "neg", "float"):
         return True
     varying = [steps[at].varies for at in step.args]
     return (step.op == "mul" and not all(varying)) or (step.op == "truediv" and not varying[1])
@@ -48,7 +49,7 @@ def _quantity(steps: list[Step], texts: list[str]) -> str:
     text = texts[other]
     if steps[other].varies:
         return UNNAMED
-    while steps[at].op != "slot":
+    while steps[at].op != "parameter":
         op, args = steps[at].op, steps[at].args
         if len(args) == 1:
             at, text = args[0], operation_text(op, text)

@@ -7,31 +7,31 @@ import numpy as np
 import torch
 
 from warm_snorkel.rules.graph.expression import Step
-from warm_snorkel.rules.graph.numpy_eval import Program
+from warm_snorkel.rules.graph.numpy_eval import Evaluator
 from warm_snorkel.rules.graph.operations import OPERATIONS
-from warm_snorkel.rules.graph.trace import Floats
 from warm_snorkel.rules.lf.dtype_promotion import call_promoting
+from warm_snorkel.utils.arrays import Floats
 
 
 class Operand(NamedTuple):
-    """Marks where a recorded call takes one of its inputs."""
+    """Marks where a recorded call takes one of its arguments."""
 
     position: int
 
 
 class Nested(NamedTuple):
-    """A list, tuple or slice among a recorded call's arguments, in hashable form."""
+    """A list, tuple or slice among a recorded call's arguments, made hashable."""
 
     container: type
     items: tuple[Any, ...]
 
 
-def replay(func: Any, args: Nested, kwargs: tuple[tuple[str, Any], ...], inputs: list[Any]) -> Any:
-    """Make a recorded call on these inputs. A string names a tensor method or attribute."""
+def replay(func: Any, args: Nested, kwargs: tuple[tuple[str, Any], ...], arguments: list[Any]) -> Any:
+    """Make a recorded call on these arguments. A string names a tensor method or attribute."""
 
     def fill(item: Any) -> Any:
         if type(item) is Operand:
-            return inputs[item.position]
+            return arguments[item.position]
         if type(item) is Nested:
             items = [fill(inner) for inner in item.items]
             return slice(*items) if item.container is slice else item.container(items)
@@ -54,7 +54,7 @@ def to_scalar(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.reshape(()).double()
 
 
-class TorchProgram(Program):
+class TorchEvaluator(Evaluator):
     """Runs the steps for one row under `vmap`."""
 
     def __init__(self, steps: list[Step], param_indices: tuple[int, ...]) -> None:
@@ -63,13 +63,13 @@ class TorchProgram(Program):
         self.block_rows = max(16, min(16_384, 10_000_000 // max(1, len(param_indices))))
         self._index = np.array(param_indices, dtype=np.intp)
 
-    def _row(self, own: torch.Tensor, *leaves: torch.Tensor) -> torch.Tensor:
+    def _row(self, own: torch.Tensor, *inputs: torch.Tensor) -> torch.Tensor:
         results: list[Any] = []
         for op, args, detail, single, _ in self.steps[:-1]:
-            inputs = [results[at] for at in args]
-            if op == "leaf":
-                result = leaves[detail]
-            elif op == "slot":
+            arguments = [results[at] for at in args]
+            if op == "input":
+                result = inputs[detail]
+            elif op == "parameter":
                 result = own[self._columns[detail]]
             elif op == "block":
                 param_indices, shape, dtype = detail
@@ -80,34 +80,34 @@ class TorchProgram(Program):
                 )
             elif op == "torch":
                 func, positional, keywords, dtype = detail
-                result = replay(func, positional, keywords, inputs)
+                result = replay(func, positional, keywords, arguments)
                 result = result if dtype is None else result.to(dtype)
             else:
-                result = OPERATIONS[op].on_tensors(*inputs)
+                result = OPERATIONS[op].on_tensors(*arguments)
             results.append(result.float().double() if single else result)
         return torch.stack([to_scalar(results[at]) for at in self.steps[-1].args])
 
-    def _over_rows(self, own: torch.Tensor, leaves: list[Any]) -> torch.Tensor:
+    def _over_rows(self, own: torch.Tensor, inputs: list[Any]) -> torch.Tensor:
         axes = [
             0 if own.ndim == 2 else None,
-            *(0 if isinstance(leaf, np.ndarray) else None for leaf in leaves),
+            *(0 if isinstance(entry, np.ndarray) else None for entry in inputs),
         ]
         tensors = [
-            leaf if isinstance(leaf, torch.Tensor) else torch.tensor(np.asarray(leaf)) for leaf in leaves
+            entry if isinstance(entry, torch.Tensor) else torch.tensor(np.asarray(entry)) for entry in inputs
         ]
         return (torch.vmap(self._row, in_dims=tuple(axes)) if 0 in axes else self._row)(own, *tensors)
 
-    def sides(self, leaves: list[Any], values: Floats) -> tuple[Any, Any]:
+    def sides(self, inputs: list[Any], values: Floats) -> tuple[Any, Any]:
         with torch.no_grad():
-            left, right = self._over_rows(torch.from_numpy(values[self._index]), leaves).numpy().T
+            left, right = self._over_rows(torch.from_numpy(values[self._index]), inputs).numpy().T
         return left, right
 
-    def slopes(self, leaves: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
+    def slopes(self, inputs: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
         if not self.param_indices:
-            return *self.sides(leaves, values), np.zeros((rows, 0))
+            return *self.sides(inputs, values), np.zeros((rows, 0))
         with torch.inference_mode(False), torch.enable_grad():
             # Each row gets its own copy of the parameters, so one backward pass gives every row's slopes.
             own = torch.from_numpy(values[self._index]).repeat(rows, 1).requires_grad_()
-            left, right = self._over_rows(own, leaves).unbind(1)
+            left, right = self._over_rows(own, inputs).unbind(1)
             (gradient,) = torch.autograd.grad((left - right).sum(), own)
         return left.numpy(force=True), right.numpy(force=True), gradient.numpy()

@@ -8,11 +8,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
-Positions = NDArray[np.intp]
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
 
 
 @dataclass(frozen=True)
@@ -92,11 +89,9 @@ class RuleTrace:
     terms: dict[int, tuple[Term, ...]]
     scored: bool  # whether the rule has `label=`
     missing: Mask | None  # rows where a column that the body reads is missing; None for none
-    reached: frozenset[
-        int
-    ]  # the parameter indices that some row compares, whether or not that sways its vote
+    reached: frozenset[int]  # the parameters that some row compares, whether or not that sways its vote
 
-    def votes(self, values: Floats) -> NDArray[np.int8]:
+    def votes(self, values: Floats) -> Votes:
         """Give exactly what `lf(x)` would return for each row with these values."""
         outcomes = [comparison.holds(values) for comparison in self.comparisons]
         votes = np.full(self.size, -1, dtype=np.int8)

@@ -16,7 +16,7 @@ from warm_snorkel.rules.lf.param import Param, copied, element_names, map_parts,
 from warm_snorkel.rules.lf.pickling import RuleList
 
 
-class Part(NamedTuple):
+class ParameterLeaf(NamedTuple):
     """One number, array or tensor of a rule, and its parameter indices (None if it cannot be refined)."""
 
     name: str
@@ -57,18 +57,18 @@ class ParameterSet:
 
     def __init__(self, lfs: Iterable[LabelingFunction]) -> None:
         self.lfs = checked_rules(lfs)
-        self._slots: list[list[range | None]] = []
+        self._indices: list[list[range | None]] = []
         starts: dict[Any, int] = {}
         blocks = [np.empty((0, 3))]
         total = 0
         for at, lf in enumerate(self.lfs):
-            self._slots.append([])
+            self._indices.append([])
             for name, value in _params(lf).items():
                 declared = lf.declared.get(name)
                 for path, part in parts(value):
                     numbers = numbers_in(part)
                     if numbers is None or not np.isfinite(numbers).all():
-                        self._slots[at].append(None)
+                        self._indices[at].append(None)
                         continue
                     # A value edited through `lf.params` no longer matches the Param that it came from.
                     key: Any = (id(declared) if declared else (at, name), path, numbers.tobytes())
@@ -84,11 +84,11 @@ class ParameterSet:
                         )
                         low, high = declared.limits if declared else (-np.inf, np.inf)
                         blocks.append(np.column_stack(np.broadcast_arrays(numbers.ravel(), low, high)))
-                    self._slots[at].append(range(starts[key], starts[key] + numbers.size))
+                    self._indices[at].append(range(starts[key], starts[key] + numbers.size))
         self.initial, self.lower, self.upper = np.concatenate(blocks).T.copy()
         self.snapshots = _copies(self.lfs)
 
-    def parts(self, rule: int) -> list[Part]:
+    def parts(self, rule: int) -> list[ParameterLeaf]:
         """List a rule's numbers, arrays and tensors, in the order that `map_parts` visits them."""
         found = [
             (name + path, part)
@@ -96,7 +96,8 @@ class ParameterSet:
             for path, part in parts(value)
         ]
         return [
-            Part(*part, param_indices) for part, param_indices in zip(found, self._slots[rule], strict=True)
+            ParameterLeaf(*part, param_indices)
+            for part, param_indices in zip(found, self._indices[rule], strict=True)
         ]
 
     def named(self, rule: int) -> list[tuple[str, int]]:
@@ -113,7 +114,7 @@ class ParameterSet:
         values = np.asarray(values, dtype=float)
         rules = _copies(self.snapshots)
         declared: dict[tuple[int, Any], Param] = {}
-        for lf, snapshot, param_indices in zip(rules, self.snapshots, self._slots, strict=True):
+        for lf, snapshot, param_indices in zip(rules, self.snapshots, self._indices, strict=True):
             remaining = list(reversed(param_indices))
             for name, value in _params(lf).items():
                 own = [remaining.pop() for _ in parts(value)]

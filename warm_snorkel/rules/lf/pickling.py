@@ -23,9 +23,7 @@ class ByValue:
         return copy.deepcopy(self.value, memo)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if (
-            _IN_CLOUDPICKLE.get()
-        ):  # a body may refer to its own rule, which a second pickle would never finish
+        if _IN_CLOUDPICKLE.get():  # a body may refer to its own rule, and a second pickle would never end
             return _itself, (self.value,)
         token = _IN_CLOUDPICKLE.set(True)
         try:

@@ -10,6 +10,7 @@ import torch
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
+from warm_snorkel.utils.names import listing
 
 ABSTAIN = -1
 
@@ -94,8 +95,7 @@ def row_error(rule: str, row: Any, error: Exception, columns: Iterable[Any]) -> 
         )
     by_spelling = {name.lower(): name for name in names}
     near = difflib.get_close_matches(wanted.lower(), by_spelling, n=1)
-    shown = ", ".join(map(repr, names[:12])) + (", ..." if len(names) > 12 else "")
-    fix = f"Did you mean {by_spelling[near[0]]!r}?" if near else f"Add it, or use one of: {shown}."
+    fix = f"Did you mean {by_spelling[near[0]]!r}?" if near else f"Add it, or use one of: {listing(names)}."
     return RuleError(f"Rule {rule!r} reads the column {wanted!r} on row {row!r}, but there is none. {fix}")
 
 

@@ -4,14 +4,20 @@
 """
 
 import dis
+import math
+import operator
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType, GeneratorType
 from typing import Any
 
+import numpy as np
+
+from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS
+from warm_snorkel.rules.proxies.base import Deferred, is_proxy
 from warm_snorkel.rules.proxies.paths import Counting, counting
-from warm_snorkel.rules.proxies.scalar import is_stand_in
-from warm_snorkel.rules.proxies.tally import Tally
 
 # How a generator ends in `v > t for ...`, and in `1 for ... if v > t` (Python 3.11, then later ones).
 # Any other ending is traced branch by branch, which is slower and as exact.
@@ -20,6 +26,62 @@ _ENDINGS: tuple[list[Any], ...] = (
     ["POP_JUMP_BACKWARD_IF_FALSE", 1, "YIELD_VALUE"],
     ["POP_JUMP_IF_TRUE", "JUMP_BACKWARD", 1, "YIELD_VALUE"],
 )
+
+
+class Count(Deferred):
+    """Acts as a number, held as its value for each count. It forks only where that value changes."""
+
+    __slots__ = ("_at_least", "_outcomes")
+
+    def __init__(self, outcomes: list[Any], at_least: Callable[[int], bool]) -> None:
+        self._outcomes = outcomes
+        self._at_least = at_least
+
+    def value(self) -> Any:
+        steps = [at for at, (before, after) in enumerate(pairwise(self._outcomes), 1) if before != after]
+        passed = bisect_left(steps, True, key=lambda count: not self._at_least(count))
+        return self._outcomes[steps[passed - 1] if passed else 0]
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._outcomes[0])
+
+    def __bool__(self) -> bool:
+        return bool(self != 0)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(self.value(), name)
+
+
+def _define_operators() -> None:
+    def lazy(op: str) -> Any:
+        def method(self: Count, other: Any) -> Any:
+            if type(other) not in (int, float, np.float64):
+                return OPERATORS[op](self.value(), other)
+            result = Count([OPERATORS[op](outcome, other) for outcome in self._outcomes], self._at_least)
+            return result.value() if op in COMPARISONS else result
+
+        return method
+
+    def eager(func: Any, reflected: bool = False) -> Any:
+        if reflected:
+            return lambda self, other: func(other, self.value())
+        return lambda self, *others: func(self.value(), *others)
+
+    for op in (*COMPARISONS, "add", "sub", "mul", "truediv"):
+        setattr(Count, f"__{op}__", lazy(op))
+    for op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+        setattr(Count, f"__r{op}__", eager(getattr(operator, f"__{op}__"), reflected=True))
+    for op in ("floordiv", "mod", "pow", "and", "or", "xor", "neg", "pos", "abs", "invert", "index"):
+        setattr(Count, f"__{op}__", eager(getattr(operator, f"__{op}__")))
+    for func in (int, float, hash, str, repr, format, round, divmod, math.floor, math.ceil, math.trunc):
+        setattr(Count, f"__{func.__name__}__", eager(func))
+    Count.__array__ = lambda self, dtype=None, copy=None: np.array(self.value(), dtype)  # type: ignore[attr-defined]
+
+
+_define_operators()
 
 
 @lru_cache(maxsize=256)
@@ -36,7 +98,7 @@ def _counted_offset(code: CodeType) -> int | None:
 
 
 def counting_sum(items: Any, /, start: Any = 0) -> Any:
-    """Stand in for `sum`."""
+    """Replace `sum`."""
     offset = _counted_offset(items.gi_code) if type(items) is GeneratorType else None
     if offset is None:
         return sum(items, start)
@@ -45,19 +107,19 @@ def counting_sum(items: Any, /, start: Any = 0) -> Any:
         total = sum(items, start)  # the postponed comparisons add nothing yet
     if not tests:
         return total
-    run, form, (_, *limit) = tests[0]
-    alike = all(other is form and not any(map(_differ, leaves[1:], limit)) for _, other, leaves in tests)
-    values = [leaves[0] for _, _, leaves in tests]
-    ranked = _ranked(values, form.op in ("gt", "ge")) if alike and not is_stand_in(total) else None
+    run, expr, (_, *limit) = tests[0]
+    alike = all(other is expr and not any(map(_differ, inputs[1:], limit)) for _, other, inputs in tests)
+    values = [inputs[0] for _, _, inputs in tests]
+    ranked = _ranked(values, expr.op in ("gt", "ge")) if alike and not is_proxy(total) else None
     if ranked is None:
-        return sum((int(run.test(form, leaves, site)) for _, form, leaves in tests), total)
+        return sum((int(run.test(expr, inputs, site)) for _, expr, inputs in tests), total)
     totals = [total + count for count in range(len(tests) + 1)]
-    return Tally(totals, lambda count: run.test(form, (ranked(count - 1), *limit), site))
+    return Count(totals, lambda count: run.test(expr, (ranked(count - 1), *limit), site))
 
 
 def _ranked(values: list[Any], descending: bool) -> Callable[[int], Any] | None:
     """Give a way to pick values by rank, or None for a mix of columns and constants."""
-    columns = [value for value in values if is_stand_in(value)]
+    columns = [value for value in values if is_proxy(value)]
     if not columns:
         return sorted(values, reverse=descending).__getitem__
     if len(columns) < len(values):
@@ -66,6 +128,6 @@ def _ranked(values: list[Any], descending: bool) -> Callable[[int], Any] | None:
 
 
 def _differ(a: Any, b: Any) -> bool:
-    if is_stand_in(a) and is_stand_in(b):
+    if is_proxy(a) and is_proxy(b):
         return a.key != b.key
-    return is_stand_in(a) or is_stand_in(b) or a != b
+    return is_proxy(a) or is_proxy(b) or a != b

@@ -1,4 +1,4 @@
-"""A stand-in for a length of time that depends on parameters, such as `timedelta(days=grace)`."""
+"""A proxy for a length of time that depends on parameters, such as `timedelta(days=grace)`."""
 
 import numbers
 from datetime import date, datetime, timedelta
@@ -7,14 +7,15 @@ from typing import Any, NoReturn
 import pandas as pd
 
 from warm_snorkel.rules.graph.operations import MIRRORED, OPERATORS, ORDERINGS
-from warm_snorkel.rules.proxies.scalar import Number, StandIn, is_stand_in
+from warm_snorkel.rules.proxies.base import Proxy, combine, is_proxy
+from warm_snorkel.rules.proxies.scalar import Number
 from warm_snorkel.utils.times import Temporal
 
 _DAY = timedelta(days=1)
 
 
-class Span(StandIn):
-    """`origin + count * unit`. Comparing it compares `count`, so a cut comes out in the parameter's units."""
+class Duration(Proxy):
+    """`origin + count * unit`. Comparing it compares `count`, which keeps the parameter's units."""
 
     __slots__ = ("count", "origin", "unit")
     rank = 3
@@ -26,7 +27,7 @@ class Span(StandIn):
         self.origin = origin
 
     def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, param_indices=self.count.form.param_indices)
+        self.run.refuse(why, param_indices=self.count.expr.param_indices)
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         first = operands[0] is self
@@ -35,11 +36,11 @@ class Span(StandIn):
         if other is pd.NaT and op in OPERATORS:
             return OPERATORS[op](other, self.unit)
         if op == "neg":
-            return Span(self.count, -self.unit, -self.origin)
+            return Duration(self.count, -self.unit, -self.origin)
         is_length = isinstance(self.origin, timedelta)
         if (op == "mul" or (op == "truediv" and first)) and is_length and isinstance(other, numbers.Real):
-            return Span(OPERATORS[op](self._count_from_zero(self.unit), other), self.unit)
-        if is_stand_in(other) or not isinstance(other, date | timedelta):
+            return Duration(OPERATORS[op](self._count_from_zero(self.unit), other), self.unit)
+        if is_proxy(other) or not isinstance(other, date | timedelta):
             self.refuse("its length of time is used with something other than a time")
         if op in ORDERINGS:
             op = MIRRORED[op] if first == (self.unit > timedelta()) else op
@@ -49,15 +50,15 @@ class Span(StandIn):
                 op, steps = "le" if op == "lt" else "gt", steps + 1
             return OPERATORS[op](steps, self.count)
         if _is_day(other) and is_length and (op == "add" or (op == "sub" and not first)):
-            return Span(self._count_from_zero(_DAY), _DAY if op == "add" else -_DAY, other)
+            return Duration(self._count_from_zero(_DAY), _DAY if op == "add" else -_DAY, other)
         if _is_day(self.origin):
             self.refuse("a date that it gives is used other than to compare")
         if op == "add":
-            return Span(self.count, self.unit, self.origin + other)
+            return Duration(self.count, self.unit, self.origin + other)
         if op == "sub" and first:
-            return Span(self.count, self.unit, self.origin - other)
+            return Duration(self.count, self.unit, self.origin - other)
         if op == "sub":
-            return Span(self.count, -self.unit, other - self.origin)
+            return Duration(self.count, -self.unit, other - self.origin)
         return self.refuse("its length of time is used other than to add, subtract or compare")
 
     def _count_from_zero(self, unit: timedelta) -> Any:
@@ -76,13 +77,20 @@ class Span(StandIn):
         return self.refuse(f"the .{name} of its length of time is used")
 
 
+@combine.register(timedelta)
+def _with_timedelta(other: timedelta, leader: Any, op: str, *rest: Any) -> Any:
+    if op == "mul" and type(leader) is Number:
+        return Duration(leader, other)
+    return combine.dispatch(object)(other, leader, op, *rest)
+
+
 def _is_day(time: Any) -> bool:
     return isinstance(time, date) and not isinstance(time, datetime)
 
 
-def make_span(real: Any, *args: Any, **options: Any) -> Any:
-    """Stand in for `timedelta` and its pandas kin, which are linear in each argument."""
-    counts = [value for value in (*args, *options.values()) if is_stand_in(value)]
+def make_duration(real: Any, *args: Any, **options: Any) -> Any:
+    """Replace `timedelta` and its pandas kin, which are linear in each argument."""
+    counts = [value for value in (*args, *options.values()) if is_proxy(value)]
     if len(counts) != 1 or type(counts[0]) is not Number:
         return real(*args, **options)
 
@@ -92,4 +100,4 @@ def make_span(real: Any, *args: Any, **options: Any) -> Any:
             **{name: count if value is counts[0] else value for name, value in options.items()},
         )
 
-    return Span(counts[0], at(1) - at(0), at(0))
+    return Duration(counts[0], at(1) - at(0), at(0))

@@ -1,4 +1,4 @@
-"""Copy a body so that `math.exp`, `min`, `float` and their like accept stand-ins.
+"""Copy a body so that `math.exp`, `min`, `float` and their like accept proxies.
 
 The copy gets globals of its own; nothing that the user or another thread can see is patched.
 """
@@ -21,9 +21,10 @@ import pandas as pd
 import torch
 
 from warm_snorkel.rules.graph.operations import OPERATIONS
+from warm_snorkel.rules.proxies.base import apply, is_proxy
 from warm_snorkel.rules.proxies.count import counting_sum
-from warm_snorkel.rules.proxies.duration import make_span
-from warm_snorkel.rules.proxies.scalar import Number, apply, is_stand_in, math_stand_in
+from warm_snorkel.rules.proxies.duration import make_duration
+from warm_snorkel.rules.proxies.scalar import Number, math_proxy
 from warm_snorkel.rules.proxies.tensor import make_tensor
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -36,8 +37,8 @@ def _extreme(real: Callable[..., Any]) -> Callable[..., Any]:
     """Keep `min` and `max` as arithmetic; left alone, they would fork on every pair."""
 
     def pair(a: Any, b: Any) -> Any:
-        scalars = all(type(i) in (int, float, np.float64) or (is_stand_in(i) and i.rank < 2) for i in (a, b))
-        real_ones = [item for item in (a, b) if not is_stand_in(item)]
+        scalars = all(type(i) in (int, float, np.float64) or (is_proxy(i) and i.rank < 2) for i in (a, b))
+        real_ones = [item for item in (a, b) if not is_proxy(item)]
         if not scalars or len(real_ones) == 2 or any(item != item for item in real_ones):
             return real(a, b)
         return apply(real.__name__, (a, b), real)
@@ -46,13 +47,13 @@ def _extreme(real: Callable[..., Any]) -> Callable[..., Any]:
         if "key" in options or not args:
             return real(*args, **options)
         items = list(args[0]) if len(args) == 1 else args
-        return reduce(pair, items) if any(map(is_stand_in, items)) else real(items, **options)
+        return reduce(pair, items) if any(map(is_proxy, items)) else real(items, **options)
 
     return extreme
 
 
 def _constructor(real: type, make: Callable[..., Any]) -> type:
-    """Stand in for a class: calls go to `make`, and the rest to the real one."""
+    """Replace a class: calls go to `make`, and the rest to the real one."""
 
     class Constructor(type):
         def __call__(cls, *args: Any, **options: Any) -> Any:
@@ -69,7 +70,7 @@ def _constructor(real: type, make: Callable[..., Any]) -> type:
 
 def _missing_test(real: Callable[[Any], Any], missing: bool) -> Callable[[Any], Any]:
     def test(value: Any) -> Any:
-        return bool(np.isnan(value)) == missing if is_stand_in(value) and value.rank < 2 else real(value)
+        return bool(np.isnan(value)) == missing if is_proxy(value) and value.rank < 2 else real(value)
 
     return test
 
@@ -80,7 +81,7 @@ def _total(items: Any) -> Any:
 
 
 def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> bool:
-    if not any(map(is_stand_in, (a, b, rel_tol, abs_tol))):
+    if not any(map(is_proxy, (a, b, rel_tol, abs_tol))):
         return math.isclose(a, b, rel_tol=rel_tol, abs_tol=abs_tol)
     if all(type(item) is not Number for item in (a, b)) and a == b:  # equal infinities have no gap
         return True
@@ -89,14 +90,14 @@ def _is_close(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> boo
 
 
 class _CellByCell:
-    """A NumPy function that takes stand-ins one cell at a time: arrays of objects mishandle NaN."""
+    """A NumPy function that takes proxies one cell at a time: arrays of objects mishandle NaN."""
 
     def __init__(self, real: Callable[..., Any]) -> None:
         self._real = real
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         arrays = (arg for arg in args if type(arg) is np.ndarray and arg.dtype == object)
-        if "out" in options or not any(is_stand_in(cell) for array in arrays for cell in array.flat):
+        if "out" in options or not any(is_proxy(cell) for array in arrays for cell in array.flat):
             return self._real(*args, **options)
         with np.errstate(invalid="ignore"):
             return np.frompyfunc(partial(self._real, **options), len(args), 1)(*map(np.asarray, args))
@@ -115,17 +116,17 @@ _MATH = {name: name for name in (*OPERATIONS, "isnan", "isinf", "isfinite") if h
 _SWAPS: dict[int, Any] = {
     id(real): swap
     for real, swap in [
-        *((getattr(math, name), math_stand_in(op, getattr(math, name))) for name, op in _MATH.items()),
+        *((getattr(math, name), math_proxy(op, getattr(math, name))) for name, op in _MATH.items()),
         *((real, _CellByCell(real)) for real in _NUMPY),
-        (math.fabs, math_stand_in("abs", math.fabs)),
+        (math.fabs, math_proxy("abs", math.fabs)),
         (math.fsum, _total),
         (math.isclose, _is_close),
         (sum, counting_sum),
         *(
-            (real, _constructor(real, partial(make_span, real)))
+            (real, _constructor(real, partial(make_duration, real)))
             for real in (datetime.timedelta, pd.Timedelta)
         ),
-        (pd.to_timedelta, partial(make_span, pd.to_timedelta)),
+        (pd.to_timedelta, partial(make_duration, pd.to_timedelta)),
         (torch.Tensor, _constructor(torch.Tensor, partial(make_tensor, torch.Tensor))),
         (torch.FloatTensor, _constructor(torch.FloatTensor, partial(make_tensor, torch.FloatTensor))),
         (min, _extreme(min)),
@@ -136,8 +137,7 @@ _SWAPS: dict[int, Any] = {
     ]
 }
 _CONVERSIONS = {
-    real.__name__: _constructor(real, math_stand_in(op, real))
-    for real, op in ((float, "float"), (int, "trunc"))
+    real.__name__: _constructor(real, math_proxy(op, real)) for real, op in ((float, "float"), (int, "trunc"))
 }
 
 
@@ -170,7 +170,7 @@ class Rebound:
     words
         Every name and string in the code
     needs_real_cells
-        Whether a column's stand-in could go wrong in silence, as under `except` or `type()`
+        Whether a column's proxy could go wrong in silence, as under `except` or `type()`
     """
 
     def __init__(self, function: Callable[..., Any], resources: Any) -> None:
@@ -259,10 +259,10 @@ def _is_plain_class(kind: type) -> bool:
 
 
 def _past_cache(cached: Any, uncached: Callable[..., Any]) -> Callable[..., Any]:
-    """Keep a helper's cache for real arguments. A stand-in cannot be a key."""
+    """Keep a helper's cache for real arguments. A proxy cannot be a key."""
 
     def call(*args: Any, **options: Any) -> Any:
-        return (uncached if any(map(is_stand_in, (*args, *options.values()))) else cached)(*args, **options)
+        return (uncached if any(map(is_proxy, (*args, *options.values()))) else cached)(*args, **options)
 
     return call
 

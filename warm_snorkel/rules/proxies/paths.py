@@ -7,44 +7,44 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn
 
 from warm_snorkel.limits import MAX_BRANCHES
-from warm_snorkel.rules.graph.errors import Refusal, TooManyBranches
-from warm_snorkel.rules.graph.expression import Form, Forms
+from warm_snorkel.rules.graph.errors import GraphBreak, TooManyBranches
+from warm_snorkel.rules.graph.expression import Expression, Graph
 from warm_snorkel.rules.graph.printing import Site
 
 FAULT = -2  # the vote of a branch that raises or returns no vote
 
 
 class Run:
-    """What the stand-ins of one rule report to. It decides each fork, a different way on each run."""
+    """What the proxies of one rule report to. It decides each fork, a different way on each run."""
 
     def __init__(self) -> None:
-        self.forms = Forms()
-        self.most_runs = MAX_BRANCHES
-        self.inexact = False  # whether NumPy got hold of a stand-in, and may round differently
-        self.lumps_gaps = False  # whether NaN stays inside a column's stand-in, which saves branches
-        self.reached: set[Form] = set()  # what was compared, even if only with a missing value
-        self._refusal: Refusal | None = None
+        self.graph = Graph()
+        self.max_runs = MAX_BRANCHES
+        self.inexact = False  # whether NumPy got hold of a proxy, and may round differently
+        self.keeps_nan = False  # whether NaN stays inside a column's proxy, which saves branches
+        self.reached: set[Expression] = set()  # what was compared, even if only with a missing value
+        self._graph_break: GraphBreak | None = None
         self._forks: list[list[Any]] = []  # for each fork on the current path, the options left
         self._depth = 0
         self._runs = 0
 
-    def test(self, form: Form, leaves: tuple[Any, ...], site: Site) -> bool:
+    def test(self, expr: Expression, inputs: tuple[Any, ...], site: Site) -> bool:
         """Decide a comparison that involves parameters."""
         raise NotImplementedError
 
     def refuse(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> NoReturn:
-        self._stop(Refusal(why, param_indices=param_indices, columns=columns))
+        self._stop(GraphBreak(why, param_indices=param_indices, columns=columns))
 
-    def _stop(self, refusal: Refusal) -> NoReturn:
-        self._refusal = self._refusal or refusal  # kept, in case a bare `except` swallows it
-        raise refusal
+    def _stop(self, graph_break: GraphBreak) -> NoReturn:
+        self._graph_break = self._graph_break or graph_break  # kept, in case a bare `except` swallows it
+        raise graph_break
 
     def fork(self, options: Callable[[], Sequence[Any]]) -> Any:
         """Take this run's option. They are only listed the first time that the fork is met."""
         if self._depth == len(self._forks):
             self._forks.append(list(options()))
             self._runs += len(self._forks[-1]) - 1
-            if self._runs > self.most_runs:
+            if self._runs > self.max_runs:
                 self._stop(TooManyBranches(""))
         self._depth += 1
         return self._forks[self._depth - 1][-1]
@@ -52,12 +52,12 @@ class Run:
     def branches(self) -> Iterator[None]:
         """Yield once for each branch; the caller runs the body each time."""
         forks = self._forks = []
-        self._runs, self._refusal = 1, None
+        self._runs, self._graph_break = 1, None
         while True:
             self._depth = 0
             yield
-            if self._refusal:
-                raise self._refusal
+            if self._graph_break:
+                raise self._graph_break
             while forks and len(forks[-1]) == 1:
                 forks.pop()
             if not forks:
@@ -69,7 +69,7 @@ class Counting(NamedTuple):
     """The comparison that a `sum` is counting, and its tests so far, which wait until the sum ends."""
 
     site: Site
-    tests: list[tuple[Run, Form, tuple[Any, ...]]]
+    tests: list[tuple[Run, Expression, tuple[Any, ...]]]
 
 
 COUNTING: ContextVar[Counting | None] = ContextVar("counting", default=None)

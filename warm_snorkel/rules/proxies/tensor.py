@@ -1,4 +1,4 @@
-"""A stand-in for tensors, which records each torch call made on it."""
+"""A proxy for tensors, which records each torch call made on it."""
 
 import operator
 from collections.abc import Iterator
@@ -8,11 +8,12 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 
-from warm_snorkel.rules.graph.expression import Form, Kind
+from warm_snorkel.rules.graph.expression import Expression, Kind
 from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATIONS, OPERATORS
 from warm_snorkel.rules.graph.torch_eval import Nested, Operand, assemble, replay, to_scalar
+from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Proxy, apply, combine, is_proxy
 from warm_snorkel.rules.proxies.paths import Run, counting
-from warm_snorkel.rules.proxies.scalar import Lifted, Number, StandIn, apply, is_stand_in
+from warm_snorkel.rules.proxies.scalar import Number
 
 _SYNONYMS = {
     "div": "truediv",
@@ -32,7 +33,7 @@ _LARGE = 4_096
 
 
 class Held:
-    """A real tensor in a leaf. Equal tensors are the same leaf, on whichever run they were made."""
+    """A real tensor in an input. Equal tensors are the same input, on whichever run they were made."""
 
     __slots__ = ("key", "tensor")
 
@@ -47,25 +48,25 @@ class Held:
         return type(other) is Held and self.key == other.key
 
 
-class Tensor(StandIn):
+class Tensor(Proxy):
     """A tensor that depends on parameters, or on every row at once."""
 
-    __slots__ = ("form", "leaves")
+    __slots__ = ("expr", "inputs")
     rank = 2
 
-    def __init__(self, run: Run, form: Form, leaves: tuple[Any, ...] = ()) -> None:
+    def __init__(self, run: Run, expr: Expression, inputs: tuple[Any, ...] = ()) -> None:
         self.run = run
-        self.form = form
-        self.leaves = leaves
+        self.expr = expr
+        self.inputs = inputs
 
     def example(self) -> Any:
-        return self.form.sample
+        return self.expr.sample
 
     def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, param_indices=self.form.param_indices)
+        self.run.refuse(why, param_indices=self.expr.param_indices)
 
     def lifted(self, op: str) -> Lifted:
-        return self.form, self.leaves
+        return self.expr, self.inputs
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         if op not in OPERATORS and op not in OPERATIONS:
@@ -74,16 +75,16 @@ class Tensor(StandIn):
 
     def item(self) -> Number:
         if (
-            self.form.op == "block"
-            and len(self.form.param_indices) == 1
+            self.expr.op == "block"
+            and len(self.expr.param_indices) == 1
             and self.example().dtype == torch.float32
         ):
-            form = self.run.forms.source(
-                "slot", self.form.detail[0][0], Kind.FLOAT32, self.form.param_indices
+            expr = self.run.graph.source(
+                "parameter", self.expr.detail[0][0], Kind.FLOAT32, self.expr.param_indices
             )
         else:
-            form = _record(self.run, to_scalar, (self,), {}).form
-        return Number(self.run, self.run.forms.combine("float", (form,), Kind.PYTHON), self.leaves)
+            expr = _record(self.run, to_scalar, (self,), {}).expr
+        return Number(self.run, self.run.graph.combine("float", (expr,), Kind.PYTHON), self.inputs)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         shape = tuple(self.example().shape)
@@ -98,12 +99,10 @@ class Tensor(StandIn):
         return tensor_attribute(self, name)
 
     def __getitem__(self, index: Any) -> Any:
-        if self.form.op == "block":
-            param_indices, shape, dtype = self.form.detail
+        if self.expr.op == "block":
+            param_indices, shape, dtype = self.expr.detail
             indices = index if type(index) is tuple else (index,)
-            if all(
-                type(at) is int for at in indices
-            ):  # stays a run of parameter indices, and off the slower torch path
+            if all(type(at) is int for at in indices):  # stays a block, off the slower torch path
                 chosen = np.arange(param_indices.start, param_indices.stop).reshape(shape)[indices]
                 first = int(chosen.flat[0])
                 return parameter_tensor(self.run, range(first, first + chosen.size), chosen.shape, dtype)
@@ -129,17 +128,17 @@ class Tensor(StandIn):
 
 
 def parameter_tensor(run: Run, param_indices: range, shape: tuple[int, ...], dtype: torch.dtype) -> Any:
-    """Build the stand-in for a tensor that holds these parameter indices."""
+    """Build the proxy for a tensor that holds these parameter indices."""
     if not shape and dtype == torch.float64:
-        return Number(run, run.forms.source("slot", param_indices[0], Kind.TORCH, param_indices))
-    form = run.forms.source("block", (param_indices, shape, dtype), Kind.TORCH, param_indices)
-    if form.sample is None:
-        form.sample = torch.zeros(shape, dtype=dtype)
-    return Tensor(run, form)
+        return Number(run, run.graph.source("parameter", param_indices[0], Kind.TORCH, param_indices))
+    expr = run.graph.source("block", (param_indices, shape, dtype), Kind.TORCH, param_indices)
+    if expr.sample is None:
+        expr.sample = torch.zeros(shape, dtype=dtype)
+    return Tensor(run, expr)
 
 
 def tensor_attribute(owner: Any, name: str) -> Any:
-    """Look up a tensor's method or attribute on a stand-in."""
+    """Look up a tensor's method or attribute on a proxy."""
     real = getattr(owner.example(), name)
     if name == "data":
         return owner
@@ -156,16 +155,16 @@ def tensor_attribute(owner: Any, name: str) -> Any:
     return _record(owner.run, name, (owner,), {})
 
 
-def stand_ins_in(items: Any) -> Iterator[Any]:
+def proxies_in(items: Any) -> Iterator[Any]:
     for item in items:
-        if is_stand_in(item):
+        if is_proxy(item):
             yield item
         elif isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
-            yield from stand_ins_in(item)
+            yield from proxies_in(item)
 
 
 def torch_call(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Handle a torch function or method that was given a stand-in."""
+    """Handle a torch function or method that was given a proxy."""
     name = getattr(func, "__name__", str(func))
     if getattr(func, "__qualname__", "").startswith(("TensorBase.", "Tensor.")):
         func = name
@@ -177,7 +176,7 @@ def torch_call(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return _best(op, args[0], args[1:], kwargs)
     if op in _ON_SCALARS and not kwargs:
         return torch_operation(op, args)
-    owner = next(stand_ins_in([args, list(kwargs.values())]))
+    owner = next(proxies_in([args, list(kwargs.values())]))
     if name.endswith("_") and not name.endswith("__"):
         owner.refuse(f"a tensor is changed in place by {name}()")
     return _record(owner.run, func, args, {**kwargs, "inplace": False} if "inplace" in kwargs else kwargs)
@@ -185,7 +184,7 @@ def torch_call(func: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def torch_operation(op: str, operands: tuple[Any, ...]) -> Any:
     """Do arithmetic or a comparison where a tensor is involved."""
-    run = next(stand_ins_in(operands)).run
+    run = next(proxies_in(operands)).run
     if op in COMPARISONS:
         with counting(None):
             return _compare(op, operands)
@@ -196,7 +195,7 @@ def torch_operation(op: str, operands: tuple[Any, ...]) -> Any:
     result = leader.compute(op, tuple(scalars), None if op in OPERATORS else partial(_on_reals, op))
     if type(result) is not Number:
         return torch.as_tensor(result)
-    return Number(run, run.forms.combine(result.form.op, result.form.args, Kind.TORCH), result.leaves)
+    return Number(run, run.graph.combine(result.expr.op, result.expr.args, Kind.TORCH), result.inputs)
 
 
 def _on_reals(op: str, *numbers: Any) -> torch.Tensor:
@@ -214,7 +213,7 @@ def _as_scalar(operand: Any) -> Any:
 
 def _compare(op: str, operands: tuple[Any, ...]) -> torch.Tensor:
     """Fork on each element, and give a real tensor of the outcomes."""
-    examples = [item.example() if is_stand_in(item) else item for item in operands]
+    examples = [item.example() if is_proxy(item) else item for item in operands]
     left, right = (example if isinstance(example, torch.Tensor) else 1.0 for example in examples)
     single = torch.result_type(left, right) == torch.float32
     pairs = np.broadcast(
@@ -228,9 +227,9 @@ def _single(number: Any) -> Any:
     """Have a number compared in float32, as torch does beside a float32 tensor."""
     if type(number) is Number:
         return Number(
-            number.run, number.run.forms.combine("float", (number.form,), Kind.FLOAT32), number.leaves
+            number.run, number.run.graph.combine("float", (number.expr,), Kind.FLOAT32), number.inputs
         )
-    return apply("float", (number,), float) if is_stand_in(number) else float(number)
+    return apply("float", (number,), float) if is_proxy(number) else float(number)
 
 
 def _best(name: str, scores: Tensor, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
@@ -247,8 +246,8 @@ def _best(name: str, scores: Tensor, args: Any, kwargs: dict[str, Any]) -> torch
 
 
 def make_tensor(real: Any, data: Any, *args: Any, **options: Any) -> Any:
-    """Stand in for `torch.tensor` and its kin."""
-    owner = next(stand_ins_in([data]), None)
+    """Replace `torch.tensor` and its kin."""
+    owner = next(proxies_in([data]), None)
     if owner is None:
         return real(data, *args, **options)
     if isinstance(data, np.ndarray):
@@ -256,66 +255,68 @@ def make_tensor(real: Any, data: Any, *args: Any, **options: Any) -> Any:
         data = data.tolist()
     dtype = options.get("dtype") or real(_examples(data), *args).dtype
     if type(data) is Number and dtype == torch.float64:
-        return Number(owner.run, owner.run.forms.combine("float", (data.form,), Kind.TORCH), data.leaves)
+        return Number(owner.run, owner.run.graph.combine("float", (data.expr,), Kind.TORCH), data.inputs)
     return _record(owner.run, assemble, (data, dtype), {})
 
 
 def _examples(data: Any) -> Any:
-    if is_stand_in(data):
+    if is_proxy(data):
         return data.example()
     return [_examples(item) for item in data] if isinstance(data, list | tuple) else data
 
 
 def _record(run: Run, func: Any, args: Any, kwargs: dict[str, Any], numbers: bool = False) -> Any:
-    """Note a call, and give a stand-in for its result. The call itself runs once, to learn the shape."""
+    """Note a call, and give a proxy for its result. The call itself runs once, to learn the shape."""
     numbers = numbers or getattr(func, "__name__", func) in _TAKE_NUMBERS
-    inputs: list[Lifted] = []
+    arguments: list[Lifted] = []
 
     def mark(item: Any) -> Any:
-        if is_stand_in(item):
-            inputs.append(item.lifted("torch"))
+        if is_proxy(item):
+            arguments.append(item.lifted("torch"))
         elif isinstance(item, np.ndarray) and item.dtype == object:
             return mark(_record(run, assemble, (item.tolist(), torch.float64), {}))
         elif isinstance(item, torch.Tensor | np.ndarray):
-            inputs.append(_held(run, torch.as_tensor(item)))
+            arguments.append(_held(run, torch.as_tensor(item)))
         elif isinstance(item, list | tuple):
             return Nested(list if isinstance(item, list) else tuple, tuple(map(mark, item)))
         elif isinstance(item, slice):
             return Nested(slice, tuple(map(mark, (item.start, item.stop, item.step))))
         elif numbers and isinstance(item, int | float | np.number | np.bool_):
-            inputs.append((run.forms.source("leaf", None, Kind.PYTHON), (float(item),)))
+            arguments.append((run.graph.source("input", None, Kind.PYTHON), (float(item),)))
         else:
             return item
-        return Operand(len(inputs) - 1)
+        return Operand(len(arguments) - 1)
 
     call = (func, mark(args), tuple((name, mark(item)) for name, item in kwargs.items()))
-    form = run.forms.combine("torch", tuple(form for form, _ in inputs), Kind.TORCH, call)
-    if form.sample is None:
-        samples = [arg.sample if arg.kind is Kind.TORCH else None for arg in form.args]
+    expr = run.graph.combine("torch", tuple(expr for expr, _ in arguments), Kind.TORCH, call)
+    if expr.sample is None:
+        samples = [arg.sample if arg.kind is Kind.TORCH else None for arg in expr.args]
         with torch.no_grad():
-            form.sample = replay(*call, [_ZERO if sample is None else sample for sample in samples])
-    result = Tensor(run, form, tuple(leaf for _, leaves in inputs for leaf in leaves))
-    if isinstance(form.sample, torch.Tensor):
-        if form.param_indices and not form.sample.is_floating_point():
+            expr.sample = replay(*call, [_ZERO if sample is None else sample for sample in samples])
+    result = Tensor(run, expr, tuple(entry for _, inputs in arguments for entry in inputs))
+    if isinstance(expr.sample, torch.Tensor):
+        if expr.param_indices and not expr.sample.is_floating_point():
             result.refuse(f"it goes through {getattr(func, '__name__', func)}(), which has no slope")
         return result
-    if isinstance(form.sample, tuple | list) and all(isinstance(item, torch.Tensor) for item in form.sample):
-        return type(form.sample)([_item(result, at) for at in range(len(form.sample))])
-    return form.sample  # a shape or a dtype, which no row or parameter changes
+    if isinstance(expr.sample, tuple | list) and all(isinstance(item, torch.Tensor) for item in expr.sample):
+        return type(expr.sample)([_item(result, at) for at in range(len(expr.sample))])
+    return expr.sample  # a shape or a dtype, which no row or parameter changes
 
 
 def _item(sequence: Tensor, at: int) -> Tensor:
     call = (operator.getitem, Nested(tuple, (Operand(0), at)), ())
-    form = sequence.run.forms.combine("torch", (sequence.form,), Kind.TORCH, call)
-    form.sample = sequence.form.sample[at]
-    return Tensor(sequence.run, form, sequence.leaves)
+    expr = sequence.run.graph.combine("torch", (sequence.expr,), Kind.TORCH, call)
+    expr.sample = sequence.expr.sample[at]
+    return Tensor(sequence.run, expr, sequence.inputs)
 
 
 def _held(run: Run, tensor: torch.Tensor) -> Lifted:
-    form = run.forms.source("leaf", (tensor.shape, tensor.dtype), Kind.TORCH)
-    if form.sample is None:
-        form.sample = torch.zeros(tensor.shape, dtype=tensor.dtype)
-    return form, (Held(tensor),)
+    expr = run.graph.source("input", (tensor.shape, tensor.dtype), Kind.TORCH)
+    if expr.sample is None:
+        expr.sample = torch.zeros(tensor.shape, dtype=tensor.dtype)
+    return expr, (Held(tensor),)
 
 
 _ZERO = torch.zeros((), dtype=torch.float64)
+HANDLERS.update({"torch call": torch_call, "tensor attribute": tensor_attribute})
+combine.register(torch.Tensor, lambda _, leader, op, operands, func: torch_operation(op, operands))

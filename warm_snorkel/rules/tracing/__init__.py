@@ -9,10 +9,11 @@ from warm_snorkel.rules.graph.errors import unrefinable
 from warm_snorkel.rules.graph.trace import RuleTrace
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.row_loop import progress, sweep
+from warm_snorkel.rules.tracing.row_loop import TITLE, run_on_rows
 from warm_snorkel.rules.tracing.rowwise import PlainTracer, RowTracer
 from warm_snorkel.rules.tracing.shadowed import check_shadowed_columns
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
+from warm_snorkel.utils.progress import bar
 
 
 def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: bool = False) -> list[RuleTrace]:
@@ -34,12 +35,12 @@ def _traces(bodies: list[Body], table: Table, progress_bar: bool) -> list[RuleTr
         return [RuleTrace(0, (), {}, body.label is not None, None, frozenset()) for body in bodies]
     traces: dict[int, RuleTrace] = {}
     tracers: dict[int, PlainTracer] = {}
-    for at, body in enumerate(progress(bodies, progress_bar, "rule")):
+    for at, body in enumerate(bar(bodies, TITLE, "rule", progress_bar)):
         if traced := trace_by_column(body, table):
             traces[at] = traced.trace
         else:
             tracers[at] = (RowTracer if body.symbolic else PlainTracer)(body, table)
-    sweep(table, list(tracers.values()), progress_bar)
+    run_on_rows(table, list(tracers.values()), progress_bar)
     return [traces[at] if at in traces else tracers.pop(at).trace() for at in range(len(bodies))]
 
 

@@ -1,4 +1,4 @@
-"""One rule, ready to be run for real or with stand-ins for its parameters."""
+"""One rule, ready to be run for real or with proxies for its parameters."""
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, timedelta
@@ -14,11 +14,12 @@ from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
 from warm_snorkel.rules.graph.expression import Kind
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, rectangular
 from warm_snorkel.rules.lf.param import map_parts
-from warm_snorkel.rules.lf.parameter_set import ParameterSet, Part
+from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet
 from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
+from warm_snorkel.rules.proxies.base import Lifted, is_proxy
 from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import FAULT, Run
-from warm_snorkel.rules.proxies.scalar import Lifted, Number, is_stand_in, kind_of, leaf_form
+from warm_snorkel.rules.proxies.scalar import Number, input_expression, kind_of
 from warm_snorkel.rules.proxies.tensor import Tensor, parameter_tensor
 
 _OWN_CALLS = (LabelingFunction.__call__, SoftLabelingFunction.__call__)
@@ -37,7 +38,7 @@ class Body:
         self.name: str = lf.name
         self.soft = isinstance(lf, SoftLabelingFunction)
         self.label: int | None = lf.label if self.soft else None
-        self.parts: list[Part] = parameters.parts(position) if parameters else []
+        self.parts: list[ParameterLeaf] = parameters.parts(position) if parameters else []
         self.names = (
             {param_index: name for name, param_index in parameters.named(position)} if parameters else {}
         )
@@ -78,23 +79,23 @@ class Body:
             if param_indices is None:
                 raise unrefinable(self.name, [name], _why_no_number(value))
 
-    def with_stand_ins(self, run: Run) -> Callable[[Any], Any]:
+    def with_proxies(self, run: Run) -> Callable[[Any], Any]:
         """Give the rebound function of a row, with parameters that report to `run`."""
         arguments = self.lf._arguments() if self.soft else {}
         if self.symbolic:
             remaining = list(reversed(self.parts))
-            arguments = {name: self._stand_in(run, value, remaining) for name, value in self._values.items()}
+            arguments = {name: self._proxy(run, value, remaining) for name, value in self._values.items()}
         return partial(self.rebound.function, **self.rebound.resources, **arguments)
 
-    def _stand_in(self, run: Run, value: Any, remaining: list[Part]) -> Any:
+    def _proxy(self, run: Run, value: Any, remaining: list[ParameterLeaf]) -> Any:
         """Mirror what `SoftLabelingFunction` passes to the body."""
         if self.label is None or isinstance(value, torch.nn.Module):
-            return map_parts(value, lambda *_: _part_stand_in(run, remaining.pop()))
+            return map_parts(value, lambda *_: _part_proxy(run, remaining.pop()))
         if isinstance(value, Mapping):
-            return {key: self._stand_in(run, item, remaining) for key, item in value.items()}
+            return {key: self._proxy(run, item, remaining) for key, item in value.items()}
         numbers = rectangular(value)
         if numbers is None:
-            return [self._stand_in(run, item, remaining) for item in value]
+            return [self._proxy(run, item, remaining) for item in value]
         param_indices: list[int] = []
         map_parts(value, lambda *_: param_indices.extend(remaining.pop().param_indices or ()))
         if not param_indices:
@@ -108,7 +109,7 @@ class Body:
         try:
             if self.label is not None:
                 return self._scored(run, result, self.label)
-            if is_stand_in(result):
+            if is_proxy(result):
                 result.refuse("it is returned as the vote; for a score, add label=")
             return as_class(self.name, result), None
         except BadResult:
@@ -119,15 +120,15 @@ class Body:
             score = score.item()
         if type(score) is Tensor and score.example().numel() != 1:
             return FAULT, None
-        if is_stand_in(score):
-            form, leaves = score.lifted("ge")
+        if is_proxy(score):
+            expr, inputs = score.lifted("ge")
         else:
             score = as_score(self.name, score, bounded=self.lf._bounded)
             if score != score:
                 return -1, None
-            form, leaves = leaf_form(run, score, "ge"), (score,)
-        half = leaf_form(run, 0.5, "ge")
-        return label, (run.forms.combine("ge", (form, half), Kind.PYTHON, "score"), (*leaves, 0.5))
+            expr, inputs = input_expression(run, score, "ge"), (score,)
+        half = input_expression(run, 0.5, "ge")
+        return label, (run.graph.combine("ge", (expr, half), Kind.PYTHON, "score"), (*inputs, 0.5))
 
 
 def _why_no_number(value: Any) -> str:
@@ -138,7 +139,7 @@ def _why_no_number(value: Any) -> str:
     return f"{value!r} is not a finite number"
 
 
-def _part_stand_in(run: Run, part: Part) -> Any:
+def _part_proxy(run: Run, part: ParameterLeaf) -> Any:
     _, value, param_indices = part
     if not param_indices:
         return value
@@ -148,9 +149,9 @@ def _part_stand_in(run: Run, part: Part) -> Any:
     cells = np.empty(len(param_indices), dtype=object)
     for at, (param_index, number) in enumerate(zip(param_indices, given_numbers(value), strict=True)):
         kind, exotic = kind_of(number, "ge")
-        form = run.forms.source("slot", param_index, kind, (param_index,), exotic)
-        form.sample = number
-        cells[at] = Number(run, form)
+        expr = run.graph.source("parameter", param_index, kind, (param_index,), exotic)
+        expr.sample = number
+        cells[at] = Number(run, expr)
     if isinstance(value, np.ndarray):
         run.inexact = True
         return cells.reshape(value.shape)

@@ -12,13 +12,14 @@ import torch
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula, Score, Threshold, without_sigmoid
 from warm_snorkel.rules.graph.dnf import Literals, prime_terms
-from warm_snorkel.rules.graph.expression import Form, Leaf, Step, flatten
-from warm_snorkel.rules.graph.numpy_eval import ExoticProgram, Program
+from warm_snorkel.rules.graph.expression import Expression, Input, Step, flatten
+from warm_snorkel.rules.graph.numpy_eval import Evaluator, ObjectEvaluator
 from warm_snorkel.rules.graph.printing import UNNAMED, Site, compared_source, step_texts
-from warm_snorkel.rules.graph.solve import find_cut
-from warm_snorkel.rules.graph.torch_eval import TorchProgram
-from warm_snorkel.rules.graph.trace import Comparison, Mask, RuleTrace, SolvedThreshold, Term
+from warm_snorkel.rules.graph.solve import solve_threshold
+from warm_snorkel.rules.graph.torch_eval import TorchEvaluator
+from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
 from warm_snorkel.rules.tracing.body import Body, given_numbers
+from warm_snorkel.utils.arrays import Mask
 
 _MERGE_CANDIDATES = 16
 
@@ -27,9 +28,9 @@ _MERGE_CANDIDATES = 16
 class Test:
     """A comparison as a tracer met it, and the rows that can reach it."""
 
-    form: Form
+    expr: Expression
     site: Site | None
-    leaves: list[Leaf]
+    inputs: list[Input]
     rows: Mask
 
 
@@ -49,16 +50,16 @@ class Findings:
 def merged(findings: Findings) -> Findings:
     """Join tests that are one comparison: the same place on different rows, or the same numbers twice."""
     result = Findings(columns=findings.columns)
-    by_form: dict[Form, list[int]] = defaultdict(list)
+    by_expr: dict[Expression, list[int]] = defaultdict(list)
     positions = []
     for test in findings.tests:
-        for position in by_form[test.form][-_MERGE_CANDIDATES:]:
+        for position in by_expr[test.expr][-_MERGE_CANDIDATES:]:
             if joined := _joined(result.tests[position], test):
                 result.tests[position] = joined
                 break
         else:
             position = len(result.tests)
-            by_form[test.form].append(position)
+            by_expr[test.expr].append(position)
             result.tests.append(test)
         positions.append(position)
     for (vote, literals), rows in findings.paths.items():
@@ -71,31 +72,31 @@ def _joined(first: Test, second: Test) -> Test | None:
     overlapping = overlap.any()
     if not overlapping and first.site != second.site:
         return None
-    leaves = []
-    for old, new in zip(first.leaves, second.leaves, strict=True):
+    inputs = []
+    for old, new in zip(first.inputs, second.inputs, strict=True):
         if old.values is new.values:
-            leaves.append(old)
+            inputs.append(old)
         elif _is_tensor(old) or _is_tensor(new) or (overlapping and _differ(old, new, overlap)):
             return None
         elif not (old.per_row or new.per_row) and old.values == new.values:
-            leaves.append(old)
+            inputs.append(old)
         else:
             values = np.where(second.rows, new.values, old.values)
-            leaves.append(Leaf(values, old.text if old.text == new.text else None))
-    return Test(first.form, first.site, leaves, first.rows | second.rows)
+            inputs.append(Input(values, old.text if old.text == new.text else None))
+    return Test(first.expr, first.site, inputs, first.rows | second.rows)
 
 
-def _is_tensor(leaf: Leaf) -> bool:
-    values = leaf.values
+def _is_tensor(entry: Input) -> bool:
+    values = entry.values
     return isinstance(values, torch.Tensor) or np.ndim(values) > 1 or values.dtype not in (float, object)
 
 
-def _differ(old: Leaf, new: Leaf, rows: Mask) -> bool:
+def _differ(old: Input, new: Input, rows: Mask) -> bool:
     return old.text != new.text or bool((rows & (old.values != new.values)).any())
 
 
 def build_trace(
-    body: Body, table: Table, findings: Findings, comparisons: list[Comparison], reached: set[Form]
+    body: Body, table: Table, findings: Findings, comparisons: list[Comparison], reached: set[Expression]
 ) -> RuleTrace:
     """Simplify the paths, and keep the comparisons that can sway a vote."""
     paths: dict[int, list[tuple[Literals, Mask]]] = defaultdict(list)
@@ -119,7 +120,7 @@ def build_trace(
         body.label is not None,
         missing_rows(table, findings.columns),
         frozenset().union(
-            *(test.form.param_indices for test in findings.tests), *(form.param_indices for form in reached)
+            *(test.expr.param_indices for test in findings.tests), *(expr.param_indices for expr in reached)
         ),
     )
 
@@ -131,60 +132,60 @@ def missing_rows(table: Table, columns: Iterable[Any]) -> Mask | None:
 
 def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) -> Comparison:
     """Choose the simplest kind of comparison that is exact for a test."""
-    steps, leaves = flatten(test.form, test.leaves)
-    param_indices = tuple(sorted(test.form.param_indices))
+    steps, inputs = flatten(test.expr, test.inputs)
+    param_indices = tuple(sorted(test.expr.param_indices))
     left, right = (steps[at] for at in steps[-1].args)
-    scored = test.form.detail == "score"
-    direct = left.detail if left.op == "leaf" and not scored else None
-    for at, leaf in enumerate(leaves):
-        if at == direct and not leaf.per_row and not test.form.exotic:
-            leaf = Leaf(np.full(table.size, leaf.values), leaf.text)
-        leaves[at] = _settled_leaf(leaf, table, test.rows, columns)
-    if direct is not None and not leaves[direct].text and test.site:
+    scored = test.expr.detail == "score"
+    direct = left.detail if left.op == "input" and not scored else None
+    for at, entry in enumerate(inputs):
+        if at == direct and not entry.per_row and not test.expr.exotic:
+            entry = Input(np.full(table.size, entry.values), entry.text)
+        inputs[at] = _settled_input(entry, table, test.rows, columns)
+    if direct is not None and not inputs[direct].text and test.site:
         quoted = compared_source(test.site, body.lf.params, body.row_name)
-        leaves[direct] = Leaf(leaves[direct].values, quoted or UNNAMED)
-    texts = step_texts(steps, leaves, body.names)
-    arrays = [leaf.values for leaf in leaves]
-    program = _program(body, steps, param_indices, test.form.exotic)
-    reached = test.rows if isinstance(program, TorchProgram) and not test.rows.all() else None
+        inputs[direct] = Input(inputs[direct].values, quoted or UNNAMED)
+    texts = step_texts(steps, inputs, body.names)
+    arrays = [entry.values for entry in inputs]
+    evaluator = _evaluator(body, steps, param_indices, test.expr.exotic)
+    reached = test.rows if isinstance(evaluator, TorchEvaluator) and not test.rows.all() else None
     if scored:
-        squashed = without_sigmoid(program, arrays)
+        squashed = without_sigmoid(evaluator, arrays)
         return Score(
-            param_indices, None, program, arrays, ("score", "0.5"), table.size, reached, squashed=squashed
+            param_indices, None, evaluator, arrays, ("score", "0.5"), table.size, reached, squashed=squashed
         )
     sides = texts[steps[-1].args[0]], texts[steps[-1].args[1]]
-    bare = direct is not None and right.op == "slot" and not (test.form.exotic or steps[-1].single)
+    bare = direct is not None and right.op == "parameter" and not (test.expr.exotic or steps[-1].single)
     if bare and not np.isinf(arrays[0]).any():
-        cut = SolvedThreshold(param_indices[0], arrays[0], program.op in ("gt", "ge"), sides[0])
-        return Threshold(param_indices, cut, program.op, sides[1])
-    found = find_cut(program, arrays, texts, test.rows, body.initial)
-    return Formula(param_indices, found, program, arrays, sides, table.size, reached)
+        cut = SolvedThreshold(param_indices[0], arrays[0], evaluator.op in ("gt", "ge"), sides[0])
+        return Threshold(param_indices, cut, evaluator.op, sides[1])
+    found = solve_threshold(evaluator, arrays, texts, test.rows, body.initial)
+    return Formula(param_indices, found, evaluator, arrays, sides, table.size, reached)
 
 
-def _program(body: Body, steps: list[Step], param_indices: tuple[int, ...], exotic: bool) -> Program:
+def _evaluator(body: Body, steps: list[Step], param_indices: tuple[int, ...], exotic: bool) -> Evaluator:
     if any(step.op in ("torch", "block") for step in steps):
-        return TorchProgram(steps, param_indices)
+        return TorchEvaluator(steps, param_indices)
     if not exotic:
-        return Program(steps, param_indices)
+        return Evaluator(steps, param_indices)
     given = {
         param_index: number
         for part in body.parts
         for param_index, number in zip(part.param_indices or (), given_numbers(part.value), strict=True)
     }
-    return ExoticProgram(steps, param_indices, given)
+    return ObjectEvaluator(steps, param_indices, given)
 
 
-def _settled_leaf(leaf: Leaf, table: Table, rows: Mask, columns: set[Any]) -> Leaf:
-    """Share the frame's column if the leaf is one; otherwise blank the rows that never reach it."""
-    values = leaf.values
-    if not leaf.per_row or values.ndim > 1 or values.dtype not in (float, object):
-        return leaf
+def _settled_input(entry: Input, table: Table, rows: Mask, columns: set[Any]) -> Input:
+    """Share the frame's column if the input is one; otherwise blank the rows that never reach it."""
+    values = entry.values
+    if not entry.per_row or values.ndim > 1 or values.dtype not in (float, object):
+        return entry
     first = rows.argmax()
     for name in sorted(columns, key=str):
-        numbers = table.numbers(name) if leaf.text in (None, str(name)) else None
+        numbers = table.numbers(name) if entry.text in (None, str(name)) else None
         if numbers is None or numbers.values[first] != values[first]:
             continue
         column = table.owned(name)
         if column is values or np.array_equal(column[rows], values[rows].astype(float), equal_nan=True):
-            return Leaf(values if values.dtype == object else column, str(name))
-    return leaf if rows.all() else Leaf(np.where(rows, values, np.nan), leaf.text)
+            return Input(values if values.dtype == object else column, str(name))
+    return entry if rows.all() else Input(np.where(rows, values, np.nan), entry.text)

@@ -1,4 +1,4 @@
-"""Stand-ins for every row at once, and the run that splits the rows wherever they differ."""
+"""Proxies for every row at once, and the run that splits the rows wherever they differ."""
 
 import math
 from collections.abc import Callable
@@ -7,20 +7,21 @@ from typing import Any, NoReturn
 import numpy as np
 
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS, Level, Table
-from warm_snorkel.rules.frames.fast_rows import RowStandIn
+from warm_snorkel.rules.frames.fast_rows import RowProxy
 from warm_snorkel.rules.graph.comparisons import near_ties
 from warm_snorkel.rules.graph.errors import TooManyBranches
-from warm_snorkel.rules.graph.expression import Form, Leaf
+from warm_snorkel.rules.graph.expression import Expression, Input
 from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATIONS, OPERATORS
 from warm_snorkel.rules.graph.printing import Site, number_text, operation_text, ordinal
-from warm_snorkel.rules.graph.trace import Mask
+from warm_snorkel.rules.proxies.base import Lifted
 from warm_snorkel.rules.proxies.paths import Run
-from warm_snorkel.rules.proxies.scalar import DIVISIONS, Lifted, Scalar, kind_of, leaf_form
+from warm_snorkel.rules.proxies.scalar import DIVISIONS, Scalar, input_expression, kind_of
 from warm_snorkel.rules.proxies.tensor import Held
 from warm_snorkel.rules.tracing.build import Findings, Test
+from warm_snorkel.utils.arrays import Mask
 
 _CACHED_BYTES = 200_000_000
-_MAX_SPLIT_GAPS = 5  # columns with NaN, each of which doubles the branches
+_MAX_SPLIT_COLUMNS = 5  # columns with NaN, each of which doubles the branches
 _VECTORISED: dict[Any, Any] = {
     math.isnan: np.isnan,
     math.isinf: np.isinf,
@@ -76,7 +77,7 @@ class Column(Scalar):
         huge = self.values.dtype.kind in "iu" and (np.abs(self.values.astype(float)) >= EXACT_INTEGERS).any()
         if huge or kind_of(self.example(), op)[1]:
             self.refuse("integers that float64 cannot imitate")
-        return leaf_form(self.run, self.example(), op), (self,)
+        return input_expression(self.run, self.example(), op), (self,)
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         run = self.run
@@ -127,7 +128,7 @@ class Column(Scalar):
             result.odd = ~(np.abs(values) < EXACT_INTEGERS)
         elif cell_type is float and (op in (*DIVISIONS, "pow") or func not in (None, float, min, max)):
             result.odd = ~np.isfinite(values)
-            if self.run.lumps_gaps and op not in DIVISIONS:
+            if self.run.keeps_nan and op not in DIVISIONS:
                 result.odd &= ~np.isnan(sum(column.values for column in columns))
             elif op in DIVISIONS:
                 divisor = operands[1].values if type(operands[1]) is Column else operands[1]
@@ -180,11 +181,11 @@ def _cells(column: Column) -> list[Any]:
 class ColumnRun(Run):
     """Follows one branch at a time, with the rows that can take it."""
 
-    def __init__(self, table: Table, by_level: set[Any], lumps_gaps: bool) -> None:
+    def __init__(self, table: Table, by_level: set[Any], keeps_nan: bool) -> None:
         super().__init__()
         self.table = table
         self.by_level = by_level  # numeric columns that the body must see as real values
-        self.lumps_gaps = lumps_gaps
+        self.keeps_nan = keeps_nan
         self.findings = Findings()
         self.results: dict[int, Column] = {}
         self.doubtful: Mask | None = None  # rows where rounding may have decided a comparison
@@ -193,11 +194,11 @@ class ColumnRun(Run):
         self._cells: dict[Any, Any] = {}
         self._keys: dict[Any, int] = {}
         self._tests: dict[Any, int] = {}
-        self._with_gaps: set[Any] = set()
+        self._with_missing: set[Any] = set()
         self._bytes = 0
 
     def start(self) -> Any:
-        """Begin a run, and give the stand-in for the row."""
+        """Begin a run, and give the proxy for the row."""
         self.rows, self.literals, self._cells = self.table.all_rows, {}, {}
         return RowGroup(self)
 
@@ -225,12 +226,12 @@ class ColumnRun(Run):
         return result
 
     def release(self) -> None:
-        """Free the arrays now; stand-ins point back at the run, so they would wait for the collector."""
+        """Free the arrays now; proxies point back at the run, so they would wait for the collector."""
         self.results, self._cells, self._forks, self.findings = {}, {}, [], Findings()
 
-    def lumped(self) -> list[Mask]:
-        """Give the gaps that the body has not seen as real NaN."""
-        masks = map(self.table.missing, self.findings.columns if self.lumps_gaps else ())
+    def hidden_nan(self) -> list[Mask]:
+        """Mark the missing values that the body has not seen as real NaN."""
+        masks = map(self.table.missing, self.findings.columns if self.keeps_nan else ())
         return [mask for mask in masks if mask is not None]
 
     def doubt(self, rows: Mask) -> None:
@@ -250,7 +251,7 @@ class ColumnRun(Run):
         return value
 
     def cell(self, name: Any) -> Any:
-        """Read a column: a stand-in for numbers, and real values for gaps, text and flags."""
+        """Read a column: a proxy for numbers, and real values for missing cells, text and flags."""
         if name not in self._cells:
             self.findings.columns.add(name)
             self._cells[name] = self._read(name)
@@ -260,36 +261,36 @@ class ColumnRun(Run):
         numbers = None if name in self.by_level else self.table.numbers(name)
         if numbers is None:
             return self._split(lambda: self.table.levels(name) or self.refuse("too many distinct values"))
-        values, cell_type, gaps = numbers
+        values, cell_type, missing_levels = numbers
         column = Column(self, self.key(name), values, cell_type, str(name), frozenset([name]))
         missing = self.table.missing(name)
         if missing is None:
             return column
-        if all(type(gap) is cell_type for _, gap in gaps):
-            if self.lumps_gaps:
+        if all(type(gap) is cell_type for _, gap in missing_levels):
+            if self.keeps_nan:
                 return column
-            self._with_gaps.add(name)
-            if len(self._with_gaps) > _MAX_SPLIT_GAPS:
+            self._with_missing.add(name)
+            if len(self._with_missing) > _MAX_SPLIT_COLUMNS:
                 self._stop(TooManyBranches(""))
-        return self._split(lambda: [*gaps, (~missing, column)])
+        return self._split(lambda: [*missing_levels, (~missing, column)])
 
-    def test(self, form: Form, leaves: tuple[Any, ...], site: Site) -> bool:
-        position = self.note(form, leaves, site)
+    def test(self, expr: Expression, inputs: tuple[Any, ...], site: Site) -> bool:
+        position = self.note(expr, inputs, site)
         if position not in self.literals:
             self.literals[position] = self.fork(lambda: self._reach(position))
         return self.literals[position]
 
-    def note(self, form: Form, leaves: tuple[Any, ...], site: Site | None) -> int:
+    def note(self, expr: Expression, inputs: tuple[Any, ...], site: Site | None) -> int:
         """Give a test's position in the findings, adding it if it is new."""
-        if form.exotic:
+        if expr.exotic:
             self.refuse("numbers that float64 cannot imitate")
-        key = (form, *[(leaf.key,) if type(leaf) is Column else leaf for leaf in leaves])
+        key = (expr, *[(entry.key,) if type(entry) is Column else entry for entry in inputs])
         if key not in self._tests:
             self._tests[key] = len(self.findings.tests)
-            filled: dict[Any, Leaf] = {}
-            for name, leaf in zip(key[1:], leaves, strict=True):
-                filled[name] = filled.get(name) or self._leaf(leaf)
-            self.findings.tests.append(Test(form, site, [filled[name] for name in key[1:]], self.rows))
+            filled: dict[Any, Input] = {}
+            for name, entry in zip(key[1:], inputs, strict=True):
+                filled[name] = filled.get(name) or self._input(entry)
+            self.findings.tests.append(Test(expr, site, [filled[name] for name in key[1:]], self.rows))
         return self._tests[key]
 
     def _reach(self, position: int) -> tuple[bool, bool]:
@@ -297,23 +298,23 @@ class ColumnRun(Run):
         test.rows = test.rows if test.rows is self.rows else test.rows | self.rows
         return False, True
 
-    def require(self, form: Form, leaves: tuple[Any, ...]) -> None:
+    def require(self, expr: Expression, inputs: tuple[Any, ...]) -> None:
         """End the branch with a comparison that must hold."""
-        position = self.note(form, leaves, None)
+        position = self.note(expr, inputs, None)
         self._reach(position)
         self.literals[position] = True
 
-    def _leaf(self, leaf: Any) -> Leaf:
-        if type(leaf) is Held:
-            return Leaf(leaf.tensor.detach().clone())
-        if type(leaf) is not Column:
-            return Leaf(np.float64(leaf))
-        name = next(iter(leaf.sources))
-        raw = leaf.key == self.key(name)
-        return Leaf(self.table.owned(name) if raw else leaf.values.astype(float, copy=False), leaf.text)
+    def _input(self, entry: Any) -> Input:
+        if type(entry) is Held:
+            return Input(entry.tensor.detach().clone())
+        if type(entry) is not Column:
+            return Input(np.float64(entry))
+        name = next(iter(entry.sources))
+        raw = entry.key == self.key(name)
+        return Input(self.table.owned(name) if raw else entry.values.astype(float, copy=False), entry.text)
 
 
-class RowGroup(RowStandIn):
+class RowGroup(RowProxy):
     """Stands in for `x`."""
 
     __slots__ = ("_run",)

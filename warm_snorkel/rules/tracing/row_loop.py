@@ -6,17 +6,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from warm_snorkel.errors import LimitError
 from warm_snorkel.rules.frames.cells import Table
-from warm_snorkel.rules.frames.fast_rows import LightRows
+from warm_snorkel.rules.frames.fast_rows import FastRows
 from warm_snorkel.rules.frames.series_rows import each_series
 from warm_snorkel.rules.graph.errors import NeedsSeries, Unrefinable
-from warm_snorkel.rules.graph.trace import Positions
 from warm_snorkel.rules.lf.votes import row_error
 from warm_snorkel.rules.tracing.body import Body
+from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.progress import bar
 
+TITLE = "Applying rules"
 _CHUNK_ROWS = 2_048
 
 
@@ -42,41 +43,37 @@ class RowTask:
         raise NotImplementedError
 
 
-def progress(items: Any, shown: bool, unit: str, total: int | None = None) -> tqdm:
-    """Build a progress bar that appears only if the work turns out to be long."""
-    return tqdm(items, total=total, desc="Applying rules", unit=unit, disable=not shown, delay=1, leave=False)
-
-
-def sweep(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> None:
+def run_on_rows(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> None:
     """Run every job on every row."""
     if not jobs:
         return
-    with progress(None, progress_bar, "row", table.size) as bar:
+    progress: Any = bar((), TITLE, "row", progress_bar, table.size)
+    with progress:
         for start in range(0, table.size, _CHUNK_ROWS):
             rows = np.arange(start, min(start + _CHUNK_ROWS, table.size))
-            light = None if all(job.needs_series for job in jobs) else LightRows(table, rows)
+            fast = None if all(job.needs_series for job in jobs) else FastRows(table, rows)
             unfinished = []
             for job in jobs:
-                results = _on_light_rows(job, light) if light and not job.needs_series else []
+                results = _on_fast_rows(job, fast) if fast and not job.needs_series else []
                 if len(results) == len(rows):
                     job.store(rows, results)
                 else:
                     unfinished.append((job, results))
             if unfinished:
-                _on_series(table, rows, unfinished, bar.update)
+                _on_series(table, rows, unfinished, progress.update)
             else:
-                bar.update(len(rows))
+                progress.update(len(rows))
 
 
-def _on_light_rows(job: RowTask, light: LightRows) -> list[Any]:
+def _on_fast_rows(job: RowTask, fast: FastRows) -> list[Any]:
     """Give the results up to the first failure, which a real Series must confirm."""
     results: list[Any] = []
-    light.reset()
+    fast.reset()
     with suppress(Exception, NeedsSeries):
-        results.extend(map(job.run, light))
-    job.columns |= light.read
-    job.needs_series |= light.refused
-    return [] if light.refused else results
+        results.extend(map(job.run, fast))
+    job.columns |= fast.read
+    job.needs_series |= fast.refused
+    return [] if fast.refused else results
 
 
 def _on_series(

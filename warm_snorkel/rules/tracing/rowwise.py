@@ -1,4 +1,4 @@
-"""Trace a rule one row at a time, with real cells and stand-in parameters."""
+"""Trace a rule one row at a time, with real cells and proxy parameters."""
 
 import math
 from collections import defaultdict
@@ -10,13 +10,13 @@ from warm_snorkel.errors import LimitError
 from warm_snorkel.limits import MAX_BRANCHES
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
-from warm_snorkel.rules.graph.errors import NeedsSeries, Refusal, TooManyBranches
-from warm_snorkel.rules.graph.expression import Form, Leaf
+from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
+from warm_snorkel.rules.graph.expression import Expression, Input
 from warm_snorkel.rules.graph.printing import Site
-from warm_snorkel.rules.graph.trace import Mask, Positions, RuleTrace, Term
+from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class, as_number
+from warm_snorkel.rules.proxies.base import PROXY
 from warm_snorkel.rules.proxies.paths import FAULT, Run, both_ways
-from warm_snorkel.rules.proxies.scalar import STAND_IN
 from warm_snorkel.rules.proxies.tensor import Held
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.build import (
@@ -28,9 +28,10 @@ from warm_snorkel.rules.tracing.build import (
     missing_rows,
 )
 from warm_snorkel.rules.tracing.row_loop import RowTask
+from warm_snorkel.utils.arrays import Mask, Positions
 
-# A place in the code that compares numbers with one same expression: (site, form, the other leaves).
-Axis = tuple[Any, Form, tuple[Any, ...]]
+# A place in the code that compares numbers with one same expression: (site, expr, the other inputs).
+Axis = tuple[Any, Expression, tuple[Any, ...]]
 # For each axis, the highest rank known to fail and the lowest known to hold.
 Path = dict[Axis, tuple[float, float]]
 
@@ -48,15 +49,15 @@ class RowRun(Run):
         super().__init__()
         self.path: Path = {}
 
-    def test(self, form: Form, leaves: tuple[Any, ...], site: Site) -> bool:
-        rank, others = _UNRANKED, leaves
-        if form.args[0].op == "leaf" and not form.exotic and math.isfinite(leaves[0]):
-            rank, others = float(leaves[0]) if form.op[0] == "g" else -float(leaves[0]), leaves[1:]
-        axis = (site, form, others)
+    def test(self, expr: Expression, inputs: tuple[Any, ...], site: Site) -> bool:
+        rank, others = _UNRANKED, inputs
+        if expr.args[0].op == "input" and not expr.exotic and math.isfinite(inputs[0]):
+            rank, others = float(inputs[0]) if expr.op[0] == "g" else -float(inputs[0]), inputs[1:]
+        axis = (site, expr, others)
         fails, holds = self.path.get(axis, _OPEN)
         if not fails < rank < holds:
             return rank >= holds
-        self.reached.add(form)
+        self.reached.add(expr)
         outcome = self.fork(both_ways)
         self.path[axis] = (fails, rank) if outcome else (rank, holds)
         return outcome
@@ -85,8 +86,8 @@ def _coalesced(paths: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
     return paths
 
 
-class _LeafStore:
-    """One leaf's values, held as a constant until two rows differ."""
+class _InputStore:
+    """One input's values, held as a constant until two rows differ."""
 
     def __init__(self, first: Any, size: int, exotic: bool) -> None:
         self._first, self._size = first, size
@@ -104,11 +105,11 @@ class _LeafStore:
         else:
             self._array[rows] = [item.tensor.numpy(force=True) for item in items] if held else items
 
-    def leaf(self) -> Leaf:
+    def input(self) -> Input:
         if self._array is not None:
-            return Leaf(self._array)
+            return Input(self._array)
         held = type(self._first) is Held
-        return Leaf(self._first.tensor.detach().clone() if held else np.float64(self._first))
+        return Input(self._first.tensor.detach().clone() if held else np.float64(self._first))
 
 
 class PlainTracer(RowTask):
@@ -138,8 +139,8 @@ class RowTracer(PlainTracer):
     def __init__(self, body: Body, table: Table) -> None:
         super().__init__(body, table)
         self._run = RowRun()
-        self._function = body.with_stand_ins(self._run)
-        self._tests: dict[Any, tuple[int, Mask, list[_LeafStore]]] = {}
+        self._function = body.with_proxies(self._run)
+        self._tests: dict[Any, tuple[int, Mask, list[_InputStore]]] = {}
         self._findings = Findings(columns=self.columns)
         self._shapes: dict[Any, int] = {}
         self._last_error: Exception | None = None
@@ -152,11 +153,11 @@ class RowTracer(PlainTracer):
             raise
         except TooManyBranches:
             raise too_many_branches(self.body.name) from None
-        except Refusal as refusal:
-            raise self.body.unrefinable(refusal.why, refusal.param_indices) from None
-        shape, leaves = _shape(_coalesced(paths) if len(paths) > 2 else paths)
+        except GraphBreak as graph_break:
+            raise self.body.unrefinable(graph_break.why, graph_break.param_indices) from None
+        shape, inputs = _shape(_coalesced(paths) if len(paths) > 2 else paths)
         # Plain numbers only: keeping each row's own shape would keep the garbage collector busy.
-        return vote, self._shapes.setdefault(shape, len(self._shapes)), tuple(leaves)
+        return vote, self._shapes.setdefault(shape, len(self._shapes)), tuple(inputs)
 
     def _explore(self, x: Any) -> list[tuple[int, Path]]:
         run, paths = self._run, []
@@ -165,7 +166,7 @@ class RowTracer(PlainTracer):
             try:
                 vote, score = self.body.outcome(run, self._function(x))
             except Exception as error:
-                if STAND_IN in str(error):
+                if PROXY in str(error):
                     run.refuse(f"it is passed to code that needs a plain number ({error})")
                 vote, score, self._last_error = FAULT, None, error.with_traceback(None)
             if score:
@@ -176,20 +177,20 @@ class RowTracer(PlainTracer):
     def store(self, rows: Positions, results: list[Any]) -> None:
         self.votes[rows] = [vote for vote, _, _ in results]
         alike: dict[Any, tuple[list[int], list[Any]]] = defaultdict(lambda: ([], []))
-        for row, (_, shape, leaves) in zip(rows.tolist(), results, strict=True):
+        for row, (_, shape, inputs) in zip(rows.tolist(), results, strict=True):
             group = alike[shape]
             group[0].append(row)
-            group[1].append(leaves)
+            group[1].append(inputs)
         shapes, self._shapes = list(self._shapes), {}
-        for shape, (positions, leaves) in alike.items():
+        for shape, (positions, inputs) in alike.items():
             tests, paths = shapes[shape]
-            columns = zip(*leaves, strict=True)
+            columns = zip(*inputs, strict=True)
             seen: dict[Any, int] = defaultdict(int)
             numbers = []
-            for site, form in tests:
-                seen[site, form] += 1
-                own = [next(columns) for _ in range(form.width)]
-                numbers.append(self._add_test((site, form, seen[site, form]), positions, own))
+            for site, expr in tests:
+                seen[site, expr] += 1
+                own = [next(columns) for _ in range(expr.width)]
+                numbers.append(self._add_test((site, expr, seen[site, expr]), positions, own))
             for vote, literals in paths:
                 key = (vote, frozenset((numbers[at], outcome) for at, outcome in literals))
                 if key not in self._findings.paths:
@@ -198,21 +199,23 @@ class RowTracer(PlainTracer):
             if len(self._tests) > MAX_BRANCHES or len(self._findings.paths) > 4 * MAX_BRANCHES:
                 raise too_many_branches(self.body.name)
 
-    def _add_test(self, key: tuple[Any, Form, int], rows: list[int], leaves: list[tuple[Any, ...]]) -> int:
+    def _add_test(
+        self, key: tuple[Any, Expression, int], rows: list[int], inputs: list[tuple[Any, ...]]
+    ) -> int:
         if key not in self._tests:
-            stores = [_LeafStore(items[0], self.table.size, key[1].exotic) for items in leaves]
+            stores = [_InputStore(items[0], self.table.size, key[1].exotic) for items in inputs]
             self._tests[key] = len(self._tests), np.zeros(self.table.size, dtype=bool), stores
         number, reached, stores = self._tests[key]
         reached[rows] = True
-        for store, items in zip(stores, leaves, strict=True):
+        for store, items in zip(stores, inputs, strict=True):
             store.add(rows, items)
         return number
 
     def trace(self) -> RuleTrace:
         body, table = self.body, self.table
         self._findings.tests = [
-            Test(form, site, [store.leaf() for store in stores], reached)
-            for (site, form, _), (_, reached, stores) in self._tests.items()
+            Test(expr, site, [store.input() for store in stores], reached)
+            for (site, expr, _), (_, reached, stores) in self._tests.items()
         ]
         findings = merged(self._findings)
         comparisons = [build_comparison(body, table, test, self.columns) for test in findings.tests]
@@ -246,13 +249,13 @@ def _shape(paths: list[tuple[int, Path]]) -> tuple[Any, list[Any]]:
             if holds != math.inf:
                 literals.append((numbers.setdefault((axis, holds), len(numbers)), True))
         shapes.append((vote, tuple(literals)))
-    tests, leaves = [], []
-    for (site, form, others), rank in numbers:
-        tests.append((site, form))
-        if len(others) < form.width:
-            leaves.append(rank if form.op[0] == "g" else -rank)
-        leaves += others
-    return (tuple(tests), tuple(shapes)), leaves
+    tests, inputs = [], []
+    for (site, expr, others), rank in numbers:
+        tests.append((site, expr))
+        if len(others) < expr.width:
+            inputs.append(rank if expr.op[0] == "g" else -rank)
+        inputs += others
+    return (tuple(tests), tuple(shapes)), inputs
 
 
 def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask:

@@ -70,8 +70,8 @@ def test_a_monotone_comparison_has_one_cut(source, critical, above, by_row, mixe
 def test_gradients_are_the_margins_slopes(source, by_row, numeric, rule):
     trace, values = traced(rule(source, s=2.03, t=3.07), numeric, by_row)
     (comparison,) = trace.comparisons
-    for at, slot in enumerate(comparison.param_indices):
-        step = np.eye(2)[slot] * 1e-6
+    for at, index in enumerate(comparison.param_indices):
+        step = np.eye(2)[index] * 1e-6
         slope = (comparison.margin(values + step) - comparison.margin(values - step)) / 2e-6
         np.testing.assert_allclose(comparison.gradient(values)[:, at], np.nan_to_num(slope), atol=1e-5)
 
