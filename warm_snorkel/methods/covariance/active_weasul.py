@@ -94,13 +94,13 @@ class PenalizedLearner(Learner):
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         answers = answers.in_order(self.pool)
-        votes, posterior = self.pool.take(answers.positions).votes, self.model.unaided
+        votes, posterior = self.pool.take(answers.positions).votes, self.model.unsupervised
         if len(answers) and self.penalty:
             posterior = self.model.penalized(votes, answers.classes, self.penalty)
         keys, which = np.unique(bucket_keys(votes), return_inverse=True)
-        tallies = np.zeros((len(keys), self.cardinality))
-        np.add.at(tallies, (which, answers.classes), 1)
-        return MaxKLEstimate(self, MaxKL(posterior, self.model.unaided, keys, tallies))
+        answered = np.zeros((len(keys), self.cardinality))
+        np.add.at(answered, (which, answers.classes), 1)
+        return MaxKLEstimate(self, MaxKL(posterior, self.model.unsupervised, keys, answered))
 
 
 @dataclass(frozen=True)
@@ -108,20 +108,20 @@ class MaxKL:
     """Rates a bucket by the divergence of the model's probabilities from the mean of its answers."""
 
     posterior: ClassPosterior
-    unaided: ClassPosterior  # its label stands in as the one answer of a bucket that has none
+    unsupervised: ClassPosterior  # its label counts as the one answer of a bucket that has none
     keys: NDArray[np.int64]  # of the buckets with answers
-    tallies: Floats  # (buckets, classes)
+    answered: Floats  # (buckets, classes)
 
     def __call__(self, patterns: Votes) -> tuple[Mask, Floats]:
-        tallies = np.eye(self.tallies.shape[1])[self.unaided.of_votes(patterns).argmax(axis=1)]
+        answered = np.eye(self.answered.shape[1])[self.unsupervised.of_votes(patterns).argmax(axis=1)]
         which = pd.Index(self.keys).get_indexer(pd.Index(bucket_keys(patterns)))
-        tallies[which >= 0] = self.tallies[which[which >= 0]]
-        counts = tallies.sum(axis=1, keepdims=True)
+        answered[which >= 0] = self.answered[which[which >= 0]]
+        counts = answered.sum(axis=1, keepdims=True)
         modelled = _floored(self.posterior.of_votes(patterns), MODEL_CLIP)
-        divergence = rel_entr(modelled, _floored(tallies / counts, ANSWER_CLIP / counts)).sum(axis=1)
+        divergence = rel_entr(modelled, _floored(answered / counts, ANSWER_CLIP / counts)).sum(axis=1)
         # The shrinking clip makes each agreeing answer raise the divergence, which would hold the questions
         # in one bucket for ever. So a bucket whose answers all confirm the model waits for the others.
-        confirming = np.take_along_axis(tallies, modelled.argmax(axis=1, keepdims=True), axis=1)
+        confirming = np.take_along_axis(answered, modelled.argmax(axis=1, keepdims=True), axis=1)
         is_settled = ((confirming == counts) & (counts >= SETTLING_ANSWERS)).ravel()
         return patterns.max(axis=1) >= 0, np.where(is_settled, -counts.ravel(), divergence)
 

@@ -1,6 +1,6 @@
 """What Active WeaSuL and Nashaat's method have in common: votes alone, and declared dependencies."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -9,7 +9,6 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model import ActiveLabelModel
-from warm_snorkel.model.active.acquisition import Acquisition
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.utils.arrays import Positions
 
@@ -26,14 +25,10 @@ class CovarianceLabelModel(ActiveLabelModel):
         lfs: Sequence[LabelingFunction] | None = None,
         dependencies: Dependencies = (),
         normalize: bool = True,
-        features: Iterable[Hashable] | None = None,
-        acquisition: Acquisition = None,
         seed: int = 0,
-        **snorkel_kwargs: Any,
+        **others: Any,
     ) -> None:
-        super().__init__(
-            cardinality, lfs=lfs, features=features, acquisition=acquisition, seed=seed, **snorkel_kwargs
-        )
+        super().__init__(cardinality, lfs=lfs, seed=seed, **others)
         if self.features:
             raise WarmError(
                 f"{self._kind()} learns from the rules alone. "

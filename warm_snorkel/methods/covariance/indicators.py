@@ -36,28 +36,28 @@ class Clique:
         return sparse.csr_array((np.ones(len(rows)), (rows, which[rows])), shape=(len(votes), len(self.keys)))
 
 
-@saved_as("Indicators")
+@saved_as("Indicators", lf_classes="parts")
 @dataclass(frozen=True)
 class Indicators:
     """The single votes that occur come first, then each clique's joint votes."""
 
     cardinality: int
-    parts: Positions  # of the single votes, as rule * cardinality + class
+    lf_classes: Positions  # of the single votes, as rule * cardinality + class
     cliques: tuple[Clique, ...]
 
     @classmethod
     def learn(cls, votes: Votes, cardinality: int, cliques: Sequence[Positions]) -> Self:
-        parts = np.flatnonzero(count_votes(votes, cardinality))
+        lf_classes = np.flatnonzero(count_votes(votes, cardinality))
         learned = tuple(Clique.learn(rules, votes) for rules in cliques)
-        count = len(parts) + sum(len(clique.keys) for clique in learned)
+        count = len(lf_classes) + sum(len(clique.keys) for clique in learned)
         fix = "Drop some rules, declare smaller dependencies, or use WARMLabelModel."
         check_limit("kinds of vote", count, MAX_INDICATORS, fix)
-        return cls(cardinality, parts, learned)
+        return cls(cardinality, lf_classes, learned)
 
     @property
     def unrelated(self) -> Mask:
         """Omega: the pairs of indicators whose rules share no clique."""
-        groups = self.parts // self.cardinality
+        groups = self.lf_classes // self.cardinality
         for clique in self.cliques:
             groups[np.isin(groups, clique.rules)] = clique.rules[0]
         groups = np.concatenate([groups, *(np.full(len(each.keys), each.rules[0]) for each in self.cliques)])
@@ -65,8 +65,8 @@ class Indicators:
 
     def encode(self, votes: Votes) -> sparse.csr_array:
         """psi, as (n, indicators)."""
-        blocks = [one_hot(votes, self.cardinality)[:, self.parts], *(c.encode(votes) for c in self.cliques)]
-        return sparse.hstack(blocks, format="csr", dtype=float)
+        singles = one_hot(votes, self.cardinality)[:, self.lf_classes]
+        return sparse.hstack([singles, *(c.encode(votes) for c in self.cliques)], format="csr", dtype=float)
 
     def factors(self, votes: Votes) -> sparse.csr_array:
         """psi with one entry for each clique that votes: the factors of the posterior's product.
@@ -80,4 +80,4 @@ class Indicators:
                 voting = np.maximum((votes[:, clique.rules] >= 0).sum(axis=1), 1)
                 shares[:, clique.rules] = ((1 - joint.sum(axis=1)) / voting)[:, None]
             singles.data = shares[votes >= 0]
-        return sparse.hstack([singles[:, self.parts], *joints], format="csr", dtype=float)
+        return sparse.hstack([singles[:, self.lf_classes], *joints], format="csr", dtype=float)

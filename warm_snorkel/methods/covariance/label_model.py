@@ -27,7 +27,7 @@ MAX_STEPS = 100
 
 @saved_as("PatternShares")
 @dataclass(frozen=True)
-class PatternShares:
+class PatternFrequencies:
     """How often each vote pattern occurs, for the published posterior's denominator."""
 
     patterns: Votes
@@ -52,7 +52,7 @@ class PatternShares:
         return np.ascontiguousarray(np.packbits(padded, axis=2)).view(np.uint64)
 
 
-@saved_as("Posterior")
+@saved_as("Posterior", evidence="shares")
 @dataclass(frozen=True)
 class ClassPosterior(Predictor):
     """The product, over the cliques that vote, of P(vote | class), times the prior."""
@@ -60,7 +60,7 @@ class ClassPosterior(Predictor):
     indicators: Indicators
     prior: Floats  # (classes,)
     likelihood: Floats  # (indicators, classes): log P(psi = 1 | class)
-    shares: PatternShares | None  # for the published formula; None to normalise over the classes
+    evidence: PatternFrequencies | None  # the published formula's P(votes); None to normalise instead
 
     @property
     def takes_matrix(self) -> bool:
@@ -72,13 +72,13 @@ class ClassPosterior(Predictor):
     def of_votes(self, votes: Votes) -> Floats:
         patterns, which = distinct_patterns(votes)
         logits = np.log(self.prior) + self.indicators.factors(patterns) @ self.likelihood
-        return _posterior(logits, None if self.shares is None else self.shares.agreeing(patterns))[which]
+        return _posterior(logits, None if self.evidence is None else self.evidence.agreeing(patterns))[which]
 
 
-def _posterior(logits: Floats, shares: Floats | None) -> Floats:
-    if shares is None:
+def _posterior(logits: Floats, evidence: Floats | None) -> Floats:
+    if evidence is None:
         return softmax(logits)
-    positive = np.exp(np.minimum(logits[:, 1] - np.log(shares), 0))
+    positive = np.exp(np.minimum(logits[:, 1] - np.log(evidence), 0))
     return np.column_stack([1 - positive, positive])
 
 
@@ -88,19 +88,19 @@ class Penalty:
 
     weight: float
     factors: sparse.csr_array
-    shares: Floats | None
+    evidence: Floats | None
     targets: Floats  # (answers, classes), one-hot
 
     def __call__(self, prior: Floats, likelihood: Floats) -> tuple[float, Floats]:
         """The loss and its gradient with respect to `likelihood`."""
-        p = _posterior(np.log(prior) + self.factors @ likelihood, self.shares)
+        p = _posterior(np.log(prior) + self.factors @ likelihood, self.evidence)
         errors = p - self.targets
-        if self.shares is None:
-            slopes = p * (errors - (errors * p).sum(axis=1, keepdims=True))
+        if self.evidence is None:
+            gradient = p * (errors - (errors * p).sum(axis=1, keepdims=True))
         else:
-            slopes = np.array([0, 2]) * errors * p * (p < 1)
+            gradient = np.array([0, 2]) * errors * p * (p < 1)
         # Halved, so that two classes give the published (y - p)^2.
-        return self.weight * (errors**2).sum() / 2, self.weight * (self._transposed @ slopes)
+        return self.weight * (errors**2).sum() / 2, self.weight * (self._transposed @ gradient)
 
     @cached_property
     def _transposed(self) -> sparse.csc_array:
@@ -117,7 +117,7 @@ class CovarianceModel:
         self.indicators = Indicators.learn(votes, len(self.prior), cliques)
         patterns, which = distinct_patterns(votes)
         counts, psi = np.bincount(which), self.indicators.encode(patterns)
-        self.shares = None if normalize else PatternShares(patterns, counts)
+        self.evidence = None if normalize else PatternFrequencies(patterns, counts)
         weighted = sparse.diags_array(counts / len(votes)) @ psi
         self.mean = weighted.sum(axis=0)[:, None]
         self.covariance = (psi.T @ weighted).toarray() - self.mean * self.mean.T
@@ -130,53 +130,53 @@ class CovarianceModel:
         self.root = (axes[:, 1:] * np.sqrt(np.maximum(spread[1:], 1e-300))).T
 
     @cached_property
-    def unaided(self) -> ClassPosterior:
+    def unsupervised(self) -> ClassPosterior:
         """The model before any answer."""
-        return self._predictor(self._unaided_z)
+        return self._predictor(self._unsupervised_z)
 
     def penalized(self, votes: Votes, classes: Positions, weight: float) -> ClassPosterior:
         """The model that also fits the answers `classes` to the rows with these `votes`."""
-        shares = None if self.shares is None else self.shares.agreeing(votes)
-        penalty = Penalty(weight, self.indicators.factors(votes), shares, np.eye(len(self.prior))[classes])
-        # A fit that is sure and wrong gets no gradient from a squared error, so the mild guess is tried too.
-        fits = [self._upright_fit(start, penalty) for start in (self._unaided_z, self._guessed_z)]
+        evidence = None if self.evidence is None else self.evidence.agreeing(votes)
+        penalty = Penalty(weight, self.indicators.factors(votes), evidence, np.eye(len(self.prior))[classes])
+        # A fit that is sure and wrong gets no gradient from a squared error, so both starts are tried.
+        fits = [self._oriented_fit(start, penalty) for start in (self._unsupervised_z, self._initial_z)]
         return self._predictor(min(fits, key=lambda z: self._loss(z, penalty)[0]))
 
     @cached_property
     def _voted(self) -> Floats:
         """(indicators, classes): the class that each single vote is for; zeros for joint votes."""
-        voted, parts = np.zeros((len(self.mean), len(self.prior))), self.indicators.parts
-        voted[np.arange(len(parts)), parts % len(self.prior)] = 1
+        voted, lf_classes = np.zeros((len(self.mean), len(self.prior))), self.indicators.lf_classes
+        voted[np.arange(len(lf_classes)), lf_classes % len(self.prior)] = 1
         return voted
 
     @cached_property
-    def _guessed_z(self) -> Floats:
+    def _initial_z(self) -> Floats:
         """About the `z` of independent rules that are as accurate as `prec_init` says."""
-        k, parts = len(self.prior), self.indicators.parts
-        skill = np.zeros(self.mean.shape)
-        skill[: len(parts), 0] = (self.precision[parts // k] - 1 / k) / (1 - 1 / k)
-        return skill * self._voted @ np.linalg.pinv(self.root) * self.prior.min()
+        k, lf_classes = len(self.prior), self.indicators.lf_classes
+        above_chance = np.zeros(self.mean.shape)
+        above_chance[: len(lf_classes), 0] = (self.precision[lf_classes // k] - 1 / k) / (1 - 1 / k)
+        return above_chance * self._voted @ np.linalg.pinv(self.root) * self.prior.min()
 
     @cached_property
-    def _unaided_z(self) -> Floats:
-        return self._oriented(self._descend(self._guessed_z, None))
+    def _unsupervised_z(self) -> Floats:
+        return self._oriented(self._minimize(self._initial_z, None))
 
-    def _rightness(self, z: Floats) -> Floats:
+    def _agreement(self, z: Floats) -> Floats:
         """A matrix whose trace grows with the covariance between each vote and the class that it is for."""
         return (self.covariance @ z).T @ self._voted @ self.root.T
 
     def _oriented(self, z: Floats) -> Floats:
         """The sign rule. The covariance cannot tell `z` from its rotations, so trust the rules as a whole."""
-        left, _, right = np.linalg.svd(self._rightness(z))
+        left, _, right = np.linalg.svd(self._agreement(z))
         return z @ left @ right
 
-    def _upright_fit(self, start: Floats, penalty: Penalty) -> Floats:
+    def _oriented_fit(self, start: Floats, penalty: Penalty) -> Floats:
         """Negating a fit that breaks the sign rule would contradict the answers, so the penalty is eased."""
         for share in (1, 0.1, 0.01, 0.001):
-            z = self._descend(start, replace(penalty, weight=share * penalty.weight))
-            if np.trace(self._rightness(z)) >= 0:
+            z = self._minimize(start, replace(penalty, weight=share * penalty.weight))
+            if np.trace(self._agreement(z)) >= 0:
                 return z
-        return self._unaided_z
+        return self._unsupervised_z
 
     def _loss(self, z: Floats, penalty: Penalty | None) -> tuple[float, Floats]:
         z = z.reshape(len(self.mean), len(self.root))
@@ -184,11 +184,11 @@ class CovarianceModel:
         value, gradient = float(np.vdot(misfit, misfit)), 4 * misfit @ z
         if penalty is not None:
             likelihood = VoteLikelihood(self, z)
-            extra, slopes = penalty(self.prior, likelihood.table)
-            value, gradient = value + extra, gradient + likelihood.pull_back(slopes)
+            extra, by_table = penalty(self.prior, likelihood.table)
+            value, gradient = value + extra, gradient + likelihood.backward(by_table)
         return value, gradient.ravel()
 
-    def _descend(self, start: Floats, penalty: Penalty | None) -> Floats:
+    def _minimize(self, start: Floats, penalty: Penalty | None) -> Floats:
         if not start.size:
             return start
         result = minimize(
@@ -202,7 +202,7 @@ class CovarianceModel:
         return result.x.reshape(start.shape)
 
     def _predictor(self, z: Floats) -> ClassPosterior:
-        return ClassPosterior(self.indicators, self.prior, VoteLikelihood(self, z).table, self.shares)
+        return ClassPosterior(self.indicators, self.prior, VoteLikelihood(self, z).table, self.evidence)
 
 
 class VoteLikelihood:
@@ -217,10 +217,10 @@ class VoteLikelihood:
         # The estimate can be negative. This is its logarithm, bent so that it keeps a gradient there.
         self.table = np.arcsinh(self.given_vote / (2 * FLOOR)) + np.log(FLOOR * model.mean / model.prior)
 
-    def pull_back(self, slopes: Floats) -> Floats:
+    def backward(self, gradient: Floats) -> Floats:
         """Turn a gradient with respect to `table` into one with respect to `z`."""
         model, roots, axes = self.model, self.roots, self.axes
-        slopes = slopes / (np.hypot(self.given_vote, 2 * FLOOR) * model.mean) @ model.root.T
+        gradient = gradient / (np.hypot(self.given_vote, 2 * FLOOR) * model.mean) @ model.root.T
         divided = -1 / (np.outer(roots, roots) * np.add.outer(roots, roots))  # differences of x^(-1/2)
-        inner = axes @ (divided * (axes.T @ self.spread.T @ slopes @ axes)) @ axes.T
-        return model.covariance @ slopes @ self.shrink + self.spread @ (inner + inner.T)
+        inner = axes @ (divided * (axes.T @ self.spread.T @ gradient @ axes)) @ axes.T
+        return model.covariance @ gradient @ self.shrink + self.spread @ (inner + inner.T)

@@ -56,7 +56,8 @@ class OverwritingLearner(Learner):
             unanswered = unanswered[~np.isin(self.pool.sample_positions, answers.positions)]
         overwritten = np.repeat(answers.classes[:, None].astype(np.int8), unanswered.shape[1], axis=1)
         # Sorted, so that the order of teaching cannot reach the rounding of the sums.
-        return ConflictEstimate(self, self.fit(np.vstack([unanswered, np.sort(overwritten, axis=0)])).unaided)
+        votes = np.vstack([unanswered, np.sort(overwritten, axis=0)])
+        return ConflictEstimate(self, self.fit(votes).unsupervised)
 
 
 class ConflictEstimate(Estimate):

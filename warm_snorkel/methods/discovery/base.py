@@ -14,7 +14,7 @@ from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
-from warm_snorkel.methods.discovery.vocabulary import Catalogue
+from warm_snorkel.methods.discovery.vocabulary import Vocabulary
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import SoftLabelingFunction
@@ -28,13 +28,13 @@ MIN_SAMPLED = 2_000
 
 
 @dataclass(frozen=True)
-class Material:
+class SampledPool:
     """A pool, and the sample of it that stands for the unlabelled rows."""
 
     pool: Pool
     sample: pd.DataFrame
     votes: Votes  # of the user's own rules, on the sample
-    catalogue: Catalogue
+    vocabulary: Vocabulary
 
 
 @synchronized
@@ -59,7 +59,7 @@ class RuleDiscovery(ABC):
         self._reader = replace(
             Reader.of(self._given or [SoftLabelingFunction("silent", _abstain)]), progress_bar=False
         )
-        self._material: Material | None = None
+        self._data: SampledPool | None = None
 
     @abstractmethod
     def _found(self) -> dict[Candidate, str]:
@@ -93,18 +93,20 @@ class RuleDiscovery(ABC):
             suggestions.append(Suggestion(name, candidate, reason))
         return suggestions
 
-    def _read(self, df: Any) -> Material:
+    def _read(self, df: Any) -> SampledPool:
         if not self._reader.is_frame(df):
             raise WarmError(f"New rules read columns, so pass the frame, not a {type(df).__name__}.")
         pool = self._reader.pool(self._reader.checked(df), self.features, self.cardinality)
         some = systematic_sample(len(pool.sample), max(MAX_CELLS // len(self.features), MIN_SAMPLED))
         sample = pool.source(pool.sample_positions[some])
-        return Material(pool, sample, pool.sample.votes[some], Catalogue.learn(sample, pool.encoder.features))
+        return SampledPool(
+            pool, sample, pool.sample.votes[some], Vocabulary.learn(sample, pool.encoder.features)
+        )
 
-    def _fitted(self) -> Material:
-        if self._material is None:
+    def _fitted(self) -> SampledPool:
+        if self._data is None:
             raise NotFittedError(f"{type(self).__name__} has no rows yet. Call `fit(df)` first.")
-        return self._material
+        return self._data
 
 
 def _abstain(x: Any) -> int:

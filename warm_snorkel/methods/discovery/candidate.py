@@ -21,12 +21,12 @@ _PHRASES = {"threshold": (">", "<="), "category": ("is", "is not"), "word": ("ha
 _NAMES = {"threshold": ("above", "below"), "category": ("is", "is_not"), "word": ("has", "lacks")}
 
 
-@saved_as("Candidate")
+@saved_as("Candidate", checks_missing="checks_gaps")
 @dataclass(frozen=True)
 class Candidate:
     """Votes `then` where the test holds and `otherwise` where it fails; -1 abstains.
 
-    The test is that `column` is above `value`, equals it, or has it as a word. A gap gets no vote.
+    The test is that `column` is above `value`, equals it, or has it as a word. A missing value gets no vote.
 
     Examples
     --------
@@ -42,8 +42,8 @@ class Candidate:
     value: Any
     then: int = ABSTAIN
     otherwise: int = ABSTAIN
-    # Whether the rule must look for gaps itself. A float column's NaN fails both comparisons anyway.
-    checks_gaps: bool = field(default=True, compare=False, repr=False)
+    # Whether the rule must test for missing values. A float column's NaN fails both comparisons anyway.
+    checks_missing: bool = field(default=True, compare=False, repr=False)
 
     def __str__(self) -> str:
         return self.describe()
@@ -91,7 +91,7 @@ class Candidate:
         """As an ordinary rule. A threshold is its parameter `threshold`, which WARM refines."""
         fixed = {"column": self.column, "then": self.then, "otherwise": self.otherwise}
         if self.kind == "threshold":
-            body: Callable[..., int] = _split_known if self.checks_gaps else _split
+            body: Callable[..., int] = _split_known if self.checks_missing else _split
             return SoftLabelingFunction(name or self.name, body, fixed, params={"threshold": self.value})
         body = _match_category if self.kind == "category" else _match_word
         return SoftLabelingFunction(name or self.name, body, {**fixed, "value": self.value})

@@ -17,7 +17,7 @@ def rules_source(suggestions: Sequence[Suggestion], classes: Sequence[str] | Non
     if not suggestions:
         return ""
     candidates = [suggestion.candidate for suggestion in suggestions]
-    imports = ["import pandas as pd", ""] if any(map(_looks_for_gaps, candidates)) else []
+    imports = ["import pandas as pd", ""] if any(map(_checks_missing, candidates)) else []
     imports.append("from warm_snorkel import soft_labeling_function")
     if any(candidate.kind == "word" for candidate in candidates):
         imports.append("from warm_snorkel.methods import has_word")
@@ -42,7 +42,7 @@ def _function(suggestion: Suggestion, classes: Sequence[str] | None) -> list[str
     if candidate.kind == "threshold":
         params, arguments = f'params={{"threshold": {value}}}', "x, threshold"
     lines = [f"# {note}", f"@soft_labeling_function({params})", f"def {name}({arguments}):"]
-    if _looks_for_gaps(candidate):
+    if _checks_missing(candidate):
         lines += [f"    if pd.isna({cell}):", f"        return {ABSTAIN}"]
     for test, vote in ((holds, candidate.then), (fails, candidate.otherwise)):
         if vote != ABSTAIN:
@@ -50,10 +50,10 @@ def _function(suggestion: Suggestion, classes: Sequence[str] | None) -> list[str
     return [*lines, f"    return {ABSTAIN}"]
 
 
-def _looks_for_gaps(candidate: Candidate) -> bool:
+def _checks_missing(candidate: Candidate) -> bool:
     if candidate.kind == "word":
         return candidate.otherwise != ABSTAIN
-    return candidate.kind == "category" or candidate.checks_gaps
+    return candidate.kind == "category" or candidate.checks_missing
 
 
 def _remark(classes: Sequence[str] | None, vote: int) -> str:

@@ -5,16 +5,16 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.discovery.base import Material, RuleDiscovery
+from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
-from warm_snorkel.methods.discovery.iws_candidates import Family, class_of, with_class
+from warm_snorkel.methods.discovery.iws_candidates import CandidateFamily, class_of, with_class
 from warm_snorkel.methods.discovery.iws_ensemble import usefulness
 from warm_snorkel.utils.arrays import Floats, Mask, scatter
 from warm_snorkel.utils.locking import synchronized
@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
 
 @saved_as("Verdicts")
 @dataclass(frozen=True)
-class Verdicts:
+class SavedVerdicts:
     """What a file holds."""
 
     cardinality: int
@@ -93,22 +93,22 @@ class IWS(RuleDiscovery):
         self.level: float = float(level)
         self.extra: int = checked_whole("extra", extra, least=0)
         self._verdicts: dict[Candidate, Verdict] = {}
-        self._beliefs: Beliefs | None = None
+        self._latest: UsefulnessEstimate | None = None
 
     def fit(self, df: Any) -> None:
         """List the candidates for a pool. Verdicts are kept, since they are about rules and not rows."""
-        material = self._read(df)
-        self._beliefs = Beliefs(material, Family(material), self._verdicts, self.seed)
-        self._material = material
+        data = self._read(df)
+        self._latest = UsefulnessEstimate(data, CandidateFamily(data), self._verdicts, self.seed)
+        self._data = data
 
     def query(self, n: int = 1) -> list[Candidate]:
         """The best `n` candidates to judge, best first. Print one to read it; `votes(df)` shows its rows."""
-        n, beliefs = checked_whole("n", n, least=0), self._believed()
-        scores = scatter(np.arange(len(beliefs.is_open)), self.seed)
-        if beliefs.moments is not None:
-            mean, deviation = beliefs.moments
+        n, estimate = checked_whole("n", n, least=0), self._estimate()
+        scores = scatter(np.arange(len(estimate.is_open)), self.seed)
+        if estimate.moments is not None:
+            mean, deviation = estimate.moments
             scores = mean if self.variant == "as" else STRADDLE * deviation - abs(mean - self.level)
-        return beliefs.ranked(scores, beliefs.is_open, n, unlike=False)
+        return estimate.ranked(scores, estimate.is_open, n, distinct=False)
 
     def teach(self, answers: Mapping[Candidate, bool] | pd.Series, *, sure: bool = True) -> None:
         """Learn whether each candidate is useful, that is, mostly right. Unsure verdicts count half."""
@@ -144,53 +144,52 @@ class IWS(RuleDiscovery):
     @property
     def approved(self) -> list[Candidate]:
         """The candidates judged useful that are not among the given rules yet, the widest first."""
-        return list(self._believed().approved)
+        return list(self._estimate().approved)
 
     def candidates(self) -> pd.DataFrame:
         """By candidate: `coverage`, and the `mean` and `deviation` of its usefulness, if known yet."""
-        beliefs = self._believed()
-        mean, deviation = beliefs.moments or (np.nan, np.nan)
-        table = {"coverage": beliefs.family.coverage, "mean": mean, "deviation": deviation}
-        return pd.DataFrame(table, pd.Index(beliefs.family.candidates, dtype=object))
+        estimate = self._estimate()
+        mean, deviation = estimate.moments or (np.nan, np.nan)
+        table = {"coverage": estimate.family.coverage, "mean": mean, "deviation": deviation}
+        return pd.DataFrame(table, pd.Index(estimate.family.candidates, dtype=object))
 
     def save(self, destination: str | os.PathLike[str]) -> None:
         """Write the verdicts and skips to one JSON file, replacing it atomically."""
-        write_model(destination, Verdicts(self.cardinality, dict(self._verdicts)))
+        write_model(destination, SavedVerdicts(self.cardinality, dict(self._verdicts)))
 
     def load(self, source: str | os.PathLike[str]) -> None:
         """Take the saved verdicts in place of the present ones, before or after `fit`."""
         saved = read_model(source)
-        if not isinstance(saved, Verdicts) or saved.cardinality != self.cardinality:
+        if not isinstance(saved, SavedVerdicts) or saved.cardinality != self.cardinality:
             raise WarmError(f"{source} does not hold verdicts on rules for {self.cardinality} classes.")
         self._keep({each: Verdict(*verdict) for each, verdict in saved.verdicts.items()})
 
     def _found(self) -> dict[Candidate, str]:
-        beliefs, k = self._believed(), self.cardinality
-        found = dict.fromkeys(beliefs.approved, "Judged useful.")
-        if self.variant == "as" or beliefs.moments is None:
+        estimate, k = self._estimate(), self.cardinality
+        found = dict.fromkeys(estimate.approved, "Judged useful.")
+        if self.variant == "as" or estimate.moments is None:
             return found
-        family, mean = beliefs.family, beliefs.moments[0]
+        family, mean = estimate.family, estimate.moments[0]
         # The same rows cannot mostly be of two classes.
         is_likeliest = np.eye(k, dtype=bool)[mean.reshape(-1, k).argmax(axis=1)].ravel()
-        eligible = beliefs.is_open & is_likeliest & (mean >= self.level)
+        eligible = estimate.is_open & is_likeliest & (mean >= self.level)
         if self.variant == "lse-a":
-            added = beliefs.ranked(mean, eligible, len(mean), unlike=True)
+            added = estimate.ranked(mean, eligible, len(mean), distinct=True)
         else:
-            added = beliefs.ranked(
-                (k * mean - 1) / (k - 1) * family.coverage, eligible, self.extra, unlike=True
+            added = estimate.ranked(
+                (k * mean - 1) / (k - 1) * family.coverage, eligible, self.extra, distinct=True
             )
         return found | {
             each: f"Not judged; {mean[family.place[each]]:.0%} likely to be useful." for each in added
         }
 
-    def _believed(self) -> "Beliefs":
+    def _estimate(self) -> "UsefulnessEstimate":
         self._fitted()
-        assert self._beliefs is not None
-        return self._beliefs
+        return cast(UsefulnessEstimate, self._latest)
 
     def _keep(self, verdicts: dict[Candidate, Verdict]) -> None:
-        if self._beliefs is not None and verdicts != self._verdicts:
-            self._beliefs = Beliefs(self._fitted(), self._beliefs.family, verdicts, self.seed)
+        if self._latest is not None and verdicts != self._verdicts:
+            self._latest = UsefulnessEstimate(self._fitted(), self._latest.family, verdicts, self.seed)
         self._verdicts = verdicts
 
     def _listed(self, candidates: Any) -> list[Candidate]:
@@ -209,14 +208,14 @@ class IWS(RuleDiscovery):
         return candidate
 
 
-class Beliefs:
+class UsefulnessEstimate:
     """What follows from one set of verdicts, in whatever order they came."""
 
     def __init__(
-        self, material: Material, family: Family, verdicts: dict[Candidate, Verdict], seed: int
+        self, data: SampledPool, family: CandidateFamily, verdicts: dict[Candidate, Verdict], seed: int
     ) -> None:
-        self.family, self.sample, self.seed = family, material.sample, seed
-        columns = material.pool.encoder.features.columns
+        self.family, self.sample, self.seed = family, data.sample, seed
+        columns = data.pool.encoder.features.columns
         self.verdicts = {
             each: verdicts[each] for each in sorted(verdicts, key=repr) if each.column in columns
         }
@@ -242,12 +241,12 @@ class Beliefs:
     @cached_property
     def moments(self) -> tuple[Floats, Floats] | None:
         """The ensemble's mean and deviation for each candidate; None while too little is known."""
-        k, (described, given_classes) = self.family.cardinality, self.family.given
-        blocks, classes = [described], given_classes.tolist()
+        k, (embedded, given_classes) = self.family.cardinality, self.family.given
+        blocks, classes = [embedded], given_classes.tolist()
         verdicts = [Verdict(True, 1.0)] * len(classes)
         for candidate, verdict in self.verdicts.items():
             if verdict.weight:
-                blocks.append(self._described(candidate))
+                blocks.append(self._embedded(candidate))
                 classes.append(class_of(candidate))
                 verdicts.append(verdict)
         is_useful, weights = np.array(verdicts).reshape(-1, 2).T
@@ -258,11 +257,11 @@ class Beliefs:
         shares = (weights[:, None] * (is_own + (1 - is_own) * is_useful[:, None] / (k - 1))).ravel()
         known, targets = shares > 0, (is_own * is_useful[:, None]).ravel()
         judged = np.vstack(blocks)[known]
-        return usefulness(judged, targets[known], shares[known], self.family.descriptions, self.seed)
+        return usefulness(judged, targets[known], shares[known], self.family.embeddings, self.seed)
 
-    def ranked(self, scores: Floats, eligible: Mask, n: int, *, unlike: bool) -> list[Candidate]:
-        """The best `n`. A rule that only shifts another's threshold goes last or, if `unlike`, out."""
-        taken = {_shape(each) for each in self.approved} if unlike else set()
+    def ranked(self, scores: Floats, eligible: Mask, n: int, *, distinct: bool) -> list[Candidate]:
+        """The best `n`. A rule that only shifts another's threshold goes last or, if `distinct`, out."""
+        taken = {_shape(each) for each in self.approved} if distinct else set()
         firsts: list[Candidate] = []
         others: list[Candidate] = []
         for place in np.flatnonzero(eligible)[np.argsort(-scores[eligible], kind="stable")]:
@@ -271,13 +270,13 @@ class Beliefs:
             shape = _shape(candidate := self.family.candidates[place])
             (others if shape in taken else firsts).append(candidate)
             taken.add(shape)
-        return firsts if unlike else [*firsts, *others][:n]
+        return firsts if distinct else [*firsts, *others][:n]
 
-    def _described(self, candidate: Candidate) -> Floats:
+    def _embedded(self, candidate: Candidate) -> Floats:
         family = self.family
         if (first := family.place.get(with_class(candidate, 0))) is not None:
-            return family.descriptions[first : first + family.cardinality]
-        return family.describe(candidate.votes(self.sample)[None])
+            return family.embeddings[first : first + family.cardinality]
+        return family.embed(candidate.votes(self.sample)[None])
 
 
 def _shape(candidate: Candidate) -> Hashable:

@@ -1,4 +1,4 @@
-"""IWS's family of candidate rules, each described by the rows that it votes on and by its class."""
+"""IWS's family of candidate rules, each embedded by an SVD of the rows that it votes on, and by its class."""
 
 from dataclasses import replace
 
@@ -8,31 +8,33 @@ from scipy.linalg import helmert
 from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.discovery.base import Material
+from warm_snorkel.methods.discovery.base import SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.vocabulary import round_between
-from warm_snorkel.utils.arrays import Floats, Votes, one_hot
+from warm_snorkel.utils.arrays import Floats, Votes, mixed, one_hot
 
 DIMENSIONS = 150
 MAX_CANDIDATES = 20_000
 QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
-LENGTH = 4.0  # of a typical description, whatever the size of the pool
+LENGTH = 4.0  # of a typical embedding, whatever the size of the pool
 
 
-class Family:
+class CandidateFamily:
     """A *pattern* is a set of rows. Each gives one candidate for each class, in that order."""
 
-    def __init__(self, material: Material) -> None:
-        k, sample = material.pool.encoder.cardinality, material.sample
-        thresholds = _thresholds(material)
-        patterns = [*thresholds, *(test.voting(0) for test in material.catalogue.tokens)]
+    def __init__(self, data: SampledPool) -> None:
+        k, sample = data.pool.encoder.cardinality, data.sample
+        thresholds = _thresholds(data)
+        patterns = [*thresholds, *(test.voting(0) for test in data.vocabulary.tokens)]
         by_threshold = [
             sparse.csr_array(each.votes(sample)[None] == 0, dtype=np.float32) for each in thresholds
         ]
-        rows = sparse.vstack([*by_threshold, material.catalogue.holding(sample)], format="csr")
-        counts, given = np.diff(rows.indptr), one_hot(material.votes, k).T.tocsr()
+        rows = sparse.vstack([*by_threshold, data.vocabulary.occurrences(sample)], format="csr")
+        counts, given = np.diff(rows.indptr), one_hot(data.votes, k).T.tocsr()
         # Of patterns with the same rows, one is enough.
-        _, kept = np.unique(_marks(rows), return_index=True)
+        factors = mixed(np.arange(1, len(sample) + 1, dtype=np.uint64))
+        keys = rows.astype(np.uint64) @ factors
+        _, kept = np.unique(keys, return_index=True)
         kept = np.sort(kept[(counts[kept] > 0) & (counts[kept] < len(sample))])
         kept = kept[np.sort(np.argsort(-counts[kept], kind="stable")[: MAX_CANDIDATES // k])]
         if not len(kept):
@@ -45,22 +47,22 @@ class Family:
         self.coverage = np.repeat(counts[kept] / len(sample), k)
         voting = np.flatnonzero(np.diff(given.indptr))
         self.is_given = np.zeros(len(self.candidates), bool)
-        for mark, voted in zip(_marks(given[voting]), voting % k, strict=True):
-            self.is_given[voted::k] |= _marks(rows) == mark
+        for key, voted in zip(given[voting].astype(np.uint64) @ factors, voting % k, strict=True):
+            self.is_given[voted::k] |= keys[kept] == key
 
         # The votes are patterns times class codes (1 and -1 for two classes), and so is their truncated SVD.
         self._codes = helmert(k).T * (k / (k - 1)) ** 0.5
         rank = min(max(DIMENSIONS // (k - 1), 2), *rows.shape)
         self._axes = randomized_svd(rows, rank, n_iter=2, random_state=0)[2].T
         self._axes *= LENGTH / np.median(np.linalg.norm(rows @ self._axes, axis=1)).clip(1e-6)
-        self.descriptions = self._described(rows)
-        self.given = self._described(given[voting]), voting % k
+        self.embeddings = self._embedded(rows)
+        self.given = self._embedded(given[voting]), voting % k
 
-    def describe(self, votes: Votes) -> Floats:
-        """Like `descriptions`, for every class, of the patterns in (n, sampled rows) `votes`."""
-        return self._described(sparse.csr_array(votes != ABSTAIN, dtype=np.float32))
+    def embed(self, votes: Votes) -> Floats:
+        """Like `embeddings`, for every class, of the patterns in (n, sampled rows) `votes`."""
+        return self._embedded(sparse.csr_array(votes != ABSTAIN, dtype=np.float32))
 
-    def _described(self, rows: sparse.csr_array) -> Floats:
+    def _embedded(self, rows: sparse.csr_array) -> Floats:
         """(patterns * classes, dimensions)."""
         return np.kron(rows @ self._axes, self._codes).astype(np.float32)
 
@@ -74,16 +76,11 @@ def with_class(candidate: Candidate, voted: int) -> Candidate:
     return candidate.voting(ABSTAIN, voted) if candidate.then == ABSTAIN else candidate.voting(voted)
 
 
-def _marks(rows: sparse.csr_array) -> Floats:
-    """A hash of each pattern. Sums of whole numbers are exact in any order."""
-    return rows @ np.random.default_rng(0).integers(2**36, size=rows.shape[1]).astype(float)
-
-
-def _thresholds(material: Material) -> list[Candidate]:
+def _thresholds(data: SampledPool) -> list[Candidate]:
     """Both sides of some quantiles of each numeric column, as rules that vote 0."""
     found = []
-    for test in material.catalogue.numbers:
-        numbers = material.sample[test.column].to_numpy(float, na_value=np.nan)
+    for test in data.vocabulary.numbers:
+        numbers = data.sample[test.column].to_numpy(float, na_value=np.nan)
         if not len(numbers := numbers[np.isfinite(numbers)]):
             continue
         distinct = np.unique(numbers)

@@ -24,20 +24,20 @@ def usefulness(
     with seeded(seed):
         sizes = [judged.shape[1], *HIDDEN, 1]
         layers = [
-            (_drawn(before, after, before), _drawn(1, after, before)) for before, after in pairwise(sizes)
+            (_init(before, after, before), _init(1, after, before)) for before, after in pairwise(sizes)
         ]
         # A bootstrap sample is a count for each verdict, so that all the members train as one batch.
         draws = np.random.default_rng(seed).multinomial(
             len(judged), np.ones(len(judged)) / len(judged), MEMBERS
         )
-        shares, inputs = _tensor(draws * weights / len(judged)), _tensor(judged)
+        sample_weights, inputs = _tensor(draws * weights / len(judged)), _tensor(judged)
         targets = _tensor(verdicts).expand(MEMBERS, -1)
         tensors = [tensor for layer in layers for tensor in layer]
         optimizer = torch.optim.Adam(tensors, lr=RATE, weight_decay=WEIGHT_DECAY, fused=True)
         for _ in range(EPOCHS):
             optimizer.zero_grad()
             binary_cross_entropy_with_logits(
-                _logits(layers, inputs), targets, shares, reduction="sum"
+                _logits(layers, inputs), targets, sample_weights, reduction="sum"
             ).backward()
             optimizer.step()
 
@@ -49,7 +49,7 @@ def usefulness(
     return mean, deviation
 
 
-def _drawn(rows: int, columns: int, fan_in: int) -> Tensor:
+def _init(rows: int, columns: int, fan_in: int) -> Tensor:
     """As `torch.nn.Linear` starts, for every member."""
     bound = fan_in**-0.5
     return torch.empty(MEMBERS, rows, columns, dtype=torch.float32).uniform_(-bound, bound).requires_grad_()

@@ -1,15 +1,14 @@
 """Snuba (Varma and Ré 2018), with stumps as its heuristics. `docs/methods.md` lists our departures."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.discovery.base import Material, RuleDiscovery
+from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.stumps import Stumps
 from warm_snorkel.model.active.vote_patterns import bucket_keys, distinct_patterns
@@ -25,8 +24,7 @@ FIRST_ROUND = 3  # rules kept in it; later rounds keep one
 VERIFIER_STEPS, VERIFIER_RATE = 25, 0.04  # as far as the published 1,000 steps at 0.001 get
 
 
-@dataclass(frozen=True)
-class Committee:
+class CommittedSet(NamedTuple):
     """The rules kept, in order, and the verifier's weights for them."""
 
     notes: dict[Candidate, str]
@@ -69,70 +67,70 @@ class Snuba(RuleDiscovery):
     ) -> None:
         super().__init__(cardinality, lfs, features, seed)
         self.most = checked_whole("most", most, least=1)
-        self._ledger = AnswerLog()
-        self._committee: Committee | None = None
+        self._answer_log = AnswerLog()
+        self._committed: CommittedSet | None = None
 
     def fit(self, df: Any, answers: Mapping[Any, int] | pd.Series | None = None) -> None:
         """Take the pool, and some `answers` with it. Earlier answers are kept, as in `WARMLabelModel`."""
-        material = self._read(df)
-        answer_log = AnswerLog(levels=material.pool.levels)
-        if self._ledger.names:
-            fingerprints = RowFingerprints.of(self._fitted().pool, list(self._ledger.classes))
-            answer_log = self._ledger.moved_to(material.pool, fingerprints)
+        data = self._read(df)
+        answer_log = AnswerLog(levels=data.pool.levels)
+        if fingerprints := self._fingerprints():
+            answer_log = self._answer_log.moved_to(data.pool, fingerprints)
         if answers is not None:
-            answer_log = answer_log.with_answers(material.pool, answers)
-        self._material, self._ledger, self._committee = material, answer_log, None
+            answer_log = answer_log.with_answers(data.pool, answers)
+        self._data, self._answer_log, self._committed = data, answer_log, None
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Add a mapping or Series of row to class, such as another model's `answers`."""
-        self._ledger, self._committee = self._ledger.with_answers(self._fitted().pool, answers), None
+        self._answer_log, self._committed = self._answer_log.with_answers(self._fitted().pool, answers), None
 
     def forget(self, rows: Any) -> None:
         """Withdraw the answers of these rows."""
-        self._ledger, self._committee = self._ledger.without(self._fitted().pool, rows), None
+        self._answer_log, self._committed = self._answer_log.without(self._fitted().pool, rows), None
 
     @property
     def answers(self) -> pd.Series:
-        fingerprints = (
-            RowFingerprints.of(self._material.pool, list(self._ledger.classes)) if self._material else None
-        )
-        return self._ledger.series(fingerprints)
+        return self._answer_log.series(self._fingerprints())
 
     def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
         """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
-        committee = self._built()
+        committed = self._built()
         if not isinstance(df, pd.DataFrame):
             raise WarmError(f"New rules read columns, so pass a pandas frame, not a {type(df).__name__}.")
-        if missing := [rule.column for rule in committee.notes if rule.column not in df.columns]:
+        if missing := [rule.column for rule in committed.notes if rule.column not in df.columns]:
             raise WarmError(f"The feature {missing[0]!r} is not a column of the frame.")
-        return _verdict(_vote_matrix(committee.notes, df), committee.weights, self.cardinality)
+        return _posterior(_vote_matrix(committed.notes, df), committed.weights, self.cardinality)
 
     def predict(self, df: pd.DataFrame) -> np.ndarray:
         """(n,) labels by `predict_proba`, with -1 on a tie."""
         return probs_to_preds(self.predict_proba(df))
 
+    def _fingerprints(self) -> RowFingerprints | None:
+        answered = list(self._answer_log.classes)
+        return RowFingerprints.of(self._fitted().pool, answered) if answered else None
+
     def _found(self) -> dict[Candidate, str]:
         return self._built().notes
 
-    def _built(self) -> Committee:
-        material, answers = self._fitted(), self._ledger.answers.in_order(self._fitted().pool)
+    def _built(self) -> CommittedSet:
+        data, answers = self._fitted(), self._answer_log.answers.in_order(self._fitted().pool)
         if len(set(answers.classes)) < 2:
             found = f"all {len(answers)} are of one class" if len(answers) else "there are none"
             raise WarmError(
                 f"Snuba needs answers of at least two classes, but {found}. Answer more rows first."
             )
-        if self._committee is None:
-            self._committee = _assemble(material, answers, self.most, self.seed)
-        return self._committee
+        if self._committed is None:
+            self._committed = _synthesise_prune_verify(data, answers, self.most, self.seed)
+        return self._committed
 
 
-def _assemble(material: Material, answers: AnswerArrays, most: int, seed: int) -> Committee:
+def _synthesise_prune_verify(data: SampledPool, answers: AnswerArrays, most: int, seed: int) -> CommittedSet:
     """Synthesise, prune and verify, until the verifier is sure of every answered row."""
-    k, answered = material.pool.encoder.cardinality, material.pool.source(answers.positions)
-    stumps = Stumps(material, answered, answers.classes)
+    k, answered = data.pool.encoder.cardinality, data.pool.source(answers.positions)
+    stumps = Stumps(data, answered, answers.classes)
     kept: dict[Candidate, Votes] = {}
-    seen = set(bucket_keys(material.votes.T).tolist())
-    voters = (material.votes != ABSTAIN).sum(axis=1)
+    seen = set(bucket_keys(data.votes.T).tolist())
+    voters = (data.votes != ABSTAIN).sum(axis=1)
     weights: Floats = np.empty(0)
     focus = np.ones(len(answers), bool)
     while focus.any() and len(kept) < most:
@@ -143,16 +141,16 @@ def _assemble(material: Material, answers: AnswerArrays, most: int, seed: int) -
         before, wanted = len(kept), min(len(kept) + 1 if kept else FIRST_ROUND, most)
         for place in np.lexsort((draws, -scores.round(9))):
             if len(kept) < wanted and (candidate := found[place].candidate()) not in kept:
-                votes = candidate.votes(material.sample)
+                votes = candidate.votes(data.sample)
                 if (key := int(bucket_keys(votes[None])[0])) not in seen:
                     seen.add(key)
                     kept[candidate], voters = votes, voters + (votes != ABSTAIN)
         if len(kept) == before:
             break
         weights = _verify(np.column_stack(list(kept.values())), k)
-        surest = _verdict(_vote_matrix(kept, answered), weights, k).max(axis=1)
+        surest = _posterior(_vote_matrix(kept, answered), weights, k).max(axis=1)
         focus = surest <= 1 / k + (1 - 1 / k) * max(1 - 2 * len(kept) ** -1.5, 0) + 1e-9
-    return Committee({rule: _note(rule.votes(answered), answers.classes) for rule in kept}, weights)
+    return CommittedSet({rule: _note(rule.votes(answered), answers.classes) for rule in kept}, weights)
 
 
 def _with_contrast(focus: Mask, classes: Positions) -> Mask:
@@ -164,7 +162,7 @@ def _vote_matrix(rules: Iterable[Candidate], frame: pd.DataFrame) -> Votes:
     return np.column_stack([np.empty((len(frame), 0), np.int8), *(rule.votes(frame) for rule in rules)])
 
 
-def _verdict(votes: Votes, weights: Floats, k: int) -> Floats:
+def _posterior(votes: Votes, weights: Floats, k: int) -> Floats:
     return softmax(one_hot(votes, k) @ by_class(np.repeat(weights[:, None], k, axis=1)))
 
 
@@ -174,7 +172,9 @@ def _verify(votes: Votes, k: int) -> Floats:
     counts, cast = np.bincount(which), patterns != ABSTAIN
     totals, weights = np.maximum(counts @ cast, 1), np.ones(votes.shape[1])
     for _ in range(VERIFIER_STEPS):
-        agreeing = np.take_along_axis(_verdict(patterns, weights, k), patterns.astype(np.intp), axis=1) * cast
+        agreeing = (
+            np.take_along_axis(_posterior(patterns, weights, k), patterns.astype(np.intp), axis=1) * cast
+        )
         accuracy = np.clip(counts @ agreeing / totals, 1e-9, 1 - 1e-9)
         log_odds = np.clip(np.log((k - 1) * accuracy / (1 - accuracy)), -10, 10)
         weights += VERIFIER_RATE * totals / totals.sum() * (log_odds - weights)

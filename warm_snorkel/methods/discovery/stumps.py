@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.methods.discovery.base import Material
+from warm_snorkel.methods.discovery.base import SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.vocabulary import round_between
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
@@ -17,7 +17,7 @@ MIN_IN_LEAF = 2
 
 class Stump(NamedTuple):
     test: Candidate
-    place: int  # among the catalogue's tokens; -1 for a threshold
+    place: int  # among the vocabulary's tokens; -1 for a threshold
     then: int
     otherwise: int
     share_right: float  # of all the answers, an abstention counting as a miss
@@ -29,16 +29,19 @@ class Stump(NamedTuple):
 class Stumps:
     """Tables of counts have the shape (tests, 2 leaves, classes); the test holds in the first leaf."""
 
-    def __init__(self, material: Material, answered: pd.DataFrame, classes: Positions) -> None:
-        self.catalogue, sample = material.catalogue, material.sample
-        self.classes = np.eye(material.pool.encoder.cardinality)[classes]
-        columns = [test.column for test in self.catalogue.numbers]
+    def __init__(self, data: SampledPool, answered: pd.DataFrame, classes: Positions) -> None:
+        self.vocabulary, sample = data.vocabulary, data.sample
+        self.classes = np.eye(data.pool.encoder.cardinality)[classes]
+        columns = [test.column for test in self.vocabulary.numbers]
         self.numbers = answered[columns].to_numpy(float, na_value=np.nan).T
         self.sample_numbers = dict(
             zip(columns, sample[columns].to_numpy(float, na_value=np.nan).T, strict=True)
         )
-        self.holding, self.sample_holding = self.catalogue.holding(answered), self.catalogue.holding(sample)
-        self.column_of, token_columns = pd.factorize(pd.Series([t.column for t in self.catalogue.tokens]))
+        self.in_answered, self.in_sample = (
+            self.vocabulary.occurrences(answered),
+            self.vocabulary.occurrences(sample),
+        )
+        self.column_of, token_columns = pd.factorize(pd.Series([t.column for t in self.vocabulary.tokens]))
         self.known, self.sample_known = (
             frame[list(token_columns)].notna().to_numpy(float).T for frame in (answered, sample)
         )
@@ -47,19 +50,19 @@ class Stumps:
         """Fit to the `focus` rows, and judge on all the answers."""
         splits = [
             (replace(test, value=threshold), np.array([numbers > threshold, numbers <= threshold]))
-            for test, numbers in zip(self.catalogue.numbers, self.numbers, strict=True)
+            for test, numbers in zip(self.vocabulary.numbers, self.numbers, strict=True)
             if (threshold := _best_split(numbers[focus], self.classes[focus])) is not None
         ]
         sides = np.array([sides for _, sides in splits]).reshape(-1, 2, len(focus))
 
         def counts(classes: Floats) -> Floats:
-            held = self.holding @ classes
+            held = self.in_answered @ classes
             by_token = np.stack([held, (self.known @ classes)[self.column_of] - held], axis=1)
             return np.concatenate([sides @ classes, by_token])
 
         focused = counts(self.classes * focus[:, None])
         votes, right = _leaf_votes(focused, int(focus.sum()), counts(self.classes), self.classes)
-        tests = [*(test for test, _ in splits), *self.catalogue.tokens]
+        tests = [*(test for test, _ in splits), *self.vocabulary.tokens]
         return [
             Stump(tests[at], max(at - len(splits), -1), votes[at, 0], votes[at, 1], right[at] / len(focus))
             for at in np.flatnonzero(right).tolist()
@@ -68,7 +71,7 @@ class Stumps:
     def overlaps(self, stumps: list[Stump], voters: Positions) -> Floats:
         """The Jaccard index of each stump's coverage with `voters`, the rules voting on each sampled row."""
         weights = np.column_stack([voters > 0, np.ones(len(voters))])
-        held = self.sample_holding @ weights
+        held = self.in_sample @ weights
         failed = (self.sample_known @ weights)[self.column_of] - held
         sums = np.zeros((len(stumps), 2))
         for at, (test, place, then, otherwise, _) in enumerate(stumps):
@@ -105,7 +108,7 @@ def _leaf_votes(
     # Leaves that agree would vote on every row, which says nothing; only the surer one may.
     agree = np.flatnonzero(leading[:, 0] == leading[:, 1])
     confidence[agree, confidence[agree].argmin(axis=1)] = 0
-    # The other rows may all be gaps, as in a column that holds "yes" or nothing.
+    # The other rows may all be missing, as in a column that holds "yes" or nothing.
     divides = (sizes[:, :1] > 0) & (sizes[:, :1] < n_focused)
     best_f1, right, votes = np.zeros(len(sizes)), np.zeros(len(sizes)), np.full(sizes.shape, ABSTAIN)
     hits = np.take_along_axis(answered, leading[:, :, None], axis=2)[:, :, 0]

@@ -20,8 +20,8 @@ MAX_SHARE = 0.9  # of the rows, for a word
 
 
 @dataclass(frozen=True)
-class Catalogue:
-    """Tests are `Candidate`s that do not vote yet."""
+class Vocabulary:
+    """A test is a `Candidate` that does not vote yet."""
 
     numbers: list[Candidate]  # one for each numeric column; the method picks the value
     tokens: list[Candidate]
@@ -29,26 +29,26 @@ class Catalogue:
     @classmethod
     def learn(cls, sample: pd.DataFrame, coder: FeatureCoder) -> Self:
         """`coder` has already told numbers from categories and text. Dates and durations are left out."""
-        fewest = int(np.clip(len(sample) // 50, 2, MIN_ROWS))
+        min_rows = int(np.clip(len(sample) // 50, 2, MIN_ROWS))
         is_text = {each.column: each.is_text for each in coder.tokens}
         numbers, tokens = [], []
         for name in coder.columns:
             column, kind = sample[name], pd.api.types.infer_dtype(sample[name])
             if is_text.get(name):
-                tokens += [Candidate("word", _plain(name), word) for word in _common_words(column, fewest)]
+                tokens += [Candidate("word", _plain(name), word) for word in _common_words(column, min_rows)]
             elif name in is_text or kind == "boolean":
-                tokens += [Candidate("category", _plain(name), each) for each in _common(column, fewest)]
+                tokens += [Candidate("category", _plain(name), each) for each in _common(column, min_rows)]
             elif kind in NUMERIC_KINDS and column.nunique() > 1:
                 is_plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf"
-                numbers.append(Candidate("threshold", _plain(name), 0.0, checks_gaps=not is_plain))
+                numbers.append(Candidate("threshold", _plain(name), 0.0, checks_missing=not is_plain))
         if not numbers and not tokens:
             raise WarmError(
                 f"No rule can be made from the features {coder.columns}. Name columns of numbers that vary, "
-                f"or with categories or words that occur in at least {fewest} rows."
+                f"or with categories or words that occur in at least {min_rows} rows."
             )
         return cls(numbers, tokens)
 
-    def holding(self, frame: pd.DataFrame) -> sparse.csr_array:
+    def occurrences(self, frame: pd.DataFrame) -> sparse.csr_array:
         """(tokens, rows): where each of the `tokens` holds."""
         places: dict[tuple[Hashable, str], dict[Any, int]] = {}
         for place, test in enumerate(self.tokens):
@@ -77,19 +77,19 @@ def round_between(low: float, high: float) -> float:
     return next((each for each in rounded if low <= each < high), low)
 
 
-def _common_words(column: pd.Series, fewest: int) -> list[str]:
+def _common_words(column: pd.Series, min_rows: int) -> list[str]:
     counts = Counter(word for text in column.tolist() for word in words_in(text))
     words = [
         word
         for word, count in counts.items()
-        if fewest <= count <= MAX_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
+        if min_rows <= count <= MAX_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
     ]
     return sorted(words, key=lambda word: (-counts[word], word))[:MAX_WORDS]
 
 
-def _common(column: pd.Series, fewest: int) -> list[Any]:
+def _common(column: pd.Series, min_rows: int) -> list[Any]:
     counts = Counter(each for cell in column.tolist() for each in _as_category(cell))
-    return [each for each, count in counts.most_common(MAX_CATEGORIES) if fewest <= count < len(column)]
+    return [each for each, count in counts.most_common(MAX_CATEGORIES) if min_rows <= count < len(column)]
 
 
 def _as_category(cell: Any) -> Iterable[Any]:

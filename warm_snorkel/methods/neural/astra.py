@@ -10,18 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
 from warm_snorkel.methods.neural.base import NeuralLabelModel
-from warm_snorkel.methods.neural.networks import (
-    EndModel,
-    Network,
-    adam,
-    as_inputs,
-    batches,
-    seeded,
-    step,
-)
+from warm_snorkel.methods.neural.networks import EndModel, Network, adam, as_inputs, batches, seeded, step
 from warm_snorkel.methods.neural.rule_attention import (
     Teacher,
-    Teaching,
+    TeacherPredictor,
     aggregate,
     by_teacher,
     teacher_inputs,
@@ -33,7 +25,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.features import Features
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Positions, one_hot
+from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
 
@@ -96,7 +88,7 @@ class ASTRA(NeuralLabelModel):
 
     def attention(self, df: Any) -> np.ndarray:
         """(n, rules): how far the teacher trusts each rule on each row, from 0 to 1; 0 where it abstains."""
-        attention = self._on_frame(cast(Teaching, self._predictor()).attention, df)
+        attention = self._on_frame(cast(TeacherPredictor, self._predictor()).attention, df)
         return self._reader.outward(attention.T).T
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
@@ -130,10 +122,10 @@ class SelfTrainer(Learner):
                 labelled = by_teacher(teacher.eval(), student, unlabelled).numpy()
                 if len(np.unique(labelled.argmax(axis=1))) == 1:
                     break
-                self._imitate(student, labelled, answered, answers.classes)
+                self._self_train(student, labelled, answered, answers.classes)
                 self._train_teacher(teacher, student, answered, answers.classes)
-        networks = Network.of(student, unlabelled.features.width), Network.of(teacher, hidden.shape[1])
-        return Estimate(self, Teaching(networks[0], self.options.prior, is_trained, networks[1], n_rules))
+        first, second = Network.of(student, unlabelled.features.width), Network.of(teacher, hidden.shape[1])
+        return Estimate(self, TeacherPredictor(first, self.options.prior, is_trained, second, n_rules))
 
     def _first_student(self, answered: Rows, classes: Positions) -> nn.Module:
         """Trained on the answers; or on the majority vote, while it has classes that they lack."""
@@ -142,12 +134,11 @@ class SelfTrainer(Learner):
             _train(student, answered.features, np.arange(len(classes)), classes, *STUDENT_TRAINING)
         else:
             votes = self.pool.sample.votes
-            self._imitate(
-                student, one_hot(votes, k) @ np.tile(np.eye(k), (votes.shape[1], 1)), answered, classes
-            )
+            counts = one_hot(votes, k) @ np.tile(np.eye(k), (votes.shape[1], 1))
+            self._self_train(student, counts, answered, classes)
         return student
 
-    def _imitate(self, student: nn.Module, scores: Floats, answered: Rows, classes: Positions) -> None:
+    def _self_train(self, student: nn.Module, scores: Floats, answered: Rows, classes: Positions) -> None:
         """Train on the classes that `scores` favour on the sample, then fine-tune on the answers."""
         chosen = balanced(scores, self.options.prior)
         _train(student, self.pool.sample.features, chosen, scores[chosen].argmax(axis=1), *STUDENT_TRAINING)
@@ -161,9 +152,9 @@ class SelfTrainer(Learner):
             return
 
         def taught(rows: Rows, batch: Positions) -> tuple[Tensor, Tensor]:
-            hidden, guesses, votes = teacher_inputs(student, rows.features.take(batch), rows.votes[batch])
+            hidden, probs, votes = teacher_inputs(student, rows.features.take(batch), rows.votes[batch])
             scores = teacher.scores(hidden)
-            return aggregate(scores, guesses, votes).log(), SCORE_PENALTY * scores.square().mean()
+            return aggregate(scores, probs, votes).log(), SCORE_PENALTY * scores.square().mean()
 
         (steps, rate), sample = TEACHER_ENTROPY, self.pool.sample
         optimizer = adam(teacher.train(), rate)
@@ -179,8 +170,8 @@ class SelfTrainer(Learner):
 
 def balanced(scores: Floats, prior: Floats) -> Positions:
     """Rows in the prior's proportions: the surest of a common class, and repeats of a scarce one."""
-    second, first = np.sort(scores, axis=1)[:, -2:].T
-    surest = np.argsort(second - first, kind="stable")[: np.count_nonzero(first > second)]
+    margins = -closeness(scores)
+    surest = np.argsort(-margins, kind="stable")[: np.count_nonzero(margins)]
     labels = scores[surest].argmax(axis=1)
     quotas = np.ceil(prior * len(surest)).astype(int)
     chosen = [np.resize(surest[labels == each], quotas[each]) for each in np.unique(labels)]

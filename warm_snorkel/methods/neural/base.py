@@ -35,13 +35,13 @@ class NeuralPredictor(Predictor):
     def probabilities(self, rows: Rows) -> Floats:
         if not self.is_trained:
             return np.tile(self.prior, (len(rows), 1))
-        shares = self.shares(rows).astype(np.float64)
-        if not np.isfinite(shares).all():
+        probs = self.forward(rows).astype(np.float64)
+        if not np.isfinite(probs).all():
             raise WarmError("end_model gave logits that are not finite for some of these rows.")
-        return shares / shares.sum(axis=1, keepdims=True)
+        return probs / probs.sum(axis=1, keepdims=True)
 
     @abstractmethod
-    def shares(self, rows: Rows) -> Floats:
+    def forward(self, rows: Rows) -> Floats:
         """The probabilities, in single precision."""
 
     def restore(self, end_model: nn.Module) -> None:
@@ -69,7 +69,7 @@ class NeuralLabelModel(ActiveLabelModel):
                 "Give a torch.nn.Module, or a function from (inputs, classes) to one."
             )
         # In a tuple, or torch would take the caller's network for a layer of this model.
-        self._blueprint = (copy.deepcopy(end_model) if isinstance(end_model, nn.Module) else end_model,)
+        self._given_end_model = (copy.deepcopy(end_model) if isinstance(end_model, nn.Module) else end_model,)
 
     @property
     def end_model(self) -> nn.Module:
@@ -102,9 +102,9 @@ class NeuralLabelModel(ActiveLabelModel):
 
     def _builder(self, width: int) -> Callable[[], nn.Module]:
         """A function that makes a new, untrained end model."""
-        if (blueprint := self._blueprint[0]) is None:
+        if (given := self._given_end_model[0]) is None:
             return partial(perceptron, [width, *self._hidden_layers, self.cardinality])
-        return partial(built, blueprint, width, self.cardinality)
+        return partial(built, given, width, self.cardinality)
 
     def _width(self, pool: Pool) -> int:
         name = self._kind()

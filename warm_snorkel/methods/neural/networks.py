@@ -92,7 +92,7 @@ def step(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
 
 
 def in_chunks(function: Callable[[slice], Tensor], n_rows: int, width: int) -> Tensor:
-    """Join `function`'s results on stretches of the rows, so that wide features are never all dense."""
+    """Join `function`'s results on chunks of the rows, so that wide features are never all dense."""
     with torch.no_grad():
         return torch.cat([function(chunk) for chunk in chunks(max(n_rows, 1), max(width, 64))])
 

@@ -41,8 +41,8 @@ def aggregate(scores: Tensor, student: Tensor, votes: Tensor) -> Tensor:
     """q: the mean, over the rules that vote, of a * vote + (1 - a) * uniform."""
     attention, voters = attention_of(scores, votes), (votes >= 0).sum(dim=1, keepdim=True) + 1
     trusted = (attention[:, -1:] * student).scatter_add(1, votes.clamp(min=0).long(), attention[:, :-1])
-    doubt = (voters - attention.sum(dim=1, keepdim=True)).clamp(min=1e-6)
-    return (trusted + doubt / student.shape[1]) / voters
+    untrusted = (voters - attention.sum(dim=1, keepdim=True)).clamp(min=1e-6)
+    return (trusted + untrusted / student.shape[1]) / voters
 
 
 def teacher_inputs(student: nn.Module, features: Features, votes: Votes) -> tuple[Tensor, Tensor, Tensor]:
@@ -60,11 +60,11 @@ def teacher_inputs(student: nn.Module, features: Features, votes: Votes) -> tupl
 
 @saved_as("Teaching")
 @dataclass(frozen=True)
-class Teaching(NeuralPredictor):
+class TeacherPredictor(NeuralPredictor):
     teacher: Network
     n_rules: int
 
-    def shares(self, rows: Rows) -> Floats:
+    def forward(self, rows: Rows) -> Floats:
         return self._read(self.teacher.module, rows)
 
     def attention(self, rows: Rows) -> Floats:

@@ -42,8 +42,8 @@ WEIGHT_DECAY = 7e-7
 
 @saved_as("EndModelVote")
 @dataclass(frozen=True)
-class EndModelVote(NeuralPredictor):
-    def shares(self, rows: Rows) -> Floats:
+class EndModelPredictor(NeuralPredictor):
+    def forward(self, rows: Rows) -> Floats:
         def on(chunk: slice) -> Tensor:
             return self.end_model.module(as_inputs(rows.features.take(chunk))).softmax(dim=1)
 
@@ -161,4 +161,4 @@ class JointTrainer(Learner):
                 by_features = end_model(inputs)
                 step(encoder_optimizer, cross_entropy(by_rules, by_features.detach().softmax(dim=1)))
                 step(end_optimizer, cross_entropy(by_features, by_rules.detach().softmax(dim=1)))
-        return Estimate(self, EndModelVote(Network.of(end_model, width), prior, bool(len(covered))))
+        return Estimate(self, EndModelPredictor(Network.of(end_model, width), prior, bool(len(covered))))
