@@ -1,6 +1,7 @@
 """Tables, answers and rules files in; labels out. Both commands read and write through here."""
 
-from warm_snorkel.files.answers import Answers, AnswersFile
+from warm_snorkel.files.answers.file import AnswersFile
+from warm_snorkel.files.answers.merging import Answers
 from warm_snorkel.files.feature_columns import choose_features, gold_columns
 from warm_snorkel.files.outputs import check_outputs, check_table_format, write_labels, write_table
 from warm_snorkel.files.parsing.columns import as_dates

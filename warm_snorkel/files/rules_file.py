@@ -100,6 +100,10 @@ class RulesFile:
         check_limit("classes", count, MAX_CLASSES, "Rules must return class ids that count up from 0.")
         return count
 
+    def class_names(self, cardinality: int) -> list[str]:
+        """`classes`, or else the ids as text."""
+        return self.classes or [str(number) for number in range(cardinality)]
+
     def mentions(self, column: str) -> bool:
         """Whether the file names `column`, in any letter case."""
         return fold(column) in self._spellings

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from warm_snorkel.cli.commands import options
-from warm_snorkel.cli.terminal.console import say
+from warm_snorkel.cli.terminal.console import say, tell
 
 
 def ask(
@@ -35,13 +35,13 @@ def ask(
     seed: options.Seed = None,
 ) -> None:
     """Ask about the rows that matter most. Each answer is saved at once; run it again to resume."""
-    from warm_snorkel.cli.job import REFINING_METHODS, open_job
     from warm_snorkel.cli.terminal.ask_rows import Interview
     from warm_snorkel.cli.terminal.prompt import Screen
     from warm_snorkel.errors import WarmError
-    from warm_snorkel.files.answers import check_appendable
+    from warm_snorkel.files.answers.lines import check_appendable
     from warm_snorkel.files.outputs import check_writable
     from warm_snorkel.files.settings import Settings
+    from warm_snorkel.frontend.task import open_task
 
     check_writable(answers[-1:], [table, rules])
     check_appendable(answers[-1])
@@ -49,9 +49,10 @@ def ask(
         raise WarmError("Give either --audit or --questions, not both.")
     say("Choosing the first question...", "dim")
     flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
-    job = open_job(table, rules, flags, answers, new=answers[-1])
-    if audit and job.method not in REFINING_METHODS:
-        raise WarmError("--audit needs --method bayes or paper.")
+    task = open_task(table, rules, flags, answers, new=answers[-1])
+    tell(task.notes)
+    if audit:
+        task.require_refining("--audit")
     # An audit is blind, since votes would pull the expert towards the labels being measured.
-    screen = Screen(job, show=show, blind=blind or audit is not None)
-    Interview(job, screen, audit).run(questions)
+    screen = Screen(task, show=show, blind=blind or audit is not None)
+    Interview(task, screen, audit).run(questions)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.datasets import demo_table
 
 ANSWERS = 30
 
@@ -21,6 +20,7 @@ def demo(
     from warm_snorkel import ColumnarLFApplier, WARMLabelModel
     from warm_snorkel import simulation as sim
     from warm_snorkel.cli.terminal import summary
+    from warm_snorkel.datasets import demo_table
     from warm_snorkel.datasets.breast_cancer_rules import classes, lfs
     from warm_snorkel.files import check_outputs, write_labels
 

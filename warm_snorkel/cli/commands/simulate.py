@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from warm_snorkel.cli.commands import options
-from warm_snorkel.cli.terminal.console import say, show_table
+from warm_snorkel.cli.terminal.console import say, show_table, tell
 from warm_snorkel.errors import WarmError
 
 LINES = 7
@@ -36,10 +36,10 @@ def simulate(
     seed: options.Seed = None,
 ) -> None:
     """Answer from gold labels, and compare with Snorkel, majority vote and plain active learning."""
-    from warm_snorkel.cli.job import REFINING_METHODS, check_report, open_job
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_outputs, check_table_format, write_table
     from warm_snorkel.files.settings import Settings
+    from warm_snorkel.frontend.task import open_task
 
     if gold is None and not answers:
         raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
@@ -47,34 +47,36 @@ def simulate(
     if out:
         check_table_format(out)
     flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
-    job = open_job(table, rules, flags, answers or ())
-    method, seed = job.method, job.seed
-    check_report(report, method)
-    if job.settings.gold is None:
+    task = open_task(table, rules, flags, answers or ())
+    tell(task.notes)
+    method, seed = task.settings.method, task.settings.seed or 0
+    if report:
+        task.require_refining("--report")
+    if task.settings.gold is None:
         raise WarmError("Name the column of true classes with --gold.")
-    truth = job.gold()
-    job.choose_columns(dict(zip(job.table.index[truth >= 0], truth[truth >= 0], strict=True)))
+    truth = task.gold()
+    tell(task.columns.update(dict(zip(task.table.index[truth >= 0], truth[truth >= 0], strict=True))))
 
     from warm_snorkel import ColumnarLFApplier
     from warm_snorkel import simulation as sim
 
-    model = job.model()
-    name = "WARM" if method == "bayes" else f"WARM ({method})" if method in REFINING_METHODS else method
-    steps = sim.simulated_answers(model, job.table, truth, questions)
+    model = task.model()
+    name = "WARM" if method == "bayes" else f"WARM ({method})" if task.refines else method
+    steps = sim.simulated_answers(model, task.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
 
-    votes = ColumnarLFApplier(job.rules.lfs).apply(job.table, progress_bar=False)
+    votes = ColumnarLFApplier(task.rules.lfs).apply(task.table, progress_bar=False)
     if votes.shape[1] >= sim.MIN_SNORKEL_RULES:
         curves["Snorkel"] = sim.accuracy(
-            sim.snorkel(votes, job.cardinality, seed=seed), truth, balanced=balanced
+            sim.snorkel(votes, task.cardinality, seed=seed), truth, balanced=balanced
         )
     curves["Majority vote"] = sim.accuracy(
-        sim.majority_vote(votes, job.cardinality), truth, balanced=balanced
+        sim.majority_vote(votes, task.cardinality), truth, balanced=balanced
     )
-    columns = job.features or [column for column in job.table.columns if column not in job.hidden]
+    columns = task.columns.features or [column for column in task.table.columns if column not in task.hidden]
     if columns:
-        design = sim.design_matrix(job.table[columns])
-        steps = sim.active_learning(design, truth, job.cardinality, questions, seed=seed)
+        design = sim.design_matrix(task.table[columns])
+        steps = sim.active_learning(design, truth, task.cardinality, questions, seed=seed)
         curves["Active learning"] = sim.learning_curve(steps, truth, balanced=balanced)
 
     measure = "Balanced accuracy" if balanced else "Accuracy"
@@ -85,13 +87,14 @@ def simulate(
     show_table(["Answers", *curves.columns], percents.itertuples(), text_columns=0)
     if "Snorkel" not in curves:
         say("Snorkel's label model is left out, because it needs three rules.")
-    inputs = "the features" if job.features else "all the columns"
+    inputs = "the features" if task.columns.features else "all the columns"
     say(f"Active learning uses no rules: it is a logistic regression on {inputs}.\n")
-    summary.show_changes(model)
-    summary.show_findings(model)
+    if task.refines:
+        summary.show_changes(model)
+        summary.show_findings(model)
     if out:
         write_table(curves.reset_index(), out)
     if report:
-        model.report(report, classes=job.rules.classes)
+        model.report(report, classes=task.rules.classes)
     if written := [str(path) for path in (out, report) if path]:
         say(f"Wrote {' and '.join(written)}.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from warm_snorkel.cli.commands import options
-from warm_snorkel.cli.terminal.console import say
+from warm_snorkel.cli.terminal.console import say, tell
 from warm_snorkel.errors import WarmError
 
 
@@ -51,10 +51,10 @@ def suggest(
 ) -> None:
     """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
     from warm_snorkel import methods
-    from warm_snorkel.cli.job import open_job
     from warm_snorkel.cli.terminal.ask_rules import Judging
     from warm_snorkel.files.outputs import check_writable
     from warm_snorkel.files.settings import Settings
+    from warm_snorkel.frontend.task import open_task
     from warm_snorkel.report.formatting import count
 
     method = (method or ("snuba" if answers else "iws")).lower()
@@ -70,21 +70,24 @@ def suggest(
 
     with redirect_stdout(sys.stderr):
         flags = Settings(id=id_column, features=features, gold=gold, seed=seed)
-        job = open_job(table, rules, flags, answers or (), suggesting=True)
-        known, k, lfs, seed = job.answers().known, job.cardinality, job.rules.lfs, job.seed
-        job.choose_columns(known)
+        task = open_task(table, rules, flags, answers or (), suggesting=True)
+        tell(task.notes)
+        known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
+        tell(task.columns.update(known))
         finder: methods.Snuba | methods.IWS
         if method == "snuba":
-            finder = methods.Snuba(k, lfs=lfs, features=job.features, most=most, seed=seed)
-            finder.fit(job.table, known)
+            finder = methods.Snuba(k, lfs=lfs, features=task.columns.features, most=most, seed=seed)
+            finder.fit(task.table, known)
         else:
-            finder = methods.IWS(k, lfs=lfs, features=job.features, variant=variant or "lse-ac", seed=seed)
-            finder.fit(job.table)
-            Judging(job, finder, verdicts, known).run(questions)
+            finder = methods.IWS(
+                k, lfs=lfs, features=task.columns.features, variant=variant or "lse-ac", seed=seed
+            )
+            finder.fit(task.table)
+            Judging(task, finder, verdicts, known).run(questions)
             most += len(finder.approved)
         if not (found := len(finder.suggest(most))):
             more = "Answer more rows" if method == "snuba" else "Judge more rules"
             say(f"No new rule was found. {more}, or name other --features.")
             return
         say(f"Suggesting {count(found, 'rule')}. Paste those that make sense at the end of {rules}.")
-    typer.echo("\n\n" + finder.source(most, classes=job.rules.classes), nl=False)
+    typer.echo("\n\n" + finder.source(most, classes=task.rules.classes), nl=False)

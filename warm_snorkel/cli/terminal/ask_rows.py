@@ -5,13 +5,14 @@ from collections.abc import Hashable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from warm_snorkel.cli.job import Job
 from warm_snorkel.cli.terminal import summary
-from warm_snorkel.cli.terminal.console import describe, say
+from warm_snorkel.cli.terminal.console import describe, say, tell
 from warm_snorkel.cli.terminal.prompt import Command, Screen
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import Answers
-from warm_snorkel.files.answers import lock_beside, merge_answers
+from warm_snorkel.files.answers.lines import lock_beside
+from warm_snorkel.files.answers.merging import merge_answers
+from warm_snorkel.frontend.task import Task
 from warm_snorkel.report.formatting import count
 
 CHECK_EVERY = 5  # answers between two looks at the model's progress
@@ -20,8 +21,8 @@ CHECK_EVERY = 5  # answers between two looks at the model's progress
 class Interview:
     """Asks the model's questions or, with `audit`, that many random ones."""
 
-    def __init__(self, job: Job, screen: Screen, audit: int | None) -> None:
-        self.job, self.file, self.screen, self.audit = job, job.answers_files[-1], screen, audit
+    def __init__(self, task: Task, screen: Screen, audit: int | None) -> None:
+        self.task, self.file, self.screen, self.audit = task, task.answers_files[-1], screen, audit
         self.model: Any = None
         self.given = Answers()
         self.undoable: list[tuple[Hashable, int | None]] = []  # rows with their class, or None for a skip
@@ -42,11 +43,13 @@ class Interview:
 
     def _catch_up(self) -> Answers:
         """Bring the model to what the files hold, whoever wrote it. Returns the answers in our own file."""
-        by_file = self.job.answers_by_file()
+        by_file = self.task.answers_by_file()
         before, now = self.given, merge_answers(by_file)
-        if self.job.choose_columns(now.known) or self.model is None:
-            before, self.model = Answers(), self.job.model()
-            self.model.fit(self.job.table, progress_bar=sys.stderr.isatty())
+        features = self.task.columns.features
+        tell(self.task.columns.update(now.known))
+        if self.task.columns.features != features or self.model is None:
+            before, self.model = Answers(), self.task.model()
+            self.model.fit(self.task.table, progress_bar=sys.stderr.isatty())
         # Audit answers stay untaught here, so that they keep measuring the model.
         old, new = ({row: given.taught.get(row) for row in given.asked} for given in (before, now))
         if gone := [row for row in old if row not in new or new[row] != old[row]]:
@@ -78,15 +81,16 @@ class Interview:
         if not self._answered():
             say("No answers yet.")
             return
-        summary.show_changes(self.model)
-        summary.show_audit(self.model, self.given.audit)
-        summary.show_progress(self.model, audited=bool(self.given.audit))
+        if self.task.refines:
+            summary.show_changes(self.model)
+            summary.show_audit(self.model, self.given.audit)
+            summary.show_progress(self.model, audited=bool(self.given.audit))
         say(
             f"Saved {count(self._answered(), 'answer')} in {self._sources()}. Next, run warm label with them."
         )
 
     def _sources(self) -> str:
-        return " and ".join(str(path) for path in self.job.answers_paths if path.exists())
+        return " and ".join(str(path) for path in self.task.answers_paths if path.exists())
 
     def _answered(self) -> int:
         return len(self.given.taught) + len(self.given.audit)
@@ -99,7 +103,7 @@ class Interview:
         audit = f"Audit {len(self.given.audit) + 1} of {self.audit}"
         self.screen.show(audit if self.audit else f"Question {len(self.given.taught) + 1}", row, self.model)
         due = not self.audit and not self.told_settled and len(self.given.taught) % CHECK_EVERY == 0
-        if due and summary.is_settled(self.model):
+        if due and self.task.refines and self.model.progress().settled:
             say("More answers have stopped helping: you can quit with q.", "green")
             self.told_settled = True
         reply = self.screen.reply()
@@ -117,7 +121,7 @@ class Interview:
         except (OSError, WarmError) as error:
             say(f"Not saved: {describe(error)} Put that right, then answer again.", "bold red")
             return
-        names = self.job.class_names
+        names = self.task.class_names
         if earlier is None or earlier == class_id:
             say("Skipped." if class_id is None else f"Saved: {names[class_id]}.", "green")
         else:
@@ -149,5 +153,5 @@ class Interview:
         self._catch_up()
         if was is not None or not self.audit:
             self.again.append(row)
-        undone = "the skip" if was is None else f"the answer {self.job.class_names[was]}"
-        say(f"Withdrew {undone} for {self.job.key_name} {row}.", "yellow")
+        undone = "the skip" if was is None else f"the answer {self.task.class_names[was]}"
+        say(f"Withdrew {undone} for {self.task.key_name} {row}.", "yellow")

@@ -1,6 +1,5 @@
 """The loop of `warm suggest --method iws`. Each verdict is on disk before the next question."""
 
-import sys
 import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
@@ -8,14 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-import typer
 
-from warm_snorkel.cli.job import Job
-from warm_snorkel.cli.terminal.console import describe, say
+from warm_snorkel.cli.terminal.console import describe, read_reply, say
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.answers import lock_beside
+from warm_snorkel.files.answers.lines import lock_beside
+from warm_snorkel.frontend.task import Task
 from warm_snorkel.report.formatting import count
-from warm_snorkel.utils.names import fold
 
 if TYPE_CHECKING:
     from warm_snorkel.methods import IWS, Candidate
@@ -26,9 +23,9 @@ CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip",
 
 
 class Judging:
-    def __init__(self, job: Job, iws: "IWS", path: Path, known: Mapping[Hashable, int]) -> None:
-        self.job, self.iws, self.path = job, iws, path
-        self.answered, self.classes = job.table.loc[list(known)], np.array(list(known.values()))
+    def __init__(self, task: Task, iws: "IWS", path: Path, known: Mapping[Hashable, int]) -> None:
+        self.task, self.iws, self.path = task, iws, path
+        self.answered, self.classes = task.table.loc[list(known)], np.array(list(known.values()))
         self.asked: list[Candidate] = []
         if path.exists():
             iws.load(path)
@@ -47,7 +44,9 @@ class Judging:
                 say("There is nothing to undo.", "yellow")
             else:
                 self._save(partial(self.iws.forget, self.asked[-1]))
-                say(f"Withdrew the verdict on {self.asked.pop().describe(self.job.rules.classes)}.", "yellow")
+                say(
+                    f"Withdrew the verdict on {self.asked.pop().describe(self.task.rules.classes)}.", "yellow"
+                )
         say()
         if self.asked:
             say(f"Saved {count(len(self.iws.answers), 'verdict')} in {self.path}.")
@@ -75,10 +74,10 @@ class Judging:
             ) from error
 
     def _show(self, candidate: "Candidate") -> None:
-        table = self.job.table
+        table = self.task.table
         rows = np.flatnonzero(candidate.votes(table) >= 0)
         say()
-        say(f"Rule {len(self.iws.answers) + 1}: {candidate.describe(self.job.rules.classes)}", "bold")
+        say(f"Rule {len(self.iws.answers) + 1}: {candidate.describe(self.task.rules.classes)}", "bold")
         say(f"It votes on {count(len(rows), 'row')} of {len(table):,}.")
         if cast := int(np.sum((votes := candidate.votes(self.answered)) >= 0)):
             say(f"It is right on {np.count_nonzero(votes == self.classes)} of {count(cast, 'answered row')}.")
@@ -88,16 +87,6 @@ class Judging:
 
 
 def _reply() -> str:
-    """One of the `CHOICES`' words: from one key on a terminal, otherwise from one line."""
-    by_key = sys.stdin.isatty()
     say("Is it right at least 7 times in 10?")
-    say("   ".join(map(" ".join, CHOICES.items())) + ("" if by_key else "   (then Enter)"), "cyan")
-    while True:
-        try:
-            typed = fold(typer.getchar() if by_key else input())
-        except EOFError:
-            return "quit"
-        if (word := CHOICES.get(typed, typed)) in CHOICES.values():
-            return word
-        if typed:
-            say(f"{typed!r} is not one of the choices.", "yellow")
+    replies = CHOICES | {word: word for word in CHOICES.values()}
+    return read_reply(map(" ".join, CHOICES.items()), replies, "quit")

@@ -4,8 +4,8 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import typer
 from rich import box
@@ -14,6 +14,9 @@ from rich.table import Table
 from rich.text import Text
 
 from warm_snorkel.errors import WarmError, WarmWarning
+from warm_snorkel.utils.names import fold
+
+Reply = TypeVar("Reply")
 
 # A terminal would obey these instead of showing them.
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -58,6 +61,28 @@ def printable(value: object) -> str:
 def say(message: str = "", style: str = "") -> None:
     """Print a line. Users' text in it is never read as markup."""
     Console(soft_wrap=True).print(Text(printable(message), style))
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        say(note)
+
+
+def read_reply(
+    choices: Iterable[str], replies: Mapping[str, Reply], at_end: Reply, *, by_key: bool = True
+) -> Reply:
+    """Show `choices`, and read one key on a terminal, or else one line."""
+    by_key = by_key and sys.stdin.isatty()
+    say("   ".join(choices) + ("" if by_key else "   (then Enter)"), "cyan")
+    while True:
+        try:
+            typed = fold(typer.getchar() if by_key else input())
+        except EOFError:
+            return at_end
+        if typed in replies:
+            return replies[typed]
+        if typed:
+            say(f"{typed!r} is not one of the choices.", "yellow")
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:

@@ -15,7 +15,7 @@ MAX_FINDINGS = 5
 
 def show_changes(model: Any) -> None:
     """Each threshold before and after; with many, those that changed the most votes."""
-    changes = model.changes() if hasattr(model, "changes") else pd.DataFrame()
+    changes = model.changes()
     if changes.empty:
         return
     shown: list[Any] = list(changes.nlargest(MAX_CHANGES, "votes_changed").sort_index().itertuples())
@@ -33,7 +33,7 @@ def show_changes(model: Any) -> None:
 
 def show_findings(model: Any) -> None:
     """The rules that need a look."""
-    found = findings(model.rule_summary(), model.cardinality) if hasattr(model, "rule_summary") else []
+    found = findings(model.rule_summary(), model.cardinality)
     for finding in found[:MAX_FINDINGS]:
         say(f"{finding.rule} {finding.text}", "yellow")
     if len(found) > MAX_FINDINGS:
@@ -51,14 +51,9 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
         say(f'No rule votes on {count(blind, "row")}; their source is "no evidence".')
 
 
-def is_settled(model: Any) -> bool:
-    """Whether more answers have stopped helping, where the method can tell."""
-    return hasattr(model, "progress") and model.progress().settled
-
-
 def show_progress(model: Any, *, audited: bool) -> None:
     """Whether to go on asking."""
-    if not hasattr(model, "progress") or not len(model.answers):
+    if not len(model.answers):
         return
     progress = model.progress()
     if progress.settled:
@@ -71,7 +66,7 @@ def show_progress(model: Any, *, audited: bool) -> None:
 
 def show_audit(model: Any, answers: Mapping[Hashable, int]) -> None:
     """The accuracy on randomly drawn rows, whose answers the model has not been taught."""
-    if answers and hasattr(model, "audit"):
+    if answers:
         audit = model.audit(answers)
         say(
             f"Audit: {audit.accuracy:.0%} of {count(len(answers), 'random row')} had the right label "

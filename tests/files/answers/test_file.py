@@ -74,7 +74,7 @@ def test_answers_skips_and_audits_are_read_back_in_order(file):
     file.record("007", 0, audit=True)
     assert file.read() == Answers({"=A1": 1}, {"007": 0}, ["p4"], ["=A1", "p4", "007"])
     assert "\n'=A1,disease" in file.path.read_text()
-    file.withdraw("=A1")
+    file.undo("=A1", 1)
     assert file.read().asked == ["p4", "007"]
 
 
@@ -84,7 +84,7 @@ def test_editing_keeps_the_mark_the_title_the_separator_and_the_notes(file, mark
     file.path.write_text(before)
     file.record("012", 0)
     assert without_checks(file) == before.replace("012;;", "012;healthy;")
-    file.withdraw("012")
+    file.undo("012", 0)
     assert without_checks(file) == before
 
 

@@ -1,0 +1,1 @@
+"""The answers file: an id column and `label`, kept by hand or by `warm ask`."""

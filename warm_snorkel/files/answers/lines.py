@@ -1,0 +1,93 @@
+"""The lines of an answers file as text, and how several processes edit them safely."""
+
+import codecs
+import csv
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.outputs import as_text, from_text, separator_for
+from warm_snorkel.files.parsing.formats import format_of
+from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import matching
+
+LABEL, KIND, CHECK, SETTINGS = OWN_COLUMNS = "label", "asked", "row_check", "asked_with"
+
+
+@dataclass(eq=False)
+class Line:
+    """Cells by heading, in any letter case. A missing one is empty."""
+
+    header: list[str]
+    cells: dict[str, str]
+    place: str = ""
+
+    def __getitem__(self, name: str) -> str:
+        return from_text(self.cells.get(self._heading(name), ""))
+
+    def __setitem__(self, name: str, text: str) -> None:
+        name = self._heading(name)
+        if text and name not in self.header:
+            self.header.append(name)
+        self.cells[name] = as_text(text)
+
+    def _heading(self, name: str) -> str:
+        return name if name in self.cells else (matching(name, self.header) or [name])[0]
+
+
+def read_lines(path: Path) -> tuple[list[str], list[Line]]:
+    """The header, which is empty for an empty file, and the lines under it."""
+    sheet = read_sheet(path, [LABEL])
+    header = list(sheet.columns)
+    rows = enumerate(zip(*(sheet.text(name).tolist() for name in header), strict=True))
+    return header, [Line(header, dict(zip(header, row, strict=True)), sheet.place(at)) for at, row in rows]
+
+
+@contextmanager
+def editing(path: Path) -> Iterator[tuple[list[str], list[Line]]]:
+    """Read afresh under a lock, to keep what an editor or another terminal has added, then save."""
+    check_appendable(path)
+    with lock_beside(path):
+        saved = path.read_bytes() if path.exists() else b""
+        header, lines = read_lines(path) if saved else ([], [])
+        titles, separator = [], separator_for(path)
+        if header:
+            sheet = read_sheet(path, [LABEL])
+            titles, separator = sheet.titles, sheet.separator or separator
+        yield header, lines
+        # Without the mark, Excel would garble the accents in a file that it saved itself.
+        is_utf8 = saved.decode(errors="ignore").encode() == saved
+        encoding = "utf-8" if is_utf8 and not saved.startswith(codecs.BOM_UTF8) else "utf-8-sig"
+        with replacing(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
+            writer = csv.writer(file, delimiter=separator)
+            writer.writerows([*titles, [as_text(from_text(name)) for name in header]])
+            writer.writerows([line.cells.get(name, "") for name in header] for line in lines)
+
+
+def recorded_settings(path: Path) -> Settings:
+    """The settings with which `warm ask` last added to a file; none for a file that was made by hand."""
+    for line in reversed(read_lines(path)[1]):
+        if line[SETTINGS]:
+            try:
+                return Settings.from_text(line[SETTINGS])
+            except WarmError as error:
+                raise WarmError(f"{line.place}: in the column {SETTINGS!r}, {error}") from None
+    return Settings()
+
+
+def lock_beside(path: Path, purpose: str = "lock") -> FileLock:
+    """A lock that every process shares, under whichever name it opened the file."""
+    target = path.resolve()
+    return FileLock(target.with_name(f".{target.name}.{purpose}"), timeout=10)
+
+
+def check_appendable(path: Path) -> None:
+    """Raise unless answers can be added to this file without harm to the rest of it."""
+    if format_of(path) != "text" or path.suffix.lower() == ".gz":
+        raise WarmError(f"New answers are saved as .csv or .tsv, so {path} will not do. Save it as CSV.")

@@ -1,0 +1,86 @@
+"""One row as an expert reads it: its cells, and which rules vote on it and why."""
+
+import re
+from collections.abc import Collection, Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warm_snorkel.files.parsing.sheet import cell_text
+
+MAX_VOTES = 12  # more would push the row off the screen
+MAX_LISTED, SPARKLINE_WIDTH = 8, 64
+BARS = "▁▂▃▄▅▆▇█"
+NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
+ORDERINGS = {"<=": "is at most", ">=": "is at least", "<": "is below", ">": "is above"}
+
+
+class Vote(NamedTuple):
+    rule: str
+    vote: int
+    because: str
+
+
+def row_votes(model: Any, row: Hashable) -> list[Vote]:
+    """The votes cast on a row of the pool, strongest first, with reasons if the method has any."""
+    from warm_snorkel import WARMLabelModel
+
+    if isinstance(model, WARMLabelModel):
+        lines = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
+        votes = list(map(Vote, lines["rule"], lines["vote"], lines["because"]))
+    else:
+        cast = model.votes(model.rows([row]))[0].tolist()
+        votes = [Vote(lf.name, vote, "") for lf, vote in zip(model.lfs, cast, strict=True)]
+    return [vote for vote in votes if vote.vote >= 0]
+
+
+def in_words(because: str, parameters: Collection[str]) -> str:
+    """A rule's reason for a reader who does not write code.
+
+    >>> in_words("age = 50 > limit = 45", ["limit"])
+    'age (50) is above 45'
+    """
+
+    def ordering(match: re.Match[str]) -> str:
+        return f" {ORDERINGS[match[1]]} {'' if match[3] in parameters else match[2] or ''}"
+
+    return re.sub(rf" = ({NUMBER})", r" (\1)", re.sub(r" ([<>]=?) ((\w+) = )?", ordering, because))
+
+
+def cell(value: Any) -> str:
+    """A cell as text. A long vector is a sparkline, with one for each channel of a signal that has several.
+
+    >>> cell(2.50), cell(None), cell([0, 1, 2, 3, 4, 5, 6, 7, 0])
+    ('2.5', '(empty)', '▁▂▃▄▅▆▇█▁  0 to 7, 9 values')
+    """
+    if (signal := _signal(value)) is not None:
+        more = [f"and {len(signal) - MAX_LISTED:,} more channels"] if len(signal) > MAX_LISTED else []
+        return "\n".join([*map(sparkline, signal[:MAX_LISTED]), *more])
+    text = cell_text(value)
+    return f"{value:.10g}" if isinstance(value, float) and "." in text else text or "(empty)"
+
+
+def sparkline(values: np.ndarray) -> str:
+    """Each bar is the value in its stretch that is farthest from the median, so that no spike is lost."""
+    known = values[np.isfinite(values)]
+    if not len(known):
+        return f"{len(values):,} missing values"
+    low, high, middle = known.min(), known.max(), np.median(known)
+    bars = ""
+    for stretch in np.array_split(values, min(len(values), SPARKLINE_WIDTH)):
+        peak = max(stretch[np.isfinite(stretch)], key=lambda value: abs(value - middle), default=None)
+        bars += " " if peak is None else BARS[round((peak - low) / (high - low or 1) * (len(BARS) - 1))]
+    return f"{bars}  {low:.4g} to {high:.4g}, {len(values):,} values"
+
+
+def _signal(value: Any) -> np.ndarray | None:
+    """(channels, samples), if the cell is a long list of numbers, or a list of such lists."""
+    if not isinstance(value, np.ndarray | list | tuple):
+        return None
+    try:
+        numbers = np.atleast_2d(np.array(list(value), dtype=float))
+    except (TypeError, ValueError):
+        return None
+    if numbers.ndim > 2 or max(numbers.shape) <= MAX_LISTED or isinstance(value[0], str):
+        return None
+    return numbers if numbers.shape[0] <= numbers.shape[1] else numbers.T
