@@ -42,6 +42,14 @@ def mixed(bits: Hashes) -> Hashes:
     return bits ^ (bits >> np.uint64(31))
 
 
+def row_keys(votes: Votes, factors: NDArray[np.integer]) -> Hashes:
+    """Hash each row as the sum of its votes times random `factors`, modulo 2**64."""
+    keys, factors = np.empty(len(votes), np.uint64), factors.astype(np.uint64)
+    for chunk in chunks(*votes.shape):
+        keys[chunk] = votes[chunk].astype(np.uint64) @ factors
+    return keys
+
+
 def scatter(keys: NDArray[np.integer], seed: int = 0) -> Floats:
     """Give each key a fixed pseudo-random number in [0, 1)."""
     bits = mixed(keys.astype(np.uint64) + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64))
@@ -98,17 +106,17 @@ def contrast_spread(logits: Floats) -> float:
 
 
 def correlations(lines: Floats) -> Floats:
-    """Between the lines of a matrix; 0 for a constant one."""
+    """Between the rows of a matrix; 0 for a constant one."""
     centred = lines - lines.mean(axis=1, keepdims=True, dtype=float)
     centred /= np.linalg.norm(centred, axis=1, keepdims=True) + 1e-12
     return centred @ centred.T
 
 
 def firsts(correlations: Floats) -> Mask:
-    """Which lines are no copy of an earlier one."""
+    """Which rows are no copy of an earlier one."""
     return np.asarray(~np.tril(correlations > 1 - 1e-9, -1).any(axis=1))
 
 
 def by_class(table: Floats) -> Floats:
-    """Spread a (rules, classes) table into (rules * classes, classes), each part on its own class."""
+    """Spread a (rules, classes) table into (rules * classes, classes), each entry on its own class."""
     return (table[:, :, None] * np.eye(table.shape[1])).reshape(-1, table.shape[1])

@@ -18,6 +18,12 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
 
 
+def did_you_mean(name: object, choices: Iterable[object]) -> str:
+    """A hint at the nearest choice, or "" if none is near."""
+    near = difflib.get_close_matches(str(name), [str(choice) for choice in choices], n=1)
+    return f"Did you mean {near[0]!r}?" if near else ""
+
+
 def matching(name: str, columns: Iterable[str]) -> list[str]:
     """The column spelled exactly `name`, or else those that differ from it only in letter case."""
     alike = [column for column in columns if fold(column) == fold(name)]
@@ -31,7 +37,6 @@ def find_column(name: str, columns: Iterable[str], purpose: str) -> str:
     if len(found) > 1:
         raise WarmError(f"{name!r} could mean any of the columns {listing(found)}. Spell it exactly.")
     if not found:
-        close = difflib.get_close_matches(name, [str(column) for column in columns], n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"The columns are {listing(columns)}."
+        hint = did_you_mean(name, columns) or f"The columns are {listing(columns)}."
         raise WarmError(f"The table has no column {name!r} {purpose}. {hint}")
     return found[0]

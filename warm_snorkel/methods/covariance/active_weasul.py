@@ -131,7 +131,7 @@ class MaxKLEstimate(Estimate):
         super().__init__(learner, rating.posterior)
         self.rating = rating
 
-    def questions(self, closed: Positions, n: int) -> Positions:
+    def query(self, closed: Positions, n: int) -> Positions:
         return bucket_questions(self.learner.pool, self.rating, self.learner.options.seed, closed, n)
 
 

@@ -63,7 +63,7 @@ class OverwritingLearner(Learner):
 class ConflictEstimate(Estimate):
     predictor: ClassPosterior
 
-    def questions(self, closed: Positions, n: int) -> Positions:
+    def query(self, closed: Positions, n: int) -> Positions:
         rating = partial(_closest_conflicts, self.predictor)
         return bucket_questions(self.learner.pool, rating, self.learner.options.seed, closed, n)
 

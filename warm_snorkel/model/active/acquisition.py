@@ -69,8 +69,8 @@ def random_rows(pool: Pool, seed: int, closed: Positions, n: int) -> Positions:
 
 def _highest(pool: Pool, score: Callable[[Rows], Floats], seed: int, closed: Positions, n: int) -> Positions:
     """Ties go to the lowest draw."""
-    pieces = pool.skim(partial(_highest_in_piece, score, seed, closed, n))
-    positions, scores, draws = (np.concatenate(column) for column in zip(*pieces, strict=True))
+    partitions = pool.skim(partial(_highest_in_partition, score, seed, closed, n))
+    positions, scores, draws = (np.concatenate(column) for column in zip(*partitions, strict=True))
     return positions[np.lexsort((draws, -scores))][:n]
 
 
@@ -86,7 +86,7 @@ def _uncertainty(predict: Callable[[Rows], Floats], costs: Floats, acquisition: 
     return scores
 
 
-def _highest_in_piece(
+def _highest_in_partition(
     score: Callable[[Rows], Floats], seed: int, closed: Positions, count: int, rows: Rows, start: int
 ) -> tuple[Positions, Floats, Floats]:
     is_open = np.ones(len(rows), bool)

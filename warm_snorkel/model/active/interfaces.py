@@ -108,8 +108,6 @@ class Estimate:
 
     def query(self, closed: Positions, n: int) -> Positions:
         """The method's query strategy: the best `n` positions that are not `closed`. There are enough."""
-        if hasattr(self, "questions"):
-            return self.questions(closed, n)  # type: ignore[no-any-return]
         return self.query_by("margin", closed, n)
 
     def query_by(self, acquisition: Acquisition, closed: Positions, n: int) -> Positions:

@@ -37,7 +37,7 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 def label_table(
     predictor: Predictor, costs: Floats, values: Floats | None, answers: AnswerArrays, rows: Rows, start: int
 ) -> pd.DataFrame:
-    """The `labels()` of one piece of the pool. `values` is None if a row with no votes still has evidence."""
+    """The `labels()` of one partition of the pool. `values` is None if features count as evidence."""
     probabilities = predictor.probabilities(rows)
     silent = np.zeros(len(rows), bool) if values is None else (rows.votes_at(values) < 0).all(axis=1)
     labels = predicted(costs, "abstain", probabilities)

@@ -9,19 +9,15 @@ from numpy.typing import NDArray
 
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, chunks, scatter
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, row_keys, scatter
 
-# For each vote pattern: whether the method wants it asked about at all, and how urgently.
+# For each vote pattern: whether the method wants it asked about at all, and how uncertain it is.
 Rating = Callable[[Votes], tuple[Mask, Floats]]
 
 
 def bucket_keys(votes: Votes) -> NDArray[np.int64]:
-    """A 64-bit hash of each row's vote pattern."""
-    factors = np.random.default_rng(0).integers(2**63, size=votes.shape[1])
-    keys = np.empty(len(votes), np.int64)
-    for chunk in chunks(*votes.shape):
-        keys[chunk] = votes[chunk] @ factors
-    return keys
+    """A 64-bit hash of each row's vote pattern. Model files hold some, so it cannot change."""
+    return row_keys(votes, np.random.default_rng(0).integers(2**63, size=votes.shape[1])).view(np.int64)
 
 
 def distinct_patterns(votes: Votes) -> tuple[Votes, Positions]:
@@ -33,12 +29,12 @@ def distinct_patterns(votes: Votes) -> tuple[Votes, Positions]:
 
 
 def bucket_questions(pool: Pool, rating: Rating, seed: int, closed: Positions, n: int) -> Positions:
-    """A random row from each bucket in turn, most urgent first. Unwanted rows come once no other is left."""
-    best = pd.concat(pool.skim(partial(_best_in_piece, rating, seed, closed, n)))
+    """A random row from each bucket in turn, most uncertain first. Unwanted rows come last."""
+    best = pd.concat(pool.skim(partial(_best_in_partition, rating, seed, closed, n)))
     return _in_turn(best.sort_values("draw"), n)["position"].to_numpy()
 
 
-def _best_in_piece(
+def _best_in_partition(
     rating: Rating, seed: int, closed: Positions, n: int, rows: Rows, start: int
 ) -> pd.DataFrame:
     positions = np.arange(start, start + len(rows))
@@ -47,10 +43,10 @@ def _best_in_piece(
     is_wanted, uncertainty = rating(patterns)
     # Rounding makes a tie of what differs only by the order of a sum.
     buckets = pd.DataFrame(
-        {"is_unwanted": ~is_wanted, "calm": -uncertainty.round(9), "key": bucket_keys(patterns)}
+        {"is_unwanted": ~is_wanted, "certainty": -uncertainty.round(9), "key": bucket_keys(patterns)}
     )
     buckets["bucket_draw"] = scatter(buckets["key"].to_numpy(), seed)
-    leading = buckets.sort_values(["is_unwanted", "calm", "bucket_draw"]).index[:n]
+    leading = buckets.sort_values(["is_unwanted", "certainty", "bucket_draw"]).index[:n]
     kept = np.isin(which, leading)
     draws = rows.row_hashes.take(positions[kept] - start).draws(seed)
     table = buckets.iloc[which[kept]].assign(position=positions[kept], draw=draws)
@@ -59,4 +55,4 @@ def _best_in_piece(
 
 def _in_turn(by_draw: pd.DataFrame, n: int) -> pd.DataFrame:
     turn = by_draw.groupby("key", sort=False).cumcount().to_numpy()
-    return by_draw.iloc[np.lexsort((by_draw.bucket_draw, by_draw.calm, turn, by_draw.is_unwanted))[:n]]
+    return by_draw.iloc[np.lexsort((by_draw.bucket_draw, by_draw.certainty, turn, by_draw.is_unwanted))[:n]]

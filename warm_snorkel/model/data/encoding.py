@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from difflib import get_close_matches
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +17,7 @@ from warm_snorkel.model.data.soft_rules import Scales, SoftRules
 from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
 from warm_snorkel.rules.graph.concat import confined, join_traces
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, one_hot
+from warm_snorkel.utils.names import did_you_mean
 from warm_snorkel.utils.serialization import saved_as
 
 
@@ -56,15 +56,20 @@ class Traced:
         return cls(votes, None, pd.DataFrame(index=range(len(votes))))
 
     @classmethod
-    def joined(cls, pieces: Sequence[Self]) -> Self:
-        """Join pieces of one pool, end to end."""
-        traces = [join_traces(each) for each in zip(*(piece.traces or () for piece in pieces), strict=True)]
-        # Categories that differ between the pieces would be joined as plain values.
-        categorical = dict.fromkeys(pieces[0].columns.select_dtypes("category").columns, "category")
-        columns = pd.concat([piece.columns for piece in pieces])
+    def joined(cls, partitions: Sequence[Self]) -> Self:
+        """Join partitions of one pool, end to end."""
+        traces = [
+            join_traces(each)
+            for each in zip(*(partition.traces or () for partition in partitions), strict=True)
+        ]
+        # Categories that differ between the partitions would be joined as plain values.
+        categorical = dict.fromkeys(partitions[0].columns.select_dtypes("category").columns, "category")
+        columns = pd.concat([partition.columns for partition in partitions])
         columns = columns.astype(categorical) if categorical else columns
-        row_hashes = RowHashes.joined([piece.row_hashes for piece in pieces if piece.row_hashes])
-        return cls(np.vstack([piece.votes for piece in pieces]), traces, columns, row_hashes)
+        row_hashes = RowHashes.joined(
+            [partition.row_hashes for partition in partitions if partition.row_hashes]
+        )
+        return cls(np.vstack([partition.votes for partition in partitions]), traces, columns, row_hashes)
 
     def hashed(self, initial: Floats) -> Self:
         return replace(self, row_hashes=RowHashes.of(self.votes, self.traces or (), self.columns, initial))
@@ -139,7 +144,7 @@ class Rows:
     votes: Votes  # (n, rules), at the user's own parameter values
     soft: SoftRules
     features: Features
-    _marks: RowHashes | None
+    _hashes: RowHashes | None
     _traces: Sequence[RuleTrace] | None
     _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
 
@@ -148,13 +153,13 @@ class Rows:
 
     def take(self, rows: Positions | slice) -> "Rows":
         narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows)
-        row_hashes = self._marks and self._marks.take(rows)
+        row_hashes = self._hashes and self._hashes.take(rows)
         return Rows(self.encoder, *narrowed, row_hashes, self._traces, (*self._narrowings, rows))
 
     @property
     def row_hashes(self) -> RowHashes:
-        assert self._marks is not None, "only a pool's rows have marks"
-        return self._marks
+        assert self._hashes is not None, "only a pool's rows have hashes"
+        return self._hashes
 
     def confined(self) -> "Rows":
         """The same rows, with traces that do not depend on how the pool is partitioned."""
@@ -203,8 +208,7 @@ def _check_columns(frame: pd.DataFrame, features: Sequence[Any]) -> None:
         if name in repeated:
             raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
         if name not in frame.columns:
-            near = get_close_matches(str(name), [str(column) for column in frame.columns], n=1)
-            fix = f"Did you mean {near[0]!r}?" if near else "Add the column or take it out of `features`."
+            fix = did_you_mean(name, frame.columns) or "Add the column or take it out of `features`."
             raise WarmError(f"The feature {name!r} is not a column of the frame. {fix}")
 
 

@@ -1,13 +1,11 @@
 """Takes whatever the user passes as rows, and runs the model's rules on it."""
 
-import sys
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
@@ -17,11 +15,7 @@ from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
 from warm_snorkel.model.data.row_hashes import column_order
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Positions
-
-
-def is_dask_frame(data: Any) -> bool:
-    # Whoever holds such a frame has imported Dask, so we need not.
-    return "dask.dataframe" in sys.modules and isinstance(data, sys.modules["dask.dataframe"].DataFrame)
+from warm_snorkel.utils.frames import is_dask_frame, is_frame
 
 
 @dataclass(frozen=True)
@@ -60,7 +54,7 @@ class Reader:
         """Order the rules by name or, if they are only a matrix's columns, by content."""
         if self.starts_afresh:
             return replace(self.reordered(self.given), starts_afresh=False).for_fit(data, cardinality)
-        if self.parameters is not None or self.is_frame(data):
+        if self.parameters is not None or is_frame(data):
             return self.by_name()
         votes = Traced.of_matrix(data, cardinality, data.shape[1]).votes
         return replace(self, order=np.argsort(column_order(votes, cardinality)))
@@ -91,16 +85,16 @@ class Reader:
         return by_rule if self.order is None else by_rule[np.argsort(self.order)]
 
     def is_frame(self, data: Any) -> bool:
-        return isinstance(data, pd.DataFrame) or is_dask_frame(data)
+        return is_frame(data)
 
     def count_rules(self, data: Any) -> int:
-        if self.parameters is None and not self.is_frame(data):
+        if self.parameters is None and not is_frame(data):
             return data.shape[1]
         return len(self._rules().lfs)
 
     def checked(self, data: Any) -> Any:
         """A frame as it is, and anything else as a matrix."""
-        return data if self.is_frame(data) else as_matrix(data)
+        return data if is_frame(data) else as_matrix(data)
 
     def tracer(self, features: Sequence[Hashable], cardinality: int) -> Callable[..., Traced]:
         return partial(Traced.of_frame, parameters=self._rules(), features=features, cardinality=cardinality)
@@ -114,7 +108,7 @@ class Reader:
             return DaskPool(data, tracer, self._rules(), order, cardinality, self.progress_bar)
         if not len(data):
             raise no_rows()
-        if self.is_frame(data):
+        if is_frame(data):
             traced = self.tracer(features, cardinality)(data, progress_bar=self.progress_bar)
             pool = MemoryPool(traced, data, self.parameters, order, cardinality)
             pool.tracer = self.tracer(features, cardinality)
@@ -123,8 +117,8 @@ class Reader:
         return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
 
     def apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder, n_rules: int) -> Any:
-        """Encode new rows as the pool's were, and give `function`'s line for each."""
-        if not self.is_frame(data):
+        """Encode new rows as the pool's were, and give `function`'s result."""
+        if not is_frame(data):
             return function(
                 encoder.encode(self._in_own_order(Traced.of_matrix(data, encoder.cardinality, n_rules)))
             )

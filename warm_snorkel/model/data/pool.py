@@ -1,7 +1,7 @@
 """The rows that a model was fitted on.
 
 Methods see a pool only through a sample chosen by content, the answered rows, and functions mapped over
-its pieces. So a pool that is spread over machines gives the same model as one in memory.
+its partitions. So a pool that is spread over machines gives the same model as one in memory.
 """
 
 from abc import ABC, abstractmethod
@@ -40,7 +40,7 @@ class Pool(ABC):
 
     @abstractmethod
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
-        """Call `function(rows, position of the first)` on each piece, in order."""
+        """Call `function(rows, position of the first)` on each partition, in order."""
 
     def skim(self, function: Callable[[Rows, int], T]) -> list[T]:
         """Like `map`, for a function that needs neither `traces` nor `votes_at`: less is read from disk."""
@@ -48,15 +48,15 @@ class Pool(ABC):
 
     @abstractmethod
     def scan(self, function: Callable[[pd.DataFrame], T]) -> list[T]:
-        """Like `map`, but on the pieces as the user gave them."""
+        """Like `map`, but on the partitions as the user gave them."""
 
     @abstractmethod
     def stack(self, function: Callable[[Rows], np.ndarray]) -> Any:
-        """Call `function(rows)` on each piece, and join the results into one array, a line for each row."""
+        """Call `function(rows)` on each partition, and join the results into one array, in the same order."""
 
     @abstractmethod
     def tabulate(self, function: Callable[[Rows, int], pd.DataFrame]) -> Any:
-        """Like `map`, but join the pieces' frames into one with the pool's index."""
+        """Like `map`, but join the partitions' frames into one with the pool's index."""
 
     @abstractmethod
     def holds(self, data: Any) -> bool:

@@ -17,7 +17,17 @@ from numpy.typing import NDArray
 
 from warm_snorkel.model.data.features import as_numbers, as_strings
 from warm_snorkel.rules import RuleTrace
-from warm_snorkel.utils.arrays import Floats, Hashes, Positions, Votes, chunks, count_votes, mixed, scatter
+from warm_snorkel.utils.arrays import (
+    Floats,
+    Hashes,
+    Positions,
+    Votes,
+    chunks,
+    count_votes,
+    mixed,
+    row_keys,
+    scatter,
+)
 
 _COARSE = np.uint32(0xFFFFF800)  # a network's last bits depend on which rows it is run with
 _VECTOR_HEAD = 16  # so many of a vector's numbers tell it from the others
@@ -30,7 +40,7 @@ class RowHashes:
 
     @classmethod
     def of(cls, votes: Votes, traces: Sequence[RuleTrace], columns: pd.DataFrame, initial: Floats) -> Self:
-        content = _weighted_sums(votes, _factors(votes.shape[1]))
+        content = row_keys(votes, _factors(votes.shape[1]))
         for name, values in _quantities(traces, columns, initial):
             if values.dtype != np.uint64:
                 values = np.where(np.isnan(values), 0, (values + 0).view(np.uint32) + np.uint32(1))
@@ -38,8 +48,10 @@ class RowHashes:
         return cls(mixed(content), label_hashes(columns.index))
 
     @classmethod
-    def joined(cls, pieces: Sequence[Self]) -> Self:
-        return cls(np.hstack([each.content for each in pieces]), np.hstack([each.label for each in pieces]))
+    def joined(cls, partitions: Sequence[Self]) -> Self:
+        return cls(
+            np.hstack([each.content for each in partitions]), np.hstack([each.label for each in partitions])
+        )
 
     def take(self, rows: Positions | slice) -> "RowHashes":
         return RowHashes(self.content[rows], self.label[rows])
@@ -53,9 +65,8 @@ def content_order(
     votes: Votes, traces: Sequence[RuleTrace], columns: pd.DataFrame, initial: Floats, row_hashes: RowHashes
 ) -> Positions:
     """Sort rows by their votes, then their margins and features. Unlike a hash, this ignores the units."""
-    rules = column_order(
-        votes, int(votes.max(initial=0)) + 1
-    )  # so that a rule's copy or name changes nothing
+    # In this order, so that a rule's copy or name changes nothing.
+    rules = column_order(votes, int(votes.max(initial=0)) + 1)
     traces = [traces[rule] for rule in rules] if traces else traces
     patterns = np.ascontiguousarray(votes[:, rules]).view(f"V{votes.shape[1]}").ravel()
     ranks = np.unique(patterns, return_inverse=True)[1]
@@ -75,7 +86,7 @@ def column_order(votes: Votes, cardinality: int) -> Positions:
     while len(tied := np.flatnonzero((np.bincount(ranks)[ranks] > 1) & counts.any(axis=1))):
         factors, company = _factors(len(ranks))[ranks], np.zeros(len(ranks), np.uint64)
         for chunk in chunks(*votes.shape):
-            company[tied] += mixed(_weighted_sums(votes[chunk], factors)) @ votes[chunk][:, tied].astype("u8")
+            company[tied] += mixed(row_keys(votes[chunk], factors)) @ votes[chunk][:, tied].astype("u8")
         keys = np.column_stack([ranks.astype(np.uint64), company])
         before, ranks = ranks.max(), np.unique(keys, axis=0, return_inverse=True)[1].ravel()
         if ranks.max() == before:
@@ -160,10 +171,3 @@ def _single(numbers: Floats) -> NDArray[np.float32]:
 
 def _factors(count: int) -> Hashes:
     return mixed(np.arange(1, count + 1, dtype=np.uint64))
-
-
-def _weighted_sums(votes: Votes, factors: Hashes) -> Hashes:
-    sums = np.empty(len(votes), np.uint64)
-    for chunk in chunks(*votes.shape):
-        sums[chunk] = votes[chunk].astype(np.uint64) @ factors
-    return sums

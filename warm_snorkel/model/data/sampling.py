@@ -14,7 +14,7 @@ import pandas as pd
 from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.utils.arrays import Hashes, Positions, systematic_sample
 
-# Calls `function(row_hashes, position of the first row)` on each piece of a pool.
+# Calls `function(row_hashes, position of the first row)` on each partition of a pool.
 OnHashes = Callable[[Callable[[RowHashes, int], Any]], list[Any]]
 
 _BUCKET_BITS = 18
@@ -38,8 +38,8 @@ def draw_sample(on_hashes: OnHashes, n_rows: int, most: int) -> Positions:
     drawn = contents[order][np.searchsorted(counts[order].cumsum(), ranks, side="right")]
     wanted, quotas = np.unique(drawn, return_counts=True)
 
-    positions, pieces = zip(*on_hashes(partial(_best_in_piece, wanted, quotas)), strict=True)
-    return np.sort(np.hstack(positions)[_lowest_labels(wanted, quotas, RowHashes.joined(pieces))])
+    positions, partitions = zip(*on_hashes(partial(_best_in_partition, wanted, quotas)), strict=True)
+    return np.sort(np.hstack(positions)[_lowest_labels(wanted, quotas, RowHashes.joined(partitions))])
 
 
 def _buckets(row_hashes: RowHashes) -> Positions:
@@ -55,7 +55,7 @@ def _contents_in(is_wanted: np.ndarray, row_hashes: RowHashes, start: int) -> tu
     return np.unique(row_hashes.content[is_wanted[_buckets(row_hashes)]], return_counts=True)
 
 
-def _best_in_piece(
+def _best_in_partition(
     wanted: Hashes, quotas: Positions, row_hashes: RowHashes, start: int
 ) -> tuple[Positions, RowHashes]:
     rows = _lowest_labels(wanted, quotas, row_hashes)

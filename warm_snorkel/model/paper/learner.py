@@ -20,7 +20,7 @@ from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.random_state import global_generators_restored
 from warm_snorkel.utils.serialization import saved_as
 
-LEARNING_RATE = 0.02  # in units of the pool's spread
+LEARNING_RATE = 0.02  # in standardised parameters
 STEPS_PER_ROUND = 5
 SINGLE_ROUNDS = 64  # after so many answers, rounds come at growing intervals
 
@@ -60,12 +60,12 @@ class SoftVote(Predictor):
 class PaperEstimate(Estimate):
     def __init__(self, learner: Learner, predictor: SoftVote, conditional: Floats) -> None:
         super().__init__(learner, predictor)
-        self._units, self._conditional = predictor.standardised, conditional
+        self._standardised, self._conditional = predictor.standardised, conditional
 
     @cached_property
     def refinement(self) -> Refinement:
-        unknown = np.full(len(self._units), np.nan)  # the paper's method gives no intervals
-        return Refinement(self.learner.values_of(self._units), unknown, unknown)
+        unknown = np.full(len(self._standardised), np.nan)  # the paper's method gives no intervals
+        return Refinement(self.learner.values_of(self._standardised), unknown, unknown)
 
     @cached_property
     def joint_probs(self) -> Floats:
@@ -84,7 +84,7 @@ class PaperLearner(Learner):
 
     def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
         super().__init__(pool, parameters, options)
-        self._units_after: dict[bytes, Floats] = {}
+        self._values_after: dict[bytes, Floats] = {}
         self._last_weights: tuple[Votes, Floats, Floats] | None = None
 
     def learn(self, answers: AnswerArrays) -> Estimate:
@@ -94,9 +94,9 @@ class PaperLearner(Learner):
             for count in bar(list(_rounds(len(answers))), "Refining", "round", self.options.progress_bar):
                 so_far = answers.take(slice(count))
                 key = so_far.positions.tobytes() + so_far.classes.tobytes()
-                known = self._units_after.get(key)
+                known = self._values_after.get(key)
                 reached[key] = standardised = self._descend(standardised, so_far) if known is None else known
-            self._units_after = reached
+            self._values_after = reached
         accuracy, conditional = self._weigh(standardised)
         predictor = SoftVote(
             self.options.prior, accuracy, standardised, not np.array_equal(standardised, start)

@@ -89,9 +89,8 @@ def _searched(fingerprints: RowFingerprints, pool: Pool, wanted: dict[int, Hasha
     places: dict[str, list[int]] = {}
     if fingerprints.reads(pool) and fingerprints.share_displaced(pool) != 0:
         places = fingerprints.search(pool, {fingerprints.rows[was] for was in wanted})
-    elif fingerprints.reads(
-        pool
-    ):  # where the other rows kept their labels, an equal row elsewhere is another row
+    elif fingerprints.reads(pool):
+        # Where the other rows kept their labels, an equal row elsewhere is another row.
         found = fingerprints.find(pool, wanted)
         for was, at, digest in zip(wanted, found, fingerprints.digests(pool, found.clip(0)), strict=True):
             places |= {digest: [at]} if at >= 0 and digest == fingerprints.rows[was] else {}

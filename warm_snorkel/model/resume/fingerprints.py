@@ -19,7 +19,7 @@ MEND = (
     "If the rows were renumbered, teach `answers` to a new model, which finds them."
 )
 _TRIAL_ROWS = 256
-_MAX_EDITED = 0.25  # if more of the witnesses have changed, the rows were renumbered
+_MAX_EDITED = 0.25  # if more of the validation rows have changed, the rows were renumbered
 
 
 @saved_as("Seal", validation_rows="witnesses")
@@ -33,9 +33,8 @@ class RowFingerprints:
     columns: dict[str, str]  # by name, over all the answered rows
     votes: dict[int, str]  # by position: all that a frame and a matrix have in common
     rules: tuple[str, ...] | None = None  # the order of the votes; None for a matrix's own
-    validation_rows: dict[int, tuple[Hashable, str]] = field(
-        default_factory=dict
-    )  # by position: label, digest
+    # By position: label and digest. They show whether a frame was renumbered.
+    validation_rows: dict[int, tuple[Hashable, str]] = field(default_factory=dict)
     patterns: tuple[tuple[str, str], ...] = ()  # of a matrix's columns: their counts, and votes in order
 
     @classmethod
@@ -80,7 +79,7 @@ class RowFingerprints:
         return _row_digests(self._cells(pool, positions), list(self.columns), len(positions))
 
     def share_displaced(self, pool: Pool) -> float | None:
-        """The share of the witnesses whose labels now name other rows; None if that cannot be told."""
+        """The share of the validation rows whose labels now name other rows; None if that cannot be told."""
         if not self.validation_rows or not self.reads(pool):
             return None
         found = self.find(pool, {position: label for position, (label, _) in self.validation_rows.items()})
@@ -92,16 +91,16 @@ class RowFingerprints:
     def search(self, pool: Pool, wanted: set[str]) -> dict[str, list[int]]:
         """The positions of all the rows that have these digests."""
         if pool.is_matrix:
-            pieces = [
+            partitions = [
                 _rows_with(
                     wanted, list(self.columns), pd.DataFrame(self._votes(pool, np.arange(pool.n_rows)))
                 )
             ]
         else:
-            pieces = pool.scan(partial(_rows_with, wanted, list(self.columns)))
+            partitions = pool.scan(partial(_rows_with, wanted, list(self.columns)))
         places: dict[str, list[int]] = {}
         start = 0
-        for size, found in pieces:
+        for size, found in partitions:
             for position, digest in found:
                 places.setdefault(digest, []).append(start + position)
             start += size

@@ -46,7 +46,7 @@ def stacked(blocks: Sequence[Delayed], sizes: Sequence[float], example: np.ndarr
 
 
 def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataFrame) -> da.Array:
-    """A line for each row of a frame that is not the pool. Its length is unknown until it is computed."""
+    """`function` of a frame that is not the pool. Its length is unknown until it is computed."""
     shared, example = constant(function), function(frame._meta)
     blocks = [shared(each) for each in frame.to_delayed()]
     return stacked(blocks, [np.nan] * len(blocks), example)

@@ -65,7 +65,7 @@ class DaskPool(Pool):
         *self._starts, self.n_rows = np.cumsum([0, *(each.n_rows for each in self._surveys)]).tolist()
         self.counts = np.sum([each.counts for each in surveys], axis=0)
 
-        (row_hashes,) = dask.persist(self._on_each(tasks.marks_of, self._traced))
+        (row_hashes,) = dask.persist(self._on_each(tasks.hashes_of, self._traced))
 
         def on_hashes(function: Callable[..., T]) -> list[T]:
             task = constant(function)
@@ -144,8 +144,8 @@ class DaskPool(Pool):
 
     def index_at(self, positions: Positions) -> pd.Index:
         distinct, order = np.unique(positions, return_inverse=True)
-        pieces = (delayed(tasks.take)(self._indexes[i], at) for i, at in self._split(distinct).items())
-        return self._no_rows.append(compute(pieces))[order]
+        partitions = (delayed(tasks.take)(self._indexes[i], at) for i, at in self._split(distinct).items())
+        return self._no_rows.append(compute(partitions))[order]
 
     def names(self, positions: Positions) -> pd.Index:
         names = self.source(positions).index
@@ -170,15 +170,15 @@ class DaskPool(Pool):
         return np.array([self._positions.get(name, -1) for name in names], np.intp)
 
     def _gathered(self, rising: Positions, held: list[Held]) -> Traced:
-        pieces, found, lacking = [], [], rising
+        partitions, found, lacking = [], [], rising
         for positions, traced in held:
             common, rows, _ = np.intersect1d(positions, lacking, assume_unique=True, return_indices=True)
             if len(common) or not len(rising):
-                pieces.append(traced.take(rows))
+                partitions.append(traced.take(rows))
                 found.append(common)
                 lacking = np.setdiff1d(lacking, common, assume_unique=True)
-        pieces += self._fetch(self._traced, self._split(lacking))
-        return Traced.joined(pieces).take(np.argsort(np.concatenate([*found, lacking])))
+        partitions += self._fetch(self._traced, self._split(lacking))
+        return Traced.joined(partitions).take(np.argsort(np.concatenate([*found, lacking])))
 
     def _split(self, rising: Positions) -> dict[int, Positions]:
         """For each partition that has some of these rows, their positions inside it."""

@@ -28,7 +28,7 @@ _FINGERPRINT_ROWS = 64
 
 
 @dataclass(frozen=True)
-class Marked:
+class TracedPartition:
     """A traced partition, with the fingerprint of the frame that it came from."""
 
     traced: Traced
@@ -37,7 +37,7 @@ class Marked:
 
 @sizeof.register(Rows)
 @sizeof.register(RowHashes)
-@sizeof.register(Marked)
+@sizeof.register(TracedPartition)
 def _bytes_held(partition: Any) -> int:
     """A worker spills to disk by these sizes. Out-of-band pickling finds every array and copies none."""
     buffers: list[PickleBuffer] = []
@@ -61,15 +61,15 @@ def hashed(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame:
     return tracer(frame).hashed(initial)
 
 
-def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> Marked:
+def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> TracedPartition:
     try:
-        return Marked(tracer(frame), _fingerprint(frame))
+        return TracedPartition(tracer(frame), _fingerprint(frame))
     except WarmError as error:
         error.add_note(f"It happened in partition {number}.")
         raise
 
 
-def survey(partition: Marked, cardinality: int) -> Survey:
+def survey(partition: TracedPartition, cardinality: int) -> Survey:
     index = partition.traced.columns.index
     is_whole = len(index) and index.dtype.kind in "iu" and not index.hasnans
     return Survey(
@@ -83,15 +83,17 @@ def survey(partition: Marked, cardinality: int) -> Survey:
 
 
 def checked(
-    function: Callable[..., T], partition: Marked | pd.DataFrame, fingerprint: bytes, *others: Any
+    function: Callable[..., T], partition: TracedPartition | pd.DataFrame, fingerprint: bytes, *others: Any
 ) -> T:
     """Call `function(frame or traced rows, *others)`, if they are still the rows that `fit` saw."""
-    if fingerprint != (partition.fingerprint if isinstance(partition, Marked) else _fingerprint(partition)):
+    if fingerprint != (
+        partition.fingerprint if isinstance(partition, TracedPartition) else _fingerprint(partition)
+    ):
         raise WarmError(
             "A partition had to be read again, and no longer has the same rows in the same order. "
             "Call `fit` again; the answers are kept. If the frame is shuffled, write it to Parquet first."
         )
-    return function(partition.traced if isinstance(partition, Marked) else partition, *others)
+    return function(partition.traced if isinstance(partition, TracedPartition) else partition, *others)
 
 
 def _fingerprint(frame: pd.DataFrame) -> bytes:
@@ -105,7 +107,7 @@ def encode(traced: Traced, encoder: Encoder) -> Rows:
     return encoder.encode(traced).with_traces(None)
 
 
-def marks_of(traced: Traced) -> RowHashes | None:
+def hashes_of(traced: Traced) -> RowHashes | None:
     return traced.row_hashes
 
 

@@ -1,0 +1,179 @@
+"""A model's settings and fitted state, and the calls that save and load them."""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from snorkel.labeling import LabelingFunction
+from snorkel.labeling.model import LabelModel
+
+from warm_snorkel.errors import NotFittedError, WarmError
+from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
+from warm_snorkel.model.active.decisions import Costs, checked_costs
+from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
+from warm_snorkel.model.data.encoding import Encoder
+from warm_snorkel.model.data.inputs import Reader
+from warm_snorkel.model.data.origins import Taught
+from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.fingerprints import RowFingerprints
+from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
+from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
+
+
+@dataclass(frozen=True)
+class State:
+    """Replaced whole, as the last step of a call, so that a call that fails changes nothing."""
+
+    encoder: Encoder
+    result: Estimate | Summary  # a summary after `load`, until `fit` brings the pool back
+    mu_eps: float
+    answer_log: AnswerLog
+    fingerprints: RowFingerprints | None  # after `load`; otherwise it is made from the pool
+    history: tuple[tuple[int, float, float], ...]
+    stated: dict[str, Any]  # the options given to `fit` so far
+
+    @cached_property
+    def current_fingerprints(self) -> RowFingerprints:
+        if self.fingerprints is not None:
+            return self.fingerprints
+        assert isinstance(self.result, Estimate)
+        return RowFingerprints.of(self.result.learner.pool, list(self.answer_log.classes))
+
+    @cached_property
+    def answers(self) -> pd.Series:
+        return self.answer_log.series(self.current_fingerprints)
+
+    def __deepcopy__(self, _: Any) -> Self:
+        return self  # so a copy of a model costs nothing, and the two still go their own ways
+
+
+@synchronized
+class StatefulModel(LabelModel):
+    """A subclass lists the settings that it saves in `_settings`."""
+
+    _settings: ClassVar[tuple[str, ...]] = ("cardinality", "features", "seed")
+    _saved_as: ClassVar[str]  # part of the file format, so it stays when the class is renamed
+
+    def __init__(
+        self,
+        cardinality: int = 2,
+        *,
+        lfs: Sequence[LabelingFunction] | None = None,
+        features: Iterable[Hashable] | None = None,
+        costs: Costs = None,
+        acquisition: Acquisition = None,
+        seed: int = 0,
+        **snorkel_kwargs: Any,
+    ) -> None:
+        super().__init__(checked_cardinality(cardinality), **snorkel_kwargs)
+        check_acquisition(acquisition)
+        self.features = checked_features(features)
+        self.costs = self._given_costs = checked_costs(costs, self.cardinality)
+        self.acquisition = acquisition
+        self.seed = checked_whole("seed", seed, least=0)
+        self._reader = Reader.of(lfs)
+        self._state: State | None = None
+        self._has_warned = False
+
+    def save(self, destination: str | os.PathLike[str]) -> None:
+        """Write parameters, answers and skips, never rows, to one JSON file, replacing it atomically."""
+        write_model(destination, self._record())
+
+    def load(self, source: str | os.PathLike[str], *, check_rules: bool = True) -> None:
+        """Become the saved model. Prediction works at once; `fit` on the same rows resumes the questions.
+
+        It raises if a rule was edited since the file was saved, unless `check_rules` is False.
+        """
+        self._become(self._own_record(read_model(source), source), check_rules)
+
+    def get_extra_state(self) -> torch.Tensor:
+        """What `save` writes, as the one entry of torch's `state_dict`."""
+        text = to_json(self._record()) if self._state else ""
+        return torch.from_numpy(np.frombuffer(text.encode(), np.uint8).copy())
+
+    def set_extra_state(self, state: torch.Tensor) -> None:
+        if len(state) and not torch.equal(state.cpu(), self.get_extra_state()):
+            self._become(
+                self._own_record(from_json(state.cpu().numpy().tobytes().decode()), "This state"), True
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__()  # defined here so that a copy waits for a call in another thread
+
+    def _record(self) -> Record:
+        state, parameters = self._fitted(), self._reader.parameters
+        settings = {name: getattr(self, name) for name in (*self._settings, "costs")}
+        if not callable(self.acquisition):
+            settings["acquisition"] = self.acquisition
+        return Record(
+            model=self._saved_as,
+            settings=settings,
+            rules=None if parameters is None else layout(parameters),
+            encoder=state.encoder,
+            summary=Summary.of(state.result) if isinstance(state.result, Estimate) else state.result,
+            mu_eps=state.mu_eps,
+            answer_log=state.answer_log,
+            fingerprints=state.current_fingerprints,
+            history=state.history,
+            options=state.stated,
+            order=self._reader.order if parameters is None else None,
+        )
+
+    def _own_record(self, record: Any, source: object) -> Record:
+        if not isinstance(record, Record) or record.model != self._saved_as:
+            raise WarmError(
+                f"{source} was not saved by a {self._kind()}. Load it with the class that saved it."
+            )
+        return record.upgraded()
+
+    def _become(self, record: Record, check_rules: bool) -> None:
+        reader = replace(self._reader, order=record.order, starts_afresh=not check_rules)
+        reader = reader.reordered(match_rules(record, reader.given, check_rules))
+        if record.rules is None and reader.parameters is not None:
+            record = record.with_parameters(reader.parameters.initial)
+        checked_costs(self._given_costs, record.settings["cardinality"])
+        for name in self._settings:
+            setattr(self, name, record.settings[name])
+        if not callable(self.acquisition):
+            self.acquisition = record.settings.get("acquisition", self.acquisition)
+        self.costs = record.settings.get("costs") if self._given_costs is None else self._given_costs
+        self._reader = reader
+        self._state = State(
+            record.encoder,
+            record.summary,
+            record.mu_eps,
+            record.answer_log,
+            record.fingerprints,
+            record.history,
+            record.options or {},
+        )
+
+    @classmethod
+    def _kind(cls) -> str:
+        """The name of our own class, even in a user's subclass."""
+        return next(each.__name__ for each in cls.__mro__ if each.__module__.startswith("warm_snorkel."))
+
+    def _fitted(self) -> State:
+        if self._state is None:
+            raise NotFittedError("The model is not fitted yet. Call `fit(df)` first.")
+        return self._state
+
+    def _estimate(self) -> Estimate:
+        if not isinstance(result := self._fitted().result, Estimate):
+            raise NotFittedError(
+                "A model file holds no rows. After `load`, call `fit` on the same rows first."
+            )
+        return result
+
+
+def taught_rows(answer_log: AnswerLog, fingerprints: RowFingerprints) -> Taught:
+    return [
+        (answer_log.names[at], answer, fingerprints.rows[at]) for at, answer in answer_log.classes.items()
+    ]
