@@ -52,16 +52,17 @@ def querying_model(
     *,
     lfs: "Sequence[LabelingFunction] | None",
     features: Iterable[Hashable] | None = None,
+    costs: Any = None,
     seed: int = 0,
 ) -> "ActiveLabelModel":
     """Build the model that one of `QUERYING_METHODS` names."""
     if name not in QUERYING_METHODS:
         raise WarmError(f"The method {name!r} is unknown. Use one of: {', '.join(QUERYING_METHODS)}.")
     if name in _PEERS:
-        return __getattr__(_PEERS[name])(cardinality, lfs=lfs, features=features, seed=seed)
+        return __getattr__(_PEERS[name])(cardinality, lfs=lfs, features=features, costs=costs, seed=seed)
     from warm_snorkel.model import WARMLabelModel
 
-    return WARMLabelModel(cardinality, lfs=lfs, features=features, method=name, seed=seed)
+    return WARMLabelModel(cardinality, lfs=lfs, features=features, method=name, costs=costs, seed=seed)
 
 
 def __getattr__(name: str) -> Any:
