@@ -7,10 +7,12 @@ from warm_snorkel.errors import LimitError, NotFittedError, RuleError, WarmError
 
 if TYPE_CHECKING:
     from warm_snorkel.model import WARMLabelModel
+    from warm_snorkel.model.data.embedding import Embed
     from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
 
 __all__ = [
     "ColumnarLFApplier",
+    "Embed",
     "LimitError",
     "NotFittedError",
     "Param",
@@ -22,12 +24,14 @@ __all__ = [
     "soft_labeling_function",
 ]
 
+_MODULES = {"WARMLabelModel": ".model", "Embed": ".model.data.embedding"}
+
 
 def __getattr__(name: str) -> Any:
     # Snorkel imports torch, which takes seconds; `warm --help` should not wait for it.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".model" if name == "WARMLabelModel" else ".rules", __name__), name)
+    return getattr(import_module(_MODULES.get(name, ".rules"), __name__), name)
 
 
 def __dir__() -> list[str]:

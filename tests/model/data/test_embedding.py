@@ -1,0 +1,176 @@
+import copy
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy import sparse
+
+from warm_snorkel import Embed, LimitError, WarmError
+from warm_snorkel.model.data import embedding
+from warm_snorkel.utils.serialization import from_json, to_json
+
+TEXTS = pd.Series(
+    [
+        "Subscribe to my channel",
+        "what a lovely song",
+        "Check out my page!",
+        "I never tire of this tune " * 90,
+        "素晴らしい 🎵",
+        "ok",
+    ]
+)
+
+
+class Lengths:
+    """An embedding function that remembers what it was given."""
+
+    def __init__(self):
+        self.seen = []
+
+    def __call__(self, cells):
+        self.seen += cells
+        return [[len(cell), 1] for cell in cells]
+
+
+@pytest.fixture(scope="module")
+def transformer():
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(embedding.DEFAULT_MODEL, device="cpu")
+
+
+def test_the_default_model_gives_the_vectors_of_sentence_transformers(transformer):
+    vectors = Embed("text").vectors(TEXTS)
+    assert (vectors.shape, vectors.dtype) == ((6, 384), np.float32)
+    assert (vectors * transformer.encode(TEXTS.tolist())).sum(axis=1).min() > 0.999
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch):
+    monkeypatch.setattr(embedding, "MAX_CACHE_BYTES", 0)
+    texts = pd.Series([f"{text} number {number}" for text in TEXTS for number in range(3)])
+    with ThreadPoolExecutor(2) as threads:
+        alone = list(threads.map(lambda text: Embed("text").vectors(pd.Series([text]))[0], texts))
+    np.testing.assert_allclose(Embed("text").vectors(texts[::-1])[::-1], alone, atol=1e-5)
+
+
+def test_untidy_text_is_embedded_and_gaps_are_nan():
+    cells = pd.Series(["12", 12, None, np.nan, " \n", "", "half a pair \ud83d"], [3] * 7, object)
+    vectors = Embed("text").vectors(cells)
+    assert np.isnan(vectors).all(axis=1).tolist() == [False, False, True, True, True, True, False]
+    assert (vectors[0] == vectors[1]).all()
+    assert Embed("text").vectors(cells.iloc[2:6]).shape == (4, 0)
+    assert Embed("text").vectors(cells.iloc[:0]).shape == (0, 0)
+
+
+def test_a_folder_is_read_again_once_it_is_rewritten(transformer, tmp_path):
+    transformer.save(str(tmp_path))
+    before = Embed("text", tmp_path).vectors(TEXTS[:2])
+    np.testing.assert_allclose(before, Embed("text").vectors(TEXTS[:2]), atol=1e-5)
+    type(transformer)(modules=list(transformer)[:2], device="cpu").save(str(tmp_path))  # not normalised
+    os.utime(tmp_path / "modules.json", ns=(2**62, 2**62))
+    assert np.linalg.norm(Embed("text", tmp_path).vectors(TEXTS[:2]), axis=1).min() > 2
+
+
+def test_a_loaded_transformer_serves_as_a_function(transformer):
+    assert Embed("text", transformer).vectors(TEXTS[:2]).shape == (2, 384)
+
+
+def test_each_distinct_cell_is_embedded_once():
+    function = Lengths()
+    first = Embed("text", function).vectors(pd.Series(["a", "bb", "a", None] * 300))
+    again = copy.deepcopy(Embed("other", function)).vectors(pd.Series(["ccc", "bb"], dtype="category"))
+    assert function.seen == ["a", "bb", "ccc"]
+    assert first[:3, 0].tolist() == [1, 2, 1]
+    assert again[:, 0].tolist() == [3, 2]
+
+
+def test_arrays_are_told_apart_by_their_content():
+    function, waves = Lengths(), [np.zeros(2_000), np.zeros(2_000), np.eye(2_000)[1_000], np.zeros(3)]
+    assert Embed("wave", function).vectors(pd.Series(waves))[:, 0].tolist() == [2_000, 2_000, 2_000, 3]
+    assert len(function.seen) == 3
+
+
+def test_the_cache_is_bounded_and_a_larger_job_is_still_whole(monkeypatch):
+    monkeypatch.setattr(embedding, "MAX_CACHE_BYTES", 10_000)
+    function, cells = Lengths(), pd.Series(["x" * length for length in range(1, 601)])
+    for _ in range(2):
+        assert Embed("text", function).vectors(cells)[:, 0].tolist() == list(range(1, 601))
+    assert 1_150 < len(function.seen) < 1_200
+
+
+def test_a_failed_run_keeps_the_batches_that_it_finished():
+    seen = []
+
+    def flaky(cells):
+        seen.append(len(cells))
+        if len(seen) == 2:
+            raise TimeoutError("no reply")
+        return np.ones((len(cells), 2))
+
+    embed, cells = Embed("text", flaky), pd.Series(range(300))
+    with pytest.raises(WarmError, match=r"Embed\('text', flaky\) failed: TimeoutError: no reply"):
+        embed.vectors(cells)
+    embed.vectors(cells)
+    assert seen == [256, 44, 44]
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, lambda ones: torch.tensor(ones, requires_grad=True)])
+def test_a_function_may_return_a_tensor_or_a_sparse_matrix(kind):
+    assert Embed("text", lambda cells: kind(np.ones((len(cells), 3)))).vectors(TEXTS).sum() == 18
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda cells: [1.0] * len(cells), r"gave the shape \(256,\)"),
+        (lambda cells: np.ones((1, 4)), r"for 256 cells it gave the shape \(1, 4\)"),
+        (lambda cells: [[0] * cell for cell in cells], "all of one length"),
+        (lambda cells: np.eye(len(cells)), "vectors of 44 and of 256 numbers"),
+    ],
+)
+def test_a_function_that_gives_no_vectors_is_named(function, message):
+    with pytest.raises(WarmError, match=message):
+        Embed("text", function).vectors(pd.Series(range(300)))
+
+
+def test_bad_arguments_name_their_cause(tmp_path, monkeypatch):
+    with pytest.raises(WarmError, match="name of one column"):
+        Embed(["title", "body"])
+    with pytest.raises(WarmError, match="hub name, a folder, or a function"):
+        Embed("text", None)
+    with pytest.raises(WarmError, match="is not a folder"):
+        Embed("text", tmp_path / "absent").vectors(TEXTS)
+    with pytest.raises(WarmError, match="Cannot load the embedding model"):
+        Embed("text", tmp_path).vectors(TEXTS)
+    with pytest.raises(WarmError, match="holds a ndarray"):
+        Embed("text").vectors(pd.Series([np.ones(3)]))
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    with pytest.raises(WarmError, match=r"warm-snorkel\[embed\]"):
+        Embed("text", tmp_path).vectors(TEXTS)
+    monkeypatch.setattr(embedding, "MAX_EMBEDDED_ROWS", 5)
+    with pytest.raises(LimitError, match="rows to embed"):
+        Embed("text").vectors(TEXTS)
+
+
+def test_it_is_a_value_that_pickles():
+    assert len({Embed("text"), Embed("text"), Embed("text", "other/model"), "text"}) == 3
+    assert pickle.loads(pickle.dumps(Embed("text"))) == Embed("text")
+    restored = pickle.loads(pickle.dumps(Embed("text", lambda cells: [[len(cell)] for cell in cells])))
+    assert restored.vectors(TEXTS[5:]).tolist() == [[2]]
+
+
+def test_a_file_holds_a_name_but_never_a_function():
+    assert from_json(to_json(Embed("text").for_saving())).restored([]) == Embed("text")
+    embed = Embed("text", partial(print, key="secret"))
+    text = to_json(embed.for_saving())
+    assert "secret" not in repr(embed) + text
+    assert from_json(text).restored(["age", embed]) is embed
+    with pytest.raises(WarmError, match="before `load`"):
+        from_json(text).restored(["text"])
