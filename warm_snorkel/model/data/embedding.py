@@ -13,7 +13,6 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy import sparse
 from tqdm import tqdm
 
 from warm_snorkel.errors import WarmError
@@ -156,8 +155,8 @@ class Embed:
             result = function(cells)
         except Exception as error:
             raise WarmError(f"The function of {self!r} failed: {type(error).__name__}: {error}") from error
-        if sparse.issparse(result):
-            result = sparse.csr_array(result).toarray()
+        if hasattr(result, "toarray"):
+            result = result.toarray()
         elif hasattr(result, "detach"):
             result = result.detach().cpu().float().numpy()
         needed = f"The function of {self!r} must return one vector of numbers for each cell in its list"
