@@ -9,6 +9,7 @@ MAX_CLASSES = 100
 MAX_BRANCHES = 1_024  # in one rule
 MAX_PARAMETERS = 100_000  # numbers to refine, over all rules
 MAX_ANSWERS = 100_000
+MAX_ANNOTATORS = 1_000
 
 
 def check_limit(what: str, found: int, limit: int, fix: str) -> None:

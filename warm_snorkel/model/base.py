@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmWarning
+from warm_snorkel.model.active.annotators import Annotator
 from warm_snorkel.model.active.fit_options import FitOptions, stated_options
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.data.inputs import Reader
@@ -23,6 +24,8 @@ from warm_snorkel.utils.frames import is_frame
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.utils.validation import checked_whole
+
+Answers = Mapping[Any, int] | pd.Series | pd.DataFrame
 
 
 @synchronized
@@ -80,15 +83,15 @@ class ActiveLabelModel(PredictingModel):
         pool = self._estimate().learner.pool
         return pool.source(pool.locate(self._fitted().answer_log.listed(rows, pool)))
 
-    def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
-        """Learn from a mapping or Series of row to class. A new answer for a row replaces the old one."""
-        estimate = self._estimate()
-        answer_log = self._fitted().answer_log.with_answers(estimate.learner.pool, answers)
-        if len(answers) and estimate.learner.pool.is_matrix:
-            self._warn_of_matrix()
-        self._keep(answer_log)
+    def teach(self, answers: Answers, *, by: Annotator | None = None) -> None:
+        """Learn from a mapping or Series of row to class, or from a frame like `annotations`.
 
-    def set_answers(self, answers: Mapping[Any, int] | pd.Series, skips: Any = ()) -> None:
+        A row keeps one answer for each expert named in `by`, and these are weighed by the experts' estimated
+        accuracy. An answer without a name is ground truth: it wins, and a new one replaces it.
+        """
+        self._keep(self._fitted().answer_log.with_answers(self._estimate().learner.pool, answers, by))
+
+    def set_answers(self, answers: Answers, skips: Any = ()) -> None:
         """Hold these answers and skips, and no others. It refits once, and only if the answers differ."""
         self._keep(self._fitted().answer_log.replaced(self._estimate().learner.pool, answers, skips))
 
@@ -96,18 +99,41 @@ class ActiveLabelModel(PredictingModel):
         """Never ask about these rows. A row that has an answer keeps it."""
         self._keep(self._fitted().answer_log.with_skips(self._estimate().learner.pool, rows))
 
-    def forget(self, rows: Any) -> None:
-        """Withdraw the answers or skips of these rows."""
+    def forget(self, rows: Any, *, by: Annotator | None = None) -> None:
+        """Withdraw the answers or skips of these rows; with `by`, only that expert's answers."""
         state = self._fitted()
         if isinstance(state.result, Estimate):
-            self._keep(state.answer_log.without(state.result.learner.pool, rows))
+            self._keep(state.answer_log.without(state.result.learner.pool, rows, by))
         else:  # so that `fit` can go on without a row that is gone
-            self._state = replace(state, answer_log=state.answer_log.without(None, rows))
+            self._state = replace(state, answer_log=state.answer_log.without(None, rows, by))
 
     @property
     def answers(self) -> pd.Series:
-        """The answers in the order taught, which know their rows in another model's `teach`."""
+        """One class for each answered row, in the order taught. They know their rows in another model."""
         return self._state.answers.copy() if self._state else AnswerLog().series(None)
+
+    @property
+    def annotations(self) -> pd.DataFrame:
+        """Every expert's answers, indexed by row: `annotator` (None for ground truth) and `label`."""
+        state = self._state
+        return state.answer_log.table(state.current_fingerprints) if state else AnswerLog().table(None)
+
+    def annotators(self) -> pd.DataFrame:
+        """For each named expert: `annotator, answers`, estimated `accuracy`, and `agreement` with others."""
+        state = self._fitted()
+        panel, accuracies = state.answer_log.panel(self.cardinality), state.answer_log.accuracies
+        if panel.annotators and not accuracies:
+            modelled = (
+                state.result.left_out(state.answer_log.answers)
+                if isinstance(state.result, Estimate)
+                else None
+            )
+            accuracies = panel.consensus(modelled).accuracies
+        return panel.summary(accuracies)
+
+    def disagreements(self) -> pd.DataFrame:
+        """For each two experts with rows in common: `annotator, other, shared, disagreed`."""
+        return self._fitted().answer_log.panel(self.cardinality).disagreements()
 
     @property
     def skipped(self) -> pd.Index:
@@ -122,10 +148,12 @@ class ActiveLabelModel(PredictingModel):
 
     def _keep(self, answer_log: AnswerLog) -> None:
         state, estimate = self._fitted(), self._estimate()
-        if list(answer_log.classes.items()) == list(state.answer_log.classes.items()):
-            self._state = replace(state, answer_log=answer_log)
+        if answer_log.has_same_answers(state.answer_log):
+            self._state = replace(state, answer_log=state.answer_log.with_skips_of(answer_log))
             return
         learner = estimate.learner
+        if answer_log.classes and learner.pool.is_matrix:
+            self._warn_of_matrix()
         reader, pool = self._counting_once(self._reader, learner.pool, answer_log)
         if pool is learner.pool:
             self._refit(learner, answer_log, estimate, state.stated)
@@ -149,6 +177,10 @@ class ActiveLabelModel(PredictingModel):
     def _refit(
         self, learner: Learner, answer_log: AnswerLog, previous: Estimate | None, stated: dict[str, Any]
     ) -> None:
+        if answer_log.needs_weighing:
+            panel = answer_log.panel(self.cardinality)
+            first = answer_log.with_consensus(panel.consensus()).answers
+            answer_log = answer_log.with_consensus(panel.consensus(learner.learn(first).left_out(first)))
         estimate = learner.learn(answer_log.answers)
         labels = estimate.reference_labels
         changed = 0.0 if previous is None else float(np.mean(labels != previous.reference_labels))
@@ -165,6 +197,6 @@ class ActiveLabelModel(PredictingModel):
                 "A vote matrix carries no thresholds or features, so answers refine only the rules' "
                 "weights. Call `fit(df)` on the frame to refine those too.",
                 WarmWarning,
-                stacklevel=4,
+                stacklevel=5,
             )
             self._has_warned = True

@@ -122,6 +122,11 @@ class PredictingModel(StatefulModel):
         accuracy = np.trace(joint, axis1=1, axis2=2) / np.maximum(joint.sum(axis=(1, 2)), 1e-12)
         return self._reader.outward(np.clip(accuracy, 1e-6, 1.0))
 
+    @property
+    def cost_matrix(self) -> np.ndarray:
+        """`costs` as a (true class, predicted class) matrix, with "balanced" worked out."""
+        return self._costs().copy()
+
     def _costs(self) -> Floats:
         """`Estimate.costs`, also after `load`."""
         state = self._fitted()

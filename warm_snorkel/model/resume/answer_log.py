@@ -1,20 +1,21 @@
-"""The expert's answers and skips."""
+"""The experts' answers and skips."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field, replace
-from numbers import Real
+from statistics import mode
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.limits import MAX_ANSWERS, check_limit
+from warm_snorkel.model.active.annotators import Annotations, Annotator, Consensus, Panel
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.carried_answers import ATTRIBUTE, relabelled, stamp
 from warm_snorkel.model.resume.fingerprints import MEND, RowFingerprints
+from warm_snorkel.model.resume.parsing import check_count, checked_annotator, parse_annotations
 from warm_snorkel.utils.arrays import Mask, Positions
 from warm_snorkel.utils.serialization import saved_as
 
@@ -29,9 +30,16 @@ class AnswerLog:
     names: dict[int, Hashable] = field(default_factory=dict)
     levels: tuple[Hashable, ...] = (None,)  # the names of the index's levels
 
+    # Of the rows that a named expert answered. For those, `classes` holds the consensus.
+    annotations: dict[int, Annotations] = field(default_factory=dict)
+    noise: dict[int, float] = field(default_factory=dict)
+    accuracies: dict[Annotator, float] = field(default_factory=dict)
+
     @property
     def answers(self) -> AnswerArrays:
-        return AnswerArrays(np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp))
+        positions, classes = np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp)
+        noise = [self.noise.get(position, 0.0) for position in self.classes] if self.noise else []
+        return AnswerArrays(positions, classes, np.array(noise))
 
     @property
     def closed(self) -> Positions:
@@ -44,11 +52,53 @@ class AnswerLog:
             return pd.MultiIndex.from_tuples(names, names=self.levels)
         return pd.Index(names, name=self.levels[0], tupleize_cols=False)
 
-    def with_answers(self, pool: Pool, answers: Any) -> Self:
-        classes = self.classes | (new := parse_answers(pool, answers))
-        _check_count(len(classes))
-        skips = {position: None for position in self.skips if position not in new}
-        return replace(self, classes=classes, skips=skips, names=self.names | _named(pool, list(new)))
+    def given(self) -> list[Annotations]:
+        """What was said of each answered row, and by whom."""
+        return [self.annotations.get(position) or {None: answer} for position, answer in self.classes.items()]
+
+    def has_same_answers(self, other: "AnswerLog") -> bool:
+        if list(self.classes) != list(other.classes):
+            return False
+        return (
+            self.given() == other.given()
+            if self.annotations or other.annotations
+            else self.classes == other.classes
+        )
+
+    def panel(self, cardinality: int) -> Panel:
+        return Panel.of(self.given(), cardinality)
+
+    @property
+    def needs_weighing(self) -> bool:
+        """Whether the answers come from several sources. One expert alone is taken at their word."""
+        return bool(self.annotations) and len({name for row in self.given() for name in row}) > 1
+
+    def with_consensus(self, consensus: Consensus) -> Self:
+        classes = dict(zip(self.classes, consensus.classes.tolist(), strict=True))
+        noise = dict(zip(self.classes, consensus.noise.tolist(), strict=True))
+        return replace(self, classes=classes, noise=noise, accuracies=consensus.accuracies)
+
+    def with_answers(self, pool: Pool, answers: Any, by: Any = None) -> Self:
+        new = parse_annotations(pool, answers, by)
+        classes, annotations = dict(self.classes), dict(self.annotations)
+        for (position, name), answer in new.items():
+            if name is not None or position in annotations:
+                unnamed = {None: classes[position]} if position in classes else {}
+                annotations[position] = {**annotations.get(position, unnamed), name: answer}
+            classes[position] = answer
+        check_count(len(classes), len({name for row in annotations.values() for name in row} - {None}))
+        skips = {position: None for position in self.skips if position not in classes}
+        names = self.names | _named(pool, [position for position, _ in new if position not in self.names])
+        return replace(self, skips=skips, names=names)._unweighed(classes, annotations)
+
+    def _unweighed(self, classes: dict[int, int], annotations: dict[int, Annotations]) -> Self:
+        """Until the answers are weighed again, ground truth or else the commonest answer stands for a row."""
+        stand_ins = {at: row[None] if None in row else mode(row.values()) for at, row in annotations.items()}
+        named = {position: row for position, row in annotations.items() if row.keys() - {None}}
+        return replace(self, classes=classes | stand_ins, annotations=named, noise={}, accuracies={})
+
+    def with_skips_of(self, other: "AnswerLog") -> Self:
+        return replace(self, skips=other.skips, names=other.names)
 
     def replaced(self, pool: Pool, answers: Any, skips: Any) -> "AnswerLog":
         """These answers and skips, and no others."""
@@ -62,11 +112,23 @@ class AnswerLog:
             answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, fingerprints)
         return answers
 
+    def table(self, fingerprints: RowFingerprints | None) -> pd.DataFrame:
+        """Each expert's answers, with the digests of their rows."""
+        given = zip(self.classes, self.given(), strict=True)
+        cells = [(position, name, answer) for position, row in given for name, answer in row.items()]
+        columns = {
+            "annotator": pd.Series([name for _, name, _ in cells], dtype=object),
+            "label": np.array([answer for _, _, answer in cells], np.int64),
+        }
+        table = pd.DataFrame(columns).set_axis(self.index(position for position, _, _ in cells))
+        table.attrs = self.series(fingerprints).attrs
+        return table
+
     def with_skips(self, pool: Pool, rows: Any) -> Self:
         new = [each for each in pool.locate(self.listed(rows, pool)).tolist() if each not in self.classes]
         return replace(self, skips=self.skips | dict.fromkeys(new), names=self.names | _named(pool, new))
 
-    def without(self, pool: Pool | None, rows: Any) -> Self:
+    def without(self, pool: Pool | None, rows: Any, by: Any = None) -> Self:
         listed = self.listed(rows, pool)
         if pool is not None:
             gone = set(pool.locate(listed).tolist())
@@ -76,10 +138,21 @@ class AnswerLog:
                 raise WarmError(f"Row {unknown[0]!r} has no answer or skip to forget.")
             gone = {by_spelling[spelt(name)] for name in listed}
 
+        annotations = self.annotations
+        if by is not None:
+            if not any((by := checked_annotator(by)) in row for row in annotations.values()):
+                raise WarmError(f"There is no answer by {by!r}. `annotators()` lists the experts.")
+            annotations = {
+                position: {name: answer for name, answer in row.items() if name != by or position not in gone}
+                for position, row in annotations.items()
+            }
+            gone = {position for position, row in annotations.items() if not row}
+
         def rest(table: dict[int, Any]) -> dict[int, Any]:
             return {position: value for position, value in table.items() if position not in gone}
 
-        return replace(self, classes=rest(self.classes), skips=rest(self.skips), names=rest(self.names))
+        log = replace(self, skips=rest(self.skips), names=rest(self.names))
+        return log._unweighed(rest(self.classes), rest(annotations))
 
     def moved_to(self, pool: Pool, fingerprints: RowFingerprints) -> "AnswerLog":
         """The same answers in a new pool. Raises unless each answered row is there, unchanged."""
@@ -93,6 +166,7 @@ class AnswerLog:
             {new[was]: None for was in self.skips if was in new},
             _named(pool, list(new.values())),
             pool.levels,
+            {new[was]: row for was, row in self.annotations.items()},
         )
 
     def listed(self, rows: Any, pool: Pool | None) -> list[Hashable]:
@@ -142,24 +216,9 @@ def _is_mask(rows: Any) -> bool:
 
 def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
     """Check a mapping or Series of row to class, and key it by position."""
-    if not isinstance(answers, Mapping | pd.Series):
-        raise WarmError(f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}.")
-    _check_count(len(answers))
-    pairs, k = list(relabelled(answers, pool).items()), pool.encoder.cardinality
-    parsed: dict[int, int] = {}
-    for position, (row, answer) in zip(pool.locate([row for row, _ in pairs]).tolist(), pairs, strict=True):
-        if not (isinstance(answer, Real | np.bool_) and answer in range(k)):
-            raise WarmError(
-                f"The answer for row {row!r} is {answer!r}, but a class is a number from 0 to {k - 1}. "
-                "Use `skip` for a row that cannot be answered."
-            )
-        if parsed.setdefault(position, round(float(answer))) != answer:
-            raise WarmError(f"Row {row!r} has two different answers, so its class is ambiguous. Keep one.")
-    return parsed
-
-
-def _check_count(n_answers: int) -> None:
-    check_limit("answers", n_answers, MAX_ANSWERS, "With so many, train a supervised model.")
+    if isinstance(answers, pd.DataFrame):
+        raise WarmError("Pass a mapping or Series of row to class, not a DataFrame.")
+    return {position: answer for (position, _), answer in parse_annotations(pool, answers).items()}
 
 
 def _named(pool: Pool, positions: list[int]) -> dict[int, Hashable]:

@@ -1,0 +1,61 @@
+"""Checks the answers that a caller passes, and finds their rows in the pool."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.limits import MAX_ANNOTATORS, MAX_ANSWERS, check_limit
+from warm_snorkel.model.active.annotators import Annotator
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.resume.carried_answers import relabelled
+
+
+def parse_annotations(pool: Pool, answers: Any, by: Any = None) -> dict[tuple[int, Annotator | None], int]:
+    """Key a mapping, a Series, or a frame like `model.annotations`, by position and annotator."""
+    if isinstance(answers, pd.DataFrame) and {"annotator", "label"} <= set(answers.columns):
+        if by is not None:
+            raise WarmError("This frame names the annotator of each answer. Leave out `by`.")
+        names = [None if pd.isna(name) else checked_annotator(name) for name in answers["annotator"].tolist()]
+        answers = relabelled(answers["label"], pool, are_classes=False)
+    elif isinstance(answers, Mapping | pd.Series):
+        check_count(len(answers))
+        names = [None if by is None else checked_annotator(by)] * len(answers)
+        answers = relabelled(answers, pool)
+    else:
+        raise WarmError(
+            f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}; or a frame "
+            "with the columns `annotator` and `label`, indexed by row."
+        )
+    pairs, k = list(answers.items()), pool.encoder.cardinality
+    positions = pool.locate([row for row, _ in pairs]).tolist()
+    parsed: dict[tuple[int, Annotator | None], int] = {}
+    for position, name, (row, answer) in zip(positions, names, pairs, strict=True):
+        if not (isinstance(answer, Real | np.bool_) and answer in range(k)):
+            raise WarmError(
+                f"The answer for row {row!r} is {answer!r}, but a class is a number from 0 to {k - 1}. "
+                "Use `skip` for a row that cannot be answered."
+            )
+        if parsed.setdefault((position, name), round(float(answer))) != answer:
+            whose = "" if name is None else f" by {name!r}"
+            raise WarmError(
+                f"Row {row!r} has two different answers{whose}, so its class is ambiguous. "
+                "Keep one, or teach each with its expert's name in `by`."
+            )
+    return parsed
+
+
+def checked_annotator(name: Any) -> Annotator:
+    if isinstance(name, str) and name.strip():
+        return str(name)
+    if isinstance(name, Real) and not isinstance(name, bool) and float(name).is_integer():
+        return int(name)  # type: ignore[call-overload, no-any-return]
+    raise WarmError(f"An annotator is named by text or a whole number, such as by='ann', not by {name!r}.")
+
+
+def check_count(n_answers: int, n_annotators: int = 0) -> None:
+    check_limit("answers", n_answers, MAX_ANSWERS, "With so many, train a supervised model.")
+    check_limit("annotators", n_annotators, MAX_ANNOTATORS, "Give those with few answers one name.")
