@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from numpy.typing import NDArray
 from scipy.special import rel_entr
 from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.covariance.base import CovarianceLabelModel, Dependencies
 from warm_snorkel.methods.covariance.label_model import ClassPosterior, CovarianceModel
 from warm_snorkel.model.active.fit_options import FitOptions
@@ -21,6 +19,7 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
+from warm_snorkel.utils.validation import checked_number
 
 MODEL_CLIP = 1e-5
 ANSWER_CLIP = 0.01  # for a bucket with one answer; it shrinks with their number
@@ -70,9 +69,7 @@ class ActiveWeaSuL(CovarianceLabelModel):
         super().__init__(
             cardinality, lfs=lfs, dependencies=dependencies, normalize=normalize, seed=seed, **others
         )
-        if not (isinstance(penalty, Real) and 0 <= penalty <= 1e12):
-            raise WarmError(f"penalty must be a number from 0 to 1e12, not {penalty!r}.")
-        self.penalty: float = float(penalty)
+        self.penalty = checked_number("penalty", penalty, 0, 1e12)
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         cliques = self._cliques(pool)

@@ -11,7 +11,6 @@ import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import NotFittedError, WarmError
-from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
 from warm_snorkel.methods.discovery.vocabulary import Vocabulary
@@ -21,7 +20,7 @@ from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.arrays import Votes, systematic_sample
 from warm_snorkel.utils.locking import synchronized
-from warm_snorkel.utils.validation import checked_features, checked_whole
+from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
 
 MAX_CELLS = 1_000_000  # rows times columns of the sample
 MIN_SAMPLED = 2_000
@@ -46,8 +45,7 @@ class RuleDiscovery(ABC):
         features: Iterable[Hashable] | None,
         seed: int,
     ) -> None:
-        self.cardinality = checked_whole("cardinality", cardinality, least=2)
-        check_limit("classes", cardinality, MAX_CLASSES, "Merge some, or label in two stages.")
+        self.cardinality = checked_cardinality(cardinality)
         self.features = checked_features(features)
         if not self.features:
             raise WarmError(

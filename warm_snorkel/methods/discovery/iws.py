@@ -19,7 +19,7 @@ from warm_snorkel.methods.discovery.iws_ensemble import usefulness
 from warm_snorkel.utils.arrays import Floats, Mask, scatter
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.serialization import read_model, saved_as, write_model
-from warm_snorkel.utils.validation import checked_whole
+from warm_snorkel.utils.validation import checked_number, checked_whole
 
 VARIANTS = ("as", "lse-a", "lse-ac")
 STRADDLE = 1.96
@@ -87,10 +87,8 @@ class IWS(RuleDiscovery):
         super().__init__(cardinality, lfs, features, seed)
         if not isinstance(variant, str) or variant.lower() not in VARIANTS:
             raise WarmError(f"The variant {variant!r} is unknown. Use one of: {', '.join(VARIANTS)}.")
-        if not (isinstance(level, Real) and 1 / cardinality <= level < 1):
-            raise WarmError(f"level must be at least {1 / cardinality:.3g}, and below 1, not {level!r}.")
         self.variant: str = variant.lower()
-        self.level: float = float(level)
+        self.level: float = checked_number("level", level, 1 / cardinality, 1)
         self.extra: int = checked_whole("extra", extra, least=0)
         self._verdicts: dict[Candidate, Verdict] = {}
         self._latest: UsefulnessEstimate | None = None

@@ -8,8 +8,8 @@ import pandas as pd
 
 from warm_snorkel.methods.discovery.base import SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
-from warm_snorkel.methods.discovery.vocabulary import round_between
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.rounding import round_between
 
 BETAS = np.linspace(0.25, 0.45, 10)
 MIN_IN_LEAF = 2

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -32,7 +31,7 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.serialization import saved_as
-from warm_snorkel.utils.validation import checked_whole
+from warm_snorkel.utils.validation import checked_number, checked_whole
 
 ENCODER_LAYERS = (70, 70)
 ENCODER_RATE = 1e-4  # a faster encoder learns to pick whichever rule flatters the end model
@@ -96,10 +95,8 @@ class WeaSEL(NeuralLabelModel):
         **others: Any,
     ) -> None:
         super().__init__(cardinality, lfs=lfs, features=features, end_model=end_model, seed=seed, **others)
-        if not (isinstance(temperature, Real) and 0 < temperature < np.inf):
-            raise WarmError(f"temperature must be a number above 0, not {temperature!r}.")
         self.steps: int = checked_whole("steps", steps, least=1)
-        self.temperature: float = float(temperature)
+        self.temperature: float = checked_number("temperature", temperature, 1e-12)
 
     def query(self, n: int = 1) -> NoReturn:
         raise _takes_no_answers()
