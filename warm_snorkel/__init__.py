@@ -3,9 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from warm_snorkel.errors import LimitError, NotFittedError, RuleError, WarmError, WarmWarning
+from warm_snorkel.errors import LimitError, RuleError, WarmError, WarmWarning
 
 if TYPE_CHECKING:
+    from warm_snorkel.errors import NotFittedError
     from warm_snorkel.model import WARMLabelModel
     from warm_snorkel.model.data.embedding import Embed
     from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
@@ -24,7 +25,7 @@ __all__ = [
     "soft_labeling_function",
 ]
 
-_MODULES = {"WARMLabelModel": ".model", "Embed": ".model.data.embedding"}
+_MODULES = {"NotFittedError": ".errors", "WARMLabelModel": ".model", "Embed": ".model.data.embedding"}
 
 
 def __getattr__(name: str) -> Any:
