@@ -187,9 +187,11 @@ def main() -> None:
         rules = Path(folder, "rules.py")
         rules.write_text(RULES)
         url = f"http://127.0.0.1:{idle.server_port}"
-        lines = [
-            line for size in arguments.tasks for line in measure(server, url, rules, size, arguments.rounds)
-        ]
+        lines = []
+        for size in arguments.tasks:
+            for line in measure(server, url, rules, size, arguments.rounds):
+                lines.append(line)
+                print(line, file=sys.stderr)
         idle.shutdown()
     print(pd.DataFrame(lines).to_string(index=False))
 

@@ -23,7 +23,7 @@ CONFIG = """<View>
     <Channel column="vibration" legend="Vibration" units="mm/s" height="260"/>
   </TimeSeries>
   <Choices name="bearing" toName="signal" choice="single-radio" required="true" showInline="true">
-    <Choice value="sound"/><Choice value="worn"/>
+    <Choice value="sound" hotkey="s"/><Choice value="worn" hotkey="w"/>
   </Choices>
 </View>"""
 

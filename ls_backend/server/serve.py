@@ -49,13 +49,13 @@ def serve(
         backend_url = str(web_address(backend_url, "--backend-url")).rstrip("/")
     elif host in ANY_ADDRESS:
         raise WarmError(f"With --host {host}, give --backend-url: where Label Studio finds this machine.")
+    check_not_served(studio, project)
+    recorded = recorded_options(studio, project)
+    settings = settings.over(recorded)
+    if recorded.get("blind") and not display.blind:
+        log.warning("The project was last served with --blind. Annotators now see the model's view.")
     with listen(host, port, "--host and --port") as listener:
         own_url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        check_not_served(studio, project)
-        recorded = recorded_options(studio, project)
-        settings = settings.over(recorded)
-        if recorded.get("blind") and not display.blind:
-            log.warning("The project was last served with --blind. Annotators now see the model's view.")
         # A name such as host.docker.internal means nothing to a browser.
         inner = backend_url is None or (".internal" in backend_url and host not in ANY_ADDRESS)
         address = page_url or (own_url if inner else str(backend_url))

@@ -136,9 +136,9 @@ def test_a_wrong_set_up_gets_one_message_with_the_fix(server, variables, message
     assert "wrong-key" not in line and server.token not in line
 
 
-def test_a_busy_port_is_named(server):
+def test_a_busy_port_is_named(server, project):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(WarmError, match="already in use"):
-        serve_here(server.connect(), 1, JobSettings(load_rules(RULES)), port=taken.getsockname()[1])
+        serve_here(server.connect(), project.id, JobSettings(load_rules(RULES)), port=taken.getsockname()[1])
 
 
 def test_export_does_not_overwrite_the_rules(server, tmp_path):
