@@ -182,7 +182,7 @@ def test_features_let_ten_classes_be_learned_from_three_answers_each():
     stumps = tasks.forest_stumps(df, gold.to_numpy(), 10, seed=0)
     lfs = [stump.rule(str(number)) for number, stump in enumerate(stumps)]
     curve = interview(fitted(WARMLabelModel(10, lfs=lfs, features=df.columns), df), df, gold.to_numpy())
-    assert curve[0] < 0.7 and curve[-1] > 0.82
+    assert curve[0] > 0.7 and curve[-1] > 0.85
 
 
 def test_words_beside_numbers_label_the_rows_that_no_rule_covers():
@@ -196,7 +196,7 @@ def test_words_beside_numbers_label_the_rows_that_no_rule_covers():
         SoftLabelingFunction("calm", lambda x: 0 if "calm" in x.note else -1),
     ]
     curve = interview(fitted(WARMLabelModel(lfs=lfs, features=["note", "ward"]), df), df, gold, 4)
-    assert curve[0] < 0.8 and curve[-1] > 0.95
+    assert min(curve) > 0.95
 
 
 def test_one_rules_quantity_corrects_anothers_without_features():

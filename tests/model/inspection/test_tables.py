@@ -45,7 +45,7 @@ def test_the_shares_of_an_explanation_sum_to_the_log_odds(settings, answers):
         assert explanation.share.sum() == pytest.approx(np.log(first / second), abs=1e-4)
         assert list(explanation.vote[:5]) == list(model.votes()[row])
         assert explanation.because[0].startswith("pulse = ")
-    assert ("(features)" in set(explanation.rule)) == ("features" in settings and answers > 0)
+    assert ("(features)" in set(explanation.rule)) == ("features" in settings)
 
 
 def test_the_summary_flags_copies_silent_rules_and_votes_on_gaps(df, gold):

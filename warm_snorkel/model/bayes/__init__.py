@@ -1,1 +1,1 @@
-"""The default method."""
+"""The default method: three models of how the rules relate to the classes, weighed by their evidence."""

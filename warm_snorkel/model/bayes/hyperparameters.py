@@ -1,59 +1,74 @@
-"""The two accounts of a user's rules that the default method weighs by the evidence.
+"""Every tuned number of the default method. `benchmarks/constants.py` ablates and refits them.
 
-The numbers are in log-odds or in units of the pool's spread. They were tuned on the benchmark's tuning sets.
+Weights, variances and spreads are in log-odds. The variances are only starting points: the evidence of the
+answers moves them.
 """
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Belief:
-    odds: float  # before any answer
-    slip_rate: float  # the share of answers that are at random
+class RulePrior:
+    """What a model expects of the rules' weights."""
+
     spread: float  # of the soft rules' summed log-odds over the pool, at most
-    most_gain: float  # by which their weights may be raised to reach that
-    ramp_share: float  # of a soft rule's weight that grows with the distance from its threshold
-    recentred: float  # the share of the rules' mean vote that is blamed on wrong thresholds
-    silence: float  # how far silence speaks against the classes that the rules vote for
-    # Deviations:
-    threshold_sd: float
-    weight_sd: float  # relative
-    ramp_sd: float  # relative to `weight_sd`
+    max_gain: float  # by which their weights may be raised to reach that
+    wide_share: float  # of a soft rule's weight, on its wide sigmoid
+    recentring: float  # the share of the soft rules' mean vote that is blamed on wrong thresholds
+    weight_sd: float  # relative to the weight
+    wide_sd: float  # relative to `weight_sd`
+    fixed_sd: float  # of a plain rule's weight
+    silence_sd: float  # of the weight on no rule voting
     offset_sd: float
-    silence_sd: float
-    feature_sd: float  # of all the features together; 0 leaves them out
+    slip_rate: float  # the share of answers that are at random
 
 
-# The rules are hints at a boundary that runs elsewhere.
-HINTS = Belief(
-    odds=1.0,
-    slip_rate=0.025,
-    spread=1.5,
-    most_gain=1.3,
-    ramp_share=0.45,
-    recentred=0.47,
-    silence=0.6,
-    threshold_sd=0.65,
-    weight_sd=0.75,
-    ramp_sd=0.7,
-    offset_sd=0.55,
-    silence_sd=1.7,
-    feature_sd=2.3,
-)
+@dataclass(frozen=True)
+class Hyperparameters:
+    # The weighted vote
+    accuracy_sd: float = 0.25  # of a rule's accuracy above chance, around `prec_init`
+    fitted_share: float = 0.6  # of a vote's weight; dependence between rules makes the fit extreme
+    conflict_prior: float = 0.3
+    unanswered_gain: float = 0.7  # on the self-trained logits, beside the vote
+    vote_odds: float = 1.0  # prior odds against the Gaussian process, at one answer
 
-# The rules are the whole truth, once their thresholds are right.
-EXACT = Belief(
-    odds=0.7,
-    slip_rate=0.05,
-    spread=4.5,
-    most_gain=5.0,
-    ramp_share=0.03,
-    recentred=0.1,
-    silence=1.2,
-    threshold_sd=1.7,
-    weight_sd=0.33,
-    ramp_sd=0.1,
-    offset_sd=0.35,
-    silence_sd=0.7,
-    feature_sd=0.0,
-)
+    # Exact rules
+    exact: RulePrior = RulePrior(4.5, 5.0, 0.03, 0.1, 0.33, 0.1, 0.6, 0.7, 0.35, 0.05)
+    exact_odds: float = 0.7
+    threshold_sd: float = 1.7  # in normal scores
+
+    # The Gaussian process: its mean
+    hints: RulePrior = RulePrior(2.0, 1.3, 0.4, 0.7, 0.88, 0.7, 0.68, 0.88, 0.62, 0.013)
+    gain_sd: float = 1.0  # of the factors on the rules' and the self-trained logits
+    ridge: float = 0.01  # of self-training, for each row
+    pseudo_label_spread: float = 5.5
+    vote_share: float = 0.65  # of the rules' logits, in the pseudo-labels
+    rebalancing: float = 0.6
+    table_spread: float = 2.3  # of the self-trained logits, by what they were trained on
+    word_spread: float = 2.0
+    vector_spread: float = 4.2
+
+    # Its kernels' variances, for two classes
+    table_variance: float = 1.8
+    word_variance: float = 4.0
+    vector_variance: float = 28.0
+    radial_variances: tuple[float, float, float] = (2.5, 4.0, 1.2)
+    linear_growth: float = 1.0  # the power of half the number of classes by which they grow
+    radial_growth: float = 0.8
+    variance_strength: float = 1.1  # in answers, of the variances' own prior
+    relevance_strength: float = 0.4  # the precision of each coordinate's log relevance
+
+    # Its probabilities
+    moderation: float = 0.56  # how fast the posterior's variance flattens them
+    sharpness: float = 1.1
+    sharpness_growth: float = 0.17
+
+    # Queries
+    doubt_power: float = 0.4  # favours candidates whose own label is in doubt
+    own_row_weight: float = 3.0  # of an answer's gain on its own row
+    answer_information: float = 0.67  # relative to a sure answer's
+    min_coverage: float = 0.028  # the share of the pool that an exploring question must speak for
+    realised_gain: float = 0.55  # the share of the look-ahead's gain that comes true
+
+
+TUNED = Hyperparameters()

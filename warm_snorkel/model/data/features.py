@@ -9,15 +9,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.feature_extraction.text import HashingVectorizer
+from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.quantiles import QuantileScale
-from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 from warm_snorkel.utils.times import as_times
 
 MAX_WORDS = 4_000
 MAX_CATEGORIES = 200
+MAX_COMPONENTS, COMPONENT_ROWS = 96, 4_000
 HASHES = 2**22
 RANK_SHARE = 0.5
 NUMERIC_KINDS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
@@ -28,7 +30,7 @@ TIME_KINDS = {"datetime64", "datetime", "date"}
 class Features:
     """Encoded rows. Each source column has a variance of about one."""
 
-    dense: NDArray[np.float32]  # (n, numeric columns, then each vector's numbers)
+    dense: NDArray[np.float32]  # (n, numeric columns, then each vector's components)
     tokens: sparse.csr_array  # (n, categories, words and marks of missing numbers)
 
     @property
@@ -74,29 +76,41 @@ class NumberCoder:
 @saved_as("VectorCoder")
 @dataclass(frozen=True)
 class VectorCoder:
-    """A column of vectors is one block: centred, and scaled as a whole so that its geometry is kept."""
+    """A column of vectors is one block: its principal components, which are scaled as a whole."""
 
     column: Any
     mean: Floats
-    spread: float
+    components: Floats  # (length, components)
 
     @classmethod
     def learn(cls, name: Any, vectors: Floats) -> Self:
-        known = np.ma.masked_invalid(vectors)
-        spread = float(np.sqrt(known.var(axis=0).filled(0).mean()))
-        return cls(name, known.mean(axis=0).filled(0), spread or 1.0)
+        vectors = vectors[systematic_sample(len(vectors), COMPONENT_ROWS)]
+        mean = np.ma.masked_invalid(vectors).mean(axis=0).filled(0)
+        centred = np.where(np.isfinite(vectors), vectors - mean, 0)
+        centred /= (unit := abs(centred).max(initial=0) or 1.0)  # so that squares neither overflow nor vanish
+        if len(mean) <= MAX_COMPONENTS:
+            components = np.eye(len(mean))
+        else:
+            components = randomized_svd(centred, MAX_COMPONENTS, n_iter=2, random_state=0)[2].T
+        spread = np.sqrt(((centred @ components) ** 2).sum(axis=1).mean()) or 1.0
+        return cls(name, mean, components / (spread * unit))
 
     def encode(self, column: pd.Series) -> NDArray[np.float32]:
         """A missing vector, or a missing number in one, is taken to be the mean."""
-        if not any(np.size(cell) for cell in column.dropna()):
-            return np.zeros((len(column), len(self.mean)), np.float32)
-        vectors = as_numbers(column)
-        if vectors is None or vectors.shape[1:] != self.mean.shape:
-            raise WarmError(
-                f"The feature {self.column!r} held vectors of {len(self.mean)} numbers at fit, but holds "
-                "other values here. Make them all in the same way."
-            )
-        return np.where(np.isfinite(vectors), (vectors - self.mean) / self.spread, 0).astype(np.float32)
+        encoded = np.zeros((len(column), self.components.shape[1]), np.float32)
+        for start in range(0, len(column), COMPONENT_ROWS):
+            cells = column.iloc[start : start + COMPONENT_ROWS]
+            if not any(np.size(cell) for cell in cells.dropna()):
+                continue
+            vectors = as_numbers(cells)
+            if vectors is None or vectors.shape[1:] != self.mean.shape:
+                raise WarmError(
+                    f"The feature {self.column!r} held vectors of {len(self.mean)} numbers at fit, but holds "
+                    "other values here. Make them all in the same way."
+                )
+            centred = np.where(np.isfinite(vectors), vectors - self.mean, 0)
+            encoded[start : start + len(cells)] = centred @ self.components
+        return encoded
 
 
 @saved_as("TokenCoder")
@@ -162,7 +176,7 @@ class FeatureCoder:
 
     @property
     def n_dense(self) -> int:
-        return len(self.numbers) + sum(len(coder.mean) for coder in self.vectors)
+        return len(self.numbers) + sum(coder.components.shape[1] for coder in self.vectors)
 
     @property
     def is_word(self) -> Mask:

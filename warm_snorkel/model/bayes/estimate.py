@@ -1,0 +1,203 @@
+"""The default method after some answers: its three models, averaged by their evidence."""
+
+from functools import cached_property
+
+import numpy as np
+
+from warm_snorkel.model.active.interfaces import Estimate, Learner, Progress, Refinement
+from warm_snorkel.model.bayes.exact.model import ExactPosterior
+from warm_snorkel.model.bayes.likelihood import Likelihood
+from warm_snorkel.model.bayes.logits import Logits, Term
+from warm_snorkel.model.bayes.priors import Fold, Priors
+from warm_snorkel.model.bayes.process.model import ProcessPosterior
+from warm_snorkel.model.bayes.queries import Gaps, LookAhead, contrasts_of
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.thresholds.search import recentre
+from warm_snorkel.utils.arrays import Floats, Positions, softmax
+from warm_snorkel.utils.threads import one_thread
+
+VOTE, PROCESS, EXACT = range(3)
+MIN_WEIGHT = 0.02  # a model with less is left out
+VOTE_SHARPNESS, VOTE_SHARPNESS_PRIOR = np.array([0.5, 1, 2, 4]), np.log([0.35, 0.35, 0.2, 0.1])
+DRAWS = 64
+SETTLED_GAIN, SETTLED_SHARE = (0.0003, 0.003), 0.05  # of the expected loss, within those bounds
+MIN_ANSWERS_PER_CLASS = 5
+
+
+class BayesEstimate(Estimate):
+    predictor: Logits
+
+    def __init__(self, learner: Learner, priors: Priors, answers: AnswerArrays) -> None:
+        self.learner, self.priors, self.answers = learner, priors, answers
+        self._order = answers.order(learner.pool)
+        self._sorted = answers.take(self._order)
+        self._answered = Fold(self._sorted.positions, learner.pool.take(self._sorted.positions), priors)
+        self._exact: ExactPosterior | None = None
+        self.weights = self._scales = np.eye(3)[VOTE]
+        if len(answers):
+            self._weigh()
+        terms: list[tuple[Term, float]] = [(priors.vote, self._scales[VOTE])]
+        if self._scales[PROCESS]:
+            terms += [(term, self._scales[PROCESS]) for term in self._process.terms]
+        if self._exact is not None:
+            terms.append((self._exact.term, self._scales[EXACT]))
+        kept, scales = zip(*(each for each in terms if each[1]), strict=True)
+        super().__init__(learner, Logits(kept, np.array(scales), reads_votes_alone=not len(answers)))
+
+    def _weigh(self) -> None:
+        """The vote as written is the whole model with no answers, and its prior odds fall as they come."""
+        priors, tuned, n = self.priors, self.priors.tuned, len(self._sorted)
+        likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate).take(np.tile(np.arange(n), 4))
+        tempered = np.multiply.outer(VOTE_SHARPNESS, self._answered.vote_logits).reshape(4 * n, -1)
+        by_sharpness = likelihood.log(softmax(tempered)).reshape(4, n).sum(axis=1) + VOTE_SHARPNESS_PRIOR
+        of_vote = np.logaddexp.reduce(by_sharpness)
+        evidence = [of_vote + np.log(tuned.vote_odds / n), self._process.log_evidence, -np.inf]
+        if priors.exact is not None:
+            self._exact = ExactPosterior(priors.exact, self._answered.rows, self._sorted)
+            evidence[EXACT] = self._exact.laplace.log_evidence + np.log(tuned.exact_odds)
+        weights = softmax(np.array([evidence]))[0]
+        weights = np.maximum(weights - MIN_WEIGHT, 0)
+        self.weights = weights / weights.sum()
+        sharpness = np.exp(np.exp(by_sharpness - of_vote) @ np.log(VOTE_SHARPNESS))
+        self._scales = self.weights * [sharpness, self._process.sharpness, 1]
+
+    @cached_property
+    def _process(self) -> ProcessPosterior:
+        return ProcessPosterior(self.priors.process, self._answered.inputs, self._sorted)
+
+    @property
+    def exact_weight(self) -> float:
+        """The probability that the rules are exact, as written or once their thresholds are right."""
+        return float(self.weights[VOTE] + self.weights[EXACT]) if len(self.answers) else 0.0
+
+    def _logits(self, fold: Fold, of_process: Floats | None = None) -> Floats:
+        """What `predictor` gives, from what is known of the fold."""
+        vote, process, exact = self._scales.tolist()
+        logits = vote * fold.vote_logits if vote else np.zeros(1, np.float32)
+        if process:
+            logits = logits + process * (
+                self._process.logits(fold.inputs) if of_process is None else of_process
+            )
+        return logits + exact * self._exact.term.logits(fold.rows) if self._exact and exact else logits
+
+    @cached_property
+    def _on_reference(self) -> Floats:
+        return self._process.logits(self.priors.reference.inputs)
+
+    @cached_property
+    def reference_probabilities(self) -> Floats:
+        return softmax(
+            self._logits(self.priors.reference, self._on_reference if self._scales[PROCESS] else None)
+        )
+
+    @cached_property
+    def joint_probs(self) -> Floats:
+        return self.priors.agreement.joint_probs() if not len(self.answers) else super().joint_probs
+
+    @cached_property
+    def class_balance(self) -> Floats:
+        if not len(self.answers):
+            return self.priors.agreement.prior
+        return super().class_balance
+
+    @one_thread()
+    def label_draws(self, rows: Rows) -> Floats:
+        """(n, classes, draws) posterior draws of the class probabilities, joint over any rows."""
+        seed, fold = self.learner.options.seed, Fold(np.empty(0, np.intp), rows, self.priors)
+        n_exact, draws = round(self.weights[EXACT] * DRAWS), []
+        if self._exact is not None and n_exact:
+            draws.append(self._exact.logit_draws(rows, n_exact, seed))
+        if n_exact < DRAWS:
+            centre = self._process.logits(fold.inputs)
+            if len(self.answers) and self.weights[VOTE]:
+                vote = self._scales[VOTE] * fold.vote_logits / min(self._process.sharpness, 1)
+                centre = (vote + self.weights[PROCESS] * centre) / (1 - self.weights[EXACT])
+            draws.append(
+                centre[:, :, None].astype(np.float32)
+                + self._process.deviations(fold.inputs, DRAWS - n_exact, seed)
+            )
+        logits = np.concatenate(draws, axis=2, dtype=np.float32)
+        logits -= logits.max(axis=1, keepdims=True)
+        np.exp(np.maximum(logits, -60, out=logits), out=logits)
+        logits /= logits.sum(axis=1, keepdims=True)
+        return logits
+
+    @cached_property
+    @one_thread()
+    def refinement(self) -> Refinement:
+        learner, initial = self.learner, self.learner.pool.encoder.scales.initial
+        posterior = Refinement(initial, initial, initial)
+        if learner.parameters is None or learner.pool.is_matrix or not len(initial) or not len(self.answers):
+            return posterior
+        if self._exact is not None and self.weights[EXACT] > 0.5:
+            ends = np.quantile(self._exact.parameter_draws(DRAWS, learner.options.seed), [0.05, 0.95], axis=0)
+            posterior = Refinement(*map(learner.values_of, (self._exact.term.standardised, *ends)))
+        labels = self.label_draws(learner.pool.reference) ** 2.5
+        labels /= labels.sum(axis=1, keepdims=True)
+        return recentre(learner.pool.reference, learner.parameters, labels, posterior)
+
+    def left_out(self, answers: AnswerArrays) -> Floats:
+        """The exact model needs no refit for this: an answer that it takes for a slip does not move it."""
+        if not len(answers):
+            return np.empty((0, self.learner.cardinality))
+        return softmax(self._logits(self._answered, self._process.left_out()))[np.argsort(self._order)]
+
+    def influence(self, answers: AnswerArrays) -> Floats:
+        """For each answer, the share of the labels that would change without it."""
+        process, shares = self._process, np.zeros(len(answers))
+        logits = self._on_reference * process.sharpness
+        contrasts, gaps = contrasts_of(softmax(logits), self.costs)[:2]
+        shares[process.subset] = (
+            process.pulls(self.priors.reference.inputs, contrasts) * process.sharpness > gaps[:, None]
+        ).mean(axis=0)
+        return shares[np.argsort(self._order)]
+
+    @cached_property
+    def _look_ahead(self) -> LookAhead:
+        """Under the likelier of the two models that can learn."""
+        fold, exact = self.priors.fold(len(self.answers)), self._exact
+        if exact is not None and self.weights[EXACT] > self.weights[PROCESS]:
+            logits, sharpness = exact.term.logits(fold.rows), 1.0
+
+            def gaps(some: Positions, contrasts: Floats) -> Gaps:
+                return exact.gaps(fold.rows.take(some), contrasts)
+        else:
+            logits = (
+                self._on_reference if fold is self.priors.reference else self._process.logits(fold.inputs)
+            )
+            sharpness = self._process.sharpness
+
+            def gaps(some: Positions, contrasts: Floats) -> Gaps:
+                return self._process.gaps(fold.inputs.take(some), contrasts)
+
+        relevance = self._process.sites.radial.relevance
+        return LookAhead(self, fold, self._answered, self._sorted.classes, logits, sharpness, gaps, relevance)
+
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_look_ahead"}
+
+    def query(self, closed: Positions, n: int) -> Positions:
+        picked = self._look_ahead.query(closed, n)
+        if len(picked) == n:
+            return picked
+        return np.r_[picked, self.query_by("margin", np.r_[closed, picked], n - len(picked))]
+
+    @one_thread()
+    def progress(self, answers: AnswerArrays) -> Progress:
+        n = len(answers)
+        if (answers.positions < self.learner.pool.n_rows).sum() == self.learner.pool.n_rows:
+            return Progress(n, 0.0, True)
+        # Ten answers on, the vote's prior odds will have fallen.
+        of_vote = self.weights[VOTE] * n / (n + 10)
+        gain = (
+            self._look_ahead.gain_of(10) * (1 - self.weights[VOTE]) / (1 - self.weights[VOTE] + of_vote)
+            if n
+            else self._look_ahead.gain_of(10)
+        )
+        gain *= self.priors.tuned.realised_gain
+        loss = (self.reference_probabilities @ self.costs).min(axis=1).mean()
+        counts = np.bincount(answers.classes, minlength=self.learner.cardinality)
+        # A class that has hardly been seen can still change everything, until it seems not to exist.
+        has_looked = n >= MIN_ANSWERS_PER_CLASS * len(counts) * (1 if counts.min() > 2 else 10)
+        return Progress(n, gain, bool(has_looked and gain < np.clip(SETTLED_SHARE * loss, *SETTLED_GAIN)))

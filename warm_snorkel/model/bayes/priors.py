@@ -1,0 +1,90 @@
+"""What the default method learns of the pool before any answer: its three models' priors."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.model.active.interfaces import Learner
+from warm_snorkel.model.bayes.exact.grid_start import MAX_PARAMETERS
+from warm_snorkel.model.bayes.exact.prior import ExactPrior
+from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
+from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
+from warm_snorkel.model.bayes.vote.moments import fit_agreement
+from warm_snorkel.model.bayes.vote.weighted_vote import WeightedVote
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.utils.arrays import Floats, Hashes, Positions, systematic_sample
+
+MAX_CONFLICT = 0.2  # rules that disagree on more of the rows where they overlap are not precise
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Some rows of the pool, with what the models read of them worked out once."""
+
+    positions: Positions
+    rows: Rows
+    priors: "Priors"
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        return self.priors.process.inputs(self.rows)
+
+    @cached_property
+    def vote_logits(self) -> Floats:
+        return self.priors.vote.logits(self.rows)
+
+    @cached_property
+    def twins(self) -> tuple[Positions, Hashes]:
+        """The rows that the model cannot tell from another, by their draws, and their contents."""
+        hashes = self.rows.row_hashes
+        rows = np.flatnonzero(pd.Index(hashes.content).duplicated(keep=False))
+        rows = rows[np.argsort(hashes.take(rows).draws(self.priors.seed))]
+        return rows, hashes.content[rows]
+
+
+class Priors:
+    def __init__(self, learner: Learner, tuned: Hyperparameters) -> None:
+        pool, options = learner.pool, learner.options
+        self._pool, self._bounds, self.tuned = pool, learner.standardised_bounds, tuned
+        self.seed = options.seed
+        rate, votes = pool.counts / pool.n_rows, pool.sample.votes
+        stated = options.prior if options.prior_is_stated else None
+        self.agreement = fit_agreement(votes, rate, stated, options.precision, tuned)
+        cast = votes[np.count_nonzero(votes >= 0, axis=1) > 1]
+        conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint8).min(axis=1, initial=255)
+        self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
+        self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
+        if pool.reference.features.width:
+            features = self.process.self_trained.scaled(tuned.unanswered_gain)
+            self.vote = replace(self.vote, features=features, min_standing=1 if self._are_precise else 2)
+        in_sample = systematic_sample(len(pool.sample), len(pool.reference))
+        self.reference = Fold(pool.sample_positions[in_sample], pool.reference, self)
+        self._folds: dict[int, Fold] = {}
+
+    @cached_property
+    def process(self) -> ProcessPrior:
+        return ProcessPrior(self._pool.reference, self.agreement, self.tuned)
+
+    @cached_property
+    def exact(self) -> ExactPrior | None:
+        """None where there is nothing to move, or where many thresholds conflict: those are not all exact."""
+        n_parameters = len(self._pool.encoder.scales.initial)
+        if (
+            not n_parameters
+            or self._pool.is_matrix
+            or (n_parameters > MAX_PARAMETERS and not self._are_precise)
+        ):
+            return None
+        return ExactPrior(self._pool.reference, self._bounds, self.agreement, self.tuned)
+
+    def fold(self, turn: int) -> Fold:
+        """Questions come from one part of the sample after another, so that each costs little."""
+        n_folds = -(-len(self._pool.sample) // len(self.reference.rows))
+        if n_folds == 1:
+            return self.reference
+        if (first := turn % n_folds) not in self._folds:
+            some = np.arange(first, len(self._pool.sample), n_folds)
+            self._folds[first] = Fold(self._pool.sample_positions[some], self._pool.sample.take(some), self)
+        return self._folds[first]

@@ -1,0 +1,1 @@
+"""The rules as hints: a Gaussian process whose mean they are, fitted by expectation propagation."""

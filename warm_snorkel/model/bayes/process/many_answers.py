@@ -1,0 +1,69 @@
+"""The posterior's mode for more answers than expectation propagation can take, in time linear in them."""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, optimize
+
+from warm_snorkel.model.bayes.likelihood import Likelihood
+from warm_snorkel.model.bayes.process.prior import Inputs
+from warm_snorkel.model.bayes.process.propagation import Sites
+from warm_snorkel.utils.arrays import Floats, chunks, softmax, systematic_sample
+
+MAX_STEPS = 30
+CURVATURE_ROWS = 1_000
+TYPICAL_CURVATURE = 0.25
+
+
+def find_weights(
+    inputs: Inputs, base: Floats, likelihood: Likelihood, sites: Sites, centres: Floats
+) -> tuple[Floats, Floats, float]:
+    """The weights on the linear columns and on the radial kernel at `centres`, and the log evidence.
+
+    `base` is the prior's (n, classes) mean. The kernel is that of `sites`, fitted to some of the answers.
+    """
+    (n, k), width, m = base.shape, inputs.dense.shape[1], len(centres)
+    design = np.empty((n, m + width), np.float32)
+    design[:, m:] = inputs.dense
+    for chunk in chunks(n, m):
+        design[chunk, :m] = sites.radial(inputs.points[chunk], centres)
+    own = sites.radial(centres, centres) + 1e-3 * sites.radial.variances.sum() * np.eye(m)
+    penalty = linalg.block_diag(own, np.diag(1 / sites.variances[:width]))
+    # L-BFGS works in coordinates in which the curvature is about even.
+    some = design[systematic_sample(n, CURVATURE_ROWS)]
+    curvature = (some.T @ some) * (TYPICAL_CURVATURE * n / len(some)) + penalty
+    curvature.flat[:: len(curvature) + 1] *= 1 + 1e-5
+    factor = linalg.cholesky(curvature, lower=True, check_finite=False)
+    root = linalg.lapack.dtrtri(factor, lower=True)[0]
+    sparse_penalty = 1 / sites.variances[width:, None]
+    counts = 0 if inputs.sparse is None else inputs.sparse.power(2).sum(axis=0)[:, None]
+    sparse_root = 1 / np.sqrt(TYPICAL_CURVATURE * counts + sparse_penalty)
+
+    def weights(x: Floats) -> tuple[Floats, Floats]:
+        x = x.reshape(-1, k)
+        return root.T @ x[: m + width], sparse_root * x[m + width :]
+
+    def loss_and_gradient(x: Floats) -> tuple[float, Floats]:
+        dense, rest = weights(x)
+        logits = base + design @ dense.astype(np.float32)
+        p = softmax(logits if inputs.sparse is None else logits + inputs.sparse @ rest)
+        slopes, pull, sparse_pull = (
+            likelihood.gradient(p)[0].astype(np.float32),
+            penalty @ dense,
+            sparse_penalty * rest,
+        )
+        loss = ((dense * pull).sum() + (rest * sparse_pull).sum()) / 2 - likelihood.log(p).sum()
+        if inputs.sparse is not None:
+            sparse_pull -= inputs.sparse.T @ slopes
+        return loss, np.vstack([root @ (pull - design.T @ slopes), sparse_root * sparse_pull]).ravel()
+
+    start = np.zeros((m + len(sites.variances)) * k)
+    options: Any = {"maxiter": MAX_STEPS, "ftol": 1e-3, "maxcor": 5}
+    found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
+    dense, rest = weights(found.x)
+    complexity = (
+        np.log(factor.diagonal()).sum()
+        - np.linalg.slogdet(own)[1] / 2
+        + np.log(sites.variances[:width]).sum() / 2
+    )
+    return np.vstack([dense[m:], rest]), dense[:m], float(-found.fun - complexity)

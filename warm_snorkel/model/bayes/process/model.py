@@ -1,0 +1,145 @@
+"""The Gaussian process after some answers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from warm_snorkel.model.bayes.likelihood import Likelihood
+from warm_snorkel.model.bayes.logits import Term
+from warm_snorkel.model.bayes.process.kernels import RadialFunction
+from warm_snorkel.model.bayes.process.many_answers import find_weights
+from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
+from warm_snorkel.model.bayes.process.propagation import moderation, propagate
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.utils.arrays import Floats, systematic_sample
+
+MAX_PROPAGATED = 400  # answers; with more, a subset gives the kernel and the uncertainty
+SUBSET, MAX_CENTRES = 200, 400
+GRID = 0.25  # in deviations. The centres are saved, so they are rounded, and are not the answered rows.
+FOURIER_FEATURES = 192
+
+
+class ProcessPosterior:
+    def __init__(self, prior: ProcessPrior, inputs: Inputs, answers: AnswerArrays) -> None:
+        self.prior, self._inputs, n = prior, inputs, len(answers)
+        likelihood = Likelihood.of(answers, prior.tuned.hints.slip_rate)
+        self.subset = systematic_sample(n, n if n <= MAX_PROPAGATED else SUBSET)
+        self.is_whole = len(self.subset) == n
+        self._seen = seen = inputs if self.is_whole else inputs.take(self.subset)
+        self.sites = sites = propagate(prior, seen, likelihood.take(self.subset))
+        # The other answers leave less doubt than the subset alone does.
+        self._shrinkage = np.float32(np.sqrt(len(self.subset) / n) if n else 1)
+        step = (GRID * prior.spreads + 1e-9).astype(np.float32)
+        centres = np.round(inputs.points[systematic_sample(n, MAX_CENTRES)] / step) * step
+        self._has_radial = bool(centres.size)
+        if self.is_whole:
+            self._weights = sites.variances[:, None] * seen.transposed_times(sites.dual_weights)
+            on_centres, self.log_evidence = self._projected(centres), sites.log_evidence
+        else:
+            centres = centres[: len(centres) * self._has_radial]
+            self._weights, on_centres, self.log_evidence = find_weights(
+                inputs, self._mean(inputs), likelihood, sites, centres
+            )
+        self._radial = (
+            RadialFunction(sites.radial, centres, on_centres.astype(np.float32)) if self._has_radial else None
+        )
+
+    def _projected(self, centres: Floats) -> Floats:
+        """The weights on `centres` that come closest to the dual weights on the answered rows."""
+        if not self._has_radial:
+            return np.empty(0)
+        n, kernel = len(centres), self.sites.radial
+        both = kernel(centres, np.vstack([centres, self._seen.points])).astype(float)
+        own = both[:, :n] + 1e-4 * kernel.variances.sum() * np.eye(n)
+        return linalg.lapack.dposv(own, both[:, n:] @ self.sites.dual_weights)[1]
+
+    def _mean(self, inputs: Inputs) -> Floats:
+        of_rules, of_features = self.sites.gains.tolist()
+        return (
+            of_rules * inputs.means[0] + of_features * inputs.means[1] + self.prior.offsets.astype(np.float32)
+        )
+
+    @cached_property
+    def terms(self) -> tuple[Term, Term]:
+        return self.prior.terms(self.sites.gains, self._weights, self._radial)
+
+    def logits(self, inputs: Inputs) -> Floats:
+        """What `terms` give, for rows whose inputs are at hand."""
+        logits = self._mean(inputs) + inputs.times(self._weights)
+        return logits if self._radial is None else logits + self._radial(inputs.points)
+
+    def left_out(self) -> Floats:
+        """The answered rows' logits, each given the other answers. Of very many, one changes little."""
+        return self.sites.left_out if self.is_whole else self.logits(self._inputs)
+
+    @cached_property
+    def sharpness(self) -> float:
+        """The inverse temperature: logits count for less as their posterior variance grows."""
+        tuned, k = self.prior.tuned, len(self.prior.offsets)
+        if not self.is_whole:
+            return 1.0
+        variance = self.gaps(self.prior.typical, np.ones((1, 1), np.float32)).variance
+        return (
+            float(moderation(variance, tuned.moderation).mean())
+            * tuned.sharpness
+            * (k / 2) ** tuned.sharpness_growth
+        )
+
+    def pulls(self, inputs: Inputs, contrasts: Floats) -> Floats:
+        """(n, answers in `subset`): what each answer adds to each row's logits times its contrast."""
+        own = self.sites.dual_weights / self.sites.inverse.diagonal()[:, None]
+        return self._shrinkage * self.gaps(inputs, contrasts).solved * (contrasts @ own.T)
+
+    def kernel(self, a: Inputs, b: Inputs) -> Floats:
+        linear = a.linear_kernel(b, self.sites.variances)
+        return linear + self.sites.radial(a.points, b.points) if a.points.shape[1] else linear
+
+    def gaps(self, inputs: Inputs, contrasts: Floats) -> "ProcessGaps":
+        """The posterior of each row's logits times its (n, classes) contrast."""
+        across = self.kernel(inputs, self._seen)
+        return ProcessGaps(self, inputs, contrasts, across, across @ self.sites.inverse.astype(np.float32))
+
+    def deviations(self, inputs: Inputs, count: int, seed: int) -> Floats:
+        """(n, classes, count) draws less the mean: prior draws, corrected by Matheron's rule."""
+        random, sites, k = np.random.default_rng(seed), self.sites, len(self.prior.offsets)
+        linear = np.sqrt(sites.variances)[:, None] * random.standard_normal(
+            (len(sites.variances), k * count), np.float32
+        )
+        n_waves = FOURIER_FEATURES if inputs.points.shape[1] else 0
+        frequencies, phases = (
+            sites.radial.draw(n_waves, random) if n_waves else (np.empty((0, 0)), np.empty(0))
+        )
+        heights = random.standard_normal((n_waves, k * count), np.float32)
+        heights *= np.sqrt(2 * sites.radial.variances.sum() / FOURIER_FEATURES)
+
+        def from_prior(rows: Inputs) -> Floats:
+            return rows.times(linear) + np.cos(rows.points @ frequencies + phases, dtype=np.float32) @ heights
+
+        noise = np.sqrt(sites.site_variances)[:, None] * random.standard_normal((len(self._seen), k * count))
+        correction = (sites.inverse @ (from_prior(self._seen) + noise)).astype(np.float32)
+        draws = from_prior(inputs) - self.kernel(inputs, self._seen) @ correction
+        return np.sqrt(self._shrinkage) * draws.reshape(len(inputs), k, count)
+
+
+@dataclass(frozen=True)
+class ProcessGaps:
+    posterior: ProcessPosterior
+    inputs: Inputs
+    contrasts: Floats
+    across: Floats  # (n, answers): the prior covariance with the answered rows
+    solved: Floats  # the same, times the sites' inverse
+
+    @cached_property
+    def variance(self) -> Floats:
+        sites = self.posterior.sites
+        own = self.inputs.squared_norms(sites.variances) + sites.radial.variances.sum()
+        own = np.maximum(own - np.einsum("ij,ij->i", self.across, self.solved), 1e-4)
+        return self.posterior._shrinkage * own * (self.contrasts**2).sum(axis=1)
+
+    def covariance(self, other: "ProcessGaps") -> Floats:
+        covariance = self.posterior.kernel(self.inputs, other.inputs)
+        covariance -= self.solved @ other.across.T
+        covariance *= (self.posterior._shrinkage * self.contrasts) @ other.contrasts.T
+        return covariance

@@ -1,0 +1,209 @@
+"""The Gaussian process before the answers. All classes share one kernel, so a fit inverts one small matrix.
+
+Its mean is the rules' logits plus the self-trained ones. Its kernel is a radial one on the coordinates, plus
+a linear one on each *group* of columns: the offset, the rules' votes, the table, the vectors and the words.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
+from warm_snorkel.model.bayes.logits import Term, soft_basis
+from warm_snorkel.model.bayes.process.coordinates import Coordinates
+from warm_snorkel.model.bayes.process.kernels import FeatureTerm, RadialFunction, RadialKernel
+from warm_snorkel.model.bayes.process.self_training import self_train
+from warm_snorkel.model.bayes.rule_weights import RuleWeights
+from warm_snorkel.model.bayes.vote.moments import Agreement
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.utils.arrays import Floats, Positions, systematic_sample
+
+OFFSET, RULES, TABLE, VECTORS, WORDS = range(5)
+MAX_DENSE = 300  # sparse columns; past it, sparse products are the faster
+WHITENING_FLOOR = 0.4
+TYPICAL_ROWS = 96
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """All that the process reads of some rows."""
+
+    means: Floats  # (2, n, classes): the rules' logits and the self-trained ones
+    dense: Floats  # (n, columns) of the linear kernels
+    sparse: Any  # the columns that follow, or None
+    points: Floats  # (n, coordinates)
+
+    def __len__(self) -> int:
+        return len(self.dense)
+
+    def take(self, rows: Positions) -> "Inputs":
+        rest = None if self.sparse is None else self.sparse[rows]
+        return Inputs(self.means[:, rows], self.dense[rows], rest, self.points[rows])
+
+    def times(self, weights: Floats) -> Floats:
+        """The columns times (columns, outputs) weights."""
+        weights, width = weights.astype(np.float32), self.dense.shape[1]
+        product = self.dense @ weights[:width]
+        return product if self.sparse is None else product + self.sparse @ weights[width:]
+
+    def transposed_times(self, values: Floats) -> Floats:
+        product = self.dense.T @ (values := values.astype(np.float32))
+        return product if self.sparse is None else np.vstack([product, self.sparse.T @ values])
+
+    def linear_kernel(self, other: "Inputs", variances: Floats) -> Floats:
+        """Given each column's variance."""
+        variances, width = variances.astype(np.float32), self.dense.shape[1]
+        kernel = (self.dense * variances[:width]) @ other.dense.T
+        if self.sparse is not None and variances[width:].any():
+            scaled = self.sparse.copy()
+            scaled.data *= variances[width:][scaled.indices]
+            kernel += (scaled @ other.sparse.T).toarray()
+        return kernel
+
+    def squared_norms(self, variances: Floats) -> Floats:
+        norms = self.dense**2 @ variances[: self.dense.shape[1]]
+        return (
+            norms if self.sparse is None else norms + self.sparse.power(2) @ variances[self.dense.shape[1] :]
+        )
+
+
+class ProcessPrior:
+    """The columns are: the soft basis, the table, the vectors, the plain rules' votes and the words."""
+
+    def __init__(self, rows: Rows, agreement: Agreement, tuned: Hyperparameters) -> None:
+        coder, self.tuned, self._like = rows.encoder.features, tuned, rows.take(slice(0))
+        self.offsets, half = np.log(agreement.prior * len(agreement.prior)), len(agreement.prior) / 2
+        self.rules = rules = RuleWeights(rows, rows.encoder.scales.start, agreement, tuned.hints, False)
+        self.coordinates = Coordinates.learn(rows)
+        points = self.coordinates.of(rows)
+        self._n_table = n_table = len(self.coordinates.mean) + len(coder.numbers)
+        tokens = rows.features.tokens
+        varying = np.flatnonzero(np.bincount(tokens.indices, minlength=tokens.shape[1]) < len(rows))
+        self._words = np.setdiff1d(varying, self.coordinates.categories)
+        self._has_words = bool(coder.is_word.any())
+
+        variances = points.var(axis=0, dtype=float)
+        table_variance, vector_variance = variances[:n_table].sum(), variances[n_table:].sum()
+        # In a distance, the vectors count as much as the whole table.
+        relevance = np.ones(len(variances))
+        relevance[n_table:] = np.sqrt(max(table_variance, 4) / (vector_variance + 1e-9))
+        relevance /= np.sqrt(2 * variances @ relevance**2) + 1e-9
+        self.distance_shares = 2 * variances * relevance**2
+        self.spreads = np.sqrt(variances)
+        self.radial = RadialKernel(
+            relevance.astype(np.float32), np.array(tuned.radial_variances) * half**tuned.radial_growth
+        )
+
+        self._vote_table = rules.votes + rules.recentring
+        self._votes = rules.term(self._vote_table)
+        self.self_trained = self._self_trained(rows, points, table_variance, vector_variance)
+        self._whitening = _whitening(points[:, :n_table], self.self_trained.linear[:n_table])
+
+        n_soft, n_fixed = rules.offset_row + 1, len(rules.fixed_pairs)
+        self._rule_sd = rules.sd.astype(np.float32)
+        self._rule_sd[: n_soft - 2] *= half**-0.2  # with more classes, each rule speaks of fewer of them
+        self._rule_sd[rules.offset_row] = 1
+        sizes = n_soft - 1, 1, n_table, len(variances) - n_table, n_fixed, len(self._words)
+        groups = np.repeat([RULES, OFFSET, TABLE, VECTORS, RULES, WORDS], sizes)
+        self._ends = np.cumsum(sizes)[1:-1]
+        used, self.groups = np.unique(groups, return_inverse=True)
+        linear = np.array(
+            [
+                tuned.table_variance,
+                tuned.vector_variance / max(vector_variance, 1e-3),
+                tuned.word_variance
+                * (1 if coder.vectors or not self._has_words else 3)
+                / max(len(coder.tokens), 1),
+            ]
+        )
+        self.typical = self.inputs(rows.take(systematic_sample(len(rows), TYPICAL_ROWS)))
+        self.variances = np.r_[tuned.hints.offset_sd**2, 1, linear * half**tuned.linear_growth][used]
+
+    def _self_trained(
+        self, rows: Rows, points: Floats, table_variance: float, vector_variance: float
+    ) -> FeatureTerm:
+        tuned, coder, k = self.tuned, rows.encoder.features, len(self.offsets)
+        # Stretching a column lowers its penalty.
+        stretch = np.full(points.shape[1], (vector_variance + 1e-9) ** -0.5)
+        stretch[: self._n_table] = 0.4 / max(table_variance, 1) ** 0.25
+        if self._has_words or coder.vectors:  # given the margins, it would only copy the rules
+            stretch[: len(self.coordinates.pairs)] = 0
+        word_stretch = 0.5 if coder.vectors or not self._has_words else 1.7
+        is_soft = len(rows.encoder.soft_parts) > 0
+        table = (
+            self_train(
+                points * stretch,
+                rows.features.tokens[:, self._words] * word_stretch,
+                self._votes.logits(rows),
+                ~rows.lacks_fixed_votes | is_soft | self.rules.has_unvoted_class,
+                tuned.rebalancing * (is_soft and not self._has_words),
+                tuned,
+            )
+            if rows.features.width or len(stretch)
+            else np.zeros((1, k))
+        )
+        spread = (
+            tuned.vector_spread
+            if coder.vectors
+            else tuned.word_spread
+            if self._has_words
+            else tuned.table_spread
+        )
+        linear, offsets, words = np.split(table * spread * (k / 2) ** 0.2, [len(stretch), len(stretch) + 1])
+        return self._feature_term(linear * stretch[:, None], words * word_stretch, offsets[0], None)
+
+    def inputs(self, rows: Rows) -> Inputs:
+        rules, n_soft = self.rules, self.rules.offset_row + 1
+        basis = soft_basis(rows.soft.margins(rules.standardised), rows.lacks_fixed_votes, self._vote_table).T
+        points, trained = self.coordinates.of(rows), self.self_trained
+        means = np.array([basis @ self._vote_table[:n_soft], points @ trained.linear + trained.offsets])
+        dense = [
+            basis * self._rule_sd[:n_soft],
+            points[:, : self._n_table] @ self._whitening,
+            points[:, self._n_table :],
+        ]
+        rest: list[Any] = []
+        if len(rules.fixed_pairs):
+            means[0] += rows.fixed @ self._votes.fixed
+            rest.append(rows.fixed[:, rules.fixed_pairs] * self._rule_sd[n_soft:])
+        if len(self._words):
+            means[1] += rows.features.tokens @ trained.tokens
+            rest.append(rows.features.tokens[:, self._words])
+        if sum(each.shape[1] for each in rest) <= MAX_DENSE:
+            dense, rest = dense + [each.toarray() for each in rest], []
+        joined = sparse.hstack(rest, format="csr", dtype=np.float32) if rest else None
+        return Inputs(means.astype(np.float32), np.hstack(dense, dtype=np.float32), joined, points)
+
+    def terms(self, gains: Floats, weights: Floats, radial: RadialFunction | None) -> tuple[Term, Term]:
+        """The function that has these `gains` on the means and (columns, classes) `weights`, for any rows."""
+        soft, table, vectors, fixed, words = np.split(weights, self._ends)
+        votes = gains[0] * self._vote_table + self._rule_sd[:, None] * np.vstack([soft, fixed])
+        trained = self.self_trained
+        return self.rules.term(votes), self._feature_term(
+            gains[1] * trained.linear + np.vstack([self._whitening @ table, vectors]),
+            gains[1] * trained.tokens[self._words] + words,
+            gains[1] * trained.offsets + self.offsets,
+            radial,
+        )
+
+    def _feature_term(
+        self, linear: Floats, words: Floats, offsets: Floats, radial: RadialFunction | None
+    ) -> FeatureTerm:
+        tokens = np.zeros((self._like.features.tokens.shape[1], len(offsets)))
+        tokens[self._words] = words
+        return FeatureTerm.of(self.coordinates, self._like, linear, tokens, offsets, radial=radial)
+
+
+def _whitening(table: Floats, trained: Floats) -> Floats:
+    """A map that evens out the directions, so that many like columns do not drown an odd one.
+
+    It favours the columns that self-training relies on, and gives the table a variance of about 1.
+    """
+    variances, directions = np.linalg.eigh(table.T.astype(float) @ table / len(table))
+    gains = 1 / np.sqrt(np.maximum(variances, 0) + WHITENING_FLOOR)
+    gains /= np.sqrt(max(gains**2 @ variances, 0.1))
+    sizes = (np.linalg.norm(trained, axis=1) + 1e-9) * table.any(axis=0)
+    favour = (1 + sizes * np.count_nonzero(sizes) / (sizes.sum() + 1e-30)) / 2
+    return ((directions * gains) @ directions.T * favour).astype(np.float32)

@@ -1,0 +1,1 @@
+"""The rules as written: a weighted vote, fitted to how the rules overlap."""
