@@ -4,24 +4,34 @@ Every method gives class probabilities of shape (rows, classes). `gold` holds on
 where the class is unknown. Answered rows are scored like the others, never overwritten.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder, scale
+from sklearn.svm import SVC
 from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.data.features import as_numbers
+from warm_snorkel.model.data.features import as_numbers, as_strings
+from warm_snorkel.utils.arrays import closeness, softmax
 from warm_snorkel.utils.random_state import global_generators_restored
 
 MIN_SNORKEL_RULES = 3
 MAX_CATEGORIES = 100
 MAX_WORDS = 20_000
+CLASSIFIERS = {
+    "Active learning": LogisticRegression(max_iter=1000),
+    "Forest": RandomForestClassifier(50, random_state=0),
+    "SVM": SVC(C=10),
+}
 
 
 def accuracy(probabilities: np.ndarray, gold: np.ndarray, *, balanced: bool = False) -> float:
@@ -56,63 +66,134 @@ def snorkel(votes: np.ndarray, cardinality: int, *, seed: int = 0, **options: An
 
 
 def design_matrix(table: pd.DataFrame) -> Any:
-    """Columns for the regression peers: numbers standardised, categories one-hot, text as TF-IDF.
+    """Columns for the peers: numbers standardised, vectors as they are, categories one-hot, text as TF-IDF.
 
-    Gaps in numbers take the median. The result is sparse unless every column is numeric.
+    Gaps in numbers take the median. The result is sparse if there are categories or text.
     """
-    columns: dict[Any, Any] = {}
-    for name, column in table.items():  # dates, durations and vectors become numbers
-        if (values := as_numbers(column)) is None:
-            columns[f"{name} text"] = column.array
-        else:
-            columns |= {f"{name} {at}": each for at, each in enumerate(np.atleast_2d(values.T))}
-    table = pd.DataFrame(columns)
-    numbers = table.select_dtypes(["number", "bool"]).astype(float).replace([np.inf, -np.inf], np.nan)
-    filled = numbers.fillna(numbers.median()).fillna(0).to_numpy()
-    blocks = [scale(filled) if filled.size else filled]
-    for name in table.columns.difference(numbers.columns, sort=False):
-        text = table[name].astype(str).fillna("")
-        if text.nunique() > MAX_CATEGORIES and text.str.contains(r"\w\w \w").any():
+    blocks: list[Any] = [np.empty((len(table), 0))]
+    for _, column in table.items():
+        if (values := as_numbers(column)) is not None:
+            numbers = pd.DataFrame(values).replace([np.inf, -np.inf], np.nan)
+            filled = numbers.fillna(numbers.median()).fillna(0).to_numpy()
+            blocks.append(filled if values.ndim == 2 else scale(filled))
+        elif (text := as_strings(column)).nunique() > MAX_CATEGORIES and text.str.contains(r"\w\w \w").any():
             blocks.append(TfidfVectorizer(max_features=MAX_WORDS).fit_transform(text))
         else:
             blocks.append(OneHotEncoder(max_categories=MAX_CATEGORIES).fit_transform(text.to_frame()))
-    return blocks[0] if len(blocks) == 1 else sparse.hstack([*map(sparse.csr_array, blocks)], format="csr")
+    if any(map(sparse.issparse, blocks)):
+        return sparse.hstack([*map(sparse.csr_matrix, blocks)], format="csr")
+    return np.hstack(blocks)
 
 
-def supervised(columns: Any, gold: np.ndarray, cardinality: int) -> np.ndarray:
-    """Probabilities from a logistic regression on `columns` (see `design_matrix`) and every known label."""
+def supervised(
+    columns: Any, gold: np.ndarray, cardinality: int, *, classifier: Any = None, weights: Any = None
+) -> np.ndarray:
+    """Probabilities from a `classifier`, by default a logistic regression, on every known label.
+
+    `columns` come from `design_matrix`. For a classifier that gives no probabilities, they only rank.
+    """
     known = np.flatnonzero(gold >= 0)
-    classes = np.unique(gold[known])
-    probabilities = np.zeros((len(gold), cardinality))
-    if len(classes) == 1:
-        probabilities[:, classes] = 1
+    classes, probabilities = np.unique(gold[known]), np.zeros((len(gold), cardinality))
+    if len(classes) < 2:
+        return probabilities + (np.eye(cardinality)[classes] if len(classes) else 1 / cardinality)
+    fitted = LogisticRegression(max_iter=1000) if classifier is None else clone(classifier)
+    fitted.fit(columns[known], gold[known], sample_weight=None if weights is None else weights[known])
+    if hasattr(fitted, "predict_proba"):
+        probabilities[:, classes] = fitted.predict_proba(columns)
     else:
-        regression = LogisticRegression(max_iter=1000).fit(columns[known], gold[known])
-        probabilities[:, classes] = regression.predict_proba(columns)
+        scores = fitted.decision_function(columns)
+        probabilities[:, classes] = softmax(scores if scores.ndim == 2 else np.c_[-scores, scores])
     return probabilities
 
 
+def batch_size(answers: int) -> int:
+    """Questions come one at a time up to 30 answers, then five at a time up to 100, then ten."""
+    return 1 if answers < 30 else 5 if answers < 100 else 10
+
+
+def margin_sampling(
+    learn: Callable[[np.ndarray], np.ndarray],
+    gold: np.ndarray,
+    answers: int,
+    first: Sequence[int] = (),
+    *,
+    margin: Callable[[np.ndarray, int], np.ndarray] = lambda probabilities, _: -closeness(probabilities),
+    batches: Callable[[int], int] = lambda _: 1,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the answers so far, with -1 for the other rows, and the probabilities that `learn` gives."""
+    answered, answers = np.full(len(gold), -1), min(answers, int((gold >= 0).sum()))
+    answered[list(first)] = gold[list(first)]
+    while (count := int((answered >= 0).sum())) <= answers:
+        yield answered.copy(), (probabilities := learn(answered))
+        if count == answers:
+            return
+        margins = np.where((answered < 0) & (gold >= 0), margin(probabilities, count), np.inf)
+        rows = np.argsort(margins, kind="stable")[: min(batches(count), answers - count)]
+        answered[rows] = gold[rows]
+
+
+def one_of_each_class(gold: np.ndarray, seed: int) -> list[int]:
+    generator = np.random.default_rng(seed)
+    return [int(generator.choice(np.flatnonzero(gold == each))) for each in np.unique(gold[gold >= 0])]
+
+
+def by_hand(
+    columns: Any, votes: np.ndarray, cardinality: int, seed: int = 0
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A `learn` for `margin_sampling`: one regression on the columns and the votes.
+
+    It is trained on the majority vote of up to 1,000 rows, which weigh as much as 30 answers, and the answers.
+    """
+    counts = np.column_stack([(votes == each).sum(axis=1) for each in range(cardinality)])
+    blocks = [columns, 0.3 * np.minimum(counts, 2)]
+    design = sparse.hstack(blocks, format="csr") if sparse.issparse(columns) else np.hstack(blocks)
+    covered = np.random.default_rng(seed).permutation(np.flatnonzero(closeness(counts) < 0))[:1_000]
+    voted = np.full(len(votes), -1)
+    voted[covered] = counts[covered].argmax(axis=1)
+
+    def learn(answered: np.ndarray) -> np.ndarray:
+        weights = np.where(answered >= 0, 1, 30 / max(len(covered), 1))
+        regression, labels = LogisticRegression(C=10, max_iter=1000), np.where(answered >= 0, answered, voted)
+        return supervised(design, labels, cardinality, classifier=regression, weights=weights)
+
+    return learn
+
+
 def active_learning(
-    columns: Any, gold: np.ndarray, cardinality: int, answers: int, *, seed: int = 0
+    columns: Any, gold: np.ndarray, cardinality: int, answers: int, *, seed: int = 0, classifier: Any = None
 ) -> Iterator[tuple[int, np.ndarray]]:
     """Yield the number of answers and the probabilities of `supervised` on them, under margin sampling.
 
     It is handed one random row of each class as its first answers, so it starts at their number.
     """
-    generator = np.random.default_rng(seed)
-    # Sorted by content and then shuffled, so that the order of the rows cannot matter.
+    order = _shuffled(columns, gold, seed)
+    learn = partial(supervised, columns[order], cardinality=cardinality, classifier=classifier)
+    return _counted(margin_sampling(learn, gold[order], answers, one_of_each_class(gold[order], seed)), order)
+
+
+def peers(
+    table: pd.DataFrame, votes: np.ndarray, gold: np.ndarray, cardinality: int, answers: int, *, seed: int = 0
+) -> Iterator[tuple[str, Iterator[tuple[int, np.ndarray]]]]:
+    """The name and the steps of each peer that learns from answers, on the columns of `table`."""
+    columns = design_matrix(table)
+    for name, classifier in CLASSIFIERS.items():
+        yield name, active_learning(columns, gold, cardinality, answers, seed=seed, classifier=classifier)
+    order = _shuffled(columns, gold, seed)
+    learn = by_hand(columns[order], votes[order], cardinality, seed)
+    yield "By hand", _counted(margin_sampling(learn, gold[order], answers), order)
+
+
+def _shuffled(columns: Any, gold: np.ndarray, seed: int) -> np.ndarray:
+    """Sorted by content and then shuffled, so that the order of the rows cannot matter."""
     content = (columns @ np.random.default_rng(0).random(columns.shape[1])).astype(np.float32)
-    order = generator.permutation(np.lexsort((gold, content)))
-    columns, gold, back = columns[order], gold[order], np.argsort(order)
-    answered = np.full(len(gold), -1)
-    for c in np.unique(gold[gold >= 0]):
-        answered[generator.choice(np.flatnonzero(gold == c))] = c
-    for count in range(int((answered >= 0).sum()), min(answers, int((gold >= 0).sum())) + 1):
-        probabilities = supervised(columns, answered, cardinality)
-        yield count, probabilities[back]
-        second, first = np.sort(probabilities, axis=1)[:, -2:].T
-        row = np.where((answered < 0) & (gold >= 0), first - second, np.inf).argmin()
-        answered[row] = gold[row]
+    return np.random.default_rng(seed).permutation(np.lexsort((gold, content)))
+
+
+def _counted(
+    steps: Iterator[tuple[np.ndarray, np.ndarray]], order: np.ndarray
+) -> Iterator[tuple[int, np.ndarray]]:
+    back = np.argsort(order)
+    return ((int((answered >= 0).sum()), probabilities[back]) for answered, probabilities in steps)
 
 
 def simulated_answers(
