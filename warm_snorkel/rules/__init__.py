@@ -2,6 +2,7 @@
 
 from warm_snorkel.rules.applier import ColumnarLFApplier
 from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
+from warm_snorkel.rules.grid.search import allowed_values, best_settings, breakpoints, snapped
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, soft_labeling_function
 from warm_snorkel.rules.lf.param import Param
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
@@ -18,7 +19,11 @@ __all__ = [
     "SoftLabelingFunction",
     "SolvedThreshold",
     "Term",
+    "allowed_values",
+    "best_settings",
+    "breakpoints",
     "check_refinable",
+    "snapped",
     "soft_labeling_function",
     "trace_rules",
 ]

@@ -18,6 +18,7 @@ from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, RowTask, run_on_rows
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
 from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.progress import bar
 
 _MIN_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing them
@@ -91,7 +92,7 @@ class ColumnarLFApplier(BaseLFApplier):
         Parameters
         ----------
         df
-            The rows; any index will do
+            The rows: a pandas frame with any index, or a Polars or Arrow table
         progress_bar
             Whether to show progress, if the work takes over a second
         fault_tolerant
@@ -99,6 +100,7 @@ class ColumnarLFApplier(BaseLFApplier):
         return_meta
             Whether to return `(L, ApplierMetadata)`, which counts each rule's faults
         """
+        df = as_pandas(df)
         with Table(df, len(self._lfs)) as table:
             columns, jobs = self._votes(table, _Voting, fault_tolerant, progress_bar)
         for job in jobs:
@@ -115,6 +117,7 @@ class ColumnarLFApplier(BaseLFApplier):
 
     def faults(self, df: pd.DataFrame) -> pd.DataFrame:
         """List the rows that break a rule: index label, rule and the error's type, never any data."""
+        df = as_pandas(df)
         with Table(df, len(self._lfs)) as table:
             _, jobs = self._votes(table, _Checking, True, False)
         found = [(position, job.body.name, error) for job in jobs for position, error in job.faults]

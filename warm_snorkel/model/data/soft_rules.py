@@ -15,8 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from warm_snorkel.model.data.quantiles import QuantileScale
+from warm_snorkel.model.data.grid_margins import DECIDED, GridTable, distances_to_change
+from warm_snorkel.model.data.quantiles import BEYOND, QuantileScale
 from warm_snorkel.rules import Comparison, RuleTrace
+from warm_snorkel.rules.graph.grid import Grid
+from warm_snorkel.rules.grid.comparison import Gridded
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
@@ -48,6 +51,10 @@ class Scales:
                 if (cut := comparison.cut) is not None:
                     critical[cut.param_index].append(cut.critical[np.isfinite(cut.critical)])
                     continue
+                if isinstance(comparison, Gridded) and (comparison.solved or comparison.recorded):
+                    if comparison.solved:
+                        critical[comparison.solved[0]].append(comparison.take(few, len(few)).critical())
+                    continue
                 spread = _spread(comparison.margin(initial))
                 key = (rule, *comparison.param_indices)
                 spreads[key] = max(spreads.get(key, 0.0), spread)
@@ -62,6 +69,8 @@ class Scales:
             for param_index, some in critical.items()
             if len(all_ := np.hstack(some))
         }
+        for grid in filter(None, (trace.grid for trace in traces)):
+            ranks |= dict(zip(grid.param_indices, (_axis_scale(*each) for each in grid.scales), strict=True))
         steps = np.where(np.isfinite(steps), steps, np.where(initial == 0, 1.0, abs(initial)))
         return cls(initial, ranks, steps, spreads)
 
@@ -82,9 +91,25 @@ class Scales:
             values[param_index] = scale.value(standardised[param_index])
         return np.where(standardised == self.start, self.initial, values)
 
+    def value(self, param_index: int, standardised: Floats) -> Floats:
+        """Like `values`, for one parameter."""
+        if param_index not in self.ranks:
+            return self.initial[param_index] + standardised * self.steps[param_index]
+        return self.ranks[param_index].value(standardised)
+
+    def on_grid(self, grid: Grid, standardised: Floats) -> Floats:
+        """Give the values of a grid's parameters, for one or (m, parameters) standardised vectors."""
+        return np.array([self.value(at, standardised[..., at]) for at in grid.param_indices]).T
+
     def slopes(self, standardised: Floats) -> Floats:
         """The change of value for a unit."""
         return (self.values(standardised + 0.05) - self.values(standardised - 0.05)) / 0.1
+
+
+def _axis_scale(values: Floats, scores: Floats) -> QuantileScale:
+    reach = np.ptp(values) / 4 or 1.0
+    ends = np.r_[values[0] - reach, values, values[-1] + reach]
+    return QuantileScale(ends, np.r_[scores[0] - BEYOND, scores, scores[-1] + BEYOND])
 
 
 def _spread(margins: Floats) -> float:
@@ -159,20 +184,24 @@ class SoftRules:
     scales: Scales
     logic: _Logic
     table: NDArray[np.float32]  # (cuts and masks, n): what does not change with the parameters
-    traces: tuple[RuleTrace, ...]  # only those with comparisons that are not cuts
+    traces: tuple[RuleTrace, ...]  # only those with comparisons that are not in the table
+    grids: tuple[GridTable, ...] = ()  # for the rows of the table that change along a grid
 
     @classmethod
     def of_traces(cls, traces: Sequence[RuleTrace], pairs: Positions, scales: Scales, n_rows: int) -> Self:
         """Soften the (rule, class) pairs in `pairs`."""
         cuts: list[Comparison] = []
-        masks: dict[int, Mask] = {}
+        masks: dict[int, Mask | Gridded] = {}
         others: list[tuple[int, int, float]] = []
         kept: list[RuleTrace] = []
         place: dict[tuple[int, int], tuple[str, int]] = {}
         for rule in dict.fromkeys(pairs[:, 0].tolist()):
             first_other = len(others)
             for number, comparison in enumerate(traces[rule].comparisons):
-                if comparison.cut is not None and comparison.cut.param_index in scales.ranks:
+                if isinstance(comparison, Gridded) and comparison.recorded:
+                    place[rule, number] = "mask", id(comparison)
+                    masks[id(comparison)] = comparison
+                elif _solved(comparison)[0] in scales.ranks:
                     place[rule, number] = "cut", len(cuts)
                     cuts.append(comparison)
                 else:
@@ -203,20 +232,28 @@ class SoftRules:
         row_of = {key: row for row, key in enumerate(keys + [("other", i) for i in range(len(others))])}
         literals = [literal for terms in formulas for term in terms for literal in term]
         logic = _Logic(
-            cut_parameters=np.array([each.cut.param_index for each in cuts if each.cut], np.intp),
-            cut_signs=np.array([1 if each.cut.above else -1 for each in cuts if each.cut], np.float32),
+            cut_parameters=np.array([_solved(each)[0] for each in cuts], np.intp),
+            cut_signs=np.array([1 if _solved(each)[1] else -1 for each in cuts], np.float32),
             literal_rows=np.array([row_of[key] for key, _ in literals], np.intp),
             literal_signs=np.array([1 if outcome else -1 for _, outcome in literals], np.float32)[:, None],
             terms=_Groups([len(term) for terms in formulas for term in terms]),
             pairs=_Groups([len(terms) for terms in formulas]),
             others=tuple(others),
         )
-        table = np.empty((len(keys), n_rows), np.float32)
-        for row, comparison in enumerate(cuts):
-            table[row] = _cut_scores(comparison, scales)
-        for row, mask in enumerate(masks.values(), start=len(cuts)):
-            table[row] = _certainly(mask)
-        return cls(scales, logic, table, tuple(kept))
+        table = np.zeros((len(keys), n_rows), np.float32)
+        by_grid: dict[Grid, dict[int, Floats]] = defaultdict(dict)
+        for row, source in enumerate([*cuts, *masks.values()]):
+            if isinstance(source, Gridded):
+                by_grid[source.grid][row] = _grid_scores(source, scales)
+            else:
+                table[row] = (
+                    _cut_scores(source, scales) if isinstance(source, Comparison) else _certainly(source)
+                )
+        grids = (
+            GridTable(grid, np.array(list(own)), np.stack(list(own.values()), 1))
+            for grid, own in by_grid.items()
+        )
+        return cls(scales, logic, table, tuple(kept), tuple(grids))
 
     @classmethod
     def of_votes(cls, votes: Votes, pairs: Positions, scales: Scales) -> Self:
@@ -227,7 +264,8 @@ class SoftRules:
         return cls(scales, logic, _certainly((votes[:, pairs[:, 0]] == pairs[:, 1]).T), ())
 
     def take(self, rows: Positions | slice) -> Self:
-        return replace(self, table=self.table[:, rows], traces=tuple(t.take(rows) for t in self.traces))
+        traces, grids = tuple(t.take(rows) for t in self.traces), tuple(g.take(rows) for g in self.grids)
+        return replace(self, table=self.table[:, rows], traces=traces, grids=grids)
 
     def as_scores(self) -> Self:
         """Scale the margins of `label=` rules so that their soft votes are their own scores."""
@@ -247,25 +285,30 @@ class SoftRules:
         """Give (pairs, candidates * n) margins, with each of the `candidates` for `param_index`."""
         logic = self.logic
         compared = np.repeat(self._compared(standardised)[:, None], len(candidates), axis=1)
+        tried = np.where(np.arange(len(standardised)) == param_index, candidates[:, None], standardised)
+        for each in self.grids:
+            if param_index in each.grid.param_indices:
+                margins = each.at(self.scales.on_grid(each.grid, np.vstack([standardised, tried])))
+                compared[each.rows] += (margins[1:] - margins[0]).transpose(1, 0, 2)
         cuts = np.flatnonzero(logic.cut_parameters == param_index)
         compared[cuts] -= (
             logic.cut_signs[cuts, None, None] * (candidates - standardised[param_index])[:, None]
         )
         for row, (trace, number, spread) in enumerate(logic.others, start=len(self.table)):
             if param_index in (comparison := self.traces[trace].comparisons[number]).param_indices:
-                tried = np.where(
-                    np.arange(len(standardised)) == param_index, candidates[:, None], standardised
-                )
-                compared[row] = [_margin(comparison, self.scales.values(each), spread) for each in tried]
+                values = np.tile(self.scales.values(standardised), (len(candidates), 1))
+                values[:, param_index] = self.scales.value(param_index, candidates)
+                compared[row] = [_margin(comparison, each, spread) for each in values]
         return logic.margins(compared.reshape(len(compared), -1))
 
     def separable_parameters(self) -> list[int]:
         """The parameters that can move alone, unlike the weights of a hyperplane."""
-        groups = [
-            self.traces[trace].comparisons[number].param_indices for trace, number, _ in self.logic.others
-        ]
+        others = (self.traces[trace].comparisons[number] for trace, number, _ in self.logic.others)
         tied = {
-            param_index for param_indices in groups if len(param_indices) > 2 for param_index in param_indices
+            at
+            for each in others
+            if len(set(each.param_indices) - _stepwise(each)) > 2
+            for at in each.param_indices
         }
         return [param_index for param_index in range(len(self.scales.initial)) if param_index not in tied]
 
@@ -284,14 +327,25 @@ class SoftRules:
         by_parameter = np.zeros((len(standardised), *slopes.shape[1:]))
         cut_literals, param_indices, signs = logic.cut_literals
         np.add.at(by_parameter, param_indices, slopes[cut_literals] * signs[:, None, None])
+
+        def by_margin(row: int) -> Floats:
+            used = logic.literal_rows == row
+            return (slopes[used] * logic.literal_signs[used, :, None]).sum(axis=0)
+
+        for each in self.grids:
+            below, here, above = self.scales.on_grid(
+                each.grid, standardised + np.array([[-0.01], [0], [0.01]])
+            )
+            gradient = each.slopes(here) * ((above - below) / 0.02)[:, None, None]
+            pulls = np.array([by_margin(row) for row in each.rows])
+            by_parameter[list(each.grid.param_indices)] += np.einsum("prn,rno->pno", gradient, pulls)
         if logic.others:
             values, per_unit = self.scales.values(standardised), self.scales.slopes(standardised)
             for row, (trace, number, spread) in enumerate(logic.others, start=len(self.table)):
-                comparison, used = self.traces[trace].comparisons[number], logic.literal_rows == row
+                comparison = self.traces[trace].comparisons[number]
                 if own := list(comparison.param_indices):
-                    slope = (slopes[used] * logic.literal_signs[used, :, None]).sum(axis=0)
                     gradient = np.nan_to_num(comparison.gradient(values), posinf=0, neginf=0)
-                    by_parameter[own] += (gradient * per_unit[own] / spread).T[:, :, None] * slope
+                    by_parameter[own] += (gradient * per_unit[own] / spread).T[:, :, None] * by_margin(row)
         return by_parameter.transpose(1, 2, 0)
 
     def _compared(self, standardised: Floats) -> Floats:
@@ -306,7 +360,38 @@ class SoftRules:
             table = np.vstack([table, *computed], dtype=np.float32)
         moved = np.zeros((len(table), 1), np.float32)
         moved[: len(logic.cut_parameters), 0] = logic.cut_signs * standardised[logic.cut_parameters]
-        return table - moved
+        compared = table - moved
+        for each in self.grids:
+            compared[each.rows] += each.at(self.scales.on_grid(each.grid, standardised)[None])[0]
+        return compared
+
+
+def _solved(comparison: Comparison) -> tuple[int, bool]:
+    """The parameter that a comparison is solved for, or -1, and whether it holds below the solution."""
+    if isinstance(comparison, Gridded):
+        return comparison.solved or (-1, False)
+    return (comparison.cut.param_index, comparison.cut.above) if comparison.cut else (-1, False)
+
+
+def _stepwise(comparison: Comparison) -> set[int]:
+    on_grid = comparison.grid.param_indices if isinstance(comparison, Gridded) else ()
+    return {*on_grid, *comparison.mask_parameters}
+
+
+def _grid_scores(comparison: Gridded, scales: Scales) -> NDArray[np.float32]:
+    """Give the (points, n) rows of the table."""
+    scores = np.full((len(comparison.grid), comparison.size), -CERTAIN, np.float32)
+    for point, own in enumerate(scores):
+        if member := comparison.at(point):
+            own[:] = (
+                _certainly(member.holds(scales.initial))
+                if comparison.recorded
+                else _cut_scores(member, scales)
+            )
+    is_fixed = (scores == scores[0]).all(axis=0)
+    if comparison.alone:
+        return np.where(is_fixed, scores, distances_to_change(comparison.grid, scores > 0))
+    return np.where(is_fixed, scores, np.clip(scores, -2 * DECIDED, 2 * DECIDED))
 
 
 def _summing(owner: Positions, n_groups: int) -> sparse.csr_array:

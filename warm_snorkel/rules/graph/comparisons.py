@@ -3,18 +3,21 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from scipy.special import logit
 
+from warm_snorkel.rules.graph.array_eval import ArrayEvaluator
 from warm_snorkel.rules.graph.numpy_eval import Evaluator
 from warm_snorkel.rules.graph.operations import NEGATED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
 from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
-from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 
 MAX_LOGIT = 30.0
+MAX_BREAKPOINTS = 4_096
 
 
 def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
@@ -99,6 +102,30 @@ class Formula(Comparison):
         if self.settled and (values[list(self.param_indices)] == self.settled[0]).all():
             holds ^= self.settled[1]
         return holds
+
+    @property
+    def mask_parameters(self) -> tuple[int, ...]:
+        return self.evaluator.mask_parameters if isinstance(self.evaluator, ArrayEvaluator) else ()
+
+    def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
+        evaluator = self.evaluator
+        is_outside = isinstance(evaluator, ArrayEvaluator) and param_index not in evaluator.reduced_parameters
+        if not is_outside or self.settled or param_index not in self.param_indices:
+            return super().holds_along(values, param_index, candidates)
+        along = partial(cast(ArrayEvaluator, evaluator).holds_along, values=values, param_index=param_index)
+        return self._blocks(lambda inputs, _: along(inputs, candidates=candidates).T, bool, len(candidates)).T
+
+    def breakpoints(self, values: Floats, param_index: int) -> Floats:
+        if not isinstance(self.evaluator, ArrayEvaluator) or param_index not in self.param_indices:
+            return super().breakpoints(values, param_index)
+        rows = np.arange(self.size) if self.reached is None else np.flatnonzero(self.reached)
+        inputs = self._inputs(rows[systematic_sample(len(rows), self.evaluator.block_rows)])
+        with np.errstate(all="ignore"):
+            found = np.hstack(
+                [np.ravel(each) for each in self.evaluator.crossings(inputs, values, param_index)]
+            )
+        found = np.unique(found)
+        return found[:: 1 + len(found) // MAX_BREAKPOINTS]
 
     def margin(self, values: Floats) -> Floats:
         if self.cut:

@@ -46,8 +46,21 @@ class Piecewise(Comparison):
         cut = self.cut and replace(self.cut, critical=self.cut.critical[rows])
         return type(self)(self.param_indices, cut, size, patches)
 
+    @property
+    def mask_parameters(self) -> tuple[int, ...]:
+        return tuple({at for _, patch in self.patches for at in patch.mask_parameters})
+
+    def breakpoints(self, values: Floats, param_index: int) -> Floats:
+        return np.hstack([[], *(patch.breakpoints(values, param_index) for _, patch in self.patches)])
+
+    def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
+        outcomes = np.zeros((len(candidates), self.size), bool)
+        for rows, patch in self.patches:
+            outcomes[:, rows] = patch.holds_along(values, param_index, candidates)
+        return outcomes
+
     def describe(self, values: Floats) -> str:
-        return self.take(slice(1), 1).patches[0][1].describe(values)
+        return "".join(patch.describe(values) for _, patch in self.take(slice(1), 1).patches)
 
     def _filled(self, result: np.ndarray, evaluate: Callable[[Comparison], np.ndarray]) -> np.ndarray:
         for rows, patch in self.patches:
@@ -62,28 +75,34 @@ def grouped(owner: Positions) -> dict[int, Positions]:
     return dict(zip(values.tolist(), np.split(order, starts)[1:], strict=True))
 
 
+def aligned(traces: Sequence[RuleTrace], kind_of: Callable[[Comparison], Any]) -> list[list[int]]:
+    """Number each trace's comparisons, so that those of one kind match in order.
+
+    A wrong match only costs speed, since each term keeps to the rows of its own trace.
+    """
+    places: dict[Any, int] = {}
+    numbers: list[list[int]] = []
+    for trace in traces:
+        seen: Counter[Any] = Counter()
+        numbers.append([])
+        for kind in map(kind_of, trace.comparisons):
+            seen[kind] += 1
+            numbers[-1].append(places.setdefault((kind, seen[kind]), len(places)))
+    return numbers
+
+
 def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
     """One rule's trace over all the pieces' rows, in order."""
     if len(pieces) == 1:
         return pieces[0]
     size = sum(piece.size for piece in pieces)
-    places: dict[Any, int] = {}
     members: dict[int, list[tuple[Positions, Comparison]]] = defaultdict(list)
     masks: dict[int, dict[Any, Mask]] = defaultdict(lambda: defaultdict(lambda: np.zeros(size, bool)))
     missing, start = np.zeros(size, bool), 0
-    for piece in pieces:
+    for piece, place in zip(pieces, aligned(pieces, lambda each: each.kind), strict=True):
         span = slice(start, start := start + piece.size)
-        seen: Counter[Any] = Counter()
-        place = []
-        for comparison in piece.comparisons:
-            # A wrong match would only cost speed, since each term keeps to its own piece's rows.
-            kind = (
-                comparison.param_indices,
-                comparison.cut and (comparison.cut.above, comparison.cut.quantity),
-            )
-            seen[kind] += 1
-            place.append(places.setdefault((kind, seen[kind]), len(places)))
-            members[place[-1]].append((np.arange(span.start, span.stop), comparison))
+        for at, comparison in zip(place, piece.comparisons, strict=True):
+            members[at].append((np.arange(span.start, span.stop), comparison))
         for label, terms in piece.terms.items():
             for term in terms:
                 literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
@@ -93,18 +112,22 @@ def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
     return replace(
         pieces[0],
         size=size,
-        comparisons=tuple(_joined(each, size) for each in members.values()),
+        comparisons=tuple(joined(each, size) for each in members.values()),
         terms={
             label: tuple(Term(None if rows.all() else rows, literals) for literals, rows in terms.items())
             for label, terms in masks.items()
         },
         missing=missing if missing.any() else None,
         reached=frozenset().union(*(piece.reached for piece in pieces)),
+        grid=max((piece.grid for piece in pieces), key=lambda grid: len(grid.axes) if grid else 0),
     )
 
 
-def _joined(members: list[tuple[Positions, Comparison]], size: int) -> Comparison:
+def joined(members: list[tuple[Positions, Comparison]], size: int) -> Comparison:
+    """Join comparisons of one kind, each given with its places among `size` rows."""
     first = members[0][1]
+    if special := first.join(members, size):
+        return special
     cut = first.cut and replace(first.cut, critical=np.full(size, np.nan))
     patches = []
     for rows, member in members:
@@ -134,7 +157,7 @@ def confined(trace: RuleTrace) -> RuleTrace:
     for term in terms:
         sways[[place for place, _ in term.literals]] |= True if term.rows is None else term.rows
     comparisons = [
-        each if len(rows) == trace.size else _joined([(rows, each.take(rows, len(rows)))], trace.size)
+        each if len(rows) == trace.size else joined([(rows, each.take(rows, len(rows)))], trace.size)
         for each, rows in zip(trace.comparisons, map(np.flatnonzero, sways), strict=True)
     ]
     return replace(trace, comparisons=tuple(comparisons))

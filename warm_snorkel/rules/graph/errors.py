@@ -28,11 +28,13 @@ class NeedsSeries(GraphBreak):
 class Unrefinable(RuleError):
     """A parameter is used in a way that refinement cannot follow."""
 
+    param_indices: frozenset[int] = frozenset()  # empty if it is not known which
 
-def unrefinable(rule: str, names: Iterable[str], why: str) -> Unrefinable:
+
+def unrefinable(rule: str, names: Iterable[str], why: str, fix: str) -> Unrefinable:
     """Build the error for some parameters of a rule, given by name."""
     listed = listing(dict.fromkeys(names), 6)
     return Unrefinable(
-        f"Rule {rule!r} cannot refine {listed or 'its score'}: {why}. Use a parameter in arithmetic and "
-        "compare it with <, <=, > or >=; move a fixed value from params to resources."
+        f"Rule {rule!r} cannot refine {listed or 'its score'}: {why}. {fix}. "
+        "A value that should stay fixed belongs in resources."
     )

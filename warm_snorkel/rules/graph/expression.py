@@ -60,6 +60,21 @@ class Graph(dict[Any, Expression]):
         return expr
 
 
+class Vector(NamedTuple):
+    """One row's array, in a form that can be a key."""
+
+    data: bytes
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Vector":
+        return cls(array.tobytes(), array.dtype)
+
+    @property
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.data, self.dtype).astype(float, copy=False)
+
+
 class Input(NamedTuple):
     """What fills an input: an array with one entry for each row, or one number or tensor for all."""
 

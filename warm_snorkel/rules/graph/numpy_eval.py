@@ -1,6 +1,6 @@
 """Evaluate and differentiate a flattened comparison with NumPy."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -8,19 +8,20 @@ from warm_snorkel.rules.graph.expression import Step
 from warm_snorkel.rules.graph.operations import OPERATIONS, OPERATORS
 from warm_snorkel.utils.arrays import Floats
 
-_BLOCK_CELLS = 2_000_000
+BLOCK_CELLS = 2_000_000
 
 
 class Evaluator:
     """The two sides of a comparison, which is the last step, as functions of the inputs and parameters."""
 
     rounding = 1e-11  # how far, relatively, the body's own order of operations may land from ours
+    functions: ClassVar[dict[str, Any]] = {op: each.on_arrays for op, each in OPERATIONS.items()}
 
     def __init__(self, steps: list[Step], param_indices: tuple[int, ...]) -> None:
         self.steps = steps
         self.param_indices = param_indices
         self.op = steps[-1].op
-        self.block_rows = max(256, _BLOCK_CELLS // len(steps))
+        self.block_rows = max(256, BLOCK_CELLS // len(steps))
         self._columns = {param_index: at for at, param_index in enumerate(param_indices)}
         if any(step.single for step in steps):
             self.rounding = 1e-5
@@ -34,9 +35,9 @@ class Evaluator:
             elif op == "parameter":
                 result = values[detail]
             elif single:
-                result = OPERATIONS[op].on_arrays(*[np.float32(results[at]) for at in args])
+                result = self.functions[op](*[np.float32(results[at]) for at in args])
             else:
-                result = OPERATIONS[op].on_arrays(*[results[at] for at in args])
+                result = self.functions[op](*[results[at] for at in args])
             results.append(np.float64(np.float32(result)) if single else result)
         return results
 

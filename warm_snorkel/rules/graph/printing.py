@@ -7,13 +7,15 @@ from itertools import islice
 from types import CodeType
 from typing import Any
 
-from warm_snorkel.rules.graph.expression import Input, Step
-from warm_snorkel.rules.graph.operations import ARITHMETIC
+from warm_snorkel.rules.graph.array_eval import REDUCTIONS
+from warm_snorkel.rules.graph.expression import Input, Step, Vector
+from warm_snorkel.rules.graph.operations import ARITHMETIC, COMPARISONS
 
 Site = tuple[CodeType, int]  # a function, and the offset of one of its instructions
 
 UNNAMED = "value"
 _LONGEST = 80
+_INFIX = {**COMPARISONS, "and": "and", "or": "or"}
 _TIGHTNESS = {"+": 1, "-": 1, "*": 2, "/": 2, "//": 2, "%": 2, "**": 4}
 
 
@@ -35,10 +37,14 @@ def operation_text(op: str, *args: str) -> str:
         text = (
             f"{_bracketed(args[0], tightness + (op == 'pow'))} {symbol} {_bracketed(args[1], tightness + 1)}"
         )
+    elif op in _INFIX:
+        text = f"({args[0]} {_INFIX[op]} {args[1]})"
+    elif op in REDUCTIONS:  # the mask says more than the nameless arrays do
+        text = f"{op} where {args[0]}" if args[0] != UNNAMED else f"{op}({args[-1]})"
     elif op == "neg":
         text = f"-{_bracketed(args[0], 3)}"
     else:
-        text = args[0] if op == "float" else f"{op.removesuffix('_digits')}({', '.join(args)})"
+        text = args[0] if op in ("float", "expand") else f"{op.removesuffix('_digits')}({', '.join(args)})"
     return text if len(text) <= _LONGEST else UNNAMED
 
 
@@ -59,8 +65,8 @@ def step_texts(steps: list[Step], inputs: list[Input], names: dict[int, str]) ->
             texts.append(names[detail])
         elif op == "input":
             entry = inputs[detail]
-            constant = not entry.per_row and not getattr(entry.values, "ndim", 0)
-            texts.append(entry.text or (number_text(entry.values) if constant else UNNAMED))
+            is_array = entry.per_row or type(entry.values) is Vector or getattr(entry.values, "ndim", 0)
+            texts.append(entry.text or (UNNAMED if is_array else number_text(entry.values)))
         elif op in ("block", "torch"):
             texts.append(UNNAMED)
         else:

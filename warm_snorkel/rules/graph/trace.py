@@ -5,10 +5,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from functools import reduce
+from typing import Any, Self
 
 import numpy as np
 
+from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
 
 
@@ -27,6 +29,24 @@ class Comparison(ABC):
 
     param_indices: tuple[int, ...]  # rising
     cut: SolvedThreshold | None
+
+    @property
+    def kind(self) -> Any:
+        """What it has in common with the same comparison, traced on other rows."""
+        return self.param_indices, self.cut and (self.cut.above, self.cut.quantity)
+
+    @property
+    def mask_parameters(self) -> tuple[int, ...]:
+        """The parameters that select elements of an array, such as the edges of a band."""
+        return ()
+
+    def join(self, pieces: list[tuple[Positions, Any]], size: int) -> "Comparison | None":
+        """Join comparisons of this kind, each with its rows, if that takes more than keeping them apart."""
+        return None
+
+    def breakpoints(self, values: Floats, param_index: int) -> Floats:
+        """Give the values of one parameter at which an outcome may change, as far as they are known."""
+        return self.cut.critical if self.cut and self.cut.param_index == param_index else np.empty(0)
 
     @abstractmethod
     def holds(self, values: Floats) -> Mask:
@@ -90,16 +110,20 @@ class RuleTrace:
     scored: bool  # whether the rule has `label=`
     missing: Mask | None  # rows where a column that the body reads is missing; None for none
     reached: frozenset[int]  # the parameters that some row compares, whether or not that sways its vote
+    grid: Grid | None = None  # the only values of some parameters at which the votes are known
+
+    def met(self, label: int, outcomes: list[Mask]) -> Mask:
+        """Mark the rows that vote this class, given each comparison's outcomes."""
+        return reduce(np.logical_or, (term.met(outcomes, self.size) for term in self.terms[label]))
 
     def votes(self, values: Floats) -> Votes:
         """Give exactly what `lf(x)` would return for each row with these values."""
         outcomes = [comparison.holds(values) for comparison in self.comparisons]
         votes = np.full(self.size, -1, dtype=np.int8)
-        for label, terms in self.terms.items():
-            met = terms[0].met(outcomes, self.size)
-            for term in terms[1:]:
-                met = met | term.met(outcomes, self.size)
-            votes += met.view(np.int8) * np.int8(label + 1)  # no two classes are met at once
+        for label in self.terms:
+            votes += self.met(label, outcomes).view(np.int8) * np.int8(
+                label + 1
+            )  # no two classes are met at once
         return votes
 
     def take(self, rows: Positions | slice) -> "RuleTrace":
@@ -120,6 +144,7 @@ class RuleTrace:
             self.scored,
             None if self.missing is None else self.missing[rows],
             self.reached,
+            self.grid,
         )
 
     def because(self, row: int, values: Floats) -> str:
@@ -131,4 +156,5 @@ class RuleTrace:
             deciding = {position for position, _ in min(met, key=lambda term: len(term.literals)).literals}
         else:
             deciding = {at for term in terms for at, wanted in term.literals if outcomes[at][0] != wanted}
-        return " and ".join(one.comparisons[position].describe(values) for position in sorted(deciding))
+        texts = (one.comparisons[position].describe(values) for position in sorted(deciding))
+        return " and ".join(dict.fromkeys(filter(None, texts)))

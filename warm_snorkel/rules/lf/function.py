@@ -1,7 +1,8 @@
 """Labeling functions with named, refinable numbers."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from snorkel.types import DataPoint
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
-from warm_snorkel.rules.lf.dtype_promotion import PromotingTensor
+from warm_snorkel.rules.graph.dtype_promotion import PromotingTensor
 from warm_snorkel.rules.lf.param import Param, map_parts, numbers_in, parts
 from warm_snorkel.rules.lf.pickling import ByValue
 from warm_snorkel.rules.lf.votes import ABSTAIN, as_number, as_score, as_vote
@@ -28,7 +29,7 @@ class SoftLabelingFunction(LabelingFunction):
     name, f, resources, pre
         As in Snorkel's `LabelingFunction`
     params
-        The guessed values, passed to `f` by keyword. Wrap one in `Param` to bound or share it.
+        The guessed values, passed to `f` by keyword. A `Param` adds bounds or choices, or shares one.
     label
         If given, `f` returns a score in [0, 1], and the rule votes this class from 0.5 up.
         `f` then receives its parameters as float64 tensors.
@@ -38,7 +39,7 @@ class SoftLabelingFunction(LabelingFunction):
     params
         The current values, by name
     declared
-        The `Param` of each name that was given one, with its bounds
+        The `Param` of each name that was given one, with its bounds or choices
 
     Examples
     --------
@@ -115,7 +116,8 @@ class SoftLabelingFunction(LabelingFunction):
 
     def _torch_vote(self, x: DataPoint) -> int:
         with torch.no_grad():
-            result = self._f(x, **self._resources, **self._arguments())
+            body = partial(self._f, **self._resources)
+            result = call_first((partial(body, **each) for each in self._argument_sets()), x)
         if self.label is None:
             return self._checked(as_number(result))
         return self.label if as_score(self.name, result, bounded=self._bounded) >= 0.5 else ABSTAIN
@@ -123,10 +125,33 @@ class SoftLabelingFunction(LabelingFunction):
     def _checked(self, result: Any) -> Any:
         return result if isinstance(result, bool | np.bool_ | np.integer) else as_vote(self.name, result)
 
-    def _arguments(self) -> dict[str, Any]:
-        if self.label is None:
-            return map_parts(self.params, lambda _, part: part)
-        return {name: as_tensors(value) for name, value in self.params.items()}
+    def _argument_sets(self) -> Iterator[dict[str, Any]]:
+        """Give the ways to pass the parameters. A score's body gets tensors, as far as it can take them."""
+        if self.label is not None:
+            first = {
+                k: value if self._has_choices(k) else as_tensors(value) for k, value in self.params.items()
+            }
+            yield first
+            if bounded := {name: value for name, value in self.params.items() if self._has_bounds(name)}:
+                yield first | bounded
+        yield map_parts(self.params, lambda _, part: part)
+
+    def _has_choices(self, name: str) -> bool:
+        return name in self.declared and self.declared[name].choices is not None
+
+    def _has_bounds(self, name: str) -> bool:
+        return name in self.declared and bool(np.isfinite(self.declared[name].limits).all())
+
+
+def call_first(functions: Iterable[Callable[[Any], Any]], x: Any) -> Any:
+    """Give the result of the first function that does not raise, or else raise the first error."""
+    errors = []
+    for function in functions:
+        try:
+            return function(x)
+        except Exception as error:
+            errors.append(error)
+    raise errors[0]
 
 
 def as_tensors(value: Any) -> Any:

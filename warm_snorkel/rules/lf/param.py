@@ -1,26 +1,33 @@
 """Parameter values: `Param`, and the numbers inside lists, arrays, tensors and modules."""
 
 import copy
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set, Sized
 from dataclasses import dataclass, field
+from itertools import islice
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import torch
 
 from warm_snorkel.errors import RuleError
+from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES
 
 
 @dataclass(frozen=True, eq=False)
 class Param:
-    """A guessed value with bounds. One object used in several rules is refined as one value.
+    """A guessed value with bounds or choices. One object used in several rules is refined as one value.
 
     Parameters
     ----------
     value
         A number, or a list, dict, array, tensor or `torch.nn.Module` of numbers
     bounds
-        The lowest and highest value that refinement may give each number; None leaves a side open
+        The lowest and highest value that refinement may give each number; None leaves a side open.
+        With both, the parameter may also go into code that cannot be traced, such as SciPy or a slice.
+    choices
+        The only values that refinement may give: numbers, or anything else, such as strings or pairs
     guess, answers
         Written beside a refined value: the guess that it came from, and a digest of the answered rows.
         Taught those answers again, a model starts from `guess`, so that they count once.
@@ -33,10 +40,14 @@ class Param:
 
     value: Any
     bounds: tuple[float | None, float | None] | None = None
+    choices: Sequence[Any] | None = field(default=None, kw_only=True)
     guess: Any = field(default=None, kw_only=True)
     answers: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
+        if self.choices is not None:
+            self._check_choices(self.choices)
+            return
         low, high = self.limits
         if not low < high:
             raise RuleError(f"bounds={self.bounds!r} leave no room. Give (low, high) with low below high.")
@@ -46,6 +57,44 @@ class Param:
                 raise RuleError(
                     f"The value {self.value!r} is outside bounds={self.bounds!r}. Move it or widen them."
                 )
+
+    def _check_choices(self, choices: Any) -> None:
+        if self.bounds is not None:
+            raise RuleError("A Param has both bounds and choices. Keep one of them.")
+        if isinstance(choices, str | bytes | Mapping) or not isinstance(choices, Iterable):
+            raise RuleError(
+                f"choices={choices!r} is not a list. Give the values to try, such as [8, 16, 48]."
+            )
+        if isinstance(choices, Sized) and len(choices) > MAX_GRID_VALUES:
+            return  # `fit` refuses these, and names the rule
+        if isinstance(choices, Set):
+            choices = sorted(choices, key=repr)
+        elif isinstance(choices, np.ndarray):
+            choices = choices.tolist()
+        object.__setattr__(self, "choices", tuple(islice(choices, MAX_GRID_VALUES + 1)))
+        if not len(self.numbers(self.value)):
+            raise RuleError(
+                f"The value {self.value!r} is not among choices={list(choices)!r}. Add it to them."
+            )
+
+    @property
+    def by_position(self) -> bool:
+        """Whether a value is known by its position among the choices, as these are not all numbers."""
+        return any(
+            not isinstance(choice, Real) or isinstance(choice, bool) or not math.isfinite(choice)
+            for choice in islice(() if self.choices is None else self.choices, MAX_GRID_VALUES)
+        )
+
+    def numbers(self, value: Any) -> np.ndarray:
+        """Give the numbers that stand for a value of this parameter; none if it is not among the choices."""
+        if self.by_position:
+            return np.flatnonzero([_equal(choice, value) for choice in self.choices or ()])[:1].astype(float)
+        arrays = (numbers_in(part) for _, part in parts(value))
+        found = np.hstack([[], *(a.ravel() for a in arrays if a is not None and np.isfinite(a).all())])
+        if self.choices is None or len(self.choices) > MAX_GRID_VALUES:
+            return found
+        is_choice = np.isclose(found[:, None], np.array(self.choices, float), rtol=1e-7, atol=1e-12)
+        return found if is_choice.any(axis=1).all() else found[:0]
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -57,6 +106,12 @@ class Param:
             raise RuleError(
                 f"bounds={self.bounds!r} is not a pair. Give (low, high), such as (0, 6)."
             ) from None
+
+
+def _equal(a: Any, b: Any) -> bool:
+    if isinstance(a, list | tuple | np.ndarray) or isinstance(b, list | tuple | np.ndarray):
+        return np.array_equal(np.array(a, object), np.array(b, object))
+    return a is b or (isinstance(a, bool) == isinstance(b, bool) and bool(a == b))
 
 
 def map_parts(value: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
@@ -111,6 +166,22 @@ def numbers_in(part: Any) -> np.ndarray | None:
 def element_names(name: str, shape: tuple[int, ...]) -> Iterator[str]:
     """Name each number of an array, as in "w[1, 2]"."""
     return (f"{name}{list(at)}" if at else name for at in np.ndindex(shape))
+
+
+def on_grid(part: Any, numbers: np.ndarray, param: Param | None) -> Any:
+    """Give a part that holds `numbers` as a choice or as whole numbers; None if it need not."""
+    if param is None or isinstance(part, torch.Tensor):
+        return None
+    if param.choices is not None and not isinstance(part, np.ndarray):
+        return next((choice for choice in param.choices if choice == numbers[0]), None)
+    is_limited = param.choices is not None or np.isfinite(param.limits).all()
+    if not is_limited or not is_whole(part) or (numbers % 1).any():
+        return None
+    return numbers.astype(int).reshape(part.shape) if isinstance(part, np.ndarray) else int(numbers[0])
+
+
+def is_whole(part: Any) -> bool:
+    return isinstance(part, int) or (isinstance(part, np.ndarray | np.generic) and part.dtype.kind in "iu")
 
 
 def moved_to(part: Any, numbers: np.ndarray, widen: bool) -> Any:

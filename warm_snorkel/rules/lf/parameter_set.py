@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +11,19 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_PARAMETERS, MAX_RULES, check_limit
+from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES, axis_between
 from warm_snorkel.rules.lf.function import SoftLabelingFunction
-from warm_snorkel.rules.lf.param import Param, copied, element_names, map_parts, moved_to, numbers_in, parts
+from warm_snorkel.rules.lf.param import (
+    Param,
+    copied,
+    element_names,
+    is_whole,
+    map_parts,
+    moved_to,
+    numbers_in,
+    on_grid,
+    parts,
+)
 from warm_snorkel.rules.lf.pickling import RuleList
 
 
@@ -57,18 +68,28 @@ class ParameterSet:
 
     def __init__(self, lfs: Iterable[LabelingFunction]) -> None:
         self.lfs = checked_rules(lfs)
-        self._indices: list[list[range | None]] = []
+        self.snapshots = _copies(self.lfs)
+        self._leaves: list[dict[str, list[ParameterLeaf]]] = []
+        self._declared: dict[int, tuple[Param, bool]] = {}  # by parameter index, and whether it is whole
         starts: dict[Any, int] = {}
         blocks = [np.empty((0, 3))]
         total = 0
-        for at, lf in enumerate(self.lfs):
-            self._indices.append([])
+        for at, (lf, snapshot) in enumerate(zip(self.lfs, self.snapshots, strict=True)):
+            self._leaves.append({})
             for name, value in _params(lf).items():
                 declared = lf.declared.get(name)
-                for path, part in parts(value):
-                    numbers = numbers_in(part)
+                leaves = self._leaves[at][name] = []
+                own = zip(_leaves(value, declared), _leaves(snapshot.params[name], declared), strict=True)
+                for (path, part), (_, kept) in own:
+                    numbers = (
+                        declared.numbers(part) if declared and declared.by_position else numbers_in(part)
+                    )
+                    if declared and declared.choices is not None and not len(declared.numbers(part)):
+                        raise RuleError(
+                            f"Rule {lf.name!r} has {name}={value!r}, which is not among its choices."
+                        )
                     if numbers is None or not np.isfinite(numbers).all():
-                        self._indices[at].append(None)
+                        leaves.append(ParameterLeaf(name + path, kept, None))
                         continue
                     # A value edited through `lf.params` no longer matches the Param that it came from.
                     key: Any = (id(declared) if declared else (at, name), path, numbers.tobytes())
@@ -82,66 +103,114 @@ class ParameterSet:
                             MAX_PARAMETERS,
                             "Freeze weights with requires_grad_(False), or move them to resources.",
                         )
-                        low, high = declared.limits if declared else (-np.inf, np.inf)
-                        blocks.append(np.column_stack(np.broadcast_arrays(numbers.ravel(), low, high)))
-                    self._indices[at].append(range(starts[key], starts[key] + numbers.size))
+                        blocks.append(
+                            np.column_stack(np.broadcast_arrays(numbers.ravel(), *_range(declared, numbers)))
+                        )
+                        if declared:
+                            self._declared |= dict.fromkeys(
+                                range(starts[key], total), (declared, is_whole(part))
+                            )
+                    leaves.append(
+                        ParameterLeaf(name + path, kept, range(starts[key], starts[key] + numbers.size))
+                    )
         self.initial, self.lower, self.upper = np.concatenate(blocks).T.copy()
-        self.snapshots = _copies(self.lfs)
+
+    def leaves(self, rule: int) -> dict[str, list[ParameterLeaf]]:
+        """Give each parameter's numbers, arrays and tensors, in the order that `map_parts` visits them."""
+        return self._leaves[rule]
 
     def parts(self, rule: int) -> list[ParameterLeaf]:
-        """List a rule's numbers, arrays and tensors, in the order that `map_parts` visits them."""
-        found = [
-            (name + path, part)
-            for name, value in _params(self.snapshots[rule]).items()
-            for path, part in parts(value)
-        ]
-        return [
-            ParameterLeaf(*part, param_indices)
-            for part, param_indices in zip(found, self._indices[rule], strict=True)
-        ]
+        """List all the leaves of a rule."""
+        return [leaf for leaves in self._leaves[rule].values() for leaf in leaves]
+
+    def indices(self, rule: int) -> dict[str, list[int]]:
+        """Give the parameter indices of each name in a rule's `params`."""
+        return {
+            name: [param_index for leaf in leaves for param_index in leaf.param_indices or ()]
+            for name, leaves in self._leaves[rule].items()
+        }
 
     def named(self, rule: int) -> list[tuple[str, int]]:
         """List the name and parameter index of each number of the rule at this position."""
-        return [
-            pair
-            for name, value, param_indices in self.parts(rule)
-            if param_indices is not None
-            for pair in zip(element_names(name, getattr(value, "shape", ())), param_indices, strict=True)
-        ]
+        pairs: list[tuple[str, int]] = []
+        for name, value, param_indices in self.parts(rule):
+            if param_indices:
+                shape = () if self._choices_at(param_indices[0]) else getattr(value, "shape", ())
+                pairs += zip(element_names(name, shape), param_indices, strict=True)
+        return pairs
 
-    def refined(self, values: np.ndarray) -> list[LabelingFunction]:
-        """Build new rules that hold `values`, of shape (parameter indices,)."""
+    def _choices_at(self, param_index: int) -> Sequence[Any]:
+        """The choices that this parameter index counts through, if they are not numbers."""
+        param, _ = self._declared.get(param_index, (None, False))
+        return param.choices or () if param and param.by_position else ()
+
+    def shown(self, param_index: int, value: float) -> Any:
+        """Give what a number of the flat vector means: itself, or the choice at that position."""
+        choices = self._choices_at(param_index)
+        return choices[round(value)] if choices and np.isfinite(value) else value
+
+    def axis(self, param_index: int) -> np.ndarray:
+        """Give the rising values at which to run a body, for a parameter with choices or finite bounds."""
+        (param, whole), guess = self._declared[param_index], self.initial[param_index]
+        if param.choices is None:
+            return axis_between(*param.limits, guess, whole)
+        if param.by_position:
+            return np.arange(len(param.choices), dtype=float)
+        choices = np.unique(np.array(param.choices, float))
+        choices[np.abs(choices - guess).argmin()] = guess  # 0.3 stands for 0.30000000000000004
+        return choices
+
+    def refined(self, values: np.ndarray, only: int | None = None) -> list[LabelingFunction]:
+        """Build new rules that hold `values`, of shape (parameters,); or only the rule at one position."""
         values = np.asarray(values, dtype=float)
-        rules = _copies(self.snapshots)
+        chosen = slice(None) if only is None else slice(only, only + 1)
+        rules = _copies(self.snapshots[chosen])
         declared: dict[tuple[int, Any], Param] = {}
-        for lf, snapshot, param_indices in zip(rules, self.snapshots, self._indices, strict=True):
-            remaining = list(reversed(param_indices))
+        for lf, snapshot, leaves in zip(rules, self.snapshots[chosen], self._leaves[chosen], strict=True):
             for name, value in _params(lf).items():
-                own = [remaining.pop() for _ in parts(value)]
+                own = [leaf.param_indices for leaf in leaves[name]]
+                old = lf.declared.get(name)
                 if any(span and (values[span] != self.initial[span]).any() for span in own):
-                    lf.params[name] = self._moved(value, own, values, widen=lf.label is not None)
+                    lf.params[name] = self._moved(value, old, own, values, widen=lf.label is not None)
                     lf._unrefined = snapshot
-                if old := lf.declared.get(name):
+                if old:
                     # Built without checks: rounding to float32 may step just past a bound.
                     new = lf.declared[name] = declared.setdefault((id(old), tuple(own)), copy.copy(old))
                     object.__setattr__(new, "value", lf.params[name])
         return rules
 
-    def _moved(self, value: Any, param_indices: list[range | None], values: np.ndarray, widen: bool) -> Any:
-        spans = iter(param_indices)
-        in_module = isinstance(value, torch.nn.Module)
+    def _moved(
+        self, value: Any, param: Param | None, spans: list[Any], values: np.ndarray, widen: bool
+    ) -> Any:
+        if param and param.by_position:
+            return self.shown(spans[0][0], values[spans[0][0]])
+        remaining = iter(spans)
 
         def move(_: str, part: Any) -> Any:
-            span = next(spans)
+            span = next(remaining)
             if not span or (values[span] == self.initial[span]).all():
                 return part
+            if (exact := on_grid(part, values[span], param)) is not None:
+                return exact
             if not isinstance(part, torch.nn.Parameter):
                 return moved_to(part, values[span], widen)
             part.data = moved_to(part, values[span], False)
             return part
 
         moved = map_parts(value, move)
-        return value if in_module else moved
+        return value if isinstance(value, torch.nn.Module) else moved
+
+
+def _leaves(value: Any, param: Param | None) -> list[tuple[str, Any]]:
+    return [("", value)] if param and param.by_position else parts(value)
+
+
+def _range(param: Param | None, guess: np.ndarray) -> tuple[float, float]:
+    """Give the lowest and highest number that may stand for a parameter."""
+    if param is None or param.choices is None or len(param.choices) > MAX_GRID_VALUES:
+        return param.limits if param else (-np.inf, np.inf)
+    numbers = np.r_[np.arange(len(param.choices)) if param.by_position else param.choices, guess.ravel()]
+    return float(numbers.min()), float(numbers.max())
 
 
 def _params(lf: LabelingFunction) -> dict[str, Any]:
@@ -155,6 +224,11 @@ def _copies(lfs: list[LabelingFunction]) -> list[LabelingFunction]:
     for lf in rules:
         lf._pre = list(lf._pre)
         if isinstance(lf, SoftLabelingFunction):
-            lf.params = {name: copied(value, memo) for name, value in lf.params.items()}
+            lf.params = {
+                name: value
+                if lf._has_choices(name) and lf.declared[name].by_position
+                else copied(value, memo)
+                for name, value in lf.params.items()
+            }
             lf.declared = dict(lf.declared)
     return rules

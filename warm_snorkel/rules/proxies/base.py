@@ -26,7 +26,8 @@ class Deferred:
 
     __slots__ = ()
 
-    def value(self) -> Any:
+    def symbolic(self) -> Any:
+        """Give a proxy for the number, or else the number."""
         raise NotImplementedError
 
 
@@ -131,7 +132,8 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
             leader.refuse(
                 "a Decimal cannot be combined with its refined value, a float; use float() on the cell"
             )
-        if not (is_proxy(other) or isinstance(other, numbers.Real | np.bool_ | Decimal)):
+        is_number = is_proxy(other) or isinstance(other, numbers.Real | np.bool_ | Decimal)
+        if not is_number or type(other) is np.timedelta64:
             return combine(other, leader, op, operands, func)
     return leader.compute(op, operands, func)
 
@@ -139,14 +141,15 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
 def _resolved(operand: Any) -> Any:
     if issubclass(type(operand), Temporal):
         return operand.as_pandas()
-    return operand.value() if issubclass(type(operand), Deferred) else operand
+    return operand.symbolic() if issubclass(type(operand), Deferred) else operand
 
 
 @singledispatch
 def combine(other: Any, leader: Any, op: str, operands: tuple[Any, ...], func: Any) -> Any:
     """Apply `op` to a number's proxy and `other`, which is no number. Each type registers its handler."""
-    if isinstance(other, pd.Series) and func is None:
-        return NotImplemented
+    if isinstance(other, pd.DataFrame) and func is None:
+        cells = apply(op, tuple(other.to_numpy() if item is other else item for item in operands), func)
+        return pd.DataFrame(cells, other.index, other.columns)
     if other is None or other is pd.NA or other is pd.NaT or (type(other) is str and op in COMPARISONS):
         if leader.rank == NUMBER_RANK and op not in ("eq", "ne"):
             leader.run.reached.add(leader.expr)

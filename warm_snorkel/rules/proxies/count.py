@@ -9,15 +9,16 @@ import operator
 from bisect import bisect_left
 from collections.abc import Callable
 from functools import lru_cache
-from itertools import pairwise
 from types import CodeType, GeneratorType
 from typing import Any
 
 import numpy as np
 
+from warm_snorkel.rules.graph.expression import Kind, Vector
 from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS
 from warm_snorkel.rules.proxies.base import Deferred, is_proxy
 from warm_snorkel.rules.proxies.paths import Counting, counting
+from warm_snorkel.rules.proxies.scalar import Number
 
 # How a generator ends in `v > t for ...`, and in `1 for ... if v > t` (Python 3.11, then later ones).
 # Any other ending is traced branch by branch, which is slower and as exact.
@@ -29,22 +30,59 @@ _ENDINGS: tuple[list[Any], ...] = (
 
 
 class Count(Deferred):
-    """Acts as a number, held as its value for each count. It forks only where that value changes."""
+    """Acts as a number, held as its value for each count. It forks only where that value changes.
 
-    __slots__ = ("_at_least", "_outcomes")
+    `number` builds its proxy, which meets other parameters without forking.
+    """
 
-    def __init__(self, outcomes: list[Any], at_least: Callable[[int], bool]) -> None:
-        self._outcomes = outcomes
-        self._at_least = at_least
+    __slots__ = ("_at_least", "_in_python", "_number", "_outcomes")
+
+    def __init__(
+        self,
+        outcomes: np.ndarray,
+        at_least: Callable[[int], bool],
+        number: Callable[[], Any] | None = None,
+        in_python: bool = False,
+    ) -> None:
+        self._outcomes, self._at_least, self._number, self._in_python = outcomes, at_least, number, in_python
+
+    def _outcome(self, count: int) -> Any:
+        return self._outcomes[count].item() if self._in_python else self._outcomes[count]
 
     def value(self) -> Any:
-        steps = [at for at, (before, after) in enumerate(pairwise(self._outcomes), 1) if before != after]
+        steps = (np.flatnonzero(self._outcomes[1:] != self._outcomes[:-1]) + 1).tolist()
         passed = bisect_left(steps, True, key=lambda count: not self._at_least(count))
-        return self._outcomes[steps[passed - 1] if passed else 0]
+        return self._outcome(steps[passed - 1] if passed else 0)
+
+    def symbolic(self) -> Any:
+        return self.value() if self._number is None else self._number()
+
+    def mapped(self, function: Callable[[Any], Any], in_python: bool) -> "Count":
+        number = self._number and (lambda: function(self.symbolic()))
+        return Count(function(self._outcomes), self._at_least, number, in_python)
+
+    def converted(self, op: str) -> "Count":
+        """Give `float` or `int` of this."""
+        count = self.mapped((lambda own: own * 1.0) if op == "float" else np.trunc, in_python=True)
+        count._outcomes = count._outcomes.astype(float if op == "float" else int)
+        return count
+
+    def _combined(self, op: str, other: Any, reflected: bool = False) -> Any:
+        def function(own: Any, other: Any = other) -> Any:
+            return OPERATORS[op](other, own) if reflected else OPERATORS[op](own, other)
+
+        if type(other) is Count and self._number and other._number and op not in ("eq", "ne"):
+            return function(self.symbolic(), other.symbolic())
+        if type(other) not in (int, float, np.int64, np.float64) or (
+            op == "truediv" and (reflected or not other)
+        ):
+            return function(self.symbolic() if is_proxy(other) or op == "truediv" else self.value())
+        result = self.mapped(function, self._in_python and type(other) in (int, float))
+        return result.value() if op in COMPARISONS else result
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        return type(self._outcomes[0])
+        return type(self._outcome(0))
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -56,14 +94,8 @@ class Count(Deferred):
 
 
 def _define_operators() -> None:
-    def lazy(op: str) -> Any:
-        def method(self: Count, other: Any) -> Any:
-            if type(other) not in (int, float, np.float64):
-                return OPERATORS[op](self.value(), other)
-            result = Count([OPERATORS[op](outcome, other) for outcome in self._outcomes], self._at_least)
-            return result.value() if op in COMPARISONS else result
-
-        return method
+    def lazy(op: str, reflected: bool = False) -> Any:
+        return lambda self, other: self._combined(op, other, reflected)
 
     def eager(func: Any, reflected: bool = False) -> Any:
         if reflected:
@@ -72,7 +104,9 @@ def _define_operators() -> None:
 
     for op in (*COMPARISONS, "add", "sub", "mul", "truediv"):
         setattr(Count, f"__{op}__", lazy(op))
-    for op in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor"):
+    for op in ("add", "sub", "mul", "truediv"):
+        setattr(Count, f"__r{op}__", lazy(op, reflected=True))
+    for op in ("floordiv", "mod", "pow", "and", "or", "xor"):
         setattr(Count, f"__r{op}__", eager(getattr(operator, f"__{op}__"), reflected=True))
     for op in ("floordiv", "mod", "pow", "and", "or", "xor", "neg", "pos", "abs", "invert", "index"):
         setattr(Count, f"__{op}__", eager(getattr(operator, f"__{op}__")))
@@ -113,8 +147,24 @@ def counting_sum(items: Any, /, start: Any = 0) -> Any:
     ranked = _ranked(values, expr.op in ("gt", "ge")) if alike and not is_proxy(total) else None
     if ranked is None:
         return sum((int(run.test(expr, inputs, site)) for _, expr, inputs in tests), total)
-    totals = [total + count for count in range(len(tests) + 1)]
-    return Count(totals, lambda count: run.test(expr, (ranked(count - 1), *limit), site))
+    counts, in_python = total + np.arange(len(tests) + 1), type(total) in (int, float)
+
+    def number() -> Any:
+        exprs = (
+            run.graph.source("input", "vector", expr.args[0].kind),
+            run.graph.combine("expand", expr.args[1:]),
+        )
+        length = run.graph.source("input", None, Kind.PYTHON)
+        count = run.graph.combine("count", (run.graph.combine(expr.op, exprs), length), Kind.PYTHON)
+        return total + Number(run, count, (Vector.of(np.array(values, float)), *limit, float(len(values))))
+
+    def at_least(count: int) -> bool:
+        return run.test(expr, (ranked(count - 1), *limit), site)
+
+    if not run.whole_arrays:
+        return Count(counts, at_least, None, in_python)
+    run.longest_array = max(run.longest_array, len(values))
+    return Count(counts, at_least, number, in_python)
 
 
 def _ranked(values: list[Any], descending: bool) -> Callable[[int], Any] | None:

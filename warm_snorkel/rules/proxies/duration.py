@@ -4,12 +4,13 @@ import numbers
 from datetime import date, datetime, timedelta
 from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
 from warm_snorkel.rules.graph.operations import MIRRORED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.proxies.base import Proxy, combine, is_proxy
 from warm_snorkel.rules.proxies.scalar import Number
-from warm_snorkel.utils.times import Temporal
+from warm_snorkel.utils.times import Temporal, as_times
 
 _DAY = timedelta(days=1)
 
@@ -19,6 +20,7 @@ class Duration(Proxy):
 
     __slots__ = ("count", "origin", "unit")
     rank = 3
+    __pandas_priority__ = 5_000
 
     def __init__(self, count: Number, unit: timedelta, origin: Any = timedelta()) -> None:
         self.run = count.run
@@ -33,6 +35,9 @@ class Duration(Proxy):
         first = operands[0] is self
         other = operands[-1] if first else operands[0]
         other = other.as_pandas() if issubclass(type(other), Temporal) else other
+        if isinstance(other, np.ndarray | pd.Series | pd.Index):
+            return self._with_times(op, other, first)
+        other = _in_pandas(other)
         if other is pd.NaT and op in OPERATORS:
             return OPERATORS[op](other, self.unit)
         if op == "neg":
@@ -61,6 +66,14 @@ class Duration(Proxy):
             return Duration(self.count, -self.unit, other - self.origin)
         return self.refuse("its length of time is used other than to add, subtract or compare")
 
+    def _with_times(self, op: str, times: Any, first: bool) -> Any:
+        """Compare with an array of times, as the array of the counts that reach them."""
+        if op not in ORDERINGS or _is_day(self.origin) or times.ndim != 1:
+            self.refuse("its length of time is used with an array other than to compare")
+        steps = ((as_times(pd.Series(times)) - self.origin) / self.unit).astype(float)
+        op = MIRRORED[op] if first == (self.unit > timedelta()) else op
+        return OPERATORS[op](steps if isinstance(times, pd.Series) else steps.to_numpy(), self.count)
+
     def _count_from_zero(self, unit: timedelta) -> Any:
         """Give this length of time as so many of `unit`."""
         count: Any = self.count
@@ -77,10 +90,21 @@ class Duration(Proxy):
         return self.refuse(f"the .{name} of its length of time is used")
 
 
-@combine.register(timedelta)
+def _in_pandas(time: Any) -> Any:
+    kind = type(time)
+    return (
+        pd.Timestamp(time)
+        if kind is np.datetime64
+        else pd.Timedelta(time)
+        if kind is np.timedelta64
+        else time
+    )
+
+
+@combine.register(timedelta | np.timedelta64)
 def _with_timedelta(other: timedelta, leader: Any, op: str, *rest: Any) -> Any:
     if op == "mul" and type(leader) is Number:
-        return Duration(leader, other)
+        return Duration(leader, _in_pandas(other))
     return combine.dispatch(object)(other, leader, op, *rest)
 
 

@@ -19,12 +19,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from scipy import integrate
 
 from warm_snorkel.rules.graph.operations import OPERATIONS
+from warm_snorkel.rules.proxies.array import Array, on_arrays
 from warm_snorkel.rules.proxies.base import apply, is_proxy
 from warm_snorkel.rules.proxies.count import counting_sum
 from warm_snorkel.rules.proxies.duration import make_duration
+from warm_snorkel.rules.proxies.memo import Memo
 from warm_snorkel.rules.proxies.scalar import Number, math_proxy
+from warm_snorkel.rules.proxies.subscripts import SelectedRows, with_subscripts
 from warm_snorkel.rules.proxies.tensor import make_tensor
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -75,6 +79,10 @@ def _missing_test(real: Callable[[Any], Any], missing: bool) -> Callable[[Any], 
     return test
 
 
+def _length(value: Any) -> Any:
+    return value.shape[0] if type(value) in (Array, SelectedRows) else len(value)
+
+
 def _total(items: Any) -> Any:
     items = list(items)
     return sum(items) if any(type(item) is Number for item in items) else math.fsum(items)
@@ -121,7 +129,11 @@ _SWAPS: dict[int, Any] = {
         (math.fabs, math_proxy("abs", math.fabs)),
         (math.fsum, _total),
         (math.isclose, _is_close),
-        (sum, counting_sum),
+        (sum, on_arrays(counting_sum, "sum")),
+        (len, _length),
+        (any, on_arrays(any, "any")),
+        (all, on_arrays(all, "all")),
+        (integrate.trapezoid, on_arrays(integrate.trapezoid, "trapezoid")),
         *(
             (real, _constructor(real, partial(make_duration, real)))
             for real in (datetime.timedelta, pd.Timedelta)
@@ -129,8 +141,8 @@ _SWAPS: dict[int, Any] = {
         (pd.to_timedelta, partial(make_duration, pd.to_timedelta)),
         (torch.Tensor, _constructor(torch.Tensor, partial(make_tensor, torch.Tensor))),
         (torch.FloatTensor, _constructor(torch.FloatTensor, partial(make_tensor, torch.FloatTensor))),
-        (min, _extreme(min)),
-        (max, _extreme(max)),
+        (min, on_arrays(_extreme(min), "min")),
+        (max, on_arrays(_extreme(max), "max")),
         (pd.isna, _missing_test(pd.isna, True)),
         (pd.notna, _missing_test(pd.notna, False)),
         *((make, partial(make_tensor, make)) for make in (torch.tensor, torch.as_tensor, torch.from_numpy)),
@@ -155,7 +167,9 @@ def _swapped(value: Any) -> Any:
     return _SWAPS.get(id(value), value)
 
 
-_SWAPS.update({id(module): _SwappedModule(module, _swapped) for module in (datetime, math, np, pd, torch)})
+_SWAPS.update(
+    {id(module): _SwappedModule(module, _swapped) for module in (datetime, math, np, pd, torch, integrate)}
+)
 
 
 def _import(*args: Any, **options: Any) -> Any:
@@ -173,7 +187,10 @@ class Rebound:
         Whether a column's proxy could go wrong in silence, as under `except` or `type()`
     """
 
-    def __init__(self, function: Callable[..., Any], resources: Any) -> None:
+    def __init__(
+        self, function: Callable[..., Any], resources: Any, subscripts: bool = False, memo: Memo | None = None
+    ) -> None:
+        self._subscripts, self._memo = subscripts, memo
         self.words: set[str] = set()
         self.needs_real_cells = False
         self._home = getattr(function, "__globals__", None)
@@ -184,9 +201,11 @@ class Rebound:
         self.resources = {name: self._swap(value) for name, value in resources.items()}
 
     def _swap(self, value: Any) -> Any:
+        kind = type(value)
+        if self._memo and kind is ModuleType and self._memo.looks_into(value):
+            return _SwappedModule(value, self._swap)
         if id(value) in _SWAPS:
             return _SWAPS[id(value)]
-        kind = type(value)
         if kind is ModuleType and not (vars(value).get("__file__") or _LIBRARIES[0]).startswith(_LIBRARIES):
             return _SwappedModule(value, self._swap)
         if kind is MethodType:
@@ -198,7 +217,7 @@ class Rebound:
             return _past_cache(value, self._swap(value.__wrapped__))
         if self._is_users(value):
             return self._copies.get(id(value)) or self._copy(value)
-        return self._view(value)
+        return self._view(self._memo.wrapped(value) if self._memo else value)
 
     def _is_users(self, function: Any) -> bool:
         return type(function) is FunctionType and (
@@ -231,9 +250,9 @@ class Rebound:
         scope["__builtins__"] = {**vars(builtins), "__import__": _import}
         old_cells = function.__closure__ or ()
         cells = tuple(CellType() for _ in old_cells)
-        copy = self._copies[id(function)] = FunctionType(
-            function.__code__, scope, function.__name__, None, cells
-        )
+        code = function.__code__
+        code = with_subscripts(code, code.co_filename) if self._subscripts else code
+        copy = self._copies[id(function)] = FunctionType(code, scope, function.__name__, None, cells)
         copy.__dict__ = function.__dict__
         copy.__defaults__ = tuple(map(self._swap, function.__defaults__ or ()))
         copy.__kwdefaults__ = {
@@ -242,7 +261,7 @@ class Rebound:
         for name in names:
             if name in scope:
                 scope[name] = self._swap(scope[name])
-            elif name in ("min", "max", "sum"):
+            elif name in ("min", "max", "sum", "len", "any", "all"):
                 scope[name] = self._swap(getattr(builtins, name))
             elif name in _CONVERSIONS and "type" not in names and _is_called(name, codes):
                 scope[name] = _CONVERSIONS[name]

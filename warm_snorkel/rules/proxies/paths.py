@@ -22,6 +22,8 @@ class Run:
         self.max_runs = MAX_BRANCHES
         self.inexact = False  # whether NumPy got hold of a proxy, and may round differently
         self.keeps_nan = False  # whether NaN stays inside a column's proxy, which saves branches
+        self.whole_arrays = False  # whether an array meets a parameter as one proxy, or element by element
+        self.longest_array = 0  # of those proxies
         self.reached: set[Expression] = set()  # what was compared, even if only with a missing value
         self._graph_break: GraphBreak | None = None
         self._forks: list[list[Any]] = []  # for each fork on the current path, the options left

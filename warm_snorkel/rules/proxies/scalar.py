@@ -1,7 +1,6 @@
 """Proxies for numbers. Comparing one forks the run and gives a real boolean, so logic just works."""
 
 import operator
-from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NoReturn
@@ -10,7 +9,7 @@ import numpy as np
 import torch
 
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
-from warm_snorkel.rules.graph.expression import Expression, Kind
+from warm_snorkel.rules.graph.expression import Expression, Kind, Vector
 from warm_snorkel.rules.graph.operations import (
     COMPARISONS,
     MIRRORED,
@@ -18,17 +17,18 @@ from warm_snorkel.rules.graph.operations import (
     OPERATORS,
     ORDERINGS,
 )
+from warm_snorkel.rules.graph.printing import Site
 from warm_snorkel.rules.proxies.base import (
     HANDLERS,
     NUMBER_RANK,
+    Deferred,
     Lifted,
     Proxy,
     apply,
     clip,
-    combine,
     is_proxy,
 )
-from warm_snorkel.rules.proxies.paths import COUNTING, Run, calling_site, counting
+from warm_snorkel.rules.proxies.paths import COUNTING, Run, calling_site
 
 _MAX_INPUTS = 100_000
 _EXAMPLES = (2.0, np.float32(2), np.float64(2), torch.tensor(2.0, dtype=torch.float64))  # by Kind
@@ -41,39 +41,6 @@ _KINDS: dict[type, Kind] = {
 }
 _PLAIN_KINDS: dict[type, Kind] = {**_KINDS, int: Kind.PYTHON, np.int64: Kind.NUMPY}
 DIVISIONS = ("truediv", "floordiv", "mod")
-
-
-@combine.register(np.ndarray | list | tuple)
-def _with_array(other: Any, leader: Any, op: str, operands: tuple[Any, ...], func: Any) -> Any:
-    if not isinstance(other, np.ndarray) and type(func) is not np.ufunc:
-        return combine.dispatch(object)(other, leader, op, operands, func)
-    with counting(None):
-        return _elementwise(op, operands, func)
-
-
-def _elementwise(op: str, operands: tuple[Any, ...], func: Any) -> Any:
-    if op in ORDERINGS and (outcomes := _by_bisection(op, *operands)) is not None:
-        return outcomes
-    cells = np.broadcast(*(np.asarray(operand) for operand in operands))
-    result = np.empty(cells.shape, dtype=object)
-    for at, items in zip(np.ndindex(cells.shape), cells, strict=True):
-        result[at] = apply(op, items, func) if any(map(is_proxy, items)) else (func or OPERATORS[op])(*items)
-    return result[()] if any(map(is_proxy, result.flat)) else np.array(result.tolist())[()]
-
-
-def _by_bisection(op: str, left: Any, right: Any) -> np.ndarray | None:
-    """Compare a numeric array with one threshold by finding where the threshold falls among its values."""
-    if type(left) is Number:
-        op, left, right = MIRRORED[op], right, left
-    if type(right) is not Number or type(left) is not np.ndarray or left.dtype.kind not in "iuf":
-        return None
-    distinct = np.unique(left[left == left])
-    if op in ("lt", "le"):
-        distinct = distinct[::-1]
-    first = bisect_left(distinct, True, key=lambda value: bool(right.against(op, value)))
-    return (
-        OPERATORS[op[0] + "e"](left, distinct[first]) if first < len(distinct) else np.zeros(left.shape, bool)
-    )
 
 
 class Scalar(Proxy):
@@ -121,7 +88,7 @@ class Scalar(Proxy):
             return np.dtype(object)  # `np.mean` casts its result to this
         if name in ("shape", "ndim", "size", "dtype") or not hasattr(example, name):
             return getattr(example, name)
-        return self.refuse(f"its .{name} is used")
+        return self.refuse(f"it goes into code that cannot be followed, which needs its .{name}")
 
 
 def numpy_round(a: Any, decimals: Any = 0, **_: Any) -> Any:
@@ -139,6 +106,7 @@ class Number(Scalar):
 
     __slots__ = ("expr", "inputs")
     rank = NUMBER_RANK
+    __pandas_priority__ = 5_000  # so that a Series leaves its operators to us
 
     def __init__(self, run: Run, expr: Expression, inputs: tuple[Any, ...] = ()) -> None:
         self.run = run
@@ -169,7 +137,7 @@ class Number(Scalar):
     def __ge__(self, other: Any) -> Any:
         return self.against("le", other)
 
-    def against(self, op: str, value: Any) -> Any:
+    def against(self, op: str, value: Any, site: Site | None = None) -> Any:
         """Decide `value op self`. Row-by-row tracing spends its time here, hence the short cut."""
         kind, expr = _PLAIN_KINDS.get(type(value)), self.expr
         if kind is None or not -EXACT_INTEGERS < value < EXACT_INTEGERS or expr.exotic:
@@ -178,12 +146,12 @@ class Number(Scalar):
         test = graph.get((op, kind, expr))
         if test is None:
             test = graph[op, kind, expr] = graph.combine(op, (graph.source("input", None, kind), expr))
-        return _BOOLEANS[test.kind](self._decide(test, (value, *self.inputs)))
+        return _BOOLEANS[test.kind](self._decide(test, (value, *self.inputs), site))
 
-    def _decide(self, test: Expression, inputs: tuple[Any, ...]) -> bool:
+    def _decide(self, test: Expression, inputs: tuple[Any, ...], site: Site | None = None) -> bool:
         if not test.param_indices:
             self.refuse("a tensor of the row's values is compared")
-        site, postponed = calling_site(), COUNTING.get()
+        site, postponed = site or calling_site(), COUNTING.get()
         countable = test.args[0].op == "input" and not test.exotic and test.kind is not Kind.TORCH
         if postponed and countable and postponed.site == site:
             postponed.tests.append((self.run, test, inputs))
@@ -234,6 +202,8 @@ class Number(Scalar):
         if op == "sign":
             return func(1.0 if self > 0 else -1.0 if self < 0 else 0.0)
         if op in ("isnan", "isinf", "isfinite"):
+            if any(type(each) is Vector for each in self.inputs):
+                self.refuse(f"what it selects from an array goes through {op}()")
             return func(self.example())
         if op in ("eq", "ne") and operands[0] is operands[1]:
             return _BOOLEANS[self.expr.kind](op == "eq")
@@ -272,6 +242,8 @@ def math_proxy(op: str, func: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _call_math(op: str, func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    if op in ("float", "trunc") and len(args) == 1 and issubclass(type(args[0]), Deferred):
+        return args[0].converted(op)
     if options or not any(map(is_proxy, args)):
         return func(*args, **options)
     args = tuple(arg.item() if is_proxy(arg) and arg.rank == Number.rank + 1 else arg for arg in args)

@@ -1,7 +1,9 @@
 """One rule, ready to be run for real or with proxies for its parameters."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from datetime import date, timedelta
+from enum import Enum, auto
 from functools import cached_property, partial
 from typing import Any
 
@@ -10,19 +12,31 @@ import pandas as pd
 import torch
 from snorkel.labeling import LabelingFunction
 
+from warm_snorkel.limits import check_limit
 from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
 from warm_snorkel.rules.graph.expression import Kind
-from warm_snorkel.rules.lf.function import SoftLabelingFunction, rectangular
+from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES, Grid
+from warm_snorkel.rules.lf.function import SoftLabelingFunction, call_first, rectangular
 from warm_snorkel.rules.lf.param import map_parts
 from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet
 from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
-from warm_snorkel.rules.proxies.base import Lifted, is_proxy
+from warm_snorkel.rules.proxies.array import Array
+from warm_snorkel.rules.proxies.base import Deferred, Lifted, is_proxy
+from warm_snorkel.rules.proxies.memo import Memo
 from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import FAULT, Run
 from warm_snorkel.rules.proxies.scalar import Number, input_expression, kind_of
 from warm_snorkel.rules.proxies.tensor import Tensor, parameter_tensor
 
 _OWN_CALLS = (LabelingFunction.__call__, SoftLabelingFunction.__call__)
+
+
+class ArrayMode(Enum):
+    """How an array meets a parameter, from the first way that is tried to the last."""
+
+    WHOLE = auto()
+    SUBSCRIPTS = auto()  # and the body is rewritten so that `array[mask]` works
+    ELEMENTS = auto()
 
 
 class Body:
@@ -51,6 +65,54 @@ class Body:
         )
         self.pre: list[Any] = [] if self.opaque else lf._pre
         self.symbolic = parameters is not None and (bool(self.parts) or self.label is not None)
+        self._parameters, self._position = parameters, position
+        self._indices = parameters.indices(position) if parameters else {}
+        # The parameters that reach the body as real values, at each point of a grid.
+        self.on_grid = frozenset(name for name in self._indices if lf._has_choices(name))
+        self.arrays = ArrayMode.WHOLE
+        self.first_error: Exception | None = None  # why whole arrays did not work
+
+    def changed(self, **attributes: Any) -> "Body":
+        body = copy.copy(self)
+        for cached in ("call", "rebound"):
+            vars(body).pop(cached, None)
+        vars(body).update(attributes)
+        return body
+
+    @property
+    def grid_indices(self) -> set[int]:
+        return {param_index for name in self.on_grid for param_index in self._indices[name]}
+
+    @property
+    def grid_text(self) -> str:
+        return ", ".join(
+            f"{name} = {self.lf.params[name]!r}" for name in self._indices if name in self.on_grid
+        )
+
+    @property
+    def traced_parts(self) -> list[ParameterLeaf]:
+        on_grid = self.grid_indices
+        return [part for part in self.parts if part.param_indices and part.param_indices[0] not in on_grid]
+
+    def at_points(self, grid: Grid) -> list["Body"]:
+        """Give this body at each point of its grid."""
+        assert self._parameters is not None
+        rebound, values, bodies = self.rebound, self.initial.copy(), []
+        for point in grid.points:
+            values[list(grid.param_indices)] = point
+            bodies.append(
+                self.changed(lf=self._parameters.refined(values, self._position)[0], rebound=rebound)
+            )
+        return bodies
+
+    def bounded(self, param_indices: Iterable[int]) -> frozenset[str]:
+        """Name those of some parameters (by default, all) that could still be put on a grid."""
+        wanted = set(param_indices or self.names)
+        return frozenset(
+            name
+            for name, own in self._indices.items()
+            if name not in self.on_grid and wanted.intersection(own) and self.lf._has_bounds(name)
+        )
 
     @cached_property
     def call(self) -> Callable[[Any], Any]:
@@ -63,29 +125,51 @@ class Body:
 
     @cached_property
     def rebound(self) -> Rebound:
-        return Rebound(self.lf._f, self.lf._resources)
+        return Rebound(
+            self.lf._f,
+            self.lf._resources,
+            self.arrays is ArrayMode.SUBSCRIPTS,
+            Memo() if self.on_grid else None,
+        )
 
     @property
     def row_name(self) -> str:
         return next(iter(getattr(getattr(self.lf._f, "__code__", None), "co_varnames", ())), "x")
 
     def unrefinable(self, why: str, param_indices: Iterable[int] = ()) -> Unrefinable:
-        return unrefinable(
-            self.name, (self.names[param_index] for param_index in sorted(param_indices or self.names)), why
-        )
+        wanted = sorted(param_indices or self.names.keys() - self.grid_indices)
+        fix = "Make the vote depend on nothing but the row, the parameters and the resources"
+        for name in [name for name, own in self._indices.items() if set(own).intersection(wanted)][:1]:
+            fix = _grid_advice(name, self._values[name])
+        error = unrefinable(self.name, (self.names[param_index] for param_index in wanted), why, fix)
+        error.param_indices = frozenset(param_indices)
+        return error
 
     def check_parameters(self) -> None:
+        for name in self.on_grid:
+            what = f"choices for {name!r} of rule {self.name!r}"
+            check_limit(what, len(self.lf.declared[name].choices), MAX_GRID_VALUES, "Give fewer, or bounds.")
         for name, value, param_indices in self.parts:
             if param_indices is None:
-                raise unrefinable(self.name, [name], _why_no_number(value))
+                shown = "a Series" if isinstance(value, pd.Series) else repr(value)
+                raise unrefinable(self.name, [name], f"{shown} is not a finite number", _number_advice(value))
 
     def with_proxies(self, run: Run) -> Callable[[Any], Any]:
         """Give the rebound function of a row, with parameters that report to `run`."""
-        arguments = self.lf._arguments() if self.soft else {}
+        function, proxies = partial(self.rebound.function, **self.rebound.resources), {}
+        if not self.soft:
+            return function
         if self.symbolic:
-            remaining = list(reversed(self.parts))
-            arguments = {name: self._proxy(run, value, remaining) for name, value in self._values.items()}
-        return partial(self.rebound.function, **self.rebound.resources, **arguments)
+            assert self._parameters is not None
+            for name, leaves in self._parameters.leaves(self._position).items():
+                if name not in self.on_grid:
+                    proxies[name] = self._proxy(run, self._values[name], leaves[::-1])
+        functions = [partial(function, **(each | proxies)) for each in self.lf._argument_sets()]
+        return (
+            partial(call_first, functions)
+            if len(functions) > 1 and len(proxies) < len(self.lf.params)
+            else functions[0]
+        )
 
     def _proxy(self, run: Run, value: Any, remaining: list[ParameterLeaf]) -> Any:
         """Mirror what `SoftLabelingFunction` passes to the body."""
@@ -116,6 +200,10 @@ class Body:
             return FAULT, None
 
     def _scored(self, run: Run, score: Any, label: int) -> tuple[int, Lifted | None]:
+        if issubclass(type(score), Deferred):
+            score = score.symbolic()
+        if type(score) is Array:
+            return FAULT, None
         if isinstance(score, np.ndarray) and score.size == 1:
             score = score.item()
         if type(score) is Tensor and score.example().numel() != 1:
@@ -131,12 +219,23 @@ class Body:
         return label, (run.graph.combine("ge", (expr, half), Kind.PYTHON, "score"), (*inputs, 0.5))
 
 
-def _why_no_number(value: Any) -> str:
+def _number_advice(value: Any) -> str:
     if isinstance(value, date | timedelta | np.datetime64 | np.timedelta64):
-        return f"{value!r} is not a number; name a count instead, and write timedelta(days=n) in the body"
+        return "Name a count instead, and write timedelta(days=n) in the body"
     if isinstance(value, pd.Series):
-        return "a Series is not taken; give its to_dict()"
-    return f"{value!r} is not a finite number"
+        return "Give the Series' to_dict()"
+    return f"List the values to try, as in Param({value!r}, choices=[{value!r}, ...])"
+
+
+def _grid_advice(name: str, value: Any) -> str:
+    """Say how to have the body run at a grid of values, with an example made from the guess."""
+    if type(value) not in (int, float):
+        return f"Give {name!r} finite bounds or choices to try, as in Param(..., bounds=(low, high))"
+    low, high = sorted([type(value)(value / 2), value * 2]) if value else (value - 1, value + 1)
+    return (
+        f"Give it finite bounds or choices to try, as in {name!r}: Param({value}, bounds=({low}, {high})) "
+        f"or Param({value}, choices={sorted({low, value, high})})"
+    )
 
 
 def _part_proxy(run: Run, part: ParameterLeaf) -> Any:

@@ -10,9 +10,10 @@ import numpy as np
 import torch
 
 from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.graph.array_eval import REDUCTIONS, ArrayEvaluator
 from warm_snorkel.rules.graph.comparisons import Formula, Score, Threshold, without_sigmoid
 from warm_snorkel.rules.graph.dnf import Literals, prime_terms
-from warm_snorkel.rules.graph.expression import Expression, Input, Step, flatten
+from warm_snorkel.rules.graph.expression import Expression, Input, Step, Vector, flatten
 from warm_snorkel.rules.graph.numpy_eval import Evaluator, ObjectEvaluator
 from warm_snorkel.rules.graph.printing import UNNAMED, Site, compared_source, step_texts
 from warm_snorkel.rules.graph.solve import solve_threshold
@@ -88,7 +89,11 @@ def _joined(first: Test, second: Test) -> Test | None:
 
 def _is_tensor(entry: Input) -> bool:
     values = entry.values
-    return isinstance(values, torch.Tensor) or np.ndim(values) > 1 or values.dtype not in (float, object)
+    return (
+        isinstance(values, torch.Tensor | Vector)
+        or np.ndim(values) > 1
+        or values.dtype not in (float, object)
+    )
 
 
 def _differ(old: Input, new: Input, rows: Mask) -> bool:
@@ -146,8 +151,10 @@ def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) ->
         inputs[direct] = Input(inputs[direct].values, quoted or UNNAMED)
     texts = step_texts(steps, inputs, body.names)
     arrays = [entry.values for entry in inputs]
-    evaluator = _evaluator(body, steps, param_indices, test.expr.exotic)
-    reached = test.rows if isinstance(evaluator, TorchEvaluator) and not test.rows.all() else None
+    evaluator = _evaluator(body, steps, arrays, param_indices, test.expr.exotic)
+    reached = (
+        test.rows if isinstance(evaluator, TorchEvaluator | ArrayEvaluator) and not test.rows.all() else None
+    )
     if scored:
         squashed = without_sigmoid(evaluator, arrays)
         return Score(
@@ -162,14 +169,26 @@ def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) ->
     return Formula(param_indices, found, evaluator, arrays, sides, table.size, reached)
 
 
-def _evaluator(body: Body, steps: list[Step], param_indices: tuple[int, ...], exotic: bool) -> Evaluator:
-    if any(step.op in ("torch", "block") for step in steps):
+def _evaluator(
+    body: Body, steps: list[Step], inputs: list[Any], param_indices: tuple[int, ...], exotic: bool
+) -> Evaluator:
+    needs_torch = any(step.op in ("torch", "block") for step in steps)
+    if any(step.op in REDUCTIONS for step in steps):
+        if needs_torch or exotic:
+            raise body.unrefinable("what it selects from an array goes into torch", param_indices)
+        widths = (
+            len(each.array) if type(each) is Vector else np.size(each[:1])
+            for each in inputs
+            if isinstance(each, Vector | np.ndarray)
+        )
+        return ArrayEvaluator(steps, param_indices, max(widths, default=1))
+    if needs_torch:
         return TorchEvaluator(steps, param_indices)
     if not exotic:
         return Evaluator(steps, param_indices)
     given = {
         param_index: number
-        for part in body.parts
+        for part in body.traced_parts
         for param_index, number in zip(part.param_indices or (), given_numbers(part.value), strict=True)
     }
     return ObjectEvaluator(steps, param_indices, given)

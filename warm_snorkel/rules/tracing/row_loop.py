@@ -18,7 +18,7 @@ from warm_snorkel.utils.arrays import Positions
 from warm_snorkel.utils.progress import bar
 
 TITLE = "Applying rules"
-_CHUNK_ROWS = 2_048
+_CHUNK_ROWS, _MIN_CHUNK_ROWS = 2_048, 32
 
 
 class RowTask:
@@ -29,6 +29,8 @@ class RowTask:
         self.table = table
         self.needs_series = bool(body.pre) or body.opaque
         self.columns: set[Any] = set()
+        self.runs_per_row = 1
+        self.stopped = False  # whether it wants no more rows
 
     def run(self, x: Any) -> Any:
         """Work on one row, changing nothing: the row may be tried again."""
@@ -49,12 +51,17 @@ def run_on_rows(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> No
         return
     progress: Any = bar((), TITLE, "row", progress_bar, table.size)
     with progress:
-        for start in range(0, table.size, _CHUNK_ROWS):
-            rows = np.arange(start, min(start + _CHUNK_ROWS, table.size))
+        step = max(_MIN_CHUNK_ROWS, _CHUNK_ROWS // max(job.runs_per_row for job in jobs))
+        for start in range(0, table.size, step):
+            if not (jobs := [job for job in jobs if not job.stopped]):
+                return
+            rows = np.arange(start, min(start + step, table.size))
             fast = None if all(job.needs_series for job in jobs) else FastRows(table, rows)
             unfinished = []
             for job in jobs:
                 results = _on_fast_rows(job, fast) if fast and not job.needs_series else []
+                if job.stopped:
+                    continue
                 if len(results) == len(rows):
                     job.store(rows, results)
                 else:
@@ -86,7 +93,7 @@ def _on_series(
         offset = next(offsets)
         prepared: dict[tuple[int, ...], Any] = {(): row}
         for job, results, done, chain in work:
-            if offset < done:
+            if offset < done or job.stopped:
                 continue
             try:
                 results.append(job.run(_preprocessed(prepared, chain, job.body.pre)))
@@ -99,7 +106,8 @@ def _on_series(
     each_series(table.df.take(rows).copy(), visit)
     for job, results in unfinished:
         job.columns |= job.body.rebound.words & table.names
-        job.store(rows, results)
+        if not job.stopped:
+            job.store(rows, results)
 
 
 def _preprocessed(prepared: dict[tuple[int, ...], Any], chain: tuple[int, ...], pre: list[Any]) -> Any:

@@ -2,23 +2,25 @@
 
 import math
 from collections import defaultdict
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 
 from warm_snorkel.errors import LimitError
-from warm_snorkel.limits import MAX_BRANCHES
+from warm_snorkel.limits import MAX_BRANCHES, check_limit
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
-from warm_snorkel.rules.graph.expression import Expression, Input
+from warm_snorkel.rules.graph.expression import Expression, Input, Vector
+from warm_snorkel.rules.graph.grid import MAX_ARRAY_CELLS
 from warm_snorkel.rules.graph.printing import Site
 from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class, as_number
 from warm_snorkel.rules.proxies.base import PROXY
 from warm_snorkel.rules.proxies.paths import FAULT, Run, both_ways
 from warm_snorkel.rules.proxies.tensor import Held
-from warm_snorkel.rules.tracing.body import Body
+from warm_snorkel.rules.tracing.body import ArrayMode, Body
 from warm_snorkel.rules.tracing.build import (
     Findings,
     Test,
@@ -37,6 +39,8 @@ Path = dict[Axis, tuple[float, float]]
 
 _OPEN = (-math.inf, math.inf)
 _UNRANKED = 0.0
+_VALIDATE_EVERY = 32
+_UNKNOWN = -2  # the real vote on a row that was not validated
 
 
 class RowRun(Run):
@@ -112,8 +116,33 @@ class _InputStore:
         return Input(self._first.tensor.detach().clone() if held else np.float64(self._first))
 
 
+class _VectorStore:
+    """One input's arrays: one for all rows if they are equal, else a matrix padded with NaN."""
+
+    def __init__(self, first: Vector, size: int) -> None:
+        self._first, self._size = first, size
+        self._others: dict[int, Vector] = {}
+
+    def add(self, rows: list[int], items: tuple[Vector, ...]) -> None:
+        self._others.update((row, item) for row, item in zip(rows, items, strict=True) if item != self._first)
+
+    def input(self) -> Input:
+        if not self._others:
+            return Input(self._first)
+        width = max(len(each.data) // each.dtype.itemsize for each in (self._first, *self._others.values()))
+        what = "numbers in the arrays that a rule compares (rows times the longest)"
+        check_limit(what, self._size * width, MAX_ARRAY_CELLS, "Use a Dask frame, or a sample.")
+        matrix = np.full((self._size, width), np.nan)
+        for row, own in enumerate(matrix):
+            array = self._others.pop(row, self._first).array
+            own[: len(array)] = array
+        return Input(matrix)
+
+
 class PlainTracer(RowTask):
     """Collects the votes of a rule that has nothing to refine."""
+
+    longest_array = 0
 
     def __init__(self, body: Body, table: Table) -> None:
         super().__init__(body, table)
@@ -136,17 +165,22 @@ class PlainTracer(RowTask):
 class RowTracer(PlainTracer):
     """Explores each row's branches, and gathers the rows that branch alike."""
 
-    def __init__(self, body: Body, table: Table) -> None:
+    def __init__(self, body: Body, table: Table, point: int = 0) -> None:
+        """`point` numbers the grid's points. Away from the guess, only some rows are validated."""
         super().__init__(body, table)
         self._run = RowRun()
+        self._run.whole_arrays = body.arrays is not ArrayMode.ELEMENTS
+        self._validates = cycle(
+            [not point or (at + point) % _VALIDATE_EVERY == 0 for at in range(_VALIDATE_EVERY)]
+        )
         self._function = body.with_proxies(self._run)
-        self._tests: dict[Any, tuple[int, Mask, list[_InputStore]]] = {}
-        self._findings = Findings(columns=self.columns)
+        self._tests: dict[Any, tuple[int, Mask, list[Any]]] = {}
+        self._findings = Findings()
         self._shapes: dict[Any, int] = {}
         self._last_error: Exception | None = None
 
     def run(self, x: Any) -> Any:
-        vote = super().run(x)
+        vote = super().run(x) if next(self._validates) else _UNKNOWN
         try:
             paths = self._explore(x)
         except NeedsSeries:
@@ -159,6 +193,10 @@ class RowTracer(PlainTracer):
         # Plain numbers only: keeping each row's own shape would keep the garbage collector busy.
         return vote, self._shapes.setdefault(shape, len(self._shapes)), tuple(inputs)
 
+    @property
+    def longest_array(self) -> int:  # type: ignore[override]
+        return self._run.longest_array
+
     def _explore(self, x: Any) -> list[tuple[int, Path]]:
         run, paths = self._run, []
         for _ in run.branches():
@@ -166,7 +204,7 @@ class RowTracer(PlainTracer):
             try:
                 vote, score = self.body.outcome(run, self._function(x))
             except Exception as error:
-                if PROXY in str(error):
+                if PROXY in str(error) or (type(error) is TypeError and "Array." in str(error)):
                     run.refuse(f"it is passed to code that needs a plain number ({error})")
                 vote, score, self._last_error = FAULT, None, error.with_traceback(None)
             if score:
@@ -203,7 +241,13 @@ class RowTracer(PlainTracer):
         self, key: tuple[Any, Expression, int], rows: list[int], inputs: list[tuple[Any, ...]]
     ) -> int:
         if key not in self._tests:
-            stores = [_InputStore(items[0], self.table.size, key[1].exotic) for items in inputs]
+            size = self.table.size
+            stores = [
+                _VectorStore(items[0], size)
+                if type(items[0]) is Vector
+                else _InputStore(items[0], size, key[1].exotic)
+                for items in inputs
+            ]
             self._tests[key] = len(self._tests), np.zeros(self.table.size, dtype=bool), stores
         number, reached, stores = self._tests[key]
         reached[rows] = True
@@ -213,6 +257,7 @@ class RowTracer(PlainTracer):
 
     def trace(self) -> RuleTrace:
         body, table = self.body, self.table
+        self._findings.columns = self.columns
         self._findings.tests = [
             Test(expr, site, [store.input() for store in stores], reached)
             for (site, expr, _), (_, reached, stores) in self._tests.items()
@@ -260,7 +305,7 @@ def _shape(paths: list[tuple[int, Path]]) -> tuple[Any, list[Any]]:
 
 def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask:
     """Side with the real body where only rounding parts us from it. Give the rows that still differ."""
-    wrong = trace.votes(values) != real
+    wrong = (trace.votes(values) != real) & (real != _UNKNOWN)
     for comparison in trace.comparisons:
         if wrong.any() and isinstance(comparison, Formula):
             at = values[list(comparison.param_indices)]
@@ -275,5 +320,5 @@ def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask
 def too_many_branches(rule: str) -> LimitError:
     return LimitError(
         f"Rule {rule!r} has more branches than the limit of {MAX_BRANCHES:,}. "
-        "Split it into smaller rules, or return a score with label=."
+        "Split it into smaller rules, return a score with label=, or give its parameters bounds or choices."
     )

@@ -1,0 +1,140 @@
+"""Evaluate a comparison that reduces arrays, such as `psd[(f >= low) & (f < high)].sum() > power`.
+
+Each row's array is a row of a matrix, padded to the longest. A mask makes the result a staircase in its
+parameters, so their slopes are differences over several steps.
+"""
+
+import warnings
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+
+from warm_snorkel.rules.graph.expression import Step, Vector
+from warm_snorkel.rules.graph.numpy_eval import BLOCK_CELLS, Evaluator
+from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS
+from warm_snorkel.utils.arrays import Floats, Mask
+
+_SLOPE_WIDTH = 1 / 64  # of the range of the values that a mask compares
+
+
+def _selected(mask: Any, length: Any, *arrays: Any) -> tuple[Any, ...]:
+    """Give the mask without the padding, and the arrays. A mask that all rows share is applied at once."""
+    mask = np.asarray(mask, bool)
+    if np.ndim(length):
+        mask = mask & (np.arange(mask.shape[-1]) < length[:, None])
+    if mask.ndim == 1 and mask.any():
+        return mask[mask], *(array[..., mask] for array in arrays)
+    return tuple(np.broadcast_arrays(mask, *arrays))
+
+
+def _count(mask: Any, length: Any) -> Any:
+    return _selected(mask, length)[0].sum(axis=-1, dtype=float)
+
+
+def _reduced(function: Any, neutral: float, mask: Any, length: Any, array: Any) -> Any:
+    mask, array = _selected(mask, length, array)
+    return function(np.where(mask, array, neutral), axis=-1)
+
+
+def _median(mask: Any, length: Any, array: Any) -> Any:
+    with warnings.catch_warnings(action="ignore"):  # of an empty selection
+        median = _reduced(np.nanmedian, np.nan, mask, length, array)
+    return np.where(np.isnan(_reduced(np.max, -np.inf, mask, length, array)), np.nan, median)
+
+
+def _trapezoid(mask: Any, length: Any, *arrays: Any) -> Any:
+    mask, y, *given = np.broadcast_arrays(*_selected(mask, length, *arrays))
+    x = given[0] if given else mask.cumsum(axis=-1)
+    before = np.maximum.accumulate(np.where(mask, np.arange(mask.shape[-1]), -1), axis=-1)[..., :-1]
+    y_before, x_before = (np.take_along_axis(array, before, axis=-1) for array in (y, x))
+    areas = (x[..., 1:] - x_before) * (y[..., 1:] + y_before) / 2
+    return np.where(mask[..., 1:] & (before >= 0), areas, 0).sum(axis=-1)
+
+
+# Each takes a mask, the rows' lengths, and the arrays to select from.
+REDUCTIONS = {
+    "count": _count,
+    "sum": partial(_reduced, np.sum, 0),
+    "largest": partial(_reduced, np.max, -np.inf),
+    "smallest": partial(_reduced, np.min, np.inf),
+    "median": _median,
+    "trapezoid": _trapezoid,
+}
+LOGIC = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor, "not": np.logical_not}
+
+
+class ArrayEvaluator(Evaluator):
+    """For steps on whole arrays. A number enters them through "expand"."""
+
+    functions: ClassVar[dict[str, Any]] = {
+        **Evaluator.functions,
+        **REDUCTIONS,
+        **LOGIC,
+        **{op: OPERATORS[op] for op in COMPARISONS},
+        "where": np.where,
+        "float": lambda a: np.multiply(a, 1.0),
+        "expand": lambda a: np.asarray(a)[..., None],
+    }
+
+    def __init__(self, steps: list[Step], param_indices: tuple[int, ...], width: int) -> None:
+        super().__init__(steps, param_indices)
+        self.block_rows = max(1, BLOCK_CELLS // (4 * width))
+        below: list[set[int]] = []
+        self._masks: dict[int, list[Step]] = {}  # by parameter: the elementwise comparisons that it is in
+        for step in steps[:-1]:
+            below.append(
+                {step.detail} if step.op == "parameter" else set().union(*(below[a] for a in step.args))
+            )
+            for param_index in below[-1] if step.op in COMPARISONS else ():
+                self._masks.setdefault(param_index, []).append(step)
+        self.mask_parameters = tuple(self._masks)
+        inside = (own for own, step in zip(below, steps, strict=False) if step.op in REDUCTIONS)
+        self.reduced_parameters = set().union(*inside)
+
+    def forward(self, inputs: list[Any], values: Any) -> list[Any]:
+        return super().forward([each.array if type(each) is Vector else each for each in inputs], values)
+
+    def holds_along(self, inputs: list[Any], values: Floats, param_index: int, candidates: Floats) -> Mask:
+        """For a parameter outside the reductions, which then run once."""
+        return self.holds(inputs, self._with(values, param_index, candidates[:, None]))
+
+    def crossings(self, inputs: list[Any], values: Floats, param_index: int) -> list[Floats]:
+        """Find where the parameter's masks, or else the comparison, flip. Exact if they are linear in it."""
+        value = values[param_index]
+        step = abs(value) / 4 or 1.0
+        here, there = (
+            self.forward(inputs, self._with(values, param_index, v)) for v in (value, value + step)
+        )
+        found = []
+        for left, right in (each.args for each in self._masks.get(param_index, self.steps[-1:])):
+            for own, other in ((left, right), (right, left)):
+                at = self.steps[own].args[0] if self.steps[own].op == "expand" else own
+                if self.steps[at][:3] == ("parameter", (), param_index):
+                    found.append(here[other])
+                    break
+            else:
+                gap = here[left] - here[right]
+                found.append(value + step * gap / (gap - (there[left] - there[right])))
+        return found
+
+    def slopes(self, inputs: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
+        gradient = np.zeros((rows, len(self.param_indices)))
+        for column, param_index in enumerate(self.param_indices):
+            value = values[param_index]
+            step = 1e-3 * (abs(value) or 1.0)
+            if param_index in self._masks:
+                crossings = np.atleast_1d(self.crossings(inputs, values, param_index)[0])
+                crossings = np.where(np.isfinite(crossings), crossings, np.nan)
+                span = np.fmax.reduce(crossings, axis=-1) - np.fmin.reduce(crossings, axis=-1)
+                count = np.count_nonzero(~np.isnan(crossings), axis=-1)
+                step = np.fmax(step, span * np.maximum(_SLOPE_WIDTH, 1 / np.maximum(count - 1, 1)))
+            above, below = (
+                np.subtract(*self.sides(inputs, self._with(values, param_index, value + sign * step)))
+                for sign in (1, -1)
+            )
+            gradient[:, column] = (above - below) / (2 * step)
+        return *self.sides(inputs, values), gradient
+
+    def _with(self, values: Floats, param_index: int, value: Any) -> Any:
+        return {at: value if at == param_index else values[at] for at in self.param_indices}

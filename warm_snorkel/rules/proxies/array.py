@@ -1,0 +1,406 @@
+"""A proxy for a row's array that depends on parameters, such as the mask `x.wave > height`.
+
+Operations on it only build a tree. A reduction turns the tree into one number, with no branch for each
+element; `np.any(wave > height)` is just `wave.max() > height`.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
+from warm_snorkel.rules.graph.array_eval import LOGIC
+from warm_snorkel.rules.graph.expression import Kind, Vector
+from warm_snorkel.rules.graph.operations import COMPARISONS, MIRRORED, OPERATIONS, ORDERINGS
+from warm_snorkel.rules.proxies.base import Deferred, Lifted, Proxy, clip, combine, is_proxy
+from warm_snorkel.rules.proxies.count import Count
+from warm_snorkel.rules.proxies.elementwise import elementwise
+from warm_snorkel.rules.proxies.paths import Run, calling_site
+from warm_snorkel.rules.proxies.scalar import Number, input_expression
+
+SHORT = 16  # arithmetic on so few numbers is followed one by one, which any function can take
+_SYNONYMS = {
+    **{f"{kind}_{op}": op for kind in ("logical", "bitwise") for op in LOGIC},
+    "invert": "not",
+    "amax": "max",
+    "amin": "min",
+    "average": "mean",
+    "trapz": "trapezoid",
+}
+_METHODS = {"any", "all", "sum", "mean", "max", "min", "var", "std", "median", "trapezoid", "count_nonzero"}
+
+
+class Array(Proxy):
+    """`op` of `args` (proxies, numbers or flat arrays), at the elements where `mask` holds."""
+
+    __slots__ = ("args", "index", "mask", "op", "site", "whole_shape")
+    rank = 4
+    __pandas_priority__ = 5_000
+
+    def __init__(
+        self,
+        run: Run,
+        op: str,
+        args: tuple[Any, ...],
+        shape: tuple[int, ...],
+        index: pd.Index | None = None,
+        mask: "Array | None" = None,
+    ) -> None:
+        self.run, self.op, self.args, self.whole_shape, self.index, self.mask = (
+            run,
+            op,
+            args,
+            shape,
+            index,
+            mask,
+        )
+        self.site = calling_site() if op in ORDERINGS else None
+        run.longest_array = max(run.longest_array, self._length)
+
+    @property
+    def _length(self) -> int:
+        return math.prod(self.whole_shape)
+
+    @property
+    def is_mask(self) -> bool:
+        return self.op in COMPARISONS or self.op in LOGIC
+
+    def _parameters(self) -> frozenset[int]:
+        proxies: list[Any] = [arg for arg in (*self.args, self.mask) if is_proxy(arg)]
+        return frozenset().union(
+            *(a._parameters() if type(a) is Array else a.expr.param_indices for a in proxies)
+        )
+
+    def _truth(self) -> "Array":
+        return self if self.is_mask else array_operation(self, "ne", (self, 0))
+
+    def __invert__(self) -> "Array":
+        return array_operation(self, "invert", (self,))
+
+    def refuse(self, why: str) -> NoReturn:
+        self.run.refuse(why, param_indices=self._parameters())
+
+    def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
+        return array_operation(self, op, operands)
+
+    def lifted(self, op: str = "") -> Lifted:
+        exprs, inputs = zip(*(_lifted(self.run, arg) for arg in self.args), strict=True)
+        if self.op in ("same", "positions"):
+            return exprs[0], inputs[0]
+        kind = Kind.PYTHON if self.op in LOGIC else max(each.kind for each in exprs[self.op == "where" :])
+        return self.run.graph.combine(self.op, exprs, kind), sum(inputs, ())
+
+    def _reduce(self, name: str, *arrays: Any) -> Any:
+        """Reduce some arrays over the elements that this proxy selects."""
+        mask, inputs = _lifted(self.run, np.ones(self._length, bool) if self.mask is None else self.mask)
+        lifted = [_lifted(self.run, array) for array in arrays]
+        exprs = (mask, input_expression(self.run, 1.0, name), *(expr for expr, _ in lifted))
+        kind = Kind.FLOAT32 if lifted and all(expr.kind is Kind.FLOAT32 for expr, _ in lifted) else Kind.NUMPY
+        inputs = (*inputs, float(self._length), *(each for _, own in lifted for each in own))
+        return Number(self.run, self.run.graph.combine(name, exprs, kind), inputs)
+
+    def selected(self, values: Any, index: pd.Index | None = None) -> "Array":
+        """Give `values[self]`, for flat values."""
+        return Array(self.run, "same", (values,), self.whole_shape, index, self._within())
+
+    def _within(self) -> "Array":
+        """Give a mask of a selection as one of the whole array."""
+        bare = Array(self.run, self.op, self.args, self.whole_shape, self.index)
+        bare.site = self.site
+        return bare if self.mask is None else Array(self.run, "and", (self.mask, bare), self.whole_shape)
+
+    def _threshold(self) -> tuple[str, np.ndarray, Number] | None:
+        """Read a plain mask as `values op threshold`."""
+        if self.op in ORDERINGS and self.mask is None:
+            for op, (values, threshold) in ((self.op, self.args), (MIRRORED[self.op], self.args[::-1])):
+                if type(values) is np.ndarray and type(threshold) is Number:
+                    return op, values, threshold
+        return None
+
+    def _decide(self, every: bool) -> bool:
+        """`all` or `any`."""
+        if not self.is_mask:
+            return self._truth()._decide(every)
+        if self.mask is None and self.op == "not":
+            return not _decide(self.args[0], not every)
+        if self.mask is None and self.op == ("and" if every else "or"):
+            return (all if every else any)(_decide(arg, every) for arg in self.args)
+        if plain := self._threshold():
+            op, values, threshold = plain
+            # NaN fails every comparison: it decides `all`, and `any` passes over it.
+            extremes = (np.minimum, np.maximum) if every else (np.fmax, np.fmin)
+            return bool(threshold.against(op, extremes[op[0] == "l"].reduce(values), self.site))
+        return not (~self).count_nonzero() if every else bool(self.count_nonzero())
+
+    def any(self) -> Any:
+        return np.bool_(self._decide(every=False))
+
+    def all(self) -> Any:
+        return np.bool_(self._decide(every=True))
+
+    def count_nonzero(self) -> Any:
+        if not self.is_mask:
+            return self._truth().count_nonzero()
+        if self.op == "not" and self.mask is None and type(self.args[0]) is Array:
+            return self._length - self.args[0].count_nonzero()
+        counts, site = np.arange(self._length + 1), self.site or calling_site()
+        number = partial(self.selected(self)._reduce, "count")
+        if plain := self._threshold():
+            op, values, threshold = plain
+            ranked = -np.sort(-values) if op[0] == "g" else np.sort(values)  # NaN comes last
+            return Count(counts, lambda count: bool(threshold.against(op, ranked[count - 1], site)), number)
+        return Count(counts, lambda count: bool(number().against("lt", count - 0.5, site)), number)
+
+    @property
+    def size(self) -> Any:
+        return self._length if self.mask is None else self.mask.count_nonzero()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.whole_shape if self.mask is None else (self.size,)
+
+    def sum(self) -> Any:
+        return self.count_nonzero() if self.is_mask else self._present()._reduce("sum", self)
+
+    def mean(self) -> Any:
+        return self.sum() / self._present().size
+
+    def var(self, ddof: int | None = None) -> Any:
+        ddof = int(self.index is not None) if ddof is None else ddof
+        size = self._present()._reduce("count")
+        return np.square(self - self.sum() / size).sum() / np.maximum(size - ddof, 0)
+
+    def std(self, ddof: int | None = None) -> Any:
+        return np.sqrt(self.var(ddof))
+
+    def median(self) -> Any:
+        return self._present()._reduce("median", self)
+
+    def _extreme(self, name: str) -> Any:
+        if not self._present().size:
+            return np.nan if self.index is not None else np.max([])  # which raises, as the body would
+        return self._present()._reduce(name, self)
+
+    def max(self) -> Any:
+        return self.any() if self.is_mask else self._extreme("largest")
+
+    def min(self) -> Any:
+        return self.all() if self.is_mask else self._extreme("smallest")
+
+    def trapezoid(self, x: Any = None, dx: Any = 1.0) -> Any:
+        if len(self.whole_shape) > 1 or not (x is None or (type(x) is Array and _same(x.mask, self.mask))):
+            self.refuse("it is integrated over points that are selected in another way")
+        if x is not None:
+            return self._reduce("trapezoid", self, x)
+        return self._reduce("trapezoid", self) * dx
+
+    def _present(self) -> "Array":
+        """Leave out the missing values of a Series, as its reductions do."""
+        if self.index is None or not _has_nan(self):
+            return self
+        return Array(self.run, "eq", (self, self), self.whole_shape, mask=self.mask).selected(self)
+
+    def astype(self, dtype: Any) -> Any:
+        kind = np.dtype(dtype).kind
+        if kind == "b":
+            return self._truth()
+        if kind not in "if":
+            self.refuse(f"its array is converted to {np.dtype(dtype)}")
+        op = "trunc" if kind == "i" and not self.is_mask else "float"
+        return array_operation(self, op, (self,))
+
+    def nonzero(self) -> tuple["Array"]:
+        if self.mask is not None or len(self.whole_shape) > 1:
+            self.refuse("the positions in its array are used")
+        positions = self._truth().selected(np.arange(self._length))
+        positions.op = "positions"
+        return (positions,)
+
+    def __getitem__(self, key: Any) -> Any:
+        if (
+            type(key) is Array
+            and key.is_mask
+            and key.whole_shape == self.whole_shape
+            and _same(key.mask, self.mask)
+        ):
+            return Array(self.run, self.op, self.args, self.whole_shape, self.index, key._within())
+        if (
+            type(key) is not slice
+            or self.mask is not None
+            or self.index is not None
+            or len(self.whole_shape) > 1
+        ):
+            self.refuse("single elements of its array are picked")
+        args = tuple(arg[key] if type(arg) in (Array, np.ndarray) else arg for arg in self.args)
+        if not (length := len(range(self._length)[key])):
+            return np.zeros(0, bool if self.is_mask else float)
+        return Array(self.run, self.op, args, (length,))
+
+    def __len__(self) -> int:
+        return int(self.shape[0])
+
+    def __bool__(self) -> bool:
+        self.refuse("its array is tested for truth")
+
+    def __iter__(self) -> NoReturn:
+        self.refuse("the elements of its array are used one by one")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> NoReturn:
+        self.refuse("its array goes into code that cannot be followed")
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        name = _SYNONYMS.get(func.__name__, func.__name__)
+        if name == "where" and len(args) == 3:
+            return array_operation(self, "where", args)
+        if name == "clip":
+            return clip(*args, **{key.removeprefix("a_"): value for key, value in kwargs.items()})
+        if name in ("where", "nonzero", "flatnonzero"):
+            return self.nonzero()[0] if name == "flatnonzero" else self.nonzero()
+        if name == "diff" and len(args) == 1 and not kwargs:
+            return self[1:] ^ self[:-1] if self.is_mask else self[1:] - self[:-1]
+        if name in ("var", "std"):
+            kwargs = {"ddof": 0, **kwargs}
+        if name not in _METHODS or args[0] is not self or (name == "median" and self.index is not None):
+            self.refuse(f"its array goes into numpy.{func.__name__}, which cannot be followed")
+        return getattr(self, name)(*args[1:], **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name == "ndim":
+            return len(self.shape)
+        if name == "empty":
+            return not self.size
+        if name in ("abs", "clip", "between"):
+            between = lambda low, high: (self >= low) & (self <= high)  # noqa: E731
+            return {"abs": self.__abs__, "clip": partial(clip, self), "between": between}[name]
+        if name in ("values", "to_numpy") and self.mask is None:
+            bare = self._within()
+            bare.index = None
+            return bare if name == "values" else lambda: bare
+        return self.refuse(f"its array goes into .{name}, which cannot be followed")
+
+
+def _define_logic() -> None:
+    for op in ("and", "or", "xor"):
+        for name in (f"__{op}__", f"__r{op}__"):
+            setattr(
+                Array, name, lambda self, other, op=op: array_operation(self, f"bitwise_{op}", (self, other))
+            )
+
+
+_define_logic()
+
+
+def array_operation(leader: Proxy, name: str, operands: tuple[Any, ...]) -> Array:
+    """Note an elementwise operation on arrays, Series and numbers, of which `leader` is a proxy."""
+    op = _SYNONYMS.get(name, name)
+    if not (op in OPERATIONS or op in COMPARISONS or op in LOGIC or op == "where"):
+        leader.refuse(f"its array goes through {op}(), which cannot be followed")
+    args, shapes, masks, index = [], set(), [], None
+    for operand in operands:
+        if issubclass(type(operand), Deferred):
+            operand = operand.symbolic()
+        if type(operand) in (Array, pd.Series) and operand.index is not None:
+            if index is not None and not index.equals(operand.index):
+                leader.refuse("it is combined with Series whose indexes differ")
+            index = operand.index
+        if type(operand) is Array:
+            shapes.add(operand.whole_shape)
+            masks.append(operand.mask)
+        elif type(operand) is not Number:
+            array = None if is_proxy(operand) else real_array(operand)
+            if array is None:
+                leader.refuse(f"its array is combined with a {type(operand).__name__} of other than numbers")
+            if array.ndim:
+                shapes.add(array.shape)
+                masks.append(None)
+                operand = array.ravel()
+        args.append(operand)
+    is_logical = all(
+        a.is_mask if type(a) is Array else not is_proxy(a) and np.asarray(a).dtype == bool for a in args
+    )
+    if len(shapes) != 1 or not all(_same(mask, masks[0]) for mask in masks[1:]):
+        leader.refuse("it is combined with arrays of several shapes")
+    if op in LOGIC and not is_logical and not name.startswith("logical"):
+        leader.refuse("its bits are used")
+    if op in ("eq", "ne") and not is_logical and not any(type(a) is Array and _is_whole(a) for a in args):
+        leader.refuse(f"it is compared with {COMPARISONS[op]}, which changes at one value only")
+    op = {"add": "or", "mul": "and"}.get(op, op) if is_logical else op
+    return Array(leader.run, op, tuple(args), shapes.pop(), index, masks[0])
+
+
+def real_array(value: Any) -> np.ndarray | None:
+    """Give numbers as an array; None for anything that float64 cannot imitate."""
+    if type(value) is pd.Series:
+        value = value.infer_objects() if value.dtype == object else value
+        if not isinstance(value.dtype, np.dtype):  # pd.NA has a logic of its own
+            value = None if value.hasnans else value.to_numpy()
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray:
+        return None
+    array = np.asarray(value)
+    if array.dtype.kind in "iu":
+        return (
+            array if not array.size or -EXACT_INTEGERS < array.min() <= array.max() < EXACT_INTEGERS else None
+        )
+    return array if array.dtype in (bool, np.float32, np.float64) else None
+
+
+def _is_whole(array: Array) -> bool:
+    """Whether it is made of masks alone, so that `==` means something."""
+    return array.is_mask or all(_is_whole(a) if type(a) is Array else not is_proxy(a) for a in array.args)
+
+
+def _has_nan(arg: Any) -> bool:
+    if type(arg) is Array:
+        return not arg.is_mask and any(map(_has_nan, arg.args))
+    return not is_proxy(arg) and bool(np.any(arg != arg))
+
+
+def _decide(arg: Any, every: bool) -> bool:
+    return arg._decide(every) if type(arg) is Array else bool((np.all if every else np.any)(arg))
+
+
+def _same(a: Array | None, b: Array | None) -> bool:
+    return a is b or (a is not None and b is not None and a.lifted() == b.lifted())
+
+
+def _lifted(run: Run, arg: Any) -> Lifted:
+    if type(arg) is Array:
+        return arg.lifted()
+    if type(arg) is np.ndarray and arg.ndim:
+        kind = {"b": Kind.PYTHON, "f": Kind.FLOAT32 if arg.itemsize == 4 else Kind.NUMPY}.get(arg.dtype.kind)
+        return run.graph.source("input", "vector", Kind.NUMPY if kind is None else kind), (Vector.of(arg),)
+    expr, inputs = arg.lifted("") if is_proxy(arg) else (input_expression(run, arg, "ge"), (float(arg),))
+    return run.graph.combine("expand", (expr,)), inputs
+
+
+@combine.register(np.ndarray | list | tuple | pd.Series | pd.Index)
+def _with_array(other: Any, leader: Any, op: str, operands: tuple[Any, ...], func: Any) -> Any:
+    if isinstance(other, list | tuple) and type(func) is not np.ufunc:
+        return combine.dispatch(object)(other, leader, op, operands, func)
+    if leader.run.whole_arrays and type(leader) is Number and not leader.expr.exotic:
+        array = None if isinstance(other, list | tuple) and any(map(is_proxy, other)) else real_array(other)
+        if array is not None and array.ndim and array.size > (0 if op in ORDERINGS else SHORT):
+            return array_operation(leader, op, operands)
+    return elementwise(other, op, operands, func)
+
+
+def on_arrays(real: Callable[..., Any], method: str) -> Callable[..., Any]:
+    """Replace a function, such as the built-in `any`, by the method of a one-dimensional proxy."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        if (
+            args
+            and type(args[0]) is Array
+            and len(args[0].shape) == 1
+            and (len(args) == 1 or method == "trapezoid")
+        ):
+            return args[0].size if method == "size" else getattr(args[0], method)(*args[1:], **options)
+        return real(*args, **options)
+
+    return call
