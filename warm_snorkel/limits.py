@@ -8,6 +8,9 @@ MAX_RULES = 2_000
 MAX_CLASSES = 100
 MAX_BRANCHES = 1_024  # in one rule
 MAX_PARAMETERS = 100_000  # numbers to refine, over all rules
+MAX_GRID_VALUES = 1_024  # choices and steps, summed over the parameters of one rule's grid
+MAX_GRID_RUNS = 20_000_000  # rows times the points of a rule's grid
+MAX_ARRAY_CELLS = 500_000_000  # rows times the longest array that a mask covers
 MAX_ANSWERS = 100_000
 MAX_ANNOTATORS = 1_000
 

@@ -6,10 +6,10 @@ import itertools
 import sys
 import warnings
 from contextlib import suppress
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import pyarrow
 import pytest
 from scipy import sparse
 from snorkel.labeling import LabelingFunction
@@ -29,7 +29,7 @@ MISTAKES = {
     "rule raises": (lambda m, df: m.fit(df.assign(pulse=[*df.pulse[:-1], "n/a"])), "'racing'.*row 299"),
     "empty frame": (lambda m, df: m.fit(df[:0]), "empty"),
     "empty matrix": (lambda m, df: m.fit(np.empty((0, 4))), "empty"),
-    "another kind of frame": (lambda m, df: m.fit(pyarrow.table(df)), "to_pandas"),
+    "another kind of frame": (lambda m, df: m.fit(SimpleNamespace(to_pandas=df.copy)), "to_pandas"),
     "one row as a Series": (lambda m, df: m.fit(df.iloc[0]), "Expected a DataFrame"),
     "path": (lambda m, df: m.fit("rows.csv"), "Expected a DataFrame"),
     "sparse matrix": (lambda m, df: m.fit(sparse.eye(4)), "dense"),

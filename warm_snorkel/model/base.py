@@ -1,26 +1,30 @@
 """Fitting and the question loop, around any method."""
 
+import copy
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.errors import WarmWarning
+from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.annotators import Annotator
-from warm_snorkel.model.active.fit_options import FitOptions, stated_options
+from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.prediction import PredictingModel
 from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.edited_rules import RuleSource, RuleVersions
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
+from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import top_two
-from warm_snorkel.utils.frames import is_frame
+from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.utils.validation import checked_whole
@@ -44,30 +48,58 @@ class ActiveLabelModel(PredictingModel):
         Y_dev: Any = None,
         class_balance: Sequence[float] | Mapping[int, float] | pd.Series | None = None,
         progress_bar: bool = True,
+        *,
+        earlier: pd.DataFrame | None = None,
         **kwargs: Any,
     ) -> None:
-        """Fit to a pandas or Dask frame, or to an (n, rules) vote matrix. The other arguments are Snorkel's.
+        """Fit to a frame, or to an (n, rules) vote matrix. The arguments but `earlier` are Snorkel's.
 
-        Answers, skips and earlier options are kept. It raises if an answered row is missing or has changed.
+        Answers, skips and options are kept, and it raises if an answered row has changed. An answered row
+        that the frame lacks goes on teaching: it is taken from the last pool, or from the frame `earlier`.
         """
-        k, state, names = self.cardinality, self._state, names_of(self._reader.given)
-        data = self._reader.checked(L_train)
+        k, state, reader = self.cardinality, self._state, self._reader
+        if (edited := self._source.edited(reader.given)) is not None:
+            reader = Reader.of(edited)
+        data, names = reader.checked(L_train), names_of(reader.given)
         stated = stated_options(k, names, Y_dev, class_balance, kwargs)
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
         if state is not None and (state.fingerprints or state.answer_log.names or is_frame(data)):
-            stated = state.stated | stated
-        options = FitOptions.parse(k, self._reader.count_rules(data), self.seed, stated, names)
-        reader = replace(self._reader, progress_bar=progress_bar).for_fit(data, k)
-        options = replace(
-            options, precision=reader.inward(options.precision), progress_bar=progress_bar, costs=self.costs
+            stated = for_rules(state.stated, names) | stated
+        reader = replace(reader, progress_bar=progress_bar).for_fit(data, k)
+        options, pool = self._options(reader, data, stated), reader.pool(data, self.features, k)
+        old, answer_log = (state.pool, state.answer_log) if state else (None, AnswerLog())
+        fingerprints = state.current_fingerprints if state and answer_log.names else None
+        pool = with_earlier_rows(pool, as_pandas(earlier), old, answer_log, fingerprints)
+        if fingerprints is None:
+            answer_log = AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
+        else:
+            answer_log = answer_log.moved_to(pool, fingerprints)
+        versions = RuleVersions() if pool.is_matrix else RuleVersions.of(reader.parameters)
+        restarted = self._counting_once(reader, pool, answer_log)
+        if restarted is not reader:
+            pool, versions = _rerun(restarted, pool, versions)
+        self._start(restarted, pool, versions, options, answer_log, stated)
+
+    def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
+        """A new, fitted model with other rules, and this one's pool, settings, options, answers and skips.
+
+        Rules that are unchanged do not run again. This model stays as it is.
+        """
+        state, pool = self._fitted(), self._estimate().learner.pool
+        if pool.is_matrix:
+            raise WarmError(
+                "A vote matrix has no rows to run other rules on. Call `fit(df)` on the frame first."
+            )
+        model, reader = (
+            copy.deepcopy(self),
+            replace(Reader.of([] if lfs is None else lfs), progress_bar=self._reader.progress_bar),
         )
-        pool = reader.pool(data, self.features, k)
-        answer_log = AnswerLog(levels=pool.levels)
-        if state is not None and state.answer_log.names:
-            answer_log = state.answer_log.moved_to(pool, state.current_fingerprints)
-        reader, pool = self._counting_once(reader, pool, answer_log)
-        self._refit(self._learner(pool, reader.parameters, options), answer_log, None, stated)
-        self._reader = reader
+        stated = for_rules(state.stated, names_of(reader.given))
+        options = self._options(reader, pool.data, stated)
+        reader = self._counting_once(reader, pool, state.answer_log)
+        model._source = RuleSource(lfs, reader.given)
+        model._start(reader, *_rerun(reader, pool, state.versions), options, state.answer_log, stated)
+        return model
 
     def query(self, n: int = 1) -> list[Hashable]:
         """The best `n` rows to ask about, unlike each other, best first; fewer once the pool runs out."""
@@ -146,49 +178,63 @@ class ActiveLabelModel(PredictingModel):
         lines = self._state.history if self._state else ()
         return pd.DataFrame(lines, columns=["answers", "labels_changed", "confidence"])
 
+    def _options(self, reader: Reader, data: Any, stated: dict[str, Any]) -> FitOptions:
+        n_rules, names = reader.count_rules(data), names_of(reader.given)
+        options = FitOptions.parse(self.cardinality, n_rules, self.seed, stated, names)
+        precision = reader.inward(options.precision)
+        return replace(options, precision=precision, progress_bar=reader.progress_bar, costs=self.costs)
+
+    def _start(
+        self,
+        reader: Reader,
+        pool: Pool,
+        versions: RuleVersions,
+        options: FitOptions,
+        answer_log: AnswerLog,
+        stated: dict[str, Any],
+    ) -> None:
+        """Become the model of a new pool."""
+        before, self._reader = self._reader, reader  # a method may read the rules' names from it
+        try:
+            estimate, answer_log = self._learn(self._learner(pool, reader.parameters, options), answer_log)
+            history = (_history_line(estimate, estimate, answer_log),)
+        except BaseException:
+            self._reader = before
+            raise
+        self._state = State(
+            pool.encoder, estimate, options.mu_eps, answer_log, None, history, stated, versions
+        )
+
     def _keep(self, answer_log: AnswerLog) -> None:
-        state, estimate = self._fitted(), self._estimate()
+        state, previous = self._fitted(), self._estimate()
         if answer_log.has_same_answers(state.answer_log):
             self._state = replace(state, answer_log=state.answer_log.with_skips_of(answer_log))
             return
-        learner = estimate.learner
+        learner = previous.learner
         if answer_log.classes and learner.pool.is_matrix:
             self._warn_of_matrix()
-        reader, pool = self._counting_once(self._reader, learner.pool, answer_log)
-        if pool is learner.pool:
-            self._refit(learner, answer_log, estimate, state.stated)
-        else:
-            self._refit(
-                self._learner(pool, reader.parameters, learner.options), answer_log, None, state.stated
-            )
-            self._reader = reader
+        if (reader := self._counting_once(self._reader, learner.pool, answer_log)) is not self._reader:
+            pool, versions = _rerun(reader, learner.pool, state.versions)
+            self._start(reader, pool, versions, learner.options, answer_log, state.stated)
+            return
+        estimate, answer_log = self._learn(learner, answer_log)
+        history = (*state.history, _history_line(estimate, previous, answer_log))
+        self._state = replace(state, result=estimate, answer_log=answer_log, history=history)
 
-    def _counting_once(self, reader: Reader, pool: Pool, answer_log: AnswerLog) -> tuple[Reader, Pool]:
-        """If the rules were refined on these very answers, run them again at the guesses that they had."""
-        if reader.origins and not pool.is_matrix:
-            restarted = reader.for_answers(
-                taught_rows(answer_log, RowFingerprints.of(pool, list(answer_log.classes)))
-            )
-            if restarted is not reader:
-                return restarted, restarted.pool(pool.data, self.features, self.cardinality)
-        return reader, pool
+    def _counting_once(self, reader: Reader, pool: Pool, answer_log: AnswerLog) -> Reader:
+        """If the rules were refined on these very answers, put them back at the guesses that they had."""
+        if not reader.origins or pool.is_matrix:
+            return reader
+        return reader.for_answers(taught_rows(answer_log, RowFingerprints.of(pool, list(answer_log.classes))))
 
     @one_thread()
-    def _refit(
-        self, learner: Learner, answer_log: AnswerLog, previous: Estimate | None, stated: dict[str, Any]
-    ) -> None:
+    def _learn(self, learner: Learner, answer_log: AnswerLog) -> tuple[Estimate, AnswerLog]:
+        """With several experts, a first fit helps to weigh them."""
         if answer_log.needs_weighing:
             panel = answer_log.panel(self.cardinality)
             first = answer_log.with_consensus(panel.consensus()).answers
             answer_log = answer_log.with_consensus(panel.consensus(learner.learn(first).left_out(first)))
-        estimate = learner.learn(answer_log.answers)
-        labels = estimate.reference_labels
-        changed = 0.0 if previous is None else float(np.mean(labels != previous.reference_labels))
-        line = len(answer_log.classes), changed, float(top_two(estimate.reference_probabilities)[0].mean())
-        history = (line,) if previous is None else (*self._fitted().history, line)
-        self._state = State(
-            learner.pool.encoder, estimate, learner.options.mu_eps, answer_log, None, history, stated
-        )
+        return learner.learn(answer_log.answers), answer_log
 
     def _warn_of_matrix(self) -> None:
         parameters = self._reader.parameters
@@ -200,3 +246,14 @@ class ActiveLabelModel(PredictingModel):
                 stacklevel=5,
             )
             self._has_warned = True
+
+
+def _rerun(reader: Reader, pool: Pool, before: RuleVersions) -> tuple[Pool, RuleVersions]:
+    versions = RuleVersions.of(reader.parameters)
+    return reader.same_pool(pool, versions.unchanged_since(before)), versions
+
+
+@one_thread()
+def _history_line(estimate: Estimate, previous: Estimate, answer_log: AnswerLog) -> tuple[int, float, float]:
+    changed = np.mean(estimate.reference_labels != previous.reference_labels)
+    return len(answer_log.classes), float(changed), float(top_two(estimate.reference_probabilities)[0].mean())

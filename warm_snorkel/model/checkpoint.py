@@ -11,11 +11,12 @@ from warm_snorkel.model.active.interfaces import Estimate, Predictor, Refinement
 from warm_snorkel.model.data.encoding import Encoder
 from warm_snorkel.model.data.origins import at_guesses, origins_in
 from warm_snorkel.model.data.soft_rules import Scales
+from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.rule_digests import RuleDigest
 from warm_snorkel.rules import ParameterSet, SoftLabelingFunction
-from warm_snorkel.utils.arrays import Floats, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.serialization import saved_as
 
 
@@ -57,6 +58,7 @@ class Record:
     history: tuple[tuple[int, float, float], ...]
     options: dict[str, Any] | None = None  # those stated in `fit`
     order: Positions | None = None  # where each column of a bare matrix is among the model's rules
+    profile: Profile | None = None
 
     def upgraded(self) -> "Record":
         """Fill in what version 1 of the format left out, as far as the rest tells it."""
@@ -130,6 +132,7 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
     harmless = saved, record.summary.refinement.values
     held = rules.initial, at_guesses(rules, rules.initial, origins_in(rules))
     is_edited = ~np.any([np.isclose(a, b, rtol=1e-6, atol=0) for a in held for b in harmless], axis=0)
+    is_edited &= ~_is_rounded(rules.initial, saved, record.summary.refinement)
     for rule, lf in enumerate(rules.lfs if check_rules else ()):
         if edited := [
             (name, param_index) for name, param_index in rules.named(rule) if is_edited[param_index]
@@ -144,6 +147,13 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
                 stacklevel=6,
             )
     return saved
+
+
+def _is_rounded(held: Floats, guesses: Floats, refinement: Refinement) -> Mask:
+    """Whether each value is the refined one, as a person would write it."""
+    off, moved = abs(held - refinement.values), abs(refinement.values - guesses)
+    is_inside = (refinement.low <= held) & (held <= refinement.high)
+    return np.asarray(off < np.where(is_inside, 0.5, 0.1) * moved)
 
 
 def _difference(here: RuleLayout, there: RuleLayout) -> str:

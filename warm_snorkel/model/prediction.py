@@ -1,6 +1,7 @@
 """What a fitted model gives: probabilities, labels, refined rules and their weights."""
 
 import logging
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -10,15 +11,21 @@ import pandas as pd
 from snorkel.analysis import Scorer
 from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.errors import WarmError
+from warm_snorkel.errors import DriftWarning, WarmError
 from warm_snorkel.model.active.decisions import cost_matrix, predicted
-from warm_snorkel.model.active.interfaces import Estimate
-from warm_snorkel.model.active.labels import gold_labels, label_table
-from warm_snorkel.model.data.encoding import Encoder, Rows
+from warm_snorkel.model.active.interfaces import Estimate, Predictor
+from warm_snorkel.model.active.labels import gold_labels, is_fit_to_train_on, label_table
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.origins import refined_rules
+from warm_snorkel.model.data.pool import Pool, names_of
+from warm_snorkel.model.data.tracer import Tracer
+from warm_snorkel.model.drift import PROFILE_ROWS, Counts, Profile
+from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.state import StatefulModel, taught_rows
-from warm_snorkel.utils.arrays import Floats
-from warm_snorkel.utils.frames import is_dask_frame, is_frame
+from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
 from warm_snorkel.utils.locking import synchronized
 
 logger = logging.getLogger(__name__)
@@ -31,18 +38,12 @@ class PredictingModel(StatefulModel):
 
         A Dask frame gives a Dask array.
         """
-        state = self._fitted()
-        predictor = state.result.predictor
-        if not is_frame(L) and state.encoder.reads_frame and not predictor.takes_matrix:
-            raise WarmError(
-                "This model uses refined thresholds or features, which a vote matrix does not carry. "
-                "Pass the frame instead: `predict_proba(df)`."
-            )
-        return self._on_rows(predictor.probabilities, L, state.encoder)
+        L = self._reader.checked(L)
+        return self._on_rows(self._predictor_for(L).probabilities, L, self._fitted().encoder)
 
     def predict(self, L: Any, return_probs: bool | None = False, tie_break_policy: str = "abstain") -> Any:
         """(n,) labels, with ties broken as in Snorkel; `(labels, probabilities)` if `return_probs`."""
-        probabilities = self.predict_proba(L)
+        probabilities = self.predict_proba(L := as_pandas(L))
         decide = partial(predicted, self._costs(), tie_break_policy)
         if is_dask_frame(L):
             from warm_snorkel.model.data.dask.graphs import decide_lazily
@@ -57,7 +58,7 @@ class PredictingModel(StatefulModel):
     ) -> dict[str, float]:
         """Snorkel's metrics against the gold labels `Y`. Rows on which the model abstains are left out."""
         scorer = Scorer(metrics=[metrics] if isinstance(metrics, str) else list(metrics or ()))
-        probabilities, index = np.asarray(self.predict_proba(L)), None
+        probabilities, index = np.asarray(self.predict_proba(L := as_pandas(L))), None
         if isinstance(L, pd.DataFrame):
             index = L.index
         elif is_dask_frame(L) and (tie_break_policy == "random" or isinstance(Y, Mapping | pd.Series)):
@@ -75,20 +76,66 @@ class PredictingModel(StatefulModel):
             logger.warning("Metrics calculated over data points with non-abstain labels only")
         return scorer.score(gold.ravel().astype(np.int64), labels, probabilities)
 
-    def labels(self) -> pd.DataFrame:
-        """For each row of the pool: `label`, `p_0`, `p_1`, ... and `source`. Answers override the model."""
-        estimate = self._estimate()
-        answers = self._fitted().answer_log.answers
-        values = None if estimate.predictor.uses_features else estimate.refinement.values
-        table = partial(label_table, estimate.predictor, estimate.costs, values, answers)
-        return estimate.learner.pool.tabulate(table)
+    def labels(self, df: Any = None) -> pd.DataFrame:
+        """For each row of the pool, or of `df`: `label`, `p_0`, `p_1`, ... and `source`.
+
+        Answers override the model. It warns if the rows of `df` look unlike the pool, as `drift` tells.
+        """
+        state, df = self._fitted(), as_pandas(df)
+        table = partial(label_table, self._predictor_for(df), self._costs())
+        if (pool := self._own_pool(df)) is not None:
+            return pool.tabulate(partial(table, state.answer_log.answers))
+        label = partial(_label_new_rows, table, state.encoder, state.answer_log, state.current_fingerprints)
+        if is_dask_frame(df):
+            from warm_snorkel.model.data.dask.graphs import tabulate_lazily
+
+            tracer = self._tracer(state.encoder)
+            return tabulate_lazily(lambda frame: label(tracer(frame), frame), df)  # type: ignore[return-value]
+        traced = self._traced(df, state.encoder)
+        labels = label(traced, df)
+        if (profile := state.current_profile) and len(
+            changes := self._changes(profile, [_count(profile, traced)])
+        ):
+            warnings.warn(_drift_message(changes["message"].tolist()), DriftWarning, stacklevel=3)
+        return labels
+
+    def training_set(self, df: Any = None, *, return_probs: bool = False) -> tuple[Any, ...]:
+        """`(rows, labels)` to train on, from the pool or `df`; and their probabilities if `return_probs`.
+
+        Answered rows are included. Ties and rows with no evidence are left out.
+        """
+        table: Any = self.labels(df := as_pandas(df))
+        data, pool = df, self._own_pool(df)
+        if pool is not None:
+            data = pool.data.to_numpy(np.int64) if pool.is_matrix else pool.data
+        if is_dask_frame(data):
+            from warm_snorkel.model.data.dask.graphs import rows_where
+
+            partitions = data.to_delayed() if pool is None else pool.partitions
+            rows: Any = rows_where(is_fit_to_train_on, table, partitions, data._meta)
+            table = rows_where(is_fit_to_train_on, table, table.to_delayed(), table._meta)
+        else:
+            kept = is_fit_to_train_on(table)
+            rows, table = (data if is_frame(data) else np.asarray(data))[kept], table[kept]
+        probabilities = table[[f"p_{each}" for each in range(self.cardinality)]].values
+        return (rows, table["label"], probabilities) if return_probs else (rows, table["label"])
+
+    def drift(self, df: Any) -> pd.DataFrame:
+        """`name, kind, message` for each rule or column in which `df` clearly differs from the pool."""
+        state, df = self._fitted(), as_pandas(df)
+        profile = state.current_profile or Profile(self.cardinality, {}, {}, {})
+        if is_dask_frame(df):
+            from warm_snorkel.model.data.dask.graphs import map_frame
+
+            tracer = self._tracer(state.encoder)
+            return self._changes(profile, map_frame(lambda frame: profile.count(tracer(frame)), df))
+        some = df.iloc[systematic_sample(len(df), PROFILE_ROWS)] if is_frame(df) else df
+        return self._changes(profile, [_count(profile, self._traced(some, state.encoder))])
 
     def votes(self, df: Any = None) -> Any:
         """The refined rules' (n, rules) vote matrix for a frame, or for the pool."""
         state = self._fitted()
         refined = partial(_refined_votes, state.result.refinement.values, self._reader.order)
-        if df is None:
-            return self._estimate().learner.pool.stack(refined)
         return self._on_rows(refined, df, state.encoder.for_votes())
 
     @property
@@ -105,6 +152,10 @@ class PredictingModel(StatefulModel):
                 taught_rows(state.answer_log, state.current_fingerprints),
             )
         return [refined[rule] for rule in self._reader.outward(np.arange(len(refined)))]
+
+    @lfs.setter
+    def lfs(self, _: Any) -> None:
+        raise WarmError("A model's rules cannot be set. `model.with_rules(lfs)` gives one with other rules.")
 
     def get_conditional_probs(self) -> np.ndarray:
         """P(vote | class) as (rules, classes + 1, classes); the first of the middle axis is abstaining."""
@@ -135,12 +186,77 @@ class PredictingModel(StatefulModel):
         shares = np.array(state.stated.get("class_balance", state.result.class_balance))
         return cost_matrix(self.costs, shares / shares.sum())
 
+    def _predictor_for(self, data: Any) -> Predictor:
+        state = self._fitted()
+        predictor = state.result.predictor
+        if (
+            data is not None
+            and not is_frame(data)
+            and state.encoder.reads_frame
+            and not predictor.takes_matrix
+        ):
+            raise WarmError(
+                "This model uses refined thresholds or features, which a vote matrix does not carry. "
+                "Pass the frame instead: `predict_proba(df)`."
+            )
+        return predictor
+
+    def _own_pool(self, data: Any) -> Pool | None:
+        """The pool, if `data` is None or the pool's own frame."""
+        pool = self._estimate().learner.pool if data is None else self._fitted().pool
+        return pool if pool is not None and (data is None or pool.holds(data)) else None
+
     def _on_rows(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:
+        """Encode rows as the pool's were, and give `function`'s result."""
+        if (pool := self._own_pool(data := as_pandas(data))) is not None:
+            return pool.stack(function)
+        if is_dask_frame(data):
+            from warm_snorkel.model.data.dask.graphs import apply_lazily
+
+            tracer = self._tracer(encoder)
+            return apply_lazily(lambda frame: function(encoder.encode(tracer(frame))), data)
+        return function(encoder.encode(self._traced(data, encoder)))
+
+    def _tracer(self, encoder: Encoder) -> Tracer:
+        return self._reader.tracer(self.features if encoder.features.columns else (), self.cardinality)
+
+    def _traced(self, data: Any, encoder: Encoder) -> Traced:
+        if is_frame(data):
+            return self._tracer(encoder)(data, progress_bar=self._reader.progress_bar)
+        return self._reader.of_matrix(data, self.cardinality, self._count_rules())
+
+    def _count_rules(self) -> int:
         result = self._fitted().result
-        if isinstance(result, Estimate) and result.learner.pool.holds(data):
-            return result.learner.pool.stack(function)
-        n_rules = len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
-        return self._reader.apply(function, data, encoder, n_rules)
+        return len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
+
+    def _changes(self, profile: Profile, counts: list[Counts]) -> pd.DataFrame:
+        columns = self._reader.inward(np.arange(self._count_rules()))
+        return profile.changes(
+            counts, list(names_of(self._reader.parameters) or (f"lf_{at}" for at in columns))
+        )
+
+
+def _drift_message(changes: list[str]) -> str:
+    more = [f"The model's `drift` lists {len(changes) - 3} more."] * (len(changes) > 3)
+    return " ".join(["These rows look unlike the pool, so their labels may be worse.", *changes[:3], *more])
+
+
+def _count(profile: Profile, traced: Traced) -> Counts:
+    return profile.count(traced.take(systematic_sample(len(traced.votes), PROFILE_ROWS)))
+
+
+def _label_new_rows(
+    table: Callable[..., pd.DataFrame],
+    encoder: Encoder,
+    answer_log: AnswerLog,
+    fingerprints: RowFingerprints,
+    traced: Traced,
+    data: Any,
+) -> pd.DataFrame:
+    found = fingerprints.recognised(data, answer_log.names) if is_frame(data) and answer_log.classes else {}
+    answers = [(now, answer_log.classes[was]) for was, now in found.items() if was in answer_log.classes]
+    labels = table(AnswerArrays(*np.array(answers, np.intp).reshape(-1, 2).T), encoder.encode(traced), 0)
+    return labels.set_axis(traced.columns.index)
 
 
 def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:

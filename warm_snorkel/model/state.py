@@ -1,8 +1,9 @@
 """A model's settings and fitted state, and the calls that save and load them."""
 
+import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -17,10 +18,14 @@ from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
 from warm_snorkel.model.active.decisions import Costs, checked_costs
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
+from warm_snorkel.model.data.embedding import Embed
 from warm_snorkel.model.data.encoding import Encoder
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.origins import Taught
+from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.resume.edited_rules import RuleSource, RuleVersions
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
@@ -38,13 +43,27 @@ class State:
     fingerprints: RowFingerprints | None  # after `load`; otherwise it is made from the pool
     history: tuple[tuple[int, float, float], ...]
     stated: dict[str, Any]  # the options given to `fit` so far
+    versions: RuleVersions = field(default_factory=RuleVersions)  # of the rules when they ran on the pool
+    profile: Profile | None = None  # after `load`, like `fingerprints`
+
+    @property
+    def pool(self) -> Pool | None:
+        return self.result.learner.pool if isinstance(self.result, Estimate) else None
+
+    @property
+    def current_profile(self) -> Profile | None:
+        return self.profile if self.pool is None else Profile.of(self.pool)
+
+    @property
+    def summary(self) -> Summary:
+        return Summary.of(self.result) if isinstance(self.result, Estimate) else self.result
 
     @cached_property
     def current_fingerprints(self) -> RowFingerprints:
         if self.fingerprints is not None:
             return self.fingerprints
-        assert isinstance(self.result, Estimate)
-        return RowFingerprints.of(self.result.learner.pool, list(self.answer_log.classes))
+        assert self.pool is not None
+        return RowFingerprints.of(self.pool, list(self.answer_log.classes))
 
     @cached_property
     def answers(self) -> pd.Series:
@@ -79,8 +98,30 @@ class StatefulModel(LabelModel):
         self.acquisition = acquisition
         self.seed = checked_whole("seed", seed, least=0)
         self._reader = Reader.of(lfs)
+        self._source = RuleSource(lfs, self._reader.given)
         self._state: State | None = None
         self._has_warned = False
+
+    def __getattr__(self, name: str) -> Any:
+        # scikit-learn's NotFittedError is an AttributeError, which torch would replace with its own.
+        member = getattr(type(self), name, None)
+        return member.__get__(self) if isinstance(member, property) else super().__getattr__(name)
+
+    def without_pool(self) -> Self:
+        """A copy that predicts as this one does, and holds neither the pool's rows nor their answers."""
+        state, model = self._fitted(), copy.deepcopy(self)
+        no_rows = RowFingerprints(state.current_fingerprints.is_matrix, 0, {}, {}, {})
+        model._state = State(
+            state.encoder,
+            state.summary,
+            state.mu_eps,
+            AnswerLog(),
+            no_rows,
+            state.history,
+            state.stated,
+            profile=state.current_profile,
+        )
+        return model
 
     def save(self, destination: str | os.PathLike[str]) -> None:
         """Write parameters, answers and skips, never rows, to one JSON file, replacing it atomically."""
@@ -110,6 +151,9 @@ class StatefulModel(LabelModel):
     def _record(self) -> Record:
         state, parameters = self._fitted(), self._reader.parameters
         settings = {name: getattr(self, name) for name in (*self._settings, "costs")}
+        settings["features"] = [
+            each.for_saving() if isinstance(each, Embed) else each for each in self.features
+        ]
         if not callable(self.acquisition):
             settings["acquisition"] = self.acquisition
         return Record(
@@ -117,13 +161,14 @@ class StatefulModel(LabelModel):
             settings=settings,
             rules=None if parameters is None else layout(parameters),
             encoder=state.encoder,
-            summary=Summary.of(state.result) if isinstance(state.result, Estimate) else state.result,
+            summary=state.summary,
             mu_eps=state.mu_eps,
             answer_log=state.answer_log,
             fingerprints=state.current_fingerprints,
             history=state.history,
             options=state.stated,
             order=self._reader.order if parameters is None else None,
+            profile=state.current_profile,
         )
 
     def _own_record(self, record: Any, source: object) -> Record:
@@ -139,8 +184,11 @@ class StatefulModel(LabelModel):
         if record.rules is None and reader.parameters is not None:
             record = record.with_parameters(reader.parameters.initial)
         checked_costs(self._given_costs, record.settings["cardinality"])
+        saved = record.settings["features"]
+        features = tuple(each.restored(self.features) if isinstance(each, Embed) else each for each in saved)
         for name in self._settings:
             setattr(self, name, record.settings[name])
+        self.features = features
         if not callable(self.acquisition):
             self.acquisition = record.settings.get("acquisition", self.acquisition)
         self.costs = record.settings.get("costs") if self._given_costs is None else self._given_costs
@@ -153,6 +201,7 @@ class StatefulModel(LabelModel):
             record.fingerprints,
             record.history,
             record.options or {},
+            profile=record.profile,
         )
 
     @classmethod

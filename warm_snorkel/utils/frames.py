@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from warm_snorkel.errors import WarmError
+
 
 def is_dask_frame(data: Any) -> bool:
     return "dask.dataframe" in sys.modules and isinstance(data, sys.modules["dask.dataframe"].DataFrame)
@@ -20,3 +22,11 @@ def as_pandas(data: Any) -> Any:
     if library == "polars" and hasattr(data, "collect"):
         data = data.collect()
     return data.to_pandas() if library in ("polars", "pyarrow") and hasattr(data, "to_pandas") else data
+
+
+def as_plain_column(data: Any) -> Any:
+    """A Polars or Arrow column as an array, since it has no index to go by. All else passes as it is."""
+    converted = as_pandas(data)
+    if converted is not data and isinstance(converted, pd.DataFrame):
+        raise WarmError("A Polars or Arrow table has no index to name rows by. Pass their positions.")
+    return data if converted is data else converted.to_numpy()

@@ -122,7 +122,6 @@ def test_a_second_fit_keeps_the_answers(df, taught, carried, edit, tmp_path):
 
 
 OTHER_ROWS = {
-    "missing": (lambda df, row: df.drop(index=row), "missing"),
     "renumbered": (
         lambda df, _: df.sample(frac=1, random_state=0).reset_index(drop=True),
         "no longer the same",
@@ -145,8 +144,10 @@ def test_a_second_fit_refuses_other_rows_and_changes_nothing(df, taught, carried
     assert appearance(model, df) == before
 
 
-def test_forgetting_a_lost_row_lets_the_fit_go_on(df, taught, carried):
-    model = carried(taught)
+def test_forgetting_a_lost_row_lets_the_fit_go_on(df, taught, tmp_path):
+    taught.save(tmp_path / "model.json")
+    model = WARMLabelModel(lfs=rules())
+    model.load(tmp_path / "model.json")
     lost, *kept = model.answers.index
     with pytest.raises(WarmError, match=f"Row {lost} has an answer.*`forget`"):
         model.fit(df.drop(index=lost))

@@ -6,7 +6,7 @@ Each expert has a confusion matrix, shrunk towards one that has a single accurac
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -50,8 +50,10 @@ class Panel:
             for name, answer in row.items()
             if name is not None
         ]
-        places = tuple(np.array(cells, np.intp).reshape(-1, 2).T)
-        given = sparse.csr_array((np.ones(len(cells)), places), (len(rows), len(first) * cardinality))
+        row, column = np.array(cells, np.intp).reshape(-1, 2).T
+        given: Any = sparse.csr_array(
+            (np.ones(len(row)), (row, column)), shape=(len(rows), len(first) * cardinality)
+        )
         return cls(annotators, given, np.array([row.get(None, -1) for row in rows], np.intp), cardinality)
 
     def consensus(self, modelled: Floats | None = None) -> Consensus:

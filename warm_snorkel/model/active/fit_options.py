@@ -73,6 +73,18 @@ def stated_options(
     return stated
 
 
+def for_rules(stated: dict[str, Any], names: Sequence[str] | None) -> dict[str, Any]:
+    """Earlier options, for other rules. A new rule gets the `prec_init` that all had, or else the default."""
+    if (
+        names is None
+        or not isinstance(old := stated.get("prec_init"), dict)
+        or not all(isinstance(key, str) for key in old)
+    ):
+        return stated
+    usual = shared.pop() if len(shared := set(old.values())) == 1 else TrainConfig().prec_init
+    return stated | {"prec_init": {name: old.get(name, usual) for name in names}}
+
+
 def _plain(option: Any) -> Any:
     if hasattr(option, "_asdict"):
         option = option._asdict()

@@ -13,6 +13,7 @@ from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.data.soft_rules import Scales
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions, one_hot
 from warm_snorkel.utils.serialization import saved_as
@@ -55,6 +56,10 @@ class Predictor(ABC):
     def uses_features(self) -> bool:
         """Whether a row on which no rule votes still has evidence."""
         return False
+
+    def parameter_values(self, scales: Scales) -> Floats:
+        """The values at which it reads the rules. Unlike `Estimate.refinement`, they need no search."""
+        return scales.initial
 
 
 class Estimate:
@@ -104,7 +109,7 @@ class Estimate:
         return self.predictor.probabilities(self.learner.pool.take(answers.positions))
 
     def progress(self, answers: AnswerArrays) -> Progress:
-        return Progress(len(answers), float("nan"), len(answers) == self.learner.pool.n_rows)
+        return Progress(len(answers), float("nan"), answers.cover(self.learner.pool))
 
     def query(self, closed: Positions, n: int) -> Positions:
         """The method's query strategy: the best `n` positions that are not `closed`. There are enough."""

@@ -1,6 +1,7 @@
 """From probabilities to labels."""
 
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,16 @@ from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.arrays import Floats, Mask
+from warm_snorkel.utils.frames import as_pandas
 
 SOURCES = ("answer", "model", "no evidence")
 
 
 def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
     """Line gold labels up with a frame's `index`, or with a matrix's rows if it is None."""
+    if (converted := as_pandas(Y)) is not Y:
+        return np.asarray(converted)
     if isinstance(Y, pd.DataFrame) and Y.shape[1] == 1:
         Y = Y.iloc[:, 0]
     if isinstance(Y, Mapping):
@@ -35,13 +39,15 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 
 
 def label_table(
-    predictor: Predictor, costs: Floats, values: Floats | None, answers: AnswerArrays, rows: Rows, start: int
+    predictor: Predictor, costs: Floats, answers: AnswerArrays, rows: Rows, start: int
 ) -> pd.DataFrame:
-    """The `labels()` of one partition of the pool. `values` is None if features count as evidence."""
+    """The `labels()` of the rows from position `start` on."""
     probabilities = predictor.probabilities(rows)
-    silent = np.zeros(len(rows), bool) if values is None else (rows.votes_at(values) < 0).all(axis=1)
     labels = predicted(costs, "abstain", probabilities)
-    source = np.where(silent, SOURCES.index("no evidence"), SOURCES.index("model"))
+    source = np.full(len(rows), SOURCES.index("model"), np.int8)
+    if not predictor.uses_features:
+        votes = rows.votes_at(predictor.parameter_values(rows.encoder.scales))
+        source[reduce(np.maximum, votes.T) < 0] = SOURCES.index("no evidence")
     here = answers.take(
         np.flatnonzero((answers.positions >= start) & (answers.positions < start + len(rows)))
     )
@@ -54,3 +60,8 @@ def label_table(
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }
     )
+
+
+def is_fit_to_train_on(table: pd.DataFrame) -> Mask:
+    """Of a `label_table`: all but the ties and the rows with no evidence."""
+    return np.asarray((table["label"] >= 0) & (table["source"] != "no evidence"))

@@ -17,7 +17,7 @@ Rating = Callable[[Votes], tuple[Mask, Floats]]
 
 def bucket_keys(votes: Votes) -> NDArray[np.int64]:
     """A 64-bit hash of each row's vote pattern. Model files hold some, so it cannot change."""
-    return row_keys(votes, np.random.default_rng(0).integers(2**63, size=votes.shape[1])).view(np.int64)
+    return row_keys(votes, np.random.default_rng(0).integers(2**63, size=(votes.shape[1],))).view(np.int64)
 
 
 def distinct_patterns(votes: Votes) -> tuple[Votes, Positions]:

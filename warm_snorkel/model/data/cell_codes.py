@@ -1,7 +1,9 @@
 """Hashes of cells that survive a trip through a file."""
 
 import hashlib
+import pickle
 import re
+import zlib
 from collections.abc import Hashable
 from numbers import Integral, Real
 from typing import Any
@@ -42,6 +44,26 @@ def column_codes(column: pd.Series) -> Codes:
             digest = hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=8)
             codes[place] = int.from_bytes(digest.digest())
     return codes
+
+
+def object_checksums(frame: pd.DataFrame) -> dict[int, bytes] | None:
+    """Of the columns, by position, whose cells can be edited in place. None if a cell cannot be read."""
+    checksums = {}
+    for place in np.flatnonzero(frame.dtypes == np.dtype(object)).tolist():
+        if pd.api.types.infer_dtype(column := frame.iloc[:, place]).startswith(("mixed", "unknown")):
+            try:
+                checksums[place] = np.array([zlib.crc32(_bytes(cell)) for cell in column.tolist()]).tobytes()
+            except (TypeError, AttributeError, pickle.PicklingError):
+                return None
+    return checksums
+
+
+def _bytes(cell: Any) -> Any:
+    if isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf":
+        return np.ascontiguousarray(cell)
+    if isinstance(cell, list | tuple | dict | set | np.ndarray) or pd.api.types.is_scalar(cell):
+        return pickle.dumps(cell)
+    raise TypeError
 
 
 def _is_small_number(value: Any) -> bool:

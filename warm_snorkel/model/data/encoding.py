@@ -1,6 +1,6 @@
-"""From the user's frame or vote matrix to the arrays that the methods work on. Rules run only here."""
+"""From the user's frame or vote matrix to the arrays that the methods work on."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -9,16 +9,17 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from warm_snorkel.errors import RuleError, WarmError
+from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
 from warm_snorkel.model.data.features import FeatureCoder, Features
 from warm_snorkel.model.data.row_hashes import RowHashes, content_order
 from warm_snorkel.model.data.soft_rules import Scales, SoftRules
-from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
+from warm_snorkel.rules import ParameterSet, RuleTrace
 from warm_snorkel.rules.graph.concat import confined, join_traces
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, one_hot
-from warm_snorkel.utils.names import did_you_mean
 from warm_snorkel.utils.serialization import saved_as
+
+EMBEDDED = " (embedding)"  # follows the name of an embedded column
 
 
 @dataclass(frozen=True)
@@ -29,26 +30,6 @@ class Traced:
     traces: Sequence[RuleTrace] | None
     columns: pd.DataFrame  # those named in `features`
     row_hashes: RowHashes | None = None  # only a pool's rows have them
-
-    @classmethod
-    def of_frame(
-        cls,
-        frame: pd.DataFrame,
-        parameters: ParameterSet,
-        features: Sequence[Any],
-        cardinality: int,
-        progress_bar: bool = False,
-    ) -> Self:
-        _check_columns(frame, features)
-        traces = trace_rules(parameters, frame, progress_bar=progress_bar)
-        for lf, trace in zip(parameters.lfs, traces, strict=True):
-            if (highest := max(trace.terms, default=0)) >= cardinality:
-                raise RuleError(
-                    f"Rule {lf.name!r} votes {highest}, but cardinality={cardinality} allows only the "
-                    f"classes 0 to {cardinality - 1}. "
-                    "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
-                )
-        return cls(_stack_votes(traces, parameters.initial), traces, frame[list(features)])
 
     @classmethod
     def of_matrix(cls, L: Any, cardinality: int, n_rules: int) -> Self:
@@ -71,12 +52,20 @@ class Traced:
         )
         return cls(np.vstack([partition.votes for partition in partitions]), traces, columns, row_hashes)
 
+    @property
+    def _exact_columns(self) -> pd.DataFrame:
+        """Text stands for its embedding, whose last bits depend on the other rows in its batch."""
+        inexact = [name for name, text in _embedded(self.columns).items() if self.columns[text].notna().any()]
+        return self.columns.drop(columns=inexact) if inexact else self.columns
+
     def hashed(self, initial: Floats) -> Self:
-        return replace(self, row_hashes=RowHashes.of(self.votes, self.traces or (), self.columns, initial))
+        return replace(
+            self, row_hashes=RowHashes.of(self.votes, self.traces or (), self._exact_columns, initial)
+        )
 
     def content_order(self, initial: Floats) -> Positions:
         assert self.row_hashes is not None
-        return content_order(self.votes, self.traces or (), self.columns, initial, self.row_hashes)
+        return content_order(self.votes, self.traces or (), self._exact_columns, initial, self.row_hashes)
 
     def take(self, rows: Positions | slice) -> "Traced":
         traces = None if self.traces is None else [trace.take(rows) for trace in self.traces]
@@ -107,12 +96,13 @@ class Encoder:
             if trace.scored or (parameters is not None and parameters.named(rule))
             for voted in sorted({*trace.terms, *np.flatnonzero(counts[rule]).tolist()})
         ]
+        wordless = [name for name in _embedded(sample.columns).values() if sample.columns[name].isna().all()]
         return cls(
             cardinality=counts.shape[1],
             soft_parts=np.array(parts, np.intp).reshape(-1, 2),
             scored=np.flatnonzero([traces[rule].scored for rule, _ in parts]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
-            features=FeatureCoder.learn(sample.columns),
+            features=FeatureCoder.learn(sample.columns.drop(columns=wordless)),
         )
 
     @property
@@ -194,29 +184,28 @@ class Rows:
         """The crisp votes with other parameter values."""
         if np.array_equal(values, self.encoder.scales.initial) or self.traces is None:
             return self.votes
-        return _stack_votes(self.traces, values)
+        return stack_votes(self.traces, values)
 
 
-def _stack_votes(traces: Sequence[RuleTrace], values: Floats) -> Votes:
+def stack_votes(traces: Sequence[RuleTrace], values: Floats) -> Votes:
     exact = np.asarray(values, np.float64)
     return np.ascontiguousarray(np.array([trace.votes(exact) for trace in traces], np.int8).T)
 
 
-def _check_columns(frame: pd.DataFrame, features: Sequence[Any]) -> None:
-    repeated = set(frame.columns[frame.columns.duplicated()])
-    for name in features:
-        if name in repeated:
-            raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
-        if name not in frame.columns:
-            fix = did_you_mean(name, frame.columns) or "Add the column or take it out of `features`."
-            raise WarmError(f"The feature {name!r} is not a column of the frame. {fix}")
+def _embedded(columns: pd.DataFrame) -> dict[Hashable, Hashable]:
+    """For each column of vectors that an `Embed` made, the column with its text."""
+    by_text = {str(name): name for name in columns}
+    stems = {name: str(name).rpartition(EMBEDDED) for name in columns}
+    return {name: by_text[stem] for name, (stem, found, _) in stems.items() if found and stem in by_text}
 
 
 def as_matrix(L: Any) -> np.ndarray:
     if sparse.issparse(L):
         raise WarmError("A sparse matrix cannot tell class 0 from an abstention. Pass a dense one, with -1.")
     if hasattr(L, "to_pandas"):
-        raise WarmError("Frames are read through pandas or Dask. Convert this one with `to_pandas()`.")
+        raise WarmError(
+            "Frames are read from pandas, Polars, Arrow or Dask. Convert this one with `to_pandas()`."
+        )
     try:
         L = np.asarray(L)
         L = L if L.dtype.kind in "biuf" else L.astype(float)

@@ -1,21 +1,21 @@
 """Takes whatever the user passes as rows, and runs the model's rules on it."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.data.encoding import Encoder, Rows, Traced, as_matrix
+from warm_snorkel.model.data.encoding import Traced, as_matrix
 from warm_snorkel.model.data.origins import AnswerSummary, Origin, Taught, at_guesses, origins_in
 from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
 from warm_snorkel.model.data.row_hashes import column_order
+from warm_snorkel.model.data.tracer import Tracer, Unchanged
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Positions
-from warm_snorkel.utils.frames import is_dask_frame, is_frame
+from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
 
 
 @dataclass(frozen=True)
@@ -93,41 +93,32 @@ class Reader:
         return len(self._rules().lfs)
 
     def checked(self, data: Any) -> Any:
-        """A frame as it is, and anything else as a matrix."""
-        return data if is_frame(data) else as_matrix(data)
+        """A pandas or Dask frame, or else a matrix."""
+        return data if is_frame(data := as_pandas(data)) else as_matrix(data)
 
-    def tracer(self, features: Sequence[Hashable], cardinality: int) -> Callable[..., Traced]:
-        return partial(Traced.of_frame, parameters=self._rules(), features=features, cardinality=cardinality)
+    def tracer(self, features: Sequence[Hashable], cardinality: int) -> Tracer:
+        return Tracer(self._rules(), features, cardinality)
 
     def pool(self, data: Any, features: Sequence[Hashable], cardinality: int) -> Pool:
         order = self.outward(np.arange(self.count_rules(data)))
         if is_dask_frame(data):
             from warm_snorkel.model.data.dask.pool import DaskPool
 
-            tracer = self.tracer(features, cardinality)
-            return DaskPool(data, tracer, self._rules(), order, cardinality, self.progress_bar)
+            return DaskPool(data, self.tracer(features, cardinality), order, self.progress_bar)
         if not len(data):
             raise no_rows()
         if is_frame(data):
-            traced = self.tracer(features, cardinality)(data, progress_bar=self.progress_bar)
-            pool = MemoryPool(traced, data, self.parameters, order, cardinality)
-            pool.tracer = self.tracer(features, cardinality)
-            return pool
+            return MemoryPool.of_frame(data, self.tracer(features, cardinality), order, self.progress_bar)
         given = Traced.of_matrix(data, cardinality, len(order))
         return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
 
-    def apply(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder, n_rules: int) -> Any:
-        """Encode new rows as the pool's were, and give `function`'s result."""
-        if not is_frame(data):
-            return function(
-                encoder.encode(self._in_own_order(Traced.of_matrix(data, encoder.cardinality, n_rules)))
-            )
-        tracer = self.tracer(encoder.features.columns, encoder.cardinality)
-        if is_dask_frame(data):
-            from warm_snorkel.model.data.dask.graphs import apply_lazily
+    def same_pool(self, pool: Pool, unchanged: Mapping[int, Unchanged]) -> Pool:
+        """A frame's pool under these rules."""
+        tracer = replace(pool.tracer, parameters=self._rules(), unchanged=unchanged)
+        return pool.retraced(tracer, self.outward(np.arange(len(self._rules().lfs))), self.progress_bar)
 
-            return apply_lazily(lambda frame: function(encoder.encode(tracer(frame))), data)
-        return function(encoder.encode(tracer(data, progress_bar=self.progress_bar)))
+    def of_matrix(self, L: Any, cardinality: int, n_rules: int) -> Traced:
+        return self._in_own_order(Traced.of_matrix(L, cardinality, n_rules))
 
     def _in_own_order(self, traced: Traced) -> Traced:
         if self.order is None or (np.diff(self.order) > 0).all():

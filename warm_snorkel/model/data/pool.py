@@ -7,15 +7,17 @@ its partitions. So a pool that is spread over machines gives the same model as o
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.cell_codes import object_checksums
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
+from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.rules import ParameterSet, check_refinable
 from warm_snorkel.utils.arrays import Positions, Votes, count_votes, systematic_sample
 
@@ -36,7 +38,8 @@ class Pool(ABC):
     order: Positions  # where each of the caller's rules is among the pool's
     rule_names: tuple[str, ...] | None  # in the pool's order
     data: Any  # the frame or matrix, as a frame
-    tracer: Callable[[pd.DataFrame], Traced]  # set by the reader, unless the pool is a matrix
+    partitions: Sequence[Any] = ()  # of a Dask frame, as they were at `fit`
+    tracer: Tracer  # unless the pool is a matrix
 
     @abstractmethod
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
@@ -61,6 +64,14 @@ class Pool(ABC):
     @abstractmethod
     def holds(self, data: Any) -> bool:
         """Whether `data` is surely this pool's own frame, so that the rules need not run again."""
+
+    @abstractmethod
+    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> "Pool":
+        """The same rows under other rules, of which `tracer.unchanged` do not run again."""
+
+    @abstractmethod
+    def traced_at(self, positions: Positions) -> Traced:
+        """Fetch a few rows before they are encoded."""
 
     @abstractmethod
     def take(self, positions: Positions) -> Rows:
@@ -144,7 +155,24 @@ class MemoryPool(Pool):
         drawn = draw_sample(lambda function: [function(row_hashes, 0)], self.n_rows, SAMPLE_ROWS)
         self.sample_positions = drawn[traced.take(drawn).content_order(initial)]
         self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
-        self._rows = self.encoder.encode(traced)
+        self._traced, self._rows = traced, self.encoder.encode(traced)
+        self._checksums = object_checksums(self.data)
+
+    @classmethod
+    def of_frame(
+        cls,
+        frame: pd.DataFrame,
+        tracer: Tracer,
+        order: Positions,
+        progress_bar: bool,
+        before: Traced | None = None,
+    ) -> Self:
+        pool = cls(tracer(frame, before, progress_bar), frame, tracer.parameters, order, tracer.cardinality)
+        pool.tracer = tracer
+        return pool
+
+    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> Self:
+        return self.of_frame(self.data, tracer, order, progress_bar, self._traced)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return [function(self._rows, 0)]
@@ -161,9 +189,19 @@ class MemoryPool(Pool):
     def holds(self, data: Any) -> bool:
         if self.is_matrix or not isinstance(data, pd.DataFrame) or data.shape != self.data.shape:
             return False
-        # A list in a cell is shared with the snapshot, so an edit to it would pass unseen.
-        objects = (data.iloc[:, place] for place in np.flatnonzero(data.dtypes == np.dtype(object)).tolist())
-        return all(pd.api.types.infer_dtype(each) == "string" for each in objects) and self.data.equals(data)
+        if self._checksums is None or not (
+            data.columns.equals(self.data.columns) and data.index.equals(self.data.index)
+        ):
+            return False
+        # A list in a cell is shared with the snapshot, so only a checksum shows an edit to it.
+        others = [place for place in range(data.shape[1]) if place not in self._checksums]
+        ours, theirs = (
+            (self.data.iloc[:, others], data.iloc[:, others]) if self._checksums else (self.data, data)
+        )
+        return ours.equals(theirs) and object_checksums(data) == self._checksums
+
+    def traced_at(self, positions: Positions) -> Traced:
+        return self._traced.take(positions)
 
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)

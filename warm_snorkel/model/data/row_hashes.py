@@ -107,7 +107,8 @@ def _level_codes(labels: pd.Index) -> Hashes:
         labels = pd.Index(np.asarray(labels), tupleize_cols=False)
     labels = labels.infer_objects()
     if isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return labels.values.astype(f"{labels.dtype.kind}8[us]").view(np.uint64)
+        kind = labels.dtype.kind
+        return labels.to_numpy(f"{kind}8[{labels.unit}]").astype(f"{kind}8[us]").view(np.uint64)
     if labels.dtype.kind in "iub" and not labels.hasnans:
         return np.asarray(labels).astype(np.uint64)
     if labels.dtype.kind == "f":

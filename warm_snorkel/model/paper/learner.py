@@ -12,7 +12,7 @@ from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, R
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.data.soft_rules import WIDTH
+from warm_snorkel.model.data.soft_rules import WIDTH, Scales
 from warm_snorkel.model.paper.snorkel_fit import LeanLabelModel
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions, Votes, by_class, chunks, one_hot, sigmoid, softmax
@@ -46,6 +46,9 @@ class SoftVote(Predictor):
         for chunk in chunks(len(rows), len(rules)) if len(rules) else ():
             logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
         return softmax(logits)
+
+    def parameter_values(self, scales: Scales) -> Floats:
+        return scales.values(self.standardised)
 
     def shares(self, row: Rows) -> Floats:
         """What each rule adds to each class's logit on one row, as (rules, classes)."""

@@ -17,7 +17,10 @@ from warm_snorkel.model.resume.carried_answers import ATTRIBUTE, relabelled, sta
 from warm_snorkel.model.resume.fingerprints import MEND, RowFingerprints
 from warm_snorkel.model.resume.parsing import check_count, checked_annotator, parse_annotations
 from warm_snorkel.utils.arrays import Mask, Positions
+from warm_snorkel.utils.frames import as_plain_column
 from warm_snorkel.utils.serialization import saved_as
+
+_EARLIER = " If the row has left a rolling window, pass a frame that holds it: `fit(df, earlier=rows)`."
 
 
 @saved_as("Ledger")
@@ -34,6 +37,7 @@ class AnswerLog:
     annotations: dict[int, Annotations] = field(default_factory=dict)
     noise: dict[int, float] = field(default_factory=dict)
     accuracies: dict[Annotator, float] = field(default_factory=dict)
+    n_rows: int | None = None  # of the pool; the positions from here on are rows that have left it
 
     @property
     def answers(self) -> AnswerArrays:
@@ -44,7 +48,8 @@ class AnswerLog:
     @property
     def closed(self) -> Positions:
         """The positions that are not to be asked about."""
-        return np.fromiter(self.names, np.intp)
+        positions = np.fromiter(self.names, np.intp)
+        return positions if self.n_rows is None else positions[positions < self.n_rows]
 
     def index(self, positions: Iterable[int]) -> pd.Index:
         names: list[Any] = [self.names[position] for position in positions]
@@ -83,7 +88,7 @@ class AnswerLog:
         classes, annotations = dict(self.classes), dict(self.annotations)
         for (position, name), answer in new.items():
             if name is not None or position in annotations:
-                unnamed = {None: classes[position]} if position in classes else {}
+                unnamed: Annotations = {None: classes[position]} if position in classes else {}
                 annotations[position] = {**annotations.get(position, unnamed), name: answer}
             classes[position] = answer
         check_count(len(classes), len({name for row in annotations.values() for name in row} - {None}))
@@ -103,7 +108,11 @@ class AnswerLog:
     def replaced(self, pool: Pool, answers: Any, skips: Any) -> "AnswerLog":
         """These answers and skips, and no others."""
         skipped = self.listed(skips, pool)
-        return AnswerLog(levels=self.levels).with_answers(pool, answers).with_skips(pool, skipped)
+        return (
+            AnswerLog(levels=self.levels, n_rows=self.n_rows)
+            .with_answers(pool, answers)
+            .with_skips(pool, skipped)
+        )
 
     def series(self, fingerprints: RowFingerprints | None) -> pd.Series:
         """The answers, with the digests of their rows."""
@@ -159,7 +168,10 @@ class AnswerLog:
         found = fingerprints.find(pool, self.names)
         new = {was: now for was, now in zip(self.names, found.tolist(), strict=True) if now >= 0}
         if lost := [self.names[was] for was in self.classes if was not in new]:
-            raise WarmError(f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}")
+            raise WarmError(
+                f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}"
+                + _EARLIER * (not pool.is_matrix)
+            )
         fingerprints.check(pool, {was: new[was] for was in self.classes}, self.names)
         return AnswerLog(
             {new[was]: answer for was, answer in self.classes.items()},
@@ -167,11 +179,12 @@ class AnswerLog:
             _named(pool, list(new.values())),
             pool.levels,
             {new[was]: row for was, row in self.annotations.items()},
+            n_rows=pool.n_rows,
         )
 
     def listed(self, rows: Any, pool: Pool | None) -> list[Hashable]:
         """Read one label, several, or a mask. A tuple is one label if the index is made of tuples."""
-        if hasattr(rows, "compute"):
+        if hasattr(rows := as_plain_column(rows), "compute"):
             rows = (rows[rows] if getattr(rows, "dtype", None) in ("bool", "boolean") else rows).compute()
         if is_mask := _is_mask(rows):
             if not isinstance(rows, pd.Series):

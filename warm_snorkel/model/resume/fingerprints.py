@@ -10,7 +10,7 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import Codes, cell_codes, column_codes, short_digest, spelt
-from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.data.pool import Pool, find_labels
 from warm_snorkel.utils.arrays import Positions, Votes, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
@@ -19,6 +19,7 @@ MEND = (
     "If the rows were renumbered, teach `answers` to a new model, which finds them."
 )
 _TRIAL_ROWS = 256
+_SURE_MATCHES = 8
 _MAX_EDITED = 0.25  # if more of the validation rows have changed, the rows were renumbered
 
 
@@ -77,6 +78,36 @@ class RowFingerprints:
 
     def digests(self, pool: Pool, positions: Positions) -> list[str]:
         return _row_digests(self._cells(pool, positions), list(self.columns), len(positions))
+
+    def digests_of(self, frame: pd.DataFrame) -> list[str]:
+        return _row_digests(cell_codes(frame), list(self.columns), len(frame))
+
+    def recognised(self, frame: pd.DataFrame, names: Mapping[int, Hashable]) -> dict[int, int]:
+        """Where the answered rows, by their positions in the pool, are in a frame that may hold other rows.
+
+        A row needs its label and all its values, and these must not be likely to agree by chance.
+        """
+        if self.is_matrix or not self.columns.keys() <= set(map(str, frame.columns)):
+            return {}
+        known = self.validation_rows | {
+            was: (names[was], self.rows[was]) for was in self.rows if was in names
+        }
+        found = find_labels(frame.index, [label for label, _ in known.values()]).tolist()
+        present = {was: now for was, now in zip(known, found, strict=True) if now >= 0}
+        digests = self.digests_of(frame.iloc[list(present.values())])
+        same = {
+            was: now
+            for (was, now), digest in zip(present.items(), digests, strict=True)
+            if digest == known[was][1]
+        }
+        are_distinct = len({digest for _, digest in known.values()}) >= 0.9 * len(known)
+        is_sure = len(same) >= (1 - _MAX_EDITED) * len(present) and (
+            are_distinct or len(same) >= _SURE_MATCHES
+        )
+        return same if is_sure else {}
+
+    def is_renumbered(self, pool: Pool) -> bool | None:
+        return None if (share := self.share_displaced(pool)) is None else share > _MAX_EDITED
 
     def share_displaced(self, pool: Pool) -> float | None:
         """The share of the validation rows whose labels now name other rows; None if that cannot be told."""
@@ -141,7 +172,7 @@ class RowFingerprints:
             expected, found = self.rows, _row_digests(cells, shared, len(new))
         differing = [names[was] for was, digest in zip(old, found, strict=True) if expected[was] != digest]
         if not differing:
-            if (self.share_displaced(pool) or 0) > _MAX_EDITED:
+            if self.is_renumbered(pool):
                 places = self.search(pool, {self.rows[was] for was in old})
                 if any(len(each) > 1 for each in places.values()):
                     raise renumbered()

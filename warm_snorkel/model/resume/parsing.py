@@ -52,7 +52,7 @@ def checked_annotator(name: Any) -> Annotator:
     if isinstance(name, str) and name.strip():
         return str(name)
     if isinstance(name, Real) and not isinstance(name, bool) and float(name).is_integer():
-        return int(name)  # type: ignore[call-overload, no-any-return]
+        return int(name)  # type: ignore[call-overload]
     raise WarmError(f"An annotator is named by text or a whole number, such as by='ann', not by {name!r}.")
 
 

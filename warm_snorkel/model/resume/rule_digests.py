@@ -10,7 +10,7 @@ import hashlib
 import inspect
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -24,7 +24,7 @@ import numpy as np
 import pandas as pd
 import torch
 from snorkel.labeling import LabelingFunction
-from snorkel.map import BaseMapper
+from snorkel.map import BaseMapper, LambdaMapper
 
 from warm_snorkel.rules.lf.param import numbers_in, parts
 from warm_snorkel.utils.serialization import saved_as
@@ -44,7 +44,9 @@ _JUMPS = {"JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT"}
 _ATTRIBUTES = {"LOAD_ATTR", "LOAD_METHOD"}
 _OUTSIDE = {"LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF"}
 _WRITES = {"STORE_SUBSCR", "STORE_ATTR", "append", "add", "extend", "update", "setdefault"}
+_CONTAINERS = (dict, set, frozenset, list, tuple)
 _MAX_DEPTH = 12
+_MAX_ITEMS = 10_000
 
 
 @saved_as("RuleDigest")
@@ -57,16 +59,9 @@ class RuleDigest:
     @classmethod
     def of(cls, lf: LabelingFunction, memo: dict[bool, Any]) -> Self | None:
         """`memo` is shared between rules, so that a large resource is read once."""
-        fixed = {
-            name + path: part
-            for name, value in getattr(lf, "params", {}).items()
-            for path, part in parts(value)
-            if (numbers := numbers_in(part)) is None or not np.isfinite(numbers).all()
-        }
         try:
             steps, ingredients = (
-                _Describer(is_exact, memo.setdefault(is_exact, {})).rule(lf, fixed)
-                for is_exact in (True, False)
+                _Describer(is_exact, memo.setdefault(is_exact, {})).rule(lf) for is_exact in (True, False)
             )
         except Exception:  # a resource that cannot be read must not keep the answers from being saved
             return None
@@ -80,20 +75,48 @@ class RuleDigest:
         )
 
 
+def strict_digest(lf: LabelingFunction, memo: dict[int, Any]) -> str | None:
+    """For one process, in which an object that is large or cannot be read whole counts by its identity."""
+    describer = _Describer(True, memo, by_identity=True)
+    try:
+        return describer.value([describer.rule(lf), lf._f, getattr(lf, "label", None), _choices(lf)])
+    except Exception:
+        return None
+
+
+def fixed_digest(lf: LabelingFunction) -> str:
+    """Of the `label` and the parameters that are not numbers."""
+    return _Describer(True, {}).value([getattr(lf, "label", None), _fixed_parameters(lf), _choices(lf)])
+
+
+def _choices(lf: LabelingFunction) -> dict[str, Any]:
+    return {name: getattr(param, "choices", None) for name, param in getattr(lf, "declared", {}).items()}
+
+
+def _fixed_parameters(lf: LabelingFunction) -> dict[str, Any]:
+    return {
+        name + path: part
+        for name, value in getattr(lf, "params", {}).items()
+        for path, part in parts(value)
+        if (numbers := numbers_in(part)) is None or not np.isfinite(numbers).all()
+    }
+
+
 @dataclass
 class _Describer:
     is_exact: bool
     done: dict[int, tuple[Any, str]]  # the object is kept, so that its id is not used again
     open: list[int] = field(default_factory=list)
+    by_identity: bool = False
 
-    def rule(self, lf: LabelingFunction, fixed: dict[str, Any]) -> str:
+    def rule(self, lf: LabelingFunction) -> str:
         own = [] if _is_library(type(lf)) else [type(lf).__call__]
         written = _written_names(lf._f)
         resources = {name: each for name, each in lf._resources.items() if name not in written}
         body = lf._f
         if isinstance(body, FunctionType):  # read even if installed, unless it is one of our own suggestions
             body = None if str(body.__module__).startswith("warm_snorkel.") else self._function(body)
-        return self.value([body, resources, list(lf._pre), fixed, *own])
+        return self.value([body, resources, list(lf._pre), _fixed_parameters(lf), *own])
 
     def value(self, value: Any) -> str:
         if isinstance(value, Enum):
@@ -108,12 +131,15 @@ class _Describer:
             return "..."
         if (key := id(value)) not in self.done:
             self.open.append(id(value))
-            self.done[key] = value, _digest(self._parts(value))
+            identity = [str(key)] if self.by_identity and _is_opaque(value) else []
+            self.done[key] = value, _digest([*self._parts(value), *identity])
             self.open.pop()
         return self.done[key][1]
 
     def _parts(self, value: Any) -> Iterable[str]:
         inner = self.value
+        if self.by_identity and _is_large(value):
+            return [str(id(value)), str(len(value) if isinstance(value, Sized) else "")]
         match value:
             case Mapping():
                 return sorted(f"{inner(key)}: {inner(item)}" for key, item in value.items())
@@ -284,6 +310,20 @@ def _contents(cell: Any) -> list[Any]:
         return [cell.cell_contents]
     except ValueError:  # not assigned yet
         return []
+
+
+def _is_large(value: Any) -> bool:
+    if isinstance(value, np.ndarray | pd.Series | pd.DataFrame):
+        return value.size > _MAX_ITEMS
+    return isinstance(value, torch.nn.Module) or (isinstance(value, _CONTAINERS) and len(value) > _MAX_ITEMS)
+
+
+def _is_opaque(value: Any) -> bool:
+    """Whether two such objects may differ where their descriptions do not."""
+    if isinstance(value, FunctionType):
+        return _is_library(value)
+    is_read = isinstance(value, (*_CONTAINERS, re.Pattern, np.ndarray, partial, MethodType, LambdaMapper))
+    return not is_read
 
 
 def _is_library(thing: Any) -> bool:

@@ -52,6 +52,32 @@ def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataF
     return stacked(blocks, [np.nan] * len(blocks), example)
 
 
+def joined(partitions: Sequence[Delayed], example: pd.DataFrame) -> dd.DataFrame:
+    with dask.config.set({"dataframe.convert-string": False}):
+        return dd.from_delayed(partitions, meta=example, verify_meta=False)
+
+
+def tabulate_lazily(function: Callable[[pd.DataFrame], pd.DataFrame], frame: dd.DataFrame) -> dd.DataFrame:
+    shared = constant(function)
+    return joined([shared(each) for each in frame.to_delayed()], function(frame._meta))
+
+
+def map_frame(function: Callable[[pd.DataFrame], Any], frame: dd.DataFrame) -> list[Any]:
+    shared = constant(function)
+    return compute(shared(each) for each in frame.to_delayed())
+
+
+def rows_where(
+    keeps: Callable[[pd.DataFrame], np.ndarray],
+    table: dd.DataFrame,
+    partitions: Sequence[Delayed],
+    example: pd.DataFrame,
+) -> dd.DataFrame:
+    """The rows of `partitions` that `keeps` marks in the matching partitions of `table`."""
+    shared = constant(lambda frame, own: frame[keeps(own)])
+    return joined([shared(*each) for each in zip(partitions, table.to_delayed(), strict=True)], example)
+
+
 def decide_lazily(
     decide: Callable[..., np.ndarray], probabilities: da.Array, frame: dd.DataFrame | None
 ) -> da.Array:

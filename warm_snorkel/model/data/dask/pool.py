@@ -2,7 +2,6 @@
 
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -14,11 +13,13 @@ import pandas as pd
 from dask.delayed import Delayed, delayed
 
 from warm_snorkel.model.data.dask import tasks
-from warm_snorkel.model.data.dask.graphs import compute, constant, persist, stacked
+from warm_snorkel.model.data.dask.graphs import compute, constant, joined, persist, stacked
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.pool import SAMPLE_ROWS, Pool, names_of, no_rows, repeated_label
+from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
-from warm_snorkel.rules import ParameterSet, check_refinable
+from warm_snorkel.model.data.tracer import Tracer
+from warm_snorkel.rules import check_refinable
 from warm_snorkel.rules.graph.concat import grouped
 from warm_snorkel.utils.arrays import Positions
 
@@ -26,6 +27,7 @@ T = TypeVar("T")
 Held = tuple[Positions, Traced]  # some rows on the client, by rising position
 
 _RECENT_TAKES = 8
+_MAX_SAMPLE_BYTES = 2**28  # of the sample as given; a larger one stays on the cluster
 _MEND_INDEX = (
     "Parquet files without an index each count their rows from 0. Make an id column the index, with "
     "`read_parquet(path, index='id')` or `set_index`, or number the rows: "
@@ -40,23 +42,28 @@ class DaskPool(Pool):
     """
 
     is_matrix = False
+    _traced: list[Delayed]
 
     def __init__(
         self,
         frame: dd.DataFrame,
-        tracer: Callable[[pd.DataFrame], Traced],
-        parameters: ParameterSet,
+        tracer: Tracer,
         order: Positions,
-        cardinality: int,
         progress_bar: bool,
+        before: "DaskPool | None" = None,
     ) -> None:
+        parameters, cardinality = tracer.parameters, tracer.cardinality
         self.data, self.tracer = frame, tracer
         self.order, self.rule_names = order, names_of(parameters)
-        shared, frames = constant(partial(tasks.hashed, tracer, parameters.initial)), frame.to_delayed()
-        traced = [delayed(tasks.trace)(shared, each, number) for number, each in enumerate(frames)]
+        shared, frames = constant(tracer), frame.to_delayed() if before is None else list(before.partitions)
+        earlier = [None] * len(frames) if before is None else before._padded(before._traced, None)
+        traced = [
+            delayed(tasks.trace)(shared, each, number, earlier[number]) for number, each in enumerate(frames)
+        ]
         looks = [delayed(tasks.survey)(each, cardinality) for each in traced]
         frames, traced, looks = persist("Applying rules", progress_bar, frames, traced, looks)
         surveys: list[tasks.Survey] = compute(looks)
+        self.partitions = frames
         self._name, self._sizes = frame._name, [each.n_rows for each in surveys]
         if not (full := np.flatnonzero(self._sizes).tolist()):
             raise no_rows()
@@ -90,13 +97,27 @@ class DaskPool(Pool):
         self._no_rows = sample.columns.index[:0]
         self.levels = tuple(self._no_rows.names)
         self._repeated, self._is_unique = _repeated_labels(surveys), _index_is_surely_unique(self._surveys)
-        self._positions: dict[Hashable, int] = {}  # of the labels known to name one row alone
+        self._positions: dict[Hashable, int] = {}  # of the labels that were looked up
+        self._ambiguous: set[Hashable] = set()
+        if self._is_unique:
+            self._positions = dict(zip(sample.columns.index.tolist(), drawn.tolist(), strict=True))
         self._sample: Held = drawn, sample
+        self._sample_rows = self.encoder.encode(sample)
         self._recent: deque[Held] = deque(maxlen=_RECENT_TAKES)
         # Named rows stay on the client, as given and as traced, so that answers outlive the cluster.
         self._sources: dict[int, tuple[pd.DataFrame, int]] = {}
         self._named: Held = nothing, sample.take(nothing)
-        self.source(self.validation_rows)
+        self._sample_source: pd.DataFrame | None = None
+        if (
+            self.source(self.validation_rows).memory_usage(deep=True).sum()
+            / len(self.validation_rows)
+            * len(drawn)
+            < _MAX_SAMPLE_BYTES
+        ):
+            self._sample_source = pd.concat(self._fetch(self._frames, self._split(drawn)))
+
+    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> "DaskPool":
+        return DaskPool(self.data, tracer, order, progress_bar, self)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return compute(self._on_rows(tasks.on_whole, function, self._starts))
@@ -115,13 +136,22 @@ class DaskPool(Pool):
     def tabulate(self, function: Callable[[Rows, int], pd.DataFrame]) -> dd.DataFrame:
         empty = function(self.sample.take(slice(1)), 0).iloc[:0].set_axis(self._no_rows)
         tables = self._padded(self._on_rows(tasks.indexed, function, self._starts), empty)
-        with dask.config.set({"dataframe.convert-string": False}):
-            return dd.from_delayed(tables, meta=empty, verify_meta=False)
+        return joined(tables, empty)
 
     def holds(self, data: Any) -> bool:
         return isinstance(data, dd.DataFrame) and data._name == self._name
 
     def take(self, positions: Positions) -> Rows:
+        if ((places := self._in_sample(positions)) >= 0).all():
+            return self._sample_rows.take(places)
+        return self.encoder.encode(self.traced_at(positions))
+
+    def hashes_at(self, positions: Positions) -> RowHashes:
+        if ((places := self._in_sample(positions)) >= 0).all():
+            return self._sample_rows.row_hashes.take(places)
+        return super().hashes_at(positions)
+
+    def traced_at(self, positions: Positions) -> Traced:
         """Most rows are in the sample, named, or were taken just now. The cluster is asked for the rest."""
         distinct, order = np.unique(positions, return_inverse=True)
         traced = self._gathered(distinct, [self._named, self._sample, *reversed(self._recent)])
@@ -129,20 +159,27 @@ class DaskPool(Pool):
         named = np.union1d(self._named[0], distinct[np.isin(distinct, list(self._sources))])
         if len(named) > len(self._named[0]):
             self._named = named, self._gathered(named, [self._named, (distinct, traced)])
-        return self.encoder.encode(traced if np.array_equal(distinct, positions) else traced.take(order))
+        return traced if np.array_equal(distinct, positions) else traced.take(order)
 
     def source(self, positions: Positions) -> pd.DataFrame:
+        if self._sample_source is not None:
+            if ((places := self._in_sample(positions)) >= 0).all():
+                return self._sample_source.iloc[places]
+            sampled = zip(positions[places >= 0].tolist(), places[places >= 0].tolist(), strict=True)
+            self._sources |= {position: (self._sample_source, row) for position, row in sampled}
         if not len(positions):
-            return self.source(self.sample_positions[:1]).iloc[:0]
+            return self.source(self.validation_rows[:1]).iloc[:0]
         if len(lacking := np.setdiff1d(positions, np.fromiter(self._sources, np.intp))):
             fetched: pd.DataFrame = pd.concat(self._fetch(self._frames, self._split(lacking)))
             self._sources |= {position: (fetched, row) for row, position in enumerate(lacking.tolist())}
-        places = [self._sources[position] for position in positions.tolist()]
-        frames = {id(frame): frame for frame, _ in places}
+        owners = [self._sources[position] for position in positions.tolist()]
+        frames = {id(frame): frame for frame, _ in owners}
         starts = dict(zip(frames, np.cumsum([0, *map(len, frames.values())]), strict=False))
-        return pd.concat(frames.values()).iloc[[starts[id(frame)] + row for frame, row in places]]
+        return pd.concat(frames.values()).iloc[[starts[id(frame)] + row for frame, row in owners]]
 
     def index_at(self, positions: Positions) -> pd.Index:
+        if ((places := self._in_sample(positions)) >= 0).all():
+            return self._sample[1].columns.index[places]
         distinct, order = np.unique(positions, return_inverse=True)
         partitions = (delayed(tasks.take)(self._indexes[i], at) for i, at in self._split(distinct).items())
         return self._no_rows.append(compute(partitions))[order]
@@ -159,15 +196,26 @@ class DaskPool(Pool):
         if self._repeated and len(names):
             raise repeated_label(self._repeated[0], _MEND_INDEX)
         if new := [name for name in dict.fromkeys(names) if name not in self._positions]:
-            found: dict[Hashable, int] = {}
-            shared = constant(new)
-            hits = compute(delayed(tasks.matches)(index, shared) for index in self._indexes)
-            for start, (rows, which) in zip(self._starts, hits, strict=True):
-                for position, name in zip((start + rows).tolist(), (new[i] for i in which), strict=True):
-                    if found.setdefault(name, position) != position:
-                        raise repeated_label(name, _MEND_INDEX)
-            self._positions |= found
+            # The first pass looks up the whole sample, so that questions about it need no other.
+            sampled = [] if self._positions else self._sample[1].columns.index.tolist()
+            self._look_up(list(dict.fromkeys([*new, *sampled])))
+        if self._ambiguous and (ambiguous := [name for name in names if name in self._ambiguous]):
+            raise repeated_label(ambiguous[0], _MEND_INDEX)
         return np.array([self._positions.get(name, -1) for name in names], np.intp)
+
+    def _look_up(self, names: list[Hashable]) -> None:
+        shared = constant(names)
+        hits = compute(delayed(tasks.matches)(index, shared) for index in self._indexes)
+        for start, (rows, which) in zip(self._starts, hits, strict=True):
+            for position, name in zip((start + rows).tolist(), (names[i] for i in which), strict=True):
+                if self._positions.setdefault(name, position) != position:
+                    self._ambiguous.add(name)
+
+    def _in_sample(self, positions: Positions) -> Positions:
+        """Each row's place among the sample's rising positions, or -1."""
+        drawn = self._sample[0]
+        places = np.searchsorted(drawn, positions).clip(max=len(drawn) - 1)
+        return np.where(drawn[places] == positions, places, -1)
 
     def _gathered(self, rising: Positions, held: list[Held]) -> Traced:
         partitions, found, lacking = [], [], rising

@@ -19,6 +19,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import cell_codes
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.row_hashes import RowHashes
+from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.utils.arrays import Positions, count_votes, systematic_sample
 
 T = TypeVar("T")
@@ -57,13 +58,13 @@ class Survey:
     fingerprint: bytes
 
 
-def hashed(tracer: Callable[[pd.DataFrame], Traced], initial: np.ndarray, frame: pd.DataFrame) -> Traced:
-    return tracer(frame).hashed(initial)
-
-
-def trace(tracer: Callable[[pd.DataFrame], Traced], frame: pd.DataFrame, number: int) -> TracedPartition:
+def trace(
+    tracer: Tracer, frame: pd.DataFrame, number: int, before: TracedPartition | None
+) -> TracedPartition:
+    fingerprint = _fingerprint(frame)
+    reusable = before.traced if before is not None and before.fingerprint == fingerprint else None
     try:
-        return TracedPartition(tracer(frame), _fingerprint(frame))
+        return TracedPartition(tracer(frame, reusable).hashed(tracer.parameters.initial), fingerprint)
     except WarmError as error:
         error.add_note(f"It happened in partition {number}.")
         raise

@@ -1,0 +1,59 @@
+"""`Embed` inside a model, with a function in place of a network."""
+
+import pickle
+
+import dask.dataframe as dd
+import numpy as np
+import pytest
+
+from tests.model.clinic import assert_same_model, fitted, interview, patients, rules
+from warm_snorkel import Embed, WarmError, WARMLabelModel
+
+
+def letters(texts):
+    return np.array([[text.count(letter) for letter in "acefghlmnpr"] for text in texts], np.float32)
+
+
+def test_it_is_the_words_and_a_column_of_vectors(df, gold):
+    new = patients(seed=1)[0]
+    model = interview(fitted(df, features=[Embed("note", letters)]), gold)
+    by_hand = fitted(df.assign(vector=list(letters(df.note))), features=["note", "vector"])
+    by_hand.teach(model.answers)
+    expected = by_hand.predict_proba(new.assign(vector=list(letters(new.note))))
+    np.testing.assert_allclose(model.predict_proba(new), expected, atol=1e-4)
+    assert list(model.rows(0).columns) == list(df.columns)
+
+
+def test_cells_that_are_not_text_give_no_words(df, gold):
+    def summary(waves):
+        return [[min(wave), max(wave)] for wave in waves]
+
+    frame = df.assign(wave=[[age / 10] * (1 + age % 3) for age in df.age])
+    model = interview(fitted(frame, features=[Embed("wave", summary)]), gold)
+    frame = frame.assign(vector=summary(frame.wave))
+    by_hand = fitted(frame, features=["vector"])
+    by_hand.teach(model.answers)
+    np.testing.assert_allclose(model.predict_proba(frame), by_hand.predict_proba(frame), atol=1e-4)
+
+
+def test_dask_gives_the_same_model_with_gaps(df, gold):
+    frame = df.assign(note=df.note.where(df.index >= 100))
+    lazy, features = dd.from_pandas(frame, 3), [Embed("note", letters), "age"]
+    on_dask, on_pandas = (interview(fitted(each, features=features), gold, 3) for each in (lazy, frame))
+    assert_same_model(on_dask, on_pandas, lazy[lazy.age > 0], frame)
+
+
+def test_the_function_goes_into_a_pickle_but_not_into_a_file(df, gold, tmp_path):
+    features, new = [Embed("note", lambda texts: letters(texts))], patients(seed=1)[0]
+    model = interview(fitted(df, features=features), gold, 3)
+    model.save(tmp_path / "model.json")
+    with pytest.raises(WarmError, match=r"features=\[Embed\('note', function\)\]"):
+        WARMLabelModel(lfs=rules()).load(tmp_path / "model.json")
+    loaded = WARMLabelModel(lfs=rules(), features=features)
+    loaded.load(tmp_path / "model.json")
+    for other in (loaded, pickle.loads(pickle.dumps(model)), model.with_rules(rules())):
+        assert (other.predict_proba(new) == model.predict_proba(new)).all()
+    loaded.fit(df)
+    assert loaded.query(3) == model.query(3)
+    with pytest.raises(WarmError, match="'note' is not a column"):
+        model.predict(new.drop(columns="note"))

@@ -1,0 +1,91 @@
+"""Runs the rules and the embedding models over a frame. Nothing else in the model does."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.errors import RuleError, WarmError
+from warm_snorkel.model.data.embedding import Embed
+from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
+from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
+from warm_snorkel.rules.graph.renumber import renumbered
+from warm_snorkel.utils.names import did_you_mean
+
+
+class Unchanged(NamedTuple):
+    """A rule whose trace can be taken from an earlier run on the same rows."""
+
+    rule: int  # its number then
+    new_index: dict[int, int]  # of each of its parameter indices then
+
+
+@dataclass(frozen=True)
+class Tracer:
+    parameters: ParameterSet
+    features: Sequence[Hashable]
+    cardinality: int
+    unchanged: Mapping[int, Unchanged] = field(default_factory=dict)  # by rule
+
+    def __call__(
+        self, frame: pd.DataFrame, before: Traced | None = None, progress_bar: bool = False
+    ) -> Traced:
+        """`before` is the earlier run that `unchanged` refers to, which had the same features."""
+        _check_columns(frame, self.features)
+        if before is None or not self.unchanged:
+            traces = trace_rules(self.parameters, frame, progress_bar=progress_bar)
+        else:
+            traces = self._retraced(frame, before.traces or (), progress_bar)
+        for lf, trace in zip(self.parameters.lfs, traces, strict=True):
+            if (highest := max(trace.terms, default=0)) >= self.cardinality:
+                raise RuleError(
+                    f"Rule {lf.name!r} votes {highest}, but cardinality={self.cardinality} allows only the "
+                    f"classes 0 to {self.cardinality - 1}. "
+                    "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
+                )
+        columns = _feature_columns(frame, self.features, progress_bar) if before is None else before.columns
+        return Traced(stack_votes(traces, self.parameters.initial), traces, columns)
+
+    def _retraced(self, frame: pd.DataFrame, old: Sequence[RuleTrace], progress_bar: bool) -> list[RuleTrace]:
+        traces = {rule: renumbered(old[was], new_index) for rule, (was, new_index) in self.unchanged.items()}
+        if changed := [rule for rule in range(len(self.parameters.lfs)) if rule not in traces]:
+            some = ParameterSet([self.parameters.snapshots[rule] for rule in changed])
+            for at, trace in enumerate(trace_rules(some, frame, progress_bar=progress_bar)):
+                pairs = zip(some.named(at), self.parameters.named(changed[at]), strict=True)
+                traces[changed[at]] = renumbered(trace, {own: new for (_, own), (_, new) in pairs})
+        return [traces[rule] for rule in sorted(traces)]
+
+
+def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:
+    """An `Embed` gives a column of vectors, last, and keeps the cells that are text for their words."""
+    columns = frame[list(dict.fromkeys(map(_column_of, features)))]
+    embeds = [each for each in features if isinstance(each, Embed)]
+    if embeds:
+        columns = columns.copy(deep=False)
+    for number, embed in enumerate(embeds):
+        cells = frame[embed.column]
+        if embed.column not in features:
+            is_text = np.array([isinstance(cell, str) for cell in cells.tolist()], bool)
+            columns[embed.column] = cells if is_text.all() else cells.astype(object).where(is_text)
+        vectors, holder = embed.vectors(cells, progress_bar), np.full(len(cells), None, object)
+        for row in np.flatnonzero(~np.isnan(vectors).all(axis=1)).tolist():
+            holder[row] = vectors[row]
+        repeats = sum(each.column == embed.column for each in embeds[:number])
+        columns[f"{embed.column}{EMBEDDED}{repeats or ''}"] = holder
+    return columns
+
+
+def _column_of(feature: Hashable) -> Hashable:
+    return feature.column if isinstance(feature, Embed) else feature
+
+
+def _check_columns(frame: pd.DataFrame, features: Sequence[Hashable]) -> None:
+    repeated = set(frame.columns[frame.columns.duplicated()])
+    for name in map(_column_of, features):
+        if name in repeated:
+            raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
+        if name not in frame.columns:
+            fix = did_you_mean(name, frame.columns) or "Add the column or take it out of `features`."
+            raise WarmError(f"The feature {name!r} is not a column of the frame. {fix}")
