@@ -3,29 +3,37 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from warm_snorkel.errors import LimitError, RuleError, WarmError, WarmWarning
+from warm_snorkel.errors import DriftWarning, LimitError, RuleError, WarmError, WarmWarning
 
 if TYPE_CHECKING:
     from warm_snorkel.errors import NotFittedError
+    from warm_snorkel.estimator import WARMClassifier
     from warm_snorkel.model import WARMLabelModel
     from warm_snorkel.model.data.embedding import Embed
     from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
 
 __all__ = [
     "ColumnarLFApplier",
+    "DriftWarning",
     "Embed",
     "LimitError",
     "NotFittedError",
     "Param",
     "RuleError",
     "SoftLabelingFunction",
+    "WARMClassifier",
     "WARMLabelModel",
     "WarmError",
     "WarmWarning",
     "soft_labeling_function",
 ]
 
-_MODULES = {"NotFittedError": ".errors", "WARMLabelModel": ".model", "Embed": ".model.data.embedding"}
+_MODULES = {
+    "Embed": ".model.data.embedding",
+    "NotFittedError": ".errors",
+    "WARMClassifier": ".estimator",
+    "WARMLabelModel": ".model",
+}
 
 
 def __getattr__(name: str) -> Any:
