@@ -101,7 +101,10 @@ class WeaSEL(NeuralLabelModel):
     def query(self, n: int = 1) -> NoReturn:
         raise _takes_no_answers()
 
-    def teach(self, answers: Any) -> NoReturn:
+    def teach(self, answers: Any, *, by: Any = None) -> NoReturn:
+        raise _takes_no_answers()
+
+    def set_answers(self, answers: Any, skips: Any = ()) -> NoReturn:
         raise _takes_no_answers()
 
     def skip(self, rows: Any) -> NoReturn:
