@@ -11,6 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
 def test_each_script_improves_on_its_rules(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.argv", [str(script)])
     results = runpy.run_path(str(script), run_name="__main__")
     assert results["after"] > results["before"]
     assert f"{results['after']:.1%}" in capsys.readouterr().out
