@@ -91,11 +91,12 @@ class Embed:
         found = _CACHE.get(source, distinct)
         if new := [digest for digest in distinct if digest not in found]:
             cell_of = dict(zip(digests, listed, strict=True))
+            batches = self._batches([cell_of[digest] for digest in new], progress_bar)
             title = f"Embedding {self.column}"
             with tqdm(
                 total=len(new), desc=title, unit="cell", disable=not progress_bar, **BAR_OPTIONS
             ) as bar:
-                for rows, vectors in self._batches([cell_of[digest] for digest in new], progress_bar):
+                for rows, vectors in batches:
                     batch = {new[row]: vector.copy() for row, vector in zip(rows, vectors, strict=True)}
                     self._check_widths(batch, found)
                     _CACHE.put(source, batch)  # at once, so that an interrupted run loses nothing
