@@ -1,6 +1,6 @@
 """The default method's accuracy beside its peers', with answers simulated from gold labels.
 
-python -m benchmarks.accuracy --data DIR [stumps] [more-stumps] [votes] [shapes]
+python -m benchmarks.accuracy --data DIR [stumps] [votes] [shapes]
 """
 
 from argparse import Namespace
@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from sklearn.metrics import f1_score
 
 from benchmarks import scoring, shapes, tasks
@@ -65,7 +64,7 @@ def at(results: pd.DataFrame, answers: int) -> pd.DataFrame:
     return results.map(lambda cell: cell[answers] if isinstance(cell, list) else cell)
 
 
-def goals(results: pd.DataFrame) -> dict[str, str]:
+def summary(results: pd.DataFrame) -> dict[str, str]:
     final, early = at(results, ANSWERS), at(results, 10)
     is_shifted = final.index.get_level_values("seed") % 2 == 1
     mean, shifted, good = final.mean(), final[is_shifted].mean(), final[~is_shifted].mean()
@@ -97,39 +96,18 @@ def goals(results: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def plot(results: pd.DataFrame, path: Path) -> None:
-    names = results.index.unique("set")
-    figure = Figure(figsize=(12, 2.6 * -(-len(names) // 4) + 0.4), layout="constrained")
-    for place, name in enumerate(names, start=1):
-        axes, runs = figure.add_subplot(-(-len(names) // 4), 4, place, title=name), results.loc[name]
-        for method in CURVES:
-            curves = 100 * np.array(runs[method].tolist())
-            mean, half = curves.mean(axis=0), 2 * curves.std(axis=0, ddof=1) / np.sqrt(len(curves))
-            axes.plot(mean, label=method)
-            axes.fill_between(range(len(mean)), mean - half, mean + half, alpha=0.15)
-        for peer, dashes in (("supervised", "--"), ("Snorkel", ":")):
-            axes.axhline(100 * runs[peer].mean(), color="black", linestyle=dashes, linewidth=1, label=peer)
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False)
-    figure.supxlabel("answers")
-    figure.supylabel("accuracy, %")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=80)
-
-
-def stumps(title: str, groups: dict[str, tuple[str, ...]], options: Namespace) -> None:
+def stumps(options: Namespace) -> None:
     results = {
         group: measure(partial(on_stumps, options.data), sets, options.seeds)
-        for group, sets in groups.items()
+        for group, sets in tasks.TABLES.items()
     }
     columns = ["majority vote", "Snorkel", *CURVES, "10% wrong", "supervised"]
     for group, each in results.items():
         show(f"Accuracy after {ANSWERS} answers: {group}", by_set(at(each, ANSWERS)[columns]))
-    results["both"] = pd.concat(results.values())
     show(
-        "Goals, without / with features",
-        pd.DataFrame({group: goals(each) for group, each in results.items()}),
+        "Summary, without / with features",
+        pd.DataFrame({group: summary(each) for group, each in results.items()}),
     )
-    plot(results["both"], options.out / f"{title}.png")
 
 
 def on_votes(data: Path, split: str, name: str, seed: int) -> dict:
@@ -174,11 +152,9 @@ def other_shapes(options: Namespace) -> None:
 
 
 if __name__ == "__main__":
-    more = {"more tuning sets": tasks.KEEL_TUNED + tasks.PACKAGED, "unseen": tasks.UNSEEN}
     parts = {
-        "stumps": partial(stumps, "stumps", {"tuned": tasks.TUNED, "untuned": tasks.UNTUNED}),
-        "more-stumps": partial(stumps, "more-stumps", more),
+        "stumps": stumps,
         "votes": votes,
         "shapes": other_shapes,
     }
-    scoring.main(__doc__, parts, seeds=8)
+    scoring.main(__doc__, parts, seeds=4)

@@ -16,7 +16,7 @@ import pandas as pd
 from benchmarks import published, scoring
 from benchmarks.published import judged, same_column
 from benchmarks.scoring import ANSWERS, with_interval
-from benchmarks.tasks import TUNED, UNTUNED, VOTE_SETS, Task, published_votes, standard_task, vote_matrix
+from benchmarks.tasks import TABLES, VOTE_SETS, Task, published_votes, standard_task, vote_matrix
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.methods import ASTRA, IWS, ActiveWeaSuL, Nashaat, Snuba, WeaSEL
 from warm_snorkel.simulation import accuracy, majority_vote, snorkel
@@ -128,7 +128,7 @@ def report(title: str, table: pd.DataFrame, rivals: dict[str, str]) -> None:
 
 
 def on_tables(run: Callable[[Task], Iterator[tuple[str, Result]]], options: Namespace) -> pd.DataFrame:
-    return compare(lambda *key: run(standard_task(options.data, *key)), TUNED + UNTUNED, options.seeds)
+    return compare(lambda *key: run(standard_task(options.data, *key)), TABLES["tuned"], options.seeds)
 
 
 def stumps(options: Namespace) -> None:

@@ -2,7 +2,7 @@
 
 import argparse
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,11 @@ import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from warm_snorkel.simulation import accuracy
+from warm_snorkel.simulation import accuracy, batch_size
 
 ANSWERS = 30
+
+Step = tuple[np.ndarray, np.ndarray]  # each row's answer or -1, and the probabilities
 
 
 def interview(
@@ -27,6 +29,33 @@ def interview(
         model.teach({row: (gold[row] + (random.random() < wrong) * random.integers(1, k)) % k})
         curve.append(accuracy(model.predict_proba(pool), gold))
     return curve
+
+
+def asking(model: Any, pool: Any, gold: np.ndarray, answers: int) -> Iterator[Step]:
+    """Answer a fitted model's questions from `gold`, in the batches that the peers get."""
+    answered, answers = np.full(len(gold), -1), min(answers, len(gold))
+    while True:
+        yield answered.copy(), model.predict_proba(pool)
+        if (count := int((answered >= 0).sum())) >= answers:
+            return
+        rows = model.query(batch_size(count))
+        answered[rows] = gold[rows]
+        model.teach({row: gold[row] for row in rows})
+
+
+def scores(answered: np.ndarray, probabilities: np.ndarray, gold: np.ndarray) -> dict[str, float]:
+    """Of the labels that are delivered, where answers stand. The calibration error is on the other rows."""
+    k, is_open = probabilities.shape[1], answered < 0
+    leading = probabilities >= probabilities.max(axis=1, keepdims=True) - 1e-9
+    labels = np.where(is_open[:, None], leading / leading.sum(axis=1, keepdims=True), np.eye(k)[answered])
+    right = labels * (truth := np.eye(k)[gold])
+    return {
+        "accuracy": float(right.sum() / len(gold)),
+        "macro F1": float(np.mean(2 * right.sum(axis=0) / (labels.sum(axis=0) + truth.sum(axis=0)))),
+        "calibration error": calibration_error(probabilities[is_open], gold[is_open])
+        if is_open.any()
+        else np.nan,
+    }
 
 
 def fitted(model: Any, pool: Any, **options: Any) -> Any:
@@ -77,6 +106,7 @@ def main(description: str, parts: dict[str, Callable[[argparse.Namespace], None]
     if unknown := set(options.parts) - set(parts):
         parser.error(f"unknown parts: {sorted(unknown)}")
     warnings.filterwarnings("ignore", module="sklearn")  # the peers' regressions complain of so few labels
+    options.out.mkdir(parents=True, exist_ok=True)
     with threadpool_limits(1):
         for name in options.parts or parts:
             parts[name](options)

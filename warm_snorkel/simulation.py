@@ -142,7 +142,7 @@ def by_hand(
 ) -> Callable[[np.ndarray], np.ndarray]:
     """A `learn` for `margin_sampling`: one regression on the columns and the votes.
 
-    It is trained on the majority vote of up to 1,000 rows, which weigh as much as 30 answers, and the answers.
+    It is trained on the majority vote of up to 1,000 rows, which weigh as 30 answers, and the answers.
     """
     counts = np.column_stack([(votes == each).sum(axis=1) for each in range(cardinality)])
     blocks = [columns, 0.3 * np.minimum(counts, 2)]

@@ -60,7 +60,9 @@ class Hyperparameters:
 
     # Its probabilities
     moderation: float = 0.56  # how fast the posterior's variance flattens them
-    sharpness: float = 1.1
+    sharpness: float = 0.92
+    text_sharpness: float = 1.15  # with words or vectors
+    separation_weight: float = 0.95
     sharpness_growth: float = 0.17
 
     # Queries

@@ -13,18 +13,19 @@ from warm_snorkel.model.bayes.process.many_answers import find_weights
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.process.propagation import moderation, propagate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.arrays import Floats, closeness, softmax, systematic_sample
 
 MAX_PROPAGATED = 400  # answers; with more, a subset gives the kernel and the uncertainty
 SUBSET, MAX_CENTRES = 200, 400
 GRID = 0.25  # in deviations. The centres are saved, so they are rounded, and are not the answered rows.
 FOURIER_FEATURES = 192
+LOG_FACTORS, LOG_FACTOR_SD = np.linspace(-1, 1, 7), 0.4  # on the inverse temperature
 
 
 class ProcessPosterior:
     def __init__(self, prior: ProcessPrior, inputs: Inputs, answers: AnswerArrays) -> None:
         self.prior, self._inputs, n = prior, inputs, len(answers)
-        likelihood = Likelihood.of(answers, prior.tuned.hints.slip_rate)
+        self._likelihood = likelihood = Likelihood.of(answers, prior.tuned.hints.slip_rate)
         self.subset = systematic_sample(n, n if n <= MAX_PROPAGATED else SUBSET)
         self.is_whole = len(self.subset) == n
         self._seen = seen = inputs if self.is_whole else inputs.take(self.subset)
@@ -76,16 +77,23 @@ class ProcessPosterior:
 
     @cached_property
     def sharpness(self) -> float:
-        """The inverse temperature: logits count for less as their posterior variance grows."""
-        tuned, k = self.prior.tuned, len(self.prior.offsets)
+        """The inverse temperature, which starts lower the larger the logits' posterior variance is.
+
+        It rises if few rows lie near the boundary, and follows how well the answers foretell each other.
+        """
+        tuned, typical, k = self.prior.tuned, self.prior.typical, len(self.prior.offsets)
         if not self.is_whole:
             return 1.0
-        variance = self.gaps(self.prior.typical, np.ones((1, 1), np.float32)).variance
-        return (
-            float(moderation(variance, tuned.moderation).mean())
-            * tuned.sharpness
-            * (k / 2) ** tuned.sharpness_growth
-        )
+        some = typical.take(np.arange(0, len(typical), 8))
+        flattening = moderation(self.gaps(some, np.ones((1, 1), np.float32)).variance, tuned.moderation)
+        start = float(flattening.mean()) * (k / 2) ** tuned.sharpness_growth
+        gaps = np.sort(-closeness(self.logits(typical)))
+        separation = gaps[len(gaps) // 5] / (gaps[len(gaps) // 2] + 1e-9)
+        fit = self._likelihood.tempered(self.sites.left_out, start * np.exp(LOG_FACTORS))
+        fit -= (LOG_FACTORS / LOG_FACTOR_SD) ** 2 / 2
+        from_answers = float(softmax(fit[None])[0] @ LOG_FACTORS) / 2  # halved: the answers are the hard rows
+        own = tuned.text_sharpness if self.prior.reads_text else tuned.sharpness
+        return start * own * float(np.exp(tuned.separation_weight * (separation - 0.5) + from_answers))
 
     def pulls(self, inputs: Inputs, contrasts: Floats) -> Floats:
         """(n, answers in `subset`): what each answer adds to each row's logits times its contrast."""

@@ -23,7 +23,7 @@ from warm_snorkel.utils.arrays import Floats, Positions, systematic_sample
 OFFSET, RULES, TABLE, VECTORS, WORDS = range(5)
 MAX_DENSE = 300  # sparse columns; past it, sparse products are the faster
 WHITENING_FLOOR = 0.4
-TYPICAL_ROWS = 96
+TYPICAL_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class ProcessPrior:
         varying = np.flatnonzero(np.bincount(tokens.indices, minlength=tokens.shape[1]) < len(rows))
         self._words = np.setdiff1d(varying, self.coordinates.categories)
         self._has_words = bool(coder.is_word.any())
+        self.reads_text = self._has_words or bool(coder.vectors)
 
         variances = points.var(axis=0, dtype=float)
         table_variance, vector_variance = variances[:n_table].sum(), variances[n_table:].sum()
@@ -128,7 +129,7 @@ class ProcessPrior:
         # Stretching a column lowers its penalty.
         stretch = np.full(points.shape[1], (vector_variance + 1e-9) ** -0.5)
         stretch[: self._n_table] = 0.4 / max(table_variance, 1) ** 0.25
-        if self._has_words or coder.vectors:  # given the margins, it would only copy the rules
+        if self.reads_text:  # given the margins, it would only copy the rules
             stretch[: len(self.coordinates.pairs)] = 0
         word_stretch = 0.5 if coder.vectors or not self._has_words else 1.7
         is_soft = len(rows.encoder.soft_parts) > 0
