@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from numbers import Real
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, Self
@@ -26,6 +26,7 @@ import torch
 from snorkel.labeling import LabelingFunction
 from snorkel.map import BaseMapper, LambdaMapper
 
+from warm_snorkel.limits import MAX_RULES
 from warm_snorkel.rules.lf.param import numbers_in, parts
 from warm_snorkel.utils.serialization import saved_as
 
@@ -217,7 +218,7 @@ class _Describer:
         return [defaults, *(steps if self.is_exact else sorted(set(steps)))]
 
     def _steps(self, code: CodeType, outside: dict[str, Any]) -> Iterator[str]:
-        everything = [each for each in dis.get_instructions(code) if each.opname not in _SILENT]
+        everything = [each for each in _instructions(code) if each.opname not in _SILENT]
         variables: dict[str, int] = {}
         for at, each in enumerate(everything):
             name, argument = each.opname, each.argval
@@ -282,8 +283,13 @@ def _flattened(constant: Any) -> list[Any]:
     return [] if constant is None else [constant]
 
 
+@lru_cache(maxsize=MAX_RULES)
+def _instructions(code: CodeType) -> tuple[dis.Instruction, ...]:
+    return tuple(dis.get_instructions(code))
+
+
 def _all_instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    for each in dis.get_instructions(code):
+    for each in _instructions(code):
         yield from _all_instructions(each.argval) if isinstance(each.argval, CodeType) else [each]
 
 
