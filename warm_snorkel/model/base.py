@@ -6,13 +6,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.annotators import Annotator
 from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
+from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool, names_of
@@ -23,7 +23,6 @@ from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import top_two
 from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.threads import one_thread
@@ -175,7 +174,7 @@ class ActiveLabelModel(PredictingModel):
     @property
     def history(self) -> pd.DataFrame:
         """One line for each refit since `fit`, measured on a fixed sample of the pool."""
-        lines = self._state.history if self._state else ()
+        lines = self._state.history.lines if self._state else ()
         return pd.DataFrame(lines, columns=["answers", "labels_changed", "confidence"])
 
     def _options(self, reader: Reader, data: Any, stated: dict[str, Any]) -> FitOptions:
@@ -197,7 +196,7 @@ class ActiveLabelModel(PredictingModel):
         before, self._reader = self._reader, reader  # a method may read the rules' names from it
         try:
             estimate, answer_log = self._learn(self._learner(pool, reader.parameters, options), answer_log)
-            history = (_history_line(estimate, estimate, answer_log),)
+            history = History().after(estimate, len(answer_log.classes))
         except BaseException:
             self._reader = before
             raise
@@ -206,11 +205,10 @@ class ActiveLabelModel(PredictingModel):
         )
 
     def _keep(self, answer_log: AnswerLog) -> None:
-        state, previous = self._fitted(), self._estimate()
+        state, learner = self._fitted(), self._estimate().learner
         if answer_log.has_same_answers(state.answer_log):
             self._state = replace(state, answer_log=state.answer_log.with_skips_of(answer_log))
             return
-        learner = previous.learner
         if answer_log.classes and learner.pool.is_matrix:
             self._warn_of_matrix()
         if (reader := self._counting_once(self._reader, learner.pool, answer_log)) is not self._reader:
@@ -218,7 +216,7 @@ class ActiveLabelModel(PredictingModel):
             self._start(reader, pool, versions, learner.options, answer_log, state.stated)
             return
         estimate, answer_log = self._learn(learner, answer_log)
-        history = (*state.history, _history_line(estimate, previous, answer_log))
+        history = state.history.after(estimate, len(answer_log.classes))
         self._state = replace(state, result=estimate, answer_log=answer_log, history=history)
 
     def _counting_once(self, reader: Reader, pool: Pool, answer_log: AnswerLog) -> Reader:
@@ -251,9 +249,3 @@ class ActiveLabelModel(PredictingModel):
 def _rerun(reader: Reader, pool: Pool, before: RuleVersions) -> tuple[Pool, RuleVersions]:
     versions = RuleVersions.of(reader.parameters)
     return reader.same_pool(pool, versions.unchanged_since(before)), versions
-
-
-@one_thread()
-def _history_line(estimate: Estimate, previous: Estimate, answer_log: AnswerLog) -> tuple[int, float, float]:
-    changed = np.mean(estimate.reference_labels != previous.reference_labels)
-    return len(answer_log.classes), float(changed), float(top_two(estimate.reference_probabilities)[0].mean())

@@ -16,6 +16,7 @@ from snorkel.labeling.model import LabelModel
 from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
 from warm_snorkel.model.active.decisions import Costs, checked_costs
+from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
 from warm_snorkel.model.data.embedding import Embed
@@ -41,7 +42,7 @@ class State:
     mu_eps: float
     answer_log: AnswerLog
     fingerprints: RowFingerprints | None  # after `load`; otherwise it is made from the pool
-    history: tuple[tuple[int, float, float], ...]
+    history: History
     stated: dict[str, Any]  # the options given to `fit` so far
     versions: RuleVersions = field(default_factory=RuleVersions)  # of the rules when they ran on the pool
     profile: Profile | None = None  # after `load`, like `fingerprints`
@@ -117,7 +118,7 @@ class StatefulModel(LabelModel):
             state.mu_eps,
             AnswerLog(),
             no_rows,
-            state.history,
+            History(state.history.lines),
             state.stated,
             profile=state.current_profile,
         )
@@ -165,7 +166,7 @@ class StatefulModel(LabelModel):
             mu_eps=state.mu_eps,
             answer_log=state.answer_log,
             fingerprints=state.current_fingerprints,
-            history=state.history,
+            history=state.history.lines,
             options=state.stated,
             order=self._reader.order if parameters is None else None,
             profile=state.current_profile,
@@ -199,7 +200,7 @@ class StatefulModel(LabelModel):
             record.mu_eps,
             record.answer_log,
             record.fingerprints,
-            record.history,
+            History(record.history),
             record.options or {},
             profile=record.profile,
         )

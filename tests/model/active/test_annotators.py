@@ -38,7 +38,7 @@ def test_weighing_beats_a_majority_vote(classes):
 def test_the_model_tells_experts_apart_who_share_no_rows(model, gold):
     model.teach(opinions(gold, {"ann": range(60), "bo": range(60, 120), "cy": range(120, 180)}))
     table = model.annotators().set_index("annotator")
-    assert table.accuracy["cy"] < 0.75 < 0.85 < table.accuracy["ann"]
+    assert table.accuracy["cy"] < 0.75 < 0.9 < table.accuracy["ann"]
     assert table.agreement.isna().all()
     assert model.disagreements().empty
 

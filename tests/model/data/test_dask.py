@@ -6,6 +6,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+from dask.callbacks import Callback
 from snorkel.labeling import LabelingFunction
 from snorkel.preprocess import LambdaPreprocessor
 
@@ -187,3 +188,18 @@ def test_a_parameter_may_be_reached_in_one_partition_alone(df):
     rare = SoftLabelingFunction("rare", lambda x, t: int(x.name == 299 and x.pulse > t), params={"t": 1})
     with dask.config.set(scheduler="synchronous"):
         assert fitted(partitioned(df, 100), lfs=[rare]).votes().sum().compute() == 1
+
+
+@pytest.mark.parametrize(
+    "labels", [range(300), [f"p{number}" for number in range(300)]], ids=["numbers", "text"]
+)
+def test_an_answer_needs_no_task(df, gold, labels):
+    gold = dict(zip(labels, gold, strict=True))
+    model = interview(fitted(dd.from_pandas(df.set_axis(labels), 4), features=["age", "note"]), gold, 1)
+    tasks = []
+    with Callback(pretask=lambda key, *_: tasks.append(key)):
+        interview(model, gold, 3).rows(model.query(5))
+        assert len(model.answers) == 4
+        assert not tasks
+        model.labels().compute()
+    assert tasks

@@ -20,8 +20,9 @@ Annotations = Mapping[Annotator | None, int]  # one row's classes; None's is gro
 USUAL_ACCURACY = 0.9
 ACCURACY_PRIOR = 4  # in answers
 CONFUSION_PRIOR = 30  # in answers, for each true class
-MODEL_DOUBT = 0.1  # the share of the model's probabilities that is spread evenly
-MODEL_SAY = 0.5  # their exponent in the choice of a label, so that the model never outweighs a usual expert
+SHARPNESS_PRIOR = 0.5  # the precision of the model's inverse temperature, around 1
+# In the choice of a label, the model's probabilities are flattened so that it never outweighs a usual expert.
+MODEL_DOUBT, MODEL_SAY = 0.1, 0.5  # the share that is spread evenly, and then their exponent
 MAX_ITERATIONS = 100
 
 
@@ -59,14 +60,14 @@ class Panel:
     def consensus(self, modelled: Floats | None = None) -> Consensus:
         """By expectation maximisation. `modelled` is (rows, classes), each row as if it had no answer."""
         k, is_known = self.cardinality, self.truth >= 0
-        prior = (
-            np.zeros((1, k)) if modelled is None else np.log((1 - MODEL_DOUBT) * modelled + MODEL_DOUBT / k)
-        )
+        logits = np.log(np.maximum(np.ones((len(self.truth), k)) if modelled is None else modelled, 1e-3))
+        sharpness = 1.0
         accuracies = np.full(len(self.annotators), USUAL_ACCURACY)
         confusions = _symmetric(accuracies, k)
         for _ in range(MAX_ITERATIONS):
-            posterior = softmax(prior + self._log_likelihood(confusions))
+            posterior = softmax(sharpness * logits + self._log_likelihood(confusions))
             posterior[is_known] = np.eye(k)[self.truth[is_known]]
+            sharpness = _recalibrated(sharpness, logits, posterior)
             counts = (self.given.T @ posterior).reshape(-1, k, k)  # (annotators, answered, true)
             right, total = np.trace(counts, axis1=1, axis2=2), counts.sum(axis=(1, 2))
             before = accuracies
@@ -77,6 +78,7 @@ class Panel:
                 break
         likelihood = self._log_likelihood(confusions)
         was_given = self.given @ np.tile(np.eye(k), (len(self.annotators), 1)) > 0
+        prior = np.log((1 - MODEL_DOUBT) * softmax(sharpness * logits) + MODEL_DOUBT / k)
         # Rounded, so that the order of the sums cannot matter.
         scores = np.where(was_given, likelihood + MODEL_SAY * prior, -np.inf).round(8)
         classes = np.where(is_known, self.truth, scores.argmax(axis=1))
@@ -119,6 +121,14 @@ class Panel:
         np.add.at(shared, (one, other), together.data.astype(np.intp))
         np.add.at(agreed, (one, other), together.data.astype(np.intp) * (ours == theirs))
         return shared, agreed
+
+
+def _recalibrated(sharpness: float, logits: Floats, posterior: Floats) -> float:
+    """A Newton step on the model's inverse temperature. An underconfident one flatters every expert."""
+    modelled = softmax(sharpness * logits)
+    slope = ((posterior - modelled) * logits).sum() - SHARPNESS_PRIOR * (sharpness - 1)
+    curvature = (modelled * (logits - (modelled * logits).sum(axis=1, keepdims=True)) ** 2).sum()
+    return float(np.clip(sharpness + slope / (curvature + SHARPNESS_PRIOR), sharpness / 2, sharpness + 1))
 
 
 def _symmetric(accuracies: Floats, k: int) -> Floats:

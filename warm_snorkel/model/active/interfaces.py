@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from warm_snorkel.model.active.acquisition import Acquisition, random_rows, uncertainty_sampling
-from warm_snorkel.model.active.decisions import cost_matrix, predicted
+from warm_snorkel.model.active.decisions import cost_matrix
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
@@ -71,10 +71,6 @@ class Estimate:
     @cached_property
     def reference_probabilities(self) -> Floats:
         return self.predictor.probabilities(self.learner.pool.reference)
-
-    @cached_property
-    def reference_labels(self) -> Positions:
-        return predicted(self.costs, "abstain", self.reference_probabilities)
 
     @cached_property
     def refinement(self) -> Refinement:
