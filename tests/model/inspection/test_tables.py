@@ -3,11 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binomtest
 from snorkel.labeling import LabelingFunction, PandasLFApplier
 
 from tests.model.clinic import FEATURES, appearance, fitted, interview, patients, rules, score_rule
-from warm_snorkel import SoftLabelingFunction, WarmError
+from warm_snorkel import SoftLabelingFunction
 
 
 def test_labels_say_where_they_came_from_and_answers_override(df, gold, method):
@@ -92,12 +91,18 @@ def test_every_table_works_on_a_bare_matrix_with_no_answers(model, method):
     assert bare.lfs is None and bare.progress().answers == 0
 
 
-def test_an_audit_measures_accuracy_on_random_rows_and_teaches_nothing(df, gold, taught):
-    before, rows = appearance(taught, df), taught.audit_sample(60)
-    assert rows[:10] == taught.audit_sample(10) and not set(rows) & set(taught.answers.index)
-    audit = taught.audit({row: gold[row] for row in rows})
-    right = (taught.predict(df) == gold)[rows].sum()
-    assert audit == pytest.approx((right / 60, *binomtest(right, 60).proportion_ci(0.9), 60))
-    assert appearance(taught, df) == before
-    with pytest.raises(WarmError, match="was taught"):
-        taught.audit(taught.answers)
+def test_changed_votes_are_rows_on_which_the_refined_rule_differs(df, gold):
+    df.index = pd.MultiIndex.from_arrays([df.index % 7, df.index])
+    model = fitted(df)
+    model.teach(pd.Series(gold, df.index).iloc[:60])
+    written = PandasLFApplier(rules()).apply(df, progress_bar=False)
+    changed, names = model.changed_votes(2), [lf.name for lf in rules()]
+    assert len(changed) == np.minimum(model.rule_summary().votes_changed, 2).sum() > 0
+    for rule, row, before, after in changed.itertuples(index=False):
+        cell = df.index.get_loc(row), names.index(rule)
+        assert written[cell] == before != after == model.votes()[cell]
+
+
+def test_the_features_have_a_share_only_if_they_are_used(df, gold):
+    assert interview(fitted(df), gold, 5).feature_share() == 0
+    assert 0 < interview(fitted(df, features=FEATURES), gold, 5).feature_share() < 1

@@ -4,13 +4,15 @@ import os
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Progress
 from warm_snorkel.model.base import ActiveLabelModel
-from warm_snorkel.model.inspection import tables
+from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
+from warm_snorkel.model.inspection.findings import Findings
+from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.resume.answer_log import parse_answers
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
@@ -20,75 +22,126 @@ from warm_snorkel.utils.validation import checked_whole
 class InspectableModel(ActiveLabelModel):
     """An `ActiveLabelModel` that refines its rules, and can say what changed and why."""
 
+    _last_audit: tuple[int, Audit] | None = None  # with the checksum of the pool that it measured
+
     def changes(self) -> pd.DataFrame:
         """One row for each parameter: `rule, parameter, before, after, interval, votes_changed`.
 
         `interval` is a (low, high) pair that holds the best value with a probability of 90%.
         """
         result = self._fitted().result
-        return tables.changes(self._reader, result.refinement, result.votes_changed)
+        return changes.changes(self._reader, result.refinement, result.votes_changed)
+
+    def changed_votes(self, n: int = 3) -> pd.DataFrame:
+        """For each rule, up to `n` random rows whose vote refining changed: `rule, row, before, after`."""
+        return changes.changed_votes(self._reader, self._estimate(), checked_whole("n", n, least=0))
 
     def explain(self, row: Hashable) -> pd.DataFrame:
         """Each rule's part in one prediction: `rule, vote, share, because`.
 
-        The shares sum to the log-odds of the predicted class against the runner-up.
+        The shares sum to the log-odds of the likeliest class against the runner-up.
         """
-        estimate = self._estimate()
-        return tables.explain(self._reader, estimate, estimate.learner.pool.locate([row]))
+        result, pool = self._fitted().result, self._estimate().learner.pool
+        rows = pool.take(pool.locate([row]))
+        return explanations.explain(self._reader, result.predictor, result.refinement.values, rows)
+
+    def feature_share(self) -> float:
+        """The features' part, from 0 to 1, in the log-odds of a typical row. The rest is the rules'."""
+        return explanations.feature_share(self._estimate())
 
     def rule_summary(self) -> pd.DataFrame:
-        """One row for each refined rule: how often it votes, how it is trusted, and what looks wrong."""
-        return tables.rule_summary(
-            self._reader, self._estimate(), self._fitted().answer_log.answers, self.get_weights()
-        )
+        """One row for each rule: how often it votes and how often it is right, as refined and as written."""
+        return summary.rule_summary(self._names(), self._estimate(), *self._records())
+
+    def findings(self, classes: Sequence[str] | None = None) -> pd.DataFrame:
+        """What looks wrong with the rules, as written or as refined, gravest first: `rule, kind, message`.
+
+        `classes` names the classes in the messages.
+        """
+        names = [f"class {each}" for each in range(self.cardinality)] if classes is None else classes
+        if isinstance(names, str) or len(names) != self.cardinality:
+            raise WarmError(
+                f"classes must list one name for each of the {self.cardinality} classes; it is {classes!r}."
+            )
+        parameters, (written, refined) = named_parameters(self._reader), self._records()
+        return Findings(self._estimate(), self._names(), parameters, written, refined, list(names)).table()
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""
         pool = self._estimate().learner.pool
-        return tables.compared_values(self._reader, pool, self._fitted().answer_log.answers, rule, parameter)
+        return changes.compared_values(self._reader, pool, self._fitted().answer_log.answers, rule, parameter)
 
     def threshold_paths(self, points: int | None = None) -> pd.DataFrame:
         """`answers, rule, parameter, value`, from refits on the first so many answers.
 
         By default there are 20 refits, and fewer for a model with many parameters or classes.
         """
-        learner, answers = self._estimate().learner, self._fitted().answer_log.answers
-        return tables.threshold_paths(self._reader, learner, answers, points)
+        answers = self._fitted().answer_log.answers
+        return changes.threshold_paths(self._reader, self._estimate(), answers, points)
 
     def surprises(self) -> pd.DataFrame:
-        """The answered rows, least believable first: `answer, predicted, probability` when left out."""
-        answer_log = self._fitted().answer_log
-        answers = answer_log.answers
-        probabilities = self._estimate().left_out(answers)
-        table = {
-            "answer": answers.classes,
-            "predicted": probabilities.argmax(axis=1),
-            "probability": probabilities[np.arange(len(answers)), answers.classes],
-        }
-        return pd.DataFrame(table, answer_log.index(answer_log.classes)).sort_values(
-            "probability", kind="stable"
-        )
+        """The answered rows, least believable first: `answer, predicted, probability` when left out.
+
+        `doubtful` marks answers that the other evidence contradicts. Where `checkable` is False, that
+        evidence is too weak to show a slip.
+        """
+        return surprises.surprises(self._estimate(), self._fitted().answer_log)
+
+    def answers_to_recheck(self, n: int = 5) -> pd.DataFrame:
+        """The `n` answers most worth asking again: `answer, probability, influence`.
+
+        `influence` is the share of the labels that lean on the answer.
+        """
+        n = checked_whole("n", n, least=0)
+        return surprises.answers_to_recheck(self._estimate(), self._fitted().answer_log, n)
 
     def progress(self) -> Progress:
         """Whether more answers are still likely to help. It needs no gold labels."""
         return self._estimate().progress(self._fitted().answer_log.answers)
 
     def audit_sample(self, n: int = 50) -> list[Hashable]:
-        """Random unanswered rows for `audit`. A longer sample starts with the shorter one."""
+        """Open rows for `audit`, drawn at random within each predicted class.
+
+        A longer sample starts with the shorter one.
+        """
         estimate = self._estimate()
-        positions = draw_audit(estimate, self._fitted().answer_log.closed, checked_whole("n", n, least=1))
+        positions = draw_audit(estimate, self._fitted().answer_log, checked_whole("n", n, least=1))
         return estimate.learner.pool.names(positions).tolist()
 
     def audit(self, answers: Mapping[Any, int] | pd.Series) -> Audit:
-        """Estimate the accuracy on the unanswered rows from answers to `audit_sample`. It teaches nothing."""
-        estimate = self._estimate()
-        return grade(estimate, self._fitted().answer_log, parse_answers(estimate.learner.pool, answers))
+        """Estimate accuracy, precision and recall on the unanswered rows, from answers to `audit_sample`.
 
-    def report(self, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None) -> None:
-        """Write one self-contained HTML page on what changed and why."""
+        It teaches nothing.
+        """
+        estimate = self._estimate()
+        audit = grade(estimate, self._fitted().answer_log, parse_answers(estimate.learner.pool, answers))
+        self._last_audit = self._pool_checksum(), audit
+        return audit
+
+    @property
+    def last_audit(self) -> Audit | None:
+        """The latest result of `audit` on these rows and rules, which the report shows."""
+        if self._last_audit is None or self._state is None or self._state.fingerprints is not None:
+            return None
+        checksum, audit = self._last_audit
+        return audit if checksum == self._pool_checksum() else None
+
+    def report(
+        self, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None, **about: Any
+    ) -> None:
+        """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""
         from warm_snorkel.report import write_report
 
-        write_report(self, path, classes=classes)
+        write_report(self, path, classes=classes, **about)
+
+    def _pool_checksum(self) -> int:
+        return int(self._estimate().learner.pool.sample.row_hashes.content.sum())
+
+    def _names(self) -> dict[int, str]:
+        return named_rules(self._reader, len(self._estimate().learner.pool.counts))
+
+    def _records(self) -> tuple[summary.Record, summary.Record]:
+        return summary.records(self._estimate(), self._fitted().answer_log.answers)
 
     def _repr_html_(self) -> str | None:
         from warm_snorkel.report import compact_html

@@ -1,0 +1,140 @@
+"""Rules that deserve a second look, in words for a reader who knows no Python."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.inspection.changes import solved_threshold
+from warm_snorkel.model.inspection.names import NamedParameter
+from warm_snorkel.model.inspection.summary import Record, originals
+from warm_snorkel.rules.graph.printing import UNNAMED, number_text
+
+KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")
+BACKWARDS = 0.6  # the probability that a rule is worse than chance, from which it is called so
+USELESS = 0.75  # the same, that it gains less than `MIN_GAIN`
+MIN_GAIN = 0.15  # of the way from chance to always right
+FAR_SHARE = 0.25  # of the pool's rows, whose votes changed
+FAR_FACTOR = 3  # by which the number of votes grew or shrank
+
+
+@dataclass(frozen=True)
+class Findings:
+    estimate: Estimate
+    names: dict[int, str]
+    parameters: list[NamedParameter]
+    written: Record
+    refined: Record
+    classes: Sequence[str]
+
+    def table(self) -> pd.DataFrame:
+        found = [*self._accuracy(), *self._reach(), *self._missing(), *self._copies()]
+        place = {rule: at for at, rule in enumerate(self.names)}
+        found.sort(key=lambda each: (KINDS.index(each[1]), place[each[0]]))
+        records = [(self.names[rule], kind, message) for rule, kind, message in found]
+        return pd.DataFrame(records, columns=["rule", "kind", "message"], dtype=str)
+
+    def _accuracy(self) -> Iterator[tuple[int, str, str]]:
+        judged: set[int] = set()
+        for kind, advice in (
+            ("backwards", "Check its direction and its class."),
+            ("no better than chance", "Mend it or drop it."),
+        ):
+            for record in (self.written, self.refined):
+                precision = record.precision
+                if kind == "backwards":
+                    flagged = precision.probability_below(0.8 * precision.chance) > BACKWARDS
+                else:
+                    level = precision.chance + MIN_GAIN * (1 - precision.chance)
+                    flagged = precision.probability_below(level) > USELESS
+                for rule in set(np.flatnonzero(flagged & (record.votes > 0)).tolist()) - judged:
+                    judged.add(rule)
+                    yield rule, kind, f"{self._record_text(rule, record)} {advice}"
+
+    def _record_text(self, rule: int, record: Record) -> str:
+        precision, subject = record.precision, "It"
+        if self.estimate.votes_changed[rule]:
+            subject = "As written, it" if record is self.written else "As refined, it"
+        text = (
+            f"{subject} seems right on about {precision.value[rule]:.0%} of its votes, "
+            f"where blind guesses would get {precision.chance[rule]:.0%}."
+        )
+        if answered := precision.answered[rule]:
+            text += (
+                f" It agrees with {precision.agreed[rule]:,} of the {_count(answered, 'answer')} on its rows."
+            )
+        return text
+
+    def _reach(self) -> Iterator[tuple[int, str, str]]:
+        pool = self.estimate.learner.pool
+        own: dict[int, list[NamedParameter]] = {rule: [] for rule in self.names}
+        for parameter in self.parameters:
+            own[parameter.rule].append(parameter)
+        for rule in self.names:
+            before, after = self.written.votes[rule], self.refined.votes[rule]
+            changed = self.estimate.votes_changed[rule]
+            outside = self._outside_data(own[rule])
+            possible = pool.sample.traces[rule].terms if pool.sample.traces else ()
+            unused = [self.classes[each] for each in possible if not pool.counts[rule, each]]
+            if not before or (unused and outside):
+                what = f"votes {unused[0]}" if before else "votes"
+                text = f"As written, it never {what}." if changed else f"It never {what}."
+                advice = "Check its units." if outside else "Check its units and the spelling of its values."
+                yield rule, "never fires", f"{text} {outside}{advice}"
+            elif not after:
+                yield rule, "never fires", "As refined, it never votes. Mend it or drop it."
+            factor = max(before, after) / max(min(before, after), 1)
+            if changed and (outside or changed > FAR_SHARE * pool.n_rows or factor > FAR_FACTOR):
+                yield (
+                    rule,
+                    "moved far",
+                    f"{self._moves(own[rule])}That changed its vote on {_count(changed, 'row')} of "
+                    f"{pool.n_rows:,}. Check that it still means what was intended.",
+                )
+
+    def _outside_data(self, parameters: list[NamedParameter]) -> str:
+        """A sentence on the first threshold that lies beyond all that it is compared with, or nothing."""
+        traces = self.estimate.learner.pool.sample.traces
+        for each in parameters if traces else ():
+            cut = solved_threshold(traces[each.rule], each.param_index) if traces else None
+            if cut is not None and len(values := cut.critical[np.isfinite(cut.critical)]):
+                low, high = values.min(), values.max()
+                if not low <= each.written <= high:
+                    quantity = "what it is compared with" if cut.quantity == UNNAMED else cut.quantity
+                    return (
+                        f"Its threshold was set at {number_text(each.written)}, but {quantity} runs from "
+                        f"{number_text(low)} to {number_text(high)}. "
+                    )
+        return ""
+
+    def _moves(self, parameters: list[NamedParameter]) -> str:
+        values = self.estimate.refinement.values
+        moves = [
+            f"{'its threshold' if len(parameters) == 1 else each.name} from {number_text(each.written)} "
+            f"to {number_text(values[each.param_index])}"
+            for each in parameters
+            if values[each.param_index] != each.written
+        ]
+        return (
+            f"The answers moved {' and '.join(moves) if len(moves) < 4 else f'{len(moves)} of its numbers'}. "
+        )
+
+    def _missing(self) -> Iterator[tuple[int, str, str]]:
+        counts = np.where(self.refined.on_missing > 0, self.refined.on_missing, self.written.on_missing)
+        for rule in np.flatnonzero(counts).tolist():
+            yield (
+                rule,
+                "votes on missing",
+                f"It votes on {_count(counts[rule], 'row')} where a value that it reads is missing. "
+                "If that is not meant, make it abstain there.",
+            )
+
+    def _copies(self) -> Iterator[tuple[int, str, str]]:
+        for rule, original in originals(self.names, self.written, self.refined).items():
+            yield rule, "copy", f"It copies the votes of {original}, so it adds no evidence."
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,92 @@
+"""Each rule's record, as written and as refined."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.inspection.precision import Precision, estimate_precision
+from warm_snorkel.utils.arrays import Floats, Positions, chunks
+
+
+@dataclass(frozen=True)
+class Record:
+    """How the rules vote on the pool with one set of parameter values. Arrays go by rule."""
+
+    votes: Positions
+    on_missing: Positions
+    checksums: Positions  # equal for rules that vote alike on every row
+    precision: Precision
+
+    @classmethod
+    def of(cls, estimate: Estimate, answers: AnswerArrays, values: Floats) -> Self:
+        votes, on_missing, checksums = np.sum(estimate.learner.pool.map(partial(_count, values)), axis=0)
+        return cls(votes, on_missing, checksums, estimate_precision(estimate, answers, values))
+
+
+# The summary, the findings and the report all need these, and each costs a pass over the pool.
+_records: "WeakKeyDictionary[Estimate, tuple[Record, Record]]" = WeakKeyDictionary()
+
+
+def records(estimate: Estimate, answers: AnswerArrays) -> tuple[Record, Record]:
+    """As written, and as refined."""
+    if estimate not in _records:
+        initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
+        written = Record.of(estimate, answers, initial)
+        refined = written if np.array_equal(initial, values) else Record.of(estimate, answers, values)
+        _records[estimate] = written, refined
+    return _records[estimate]
+
+
+def _count(values: Floats, rows: Rows, start: int) -> Any:
+    votes = rows.votes_at(values)
+    on_missing, checksums = np.zeros((2, votes.shape[1]), np.int64)
+    for rule, trace in enumerate(rows.traces or ()):
+        if trace.missing is not None:
+            on_missing[rule] = np.count_nonzero(votes[trace.missing, rule] >= 0)
+    keys = np.random.default_rng(start).integers(2**62, size=len(rows))
+    for chunk in chunks(*votes.shape):
+        checksums += keys[chunk] @ votes[chunk]
+    return np.array([np.count_nonzero(votes >= 0, axis=0), on_missing, checksums])
+
+
+def originals(names: dict[int, str], written: Record, refined: Record) -> dict[int, str]:
+    """For each rule that copies an earlier one, that one's name."""
+    first_written: dict[int, str] = {}
+    first_refined: dict[int, str] = {}
+    copies = {}
+    for rule, name in names.items():
+        # Copies as written count too, though refining may have set them slightly apart.
+        for first, record in ((first_written, written), (first_refined, refined)):
+            if (original := first.setdefault(record.checksums[rule], name)) != name and record.votes[rule]:
+                copies[rule] = original
+    return copies
+
+
+def rule_summary(names: dict[int, str], estimate: Estimate, written: Record, refined: Record) -> pd.DataFrame:
+    n_rows, copies = estimate.learner.pool.n_rows, originals(names, written, refined)
+    low, high = refined.precision.interval
+    table = {
+        "rule": [names[rule] for rule in range(len(names))],
+        "coverage": refined.votes / n_rows,
+        "weight": refined.precision.value,
+        "votes_changed": estimate.votes_changed,
+        "answered": refined.precision.answered,
+        "agreed": refined.precision.agreed,
+        "copy_of": pd.Series([copies.get(rule) for rule in range(len(names))], dtype=object),
+        "votes_on_missing": refined.on_missing,
+        "weight_low": low,
+        "weight_high": high,
+        "chance": refined.precision.chance,
+        "coverage_before": written.votes / n_rows,
+        "weight_before": written.precision.value,
+        "answered_before": written.precision.answered,
+        "agreed_before": written.precision.agreed,
+    }
+    return pd.DataFrame(table).iloc[list(names)].reset_index(drop=True)
