@@ -106,3 +106,15 @@ def test_changed_votes_are_rows_on_which_the_refined_rule_differs(df, gold):
 def test_the_features_have_a_share_only_if_they_are_used(df, gold):
     assert interview(fitted(df), gold, 5).feature_share() == 0
     assert 0 < interview(fitted(df, features=FEATURES), gold, 5).feature_share() < 1
+
+
+def test_a_new_row_is_explained_as_the_same_row_of_the_pool_is_even_after_load(df, taught, tmp_path):
+    new, expected = df.iloc[:9].set_axis(list("abcdefghh")), taught.explain(3)
+    taught.save(tmp_path / "model.json")
+    loaded = type(taught)(lfs=rules())
+    loaded.load(tmp_path / "model.json")
+    for model in (taught, loaded):
+        pd.testing.assert_frame_equal(model.explain("d", new), expected, atol=1e-4)
+    for row, cause in (("z", "not among these rows"), ("h", "Several rows"), (new, "not a row")):
+        with pytest.raises(ValueError, match=cause):
+            taught.explain(row, new)

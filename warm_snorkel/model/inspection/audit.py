@@ -12,11 +12,11 @@ import pandas as pd
 from scipy.special import betaincinv, xlogy
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Estimate, Predictor
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
-from warm_snorkel.utils.ties import probs_to_preds
 
 AUDIT_STREAM = 2**32  # keeps the draw apart from that of acquisition="random"
 EVEN_SHARE = 0.7  # of the sample goes to the classes equally, and the rest by their sizes
@@ -86,7 +86,9 @@ def grade(estimate: Estimate, answer_log: AnswerLog, answers: dict[int, int]) ->
         )
     pool, k = estimate.learner.pool, estimate.learner.cardinality
     positions, classes = np.fromiter(answers, np.intp), np.fromiter(answers.values(), np.intp)
-    strata, draws = _stratify(estimate.predictor, estimate.learner.options.seed, pool.take(positions))
+    strata, draws = _stratify(
+        estimate.predictor, estimate.costs, estimate.learner.options.seed, pool.take(positions)
+    )
     passed = np.setdiff1d(np.fromiter(answer_log.skips, np.intp), positions)
     partitions = _scan(estimate, answer_log, partial(_count_earlier, strata, draws, passed))
     sizes, ranks = (np.sum(each, axis=0) for each in zip(*partitions, strict=True))
@@ -96,8 +98,8 @@ def grade(estimate: Estimate, answer_log: AnswerLog, answers: dict[int, int]) ->
     shares, audited = sizes / sizes.sum(), counts.sum(axis=1)
 
     right = np.r_[np.diag(counts), 0]
-    of_classes = _weighted_share(shares[:k], right[:k], audited[:k], np.array([TAIL]))
-    audit = Audit(*(float(np.squeeze(each)) for each in of_classes), len(answers))
+    accuracy, low, high = _weighted_share(shares[:k], right[:k], audited[:k], np.array([TAIL]))
+    audit = Audit(accuracy, float(low[0]), float(high[0]), len(answers))
     audit.by_class = pd.DataFrame([_of_class(each, shares, counts) for each in range(k)]).rename_axis("class")
     audit.answers = pd.Series(classes, pool.index_at(positions), name="label")
     audit.taught = len(answer_log.classes)
@@ -174,15 +176,15 @@ def _drawn_for_stratum(strata: Positions, ranks: Positions) -> Mask:
     return kept
 
 
-def _stratify(predictor: Predictor, seed: int, rows: Rows) -> tuple[Positions, Floats]:
+def _stratify(predictor: Predictor, costs: Floats, seed: int, rows: Rows) -> tuple[Positions, Floats]:
     """Each row's stratum, the last of which holds the ties, and its draw."""
-    labels = probs_to_preds(predictor.probabilities(rows))
+    labels = predicted(costs, "abstain", predictor.probabilities(rows))
     return labels % (rows.encoder.cardinality + 1), rows.row_hashes.draws(seed + AUDIT_STREAM)
 
 
 def _scan(estimate: Estimate, answer_log: AnswerLog, function: Any) -> list[Any]:
     """Call `function(strata sizes, positions, strata, draws)` on each partition's unanswered rows."""
-    stratify = partial(_stratify, estimate.predictor, estimate.learner.options.seed)
+    stratify = partial(_stratify, estimate.predictor, estimate.costs, estimate.learner.options.seed)
     return estimate.learner.pool.skim(
         partial(_on_unanswered, function, stratify, answer_log.answers.positions)
     )

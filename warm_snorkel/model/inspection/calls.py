@@ -14,6 +14,7 @@ from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.resume.answer_log import parse_answers
+from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
 
@@ -36,13 +37,20 @@ class InspectableModel(ActiveLabelModel):
         """For each rule, up to `n` random rows whose vote refining changed: `rule, row, before, after`."""
         return changes.changed_votes(self._reader, self._estimate(), checked_whole("n", n, least=0))
 
-    def explain(self, row: Hashable) -> pd.DataFrame:
+    def explain(self, row: Hashable, df: Any = None) -> pd.DataFrame:
         """Each rule's part in one prediction: `rule, vote, share, because`.
 
-        The shares sum to the log-odds of the likeliest class against the runner-up.
+        The shares sum to the log-odds of the likeliest class against the runner-up. With `df`, `row` is a
+        label in that frame, or a position in that vote matrix.
         """
-        result, pool = self._fitted().result, self._estimate().learner.pool
-        rows = pool.take(pool.locate([row]))
+        state, df = self._fitted(), as_pandas(df)
+        result = state.result
+        if df is None:
+            pool = self._estimate().learner.pool
+            rows = pool.take(pool.locate([row]))
+        else:
+            self._predictor_for(df)
+            rows = state.encoder.encode(self._traced(explanations.one_row(df, row), state.encoder))
         return explanations.explain(self._reader, result.predictor, result.refinement.values, rows)
 
     def feature_share(self) -> float:
@@ -53,18 +61,22 @@ class InspectableModel(ActiveLabelModel):
         """One row for each rule: how often it votes and how often it is right, as refined and as written."""
         return summary.rule_summary(self._names(), self._estimate(), *self._records())
 
-    def findings(self, classes: Sequence[str] | None = None) -> pd.DataFrame:
+    def findings(
+        self, classes: Sequence[str] | None = None, names: Mapping[Any, str] | None = None
+    ) -> pd.DataFrame:
         """What looks wrong with the rules, as written or as refined, gravest first: `rule, kind, message`.
 
-        `classes` names the classes in the messages.
+        For the messages, `classes` names the classes, and `names` gives columns in plain words.
         """
-        names = [f"class {each}" for each in range(self.cardinality)] if classes is None else classes
-        if isinstance(names, str) or len(names) != self.cardinality:
+        spelt = [f"class {each}" for each in range(self.cardinality)] if classes is None else classes
+        if isinstance(spelt, str) or len(spelt) != self.cardinality:
             raise WarmError(
                 f"classes must list one name for each of the {self.cardinality} classes; it is {classes!r}."
             )
         parameters, (written, refined) = named_parameters(self._reader), self._records()
-        return Findings(self._estimate(), self._names(), parameters, written, refined, list(names)).table()
+        return Findings(
+            self._estimate(), self._names(), parameters, written, refined, list(spelt), names or {}
+        ).table()
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""

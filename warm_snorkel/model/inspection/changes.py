@@ -24,7 +24,9 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
     records = []
     for rule, rule_name, name, index, written in named_parameters(reader):
         interval = float(refinement.low[index]), float(refinement.high[index])
-        records.append((rule_name, name, written, refinement.values[index], interval, votes_changed[rule]))
+        assert reader.parameters is not None
+        before, after = (reader.parameters.shown(index, each) for each in (written, refinement.values[index]))
+        records.append((rule_name, name, before, after, interval, votes_changed[rule]))
     return pd.DataFrame(
         records, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"]
     )

@@ -1,15 +1,19 @@
 """Each rule's share, and the features', in the log-odds of a prediction."""
 
-from typing import Protocol, cast
+from collections.abc import Hashable
+from typing import Any, Protocol, cast
 
 import numpy as np
 import pandas as pd
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Predictor
-from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.data.encoding import Rows, as_matrix
 from warm_snorkel.model.data.inputs import Reader
+from warm_snorkel.model.data.pool import find_labels, repeated_label
 from warm_snorkel.model.inspection.names import named_rules
 from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.frames import is_dask_frame
 
 SHARE_ROWS = 32
 
@@ -31,6 +35,20 @@ def explain(reader: Reader, predictor: Predictor, values: Floats, row: Rows) -> 
         records.append(("(features)", -1, shares[-1], ""))
     records.append(("(class offsets)", -1, log_odds - sum(record[2] for record in records), ""))
     return pd.DataFrame(records, columns=["rule", "vote", "share", "because"])
+
+
+def one_row(data: Any, row: Hashable) -> Any:
+    """A frame or vote matrix that holds only this row."""
+    if not pd.api.types.is_hashable(row):
+        raise WarmError(f"A {type(row).__name__} is not a row. Pass its index label, and then the frame.")
+    if is_dask_frame(data):
+        data = data.map_partitions(lambda part: part[part.index.isin([row])]).compute()
+    table = data if isinstance(data, pd.DataFrame) else pd.DataFrame(as_matrix(data))
+    if not table.index.is_unique and len(table := table[table.index.isin([row])]) > 1:
+        raise repeated_label(row, "Pass `df.reset_index(drop=True)` instead.")
+    if (found := find_labels(table.index, [row]))[0] < 0:
+        raise WarmError(f"Row {row!r} is not among these rows. They are named by their index labels.")
+    return table.iloc[found] if isinstance(data, pd.DataFrame) else table.to_numpy()[found]
 
 
 def feature_share(estimate: Estimate) -> float:

@@ -1,7 +1,8 @@
 """Rules that deserve a second look, in words for a reader who knows no Python."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,6 +29,7 @@ class Findings:
     written: Record
     refined: Record
     classes: Sequence[str]
+    columns: Mapping[Any, str]  # in plain words
 
     def table(self) -> pd.DataFrame:
         found = [*self._accuracy(), *self._reach(), *self._missing(), *self._copies()]
@@ -103,6 +105,7 @@ class Findings:
                 low, high = values.min(), values.max()
                 if not low <= each.written <= high:
                     quantity = "what it is compared with" if cut.quantity == UNNAMED else cut.quantity
+                    quantity = self.columns.get(quantity, quantity)
                     return (
                         f"Its threshold was set at {number_text(each.written)}, but {quantity} runs from "
                         f"{number_text(low)} to {number_text(high)}. "
