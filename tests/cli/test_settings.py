@@ -1,4 +1,5 @@
 import html
+import io
 import re
 from pathlib import Path
 
@@ -99,3 +100,78 @@ def test_rules_pasted_from_the_report_do_not_count_the_answers_twice(warm, clini
         questions = re.findall(r": patient (\d+)", warm(f"ask {JOB}", REPLIES).out)
         results.append((questions, labels(warm)))
     assert results[0] == results[1]
+
+
+def add_settings(text):
+    Path("rules.py").write_text(f"{Path('rules.py').read_text()}\nsettings = {text}\n")
+
+
+def test_the_rules_file_gives_the_settings_and_a_flag_overrides_them(warm, clinic):
+    flags = f"{FLAGS} --costs disease=4 --class-balance 0.7,0.3"
+    warm(f"ask {JOB.replace('answers.csv', 'flags.csv')} {flags}", REPLIES)
+    add_settings(
+        '{"id": "patient", "features": ("AGE", "dip"), "gold": "outcome", "seed": 3, "costs": {1: 4},'
+        ' "class_balance": {"Disease": 0.3}, "show": ["pulse"], "blind": True}'
+    )
+    shown = warm(f"ask {JOB}", REPLIES).out
+    assert ("pulse: " in shown, "age: " in shown, "Because" in shown) == (True, False, False)
+    assert pd.read_csv("answers.csv")["patient"].tolist() == pd.read_csv("flags.csv")["patient"].tolist()
+    assert labels(warm) == labels(warm, flags) != labels(warm, "--features none")
+    assert "Because" in warm(f"ask {JOB} --no-blind").out
+
+
+def test_an_edit_to_the_rules_file_overrides_what_was_asked_with_aloud(warm, clinic):
+    warm(f"ask {JOB} --features age", REPLIES)
+    add_settings('{"features": ["dip"]}')
+    assert "--features dip from the rules file, though" in warm(f"label {JOB} --out labels.csv").out
+    assert labels(warm) == labels(warm, "--features dip")
+
+
+def test_costs_move_labels_and_no_probability(warm, clinic):
+    Path("answers.csv").write_text("row,label\n")
+    plain, costly = (pd.read_csv(io.StringIO(labels(warm, flags))) for flags in ("", "--costs disease=50"))
+    assert (costly["label"] == "disease").sum() > (plain["label"] == "disease").sum()
+    assert labels(warm, "--class-balance disease=5%") == labels(warm, "--class-balance 19,1") != labels(warm)
+    labels(warm, "--costs Balanced")
+
+
+def test_an_embedding_function_in_the_rules_file_serves_label_and_predict(warm, clinic):
+    clinic.assign(note=clinic["outcome"].str[:3] + clinic["patient"]).to_csv("table.csv", index=False)
+    with Path("rules.py").open("a") as rules:
+        rules.write(
+            "from warm_snorkel import Embed\ndef first(cells): return [[ord(c[0]), 1] for c in cells]"
+        )
+    add_settings('{"features": ["age", Embed("note", first)]}')
+    warm(f"ask {JOB}", REPLIES)
+    assert labels(warm, "--features age,note") != labels(warm, "--save model.json")
+    assert warm("predict table.csv --rules rules.py --model model.json --out p.csv").status == 0
+    is_free = pd.read_csv("labels.csv")["source"] != "answer"
+    pd.testing.assert_frame_equal(pd.read_csv("p.csv")[is_free], pd.read_csv("labels.csv")[is_free])
+
+
+@pytest.mark.parametrize(
+    ("settings", "flags", "cause"),
+    [
+        ('{"feature": "all"}', "", "rules.py: the setting 'feature' is unknown. Did you mean 'features'"),
+        ('["age"]', "", "settings must be a dict"),
+        ('{"seed": "one"}', "", "'seed' cannot be 'one'"),
+        ('{"features": [1]}', "", "'features' cannot be [1]"),
+        ('{"gold": "outcom"}', "", "Did you mean 'outcome'"),
+        ('{"costs": {"sick": 3}}', "", "'sick' is not a class"),
+        ("{}", "--costs 10", "CLASS=10 or balanced"),
+        ("{}", "--costs disease=-1", "'-1' is not a number above 0"),
+        ("{}", "--costs disease=2 --costs 1=3", "named twice"),
+        ("{}", "--class-balance 0.1", "a share for each of the 2 classes"),
+        ("{}", "--class-balance disease=10", "leaves nothing"),
+        ("{}", "--embed notes", "Did you mean 'note'"),
+        ("{}", "--embed outcome --gold outcome", "cannot be a feature"),
+    ],
+)
+def test_a_wrong_setting_is_named(warm, clinic, settings, flags, cause):
+    add_settings(settings)
+    assert cause in warm(f"label table.csv --rules rules.py --out labels.csv {flags}").err
+
+
+def test_a_rules_file_may_have_its_own_use_for_the_name(warm, clinic):
+    add_settings('{"oldest": 90}\nOLDEST = settings["oldest"]')
+    assert warm("label table.csv --rules rules.py --out labels.csv").status == 0

@@ -8,11 +8,12 @@ import typer
 from warm_snorkel.cli.commands.ask import ask
 from warm_snorkel.cli.commands.demo import demo
 from warm_snorkel.cli.commands.label import label
+from warm_snorkel.cli.commands.predict import predict
 from warm_snorkel.cli.commands.simulate import simulate
 from warm_snorkel.cli.commands.suggest import suggest
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (demo, ask, label, simulate, suggest):
+for command in (demo, ask, label, predict, simulate, suggest):
     app.command()(command)
 
 

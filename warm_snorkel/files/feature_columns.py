@@ -1,22 +1,26 @@
 """Turn the `--features` option into column names."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GOLD_NAMES, gold_columns
 from warm_snorkel.files.parsing.opening import UNNAMED
+from warm_snorkel.files.settings import column_of
 from warm_snorkel.utils.names import find_column, fold
 
 __all__ = ["choose_features", "gold_columns", "named_features"]
 
 
-def named_features(option: str | None) -> list[str]:
-    """The names in a comma-separated option."""
+def named_features(option: str | list[Any] | None) -> list[str]:
+    """The names in a comma-separated option, or in the list that a rules file gives for it."""
+    if isinstance(option, list):
+        return [column_of(each) for each in option]
     return [name.strip() for name in (option or "").split(",") if name.strip()]
 
 
 def choose_features(
-    option: str | None, columns: Iterable[str], *, exclude: Iterable[str | None]
+    option: str | list[Any] | None, columns: Iterable[str], *, exclude: Iterable[str | None]
 ) -> list[str] | None:
     """The columns that `--features A,B` or `--features all` means; None for `none` or no option.
 
@@ -29,14 +33,14 @@ def choose_features(
     ['chol', 'age']
     """
     columns = list(columns)
-    if option is None or (option == "none" and option not in columns):
+    if option in (None, []) or (option == "none" and option not in columns):
         return None
     barred = {fold(name) for name in exclude if name is not None}
     if fold(option) == "all":
         left_out = barred | GOLD_NAMES
         chosen = [name for name in columns if fold(name) not in left_out and not name.startswith(UNNAMED)]
     else:
-        names = [option] if option in columns else named_features(option)
+        names = [option] if isinstance(option, str) and option in columns else named_features(option)
         chosen = list(dict.fromkeys(find_column(name, columns, "for --features") for name in names))
     for name in chosen:
         if fold(name) in barred:

@@ -18,6 +18,7 @@ from warm_snorkel.files.parsing.opening import read_sheet
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import matching
+from warm_snorkel.utils.serialization import read_model
 
 StrPath = str | os.PathLike[str]
 
@@ -40,15 +41,17 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
+def check_outputs(
+    outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None], *, model: Path | None = None
+) -> None:
     """Refuse outputs that would replace answers, an input or each other, or that cannot be written.
 
-    None stands for an option that was not given.
+    None stands for an option that was not given. Only the output `model` may replace a model.
     """
-    paths = [Path(path) for path in outputs if path is not None]
+    paths = [Path(path) for path in [*outputs, model] if path is not None]
     check_writable(paths, inputs)
     for path in paths:
-        if path.exists() and _holds_answers(path):
+        if path.exists() and _holds_answers(path) and not (path == model and _is_label_model(path)):
             raise WarmError(f"Writing {path} would overwrite the answers in it. Choose another name.")
 
 
@@ -74,6 +77,12 @@ def _is_labels_header(names: Sequence[str]) -> bool:
     """Whether these are just the columns of `write_labels`. Any other column is somebody's work."""
     is_framed = len(names) > 4 and names[1] == "label" and names[-1] in ("source", "label_source")
     return is_framed and all(name.startswith("p_") for name in names[2:-1])
+
+
+def _is_label_model(path: Path) -> bool:
+    with suppress(WarmError):
+        return type(read_model(path)).__name__ == "Record"
+    return False
 
 
 def _holds_answers(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""Load a rules file: Python with `lfs = [...]` and, optionally, `classes` and `text_columns`."""
+"""Load a rules file: Python with `lfs = [...]` and, optionally, `classes`, `settings` and others."""
 
 import ast
 import errno
@@ -18,6 +18,7 @@ import cloudpickle
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.settings import Settings
 from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.utils.names import fold, listing
 
@@ -50,6 +51,8 @@ class RulesFile:
     words: frozenset[str] = frozenset()
     reads: frozenset[str] = frozenset()
     time_types: frozenset[str] = frozenset()
+    settings: Settings = field(default_factory=Settings)
+    names: dict[str, str] = field(default_factory=dict)  # plain words for columns, in the report
 
     def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
         """The id of a class that is given by its name, in any letter case, or by its id.
@@ -148,7 +151,9 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise WarmError(f"{path}{line} is not valid Python: {error.args[0]}.") from None
-    defined = _run(path, tree)
+    defined = run_rules(path, tree)
+    names = defined.get("names")
+    is_glossary = isinstance(names, dict) and all(isinstance(n, str) for pair in names.items() for n in pair)
     return RulesFile(
         path,
         _lfs(path, defined),
@@ -157,16 +162,21 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
         _words(tree),
         _reads(tree),
         _time_types(tree),
+        _settings(path, defined, tree),
+        defined["names"] if is_glossary else {},
     )
 
 
-def _run(path: Path, tree: ast.Module) -> dict[str, Any]:
+def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = None) -> dict[str, Any]:
+    """What `tree` defines. With `helpers` it is a variant of the file, which gets a module of its own."""
     from warm_snorkel.rules import Param
 
     location = path.resolve()
-    module = types.ModuleType(f"_warm_rules_{zlib.crc32(bytes(location)):08x}")
+    module = types.ModuleType(
+        f"_warm_rules_{zlib.crc32(bytes(location)):08x}{'_variant' * (helpers is not None)}"
+    )
     module.__file__ = str(location)
-    vars(module)["Param"] = Param  # a line pasted from the report needs no import
+    vars(module).update(helpers or {}, Param=Param)  # a line pasted from the report needs no import
     sys.modules[module.__name__] = module
     cloudpickle.register_pickle_by_value(module)  # no other process can import it
     # It stays on the path, since a rule may import a neighbouring file only when it is called.
@@ -222,6 +232,21 @@ def _classes(path: Path, defined: dict[str, Any]) -> list[str] | None:
     return classes
 
 
+def _settings(path: Path, defined: dict[str, Any], tree: ast.Module) -> Settings:
+    try:
+        return Settings.checked(defined.get("settings") or {})
+    except WarmError as error:
+        # A file that reads the name itself has its own use for it.
+        names = (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == "settings")
+        if any(isinstance(name.ctx, ast.Load) for name in names) and not _is_updated(tree):
+            return Settings()
+        raise WarmError(f"{path}: {error}") from None
+
+
+def _is_updated(tree: ast.Module) -> bool:
+    return any(ast.unparse(line).startswith(("settings[", "settings.update")) for line in tree.body)
+
+
 def _words(tree: ast.Module) -> frozenset[str]:
     # The keys of `params={"age": 60}` name thresholds, not columns.
     parameters = {
@@ -231,7 +256,8 @@ def _words(tree: ast.Module) -> frozenset[str]:
         for key in node.value.keys
     }
     words = set()
-    for node in ast.walk(tree):
+    lines = (line for line in tree.body if not ast.unparse(line).startswith("settings = "))
+    for node in (node for line in lines for node in ast.walk(line)):
         if isinstance(node, ast.Attribute):
             words.add(node.attr)
         elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in parameters:

@@ -1,15 +1,34 @@
-"""The settings of a job, which are given once and then kept with its answers."""
+"""The settings of a task, which are given once: in the rules file, or as flags that the answers then keep."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.utils.names import did_you_mean, fold
+
+EXAMPLES = {
+    "id": '"patient"',
+    "features": '["age", "chol"] or "all"',
+    "gold": '"diagnosis"',
+    "method": '"bayes"',
+    "seed": "0",
+    "embed": '["text"]',
+    "embed_model": '"sentence-transformers/all-MiniLM-L6-v2"',
+    "costs": '{"disease": 10} or "balanced"',
+    "class_balance": '{"disease": 0.1} or [0.9, 0.1]',
+    "show": '["age", "chol"]',
+    "blind": "True",
+}
+UNRECORDED = ("show", "blind")  # they change what the expert sees, and nothing about the model
 
 
 @dataclass(frozen=True)
 class Settings:
     """One field for each option that the commands share, under the option's name. None means not given.
+
+    A value is the flag's text, or the list or dict that a rules file holds.
 
     >>> asked = Settings.from_text('{"features": "all", "seed": 1}')
     >>> Settings(seed=2).over(asked).to_text()
@@ -17,10 +36,16 @@ class Settings:
     """
 
     id: str | None = None
-    features: str | None = None
+    features: str | list | None = None
     gold: str | None = None
     method: str | None = None
     seed: int | None = None
+    embed: str | list | None = None
+    embed_model: str | None = None
+    costs: str | dict | list | None = None
+    class_balance: str | dict | list | None = None
+    show: str | list | None = None
+    blind: bool | None = None
 
     def given(self) -> dict[str, Any]:
         """The fields that have a value."""
@@ -31,9 +56,21 @@ class Settings:
         """These settings, with `other`'s wherever these are not given."""
         return replace(other, **self.given())
 
+    def flag(self, name: str) -> str:
+        """One setting as a command line would give it.
+
+        >>> Settings(class_balance={"disease": 0.1}).flag("class_balance")
+        '--class-balance disease=0.1'
+        """
+        value = getattr(self, name)
+        items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
+        text = ",".join(str(column_of(item)) for item in items) if isinstance(items, list) else items
+        return f"--{name.replace('_', '-')} {text}"
+
     def to_text(self) -> str:
-        """One line of JSON."""
-        return json.dumps(self.given(), ensure_ascii=False)
+        """One line of JSON, for the answers file."""
+        recorded = {name: value for name, value in self.given().items() if name not in UNRECORDED}
+        return json.dumps(recorded, ensure_ascii=False, default=column_of)
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -41,16 +78,49 @@ class Settings:
         try:
             values = json.loads(text)
         except ValueError:
-            values = None
-        if not isinstance(values, dict):
-            raise WarmError(f'{text[:60]!r} is not a record of settings, such as {{"features": "all"}}.')
-        kinds = {field.name: field.type for field in fields(cls)}
-        for name, value in values.items():
+            values = text
+        return cls.checked(values)
+
+    @classmethod
+    def checked(cls, values: Any) -> Self:
+        """The settings in a dict."""
+        if not isinstance(values, Mapping):
+            raise WarmError(f'settings must be a dict, such as {{"features": "all"}}, not {values!r:.60}.')
+        kinds: dict[str, Any] = {field.name: field.type for field in fields(cls)}
+        found = {}
+        for key, written in values.items():
+            name, value = fold(key).strip("-").replace("-", "_"), _plain(written)
             if name not in kinds:
-                raise WarmError(f"the setting {name!r} is unknown. The settings are {', '.join(kinds)}.")
-            if not isinstance(value, kinds[name]):  # type: ignore[arg-type]
-                raise WarmError(f"the setting {name!r} cannot be {value!r}.")
-        return cls(**values)
+                hint = did_you_mean(name, kinds) or f"The settings are {', '.join(kinds)}."
+                raise WarmError(f"the setting {key!r} is unknown. {hint}")
+            if not isinstance(value, kinds[name]) or not _is_valid(name, value):
+                raise WarmError(
+                    f"the setting {name!r} cannot be {written!r:.60}. Write, say, {EXAMPLES[name]}."
+                )
+            found[name] = value
+        return cls(**found)
+
+
+def column_of(feature: Any) -> Any:
+    """The column that a name or an `Embed` stands for."""
+    return getattr(feature, "column", feature)
+
+
+def _plain(value: Any) -> Any:
+    """With Python's own lists, dicts and numbers in place of tuples and NumPy's or pandas' types."""
+    if hasattr(value, "items"):
+        return {_plain(key): _plain(item) for key, item in value.items()}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return [*map(_plain, value)] if isinstance(value, list | tuple) else value
+
+
+def _is_valid(name: str, value: Any) -> bool:
+    if name == "seed" and value is not None:
+        return not isinstance(value, bool) and 0 <= value < 2**32
+    if name in ("features", "embed", "show") and isinstance(value, list):
+        return all(isinstance(item if name == "show" else column_of(item), str) for item in value)
+    return True
 
 
 DEFAULTS = Settings(features="none", method="bayes", seed=0)

@@ -41,7 +41,7 @@ def read_table(
     *,
     id_column: str | None = None,
     rules: RulesFile | None = None,
-    features: str | None = None,
+    features: str | list[str] | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet or JSON Lines file.
 
@@ -61,7 +61,7 @@ def read_table(
 
 
 def typed_table(
-    sheet: Sheet, *, id_column: str | None, rules: RulesFile | None, features: str | None
+    sheet: Sheet, *, id_column: str | None, rules: RulesFile | None, features: str | list[str] | None
 ) -> pd.DataFrame:
     """`read_table`, for a sheet that is already in memory."""
     if not len(sheet.lines):

@@ -1,15 +1,17 @@
 """Choose the feature columns, and keep gold labels out of them as the answers come in."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from warm_snorkel.files.feature_columns import choose_features
+from warm_snorkel.files.feature_columns import choose_features, named_features
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.settings import Settings
-from warm_snorkel.utils.names import fold, listing
+from warm_snorkel.model.data.embedding import DEFAULT_MODEL, Embed
+from warm_snorkel.utils.names import find_column, fold, listing
 
 
 class FeatureChoice:
@@ -27,7 +29,22 @@ class FeatureChoice:
         self.likely_gold: list[str] = []
         self._settings, self._unfit = settings, unfit
         self._columns = list(dict.fromkeys([*table.columns, *filter(None, [settings.gold])]))
+        self._embedded = self._embeds()
         self._finder = GoldFinder(table, classes, lfs=lfs)
+
+    def _embeds(self) -> list[Embed]:
+        settings, columns = self._settings, self._columns
+        listed = settings.features if isinstance(settings.features, list) else []
+        given = [] if settings.embed == "none" and "none" not in columns else settings.embed
+        named = given if isinstance(given, list) else [given] if given in columns else named_features(given)
+        model = settings.embed_model or DEFAULT_MODEL
+        embeds = [each if isinstance(each, Embed) else Embed(each, model) for each in named]
+        embeds += [each for each in listed if isinstance(each, Embed)]
+        embeds = [
+            replace(each, column=find_column(str(each.column), columns, "for --embed")) for each in embeds
+        ]
+        choose_features([each.column for each in embeds], columns, exclude=[settings.id, settings.gold])
+        return embeds
 
     def update(self, answers: Mapping[Hashable, int]) -> list[str]:
         """Choose again, given class ids by row. Returns what the user should be told."""
@@ -35,8 +52,10 @@ class FeatureChoice:
         takes_all = fold(settings.features) == "all"
         self.likely_gold = self._finder.columns(answers)
         barred = [settings.id, settings.gold, *([*self.likely_gold, *self._unfit] if takes_all else [])]
-        self.features = choose_features(settings.features, self._columns, exclude=barred)
-        if named := [n for n in self.likely_gold if n in (self.features or ()) and n not in was_gold]:
+        names = choose_features(settings.features, self._columns, exclude=barred) or []
+        embedded = {each.column: each for each in self._embedded}
+        self.features = [embedded.pop(name, name) for name in names] + [*embedded.values()] or None
+        if named := [n for n in self.likely_gold if n in names and n not in was_gold]:
             warn(
                 f"--features names {listing(named)}, which may hold gold labels. If so, leave it out, "
                 "or the labels will look better than they are."
@@ -44,4 +63,4 @@ class FeatureChoice:
         if not takes_all or self.features == before:
             return []
         left_out = f"Left out of the features as likely gold labels: {listing(self.likely_gold)}."
-        return [f"Features: {', '.join(self.features or ())}.", *([left_out] if self.likely_gold else [])]
+        return [f"Features: {', '.join(names)}.", *([left_out] if self.likely_gold else [])]

@@ -1,33 +1,121 @@
-"""Decide a task's settings from the flags and from what its answers were asked with."""
+"""Decide a task's settings, and turn them into a model."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
+import numpy as np
+
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.sheet import warn
+from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import DEFAULTS, Settings
+from warm_snorkel.methods import querying_model
 from warm_snorkel.utils.names import fold
 
-FEATURELESS_METHODS = ("active-weasul", "nashaat")
+FEATURELESS_METHODS = ("paper", "active-weasul", "nashaat")
+PAIR = re.compile(r"(.+?)[=:]\s*([^,;=:]+)(?:[,;]|$)")
 
 
-def settle(flags: Settings, asked_with: Mapping[str, Settings]) -> tuple[Settings, list[str]]:
-    """The flags, over the settings of each source of answers; and notes on what is reused or overridden."""
-    recorded, notes = Settings(), []
+def settle(
+    flags: Settings, written: Settings, asked_with: Mapping[str, Settings]
+) -> tuple[Settings, list[str]]:
+    """The flags, over the rules file's settings, over those of each source of answers.
+
+    The notes say which of the answers' settings are reused, and which are overridden.
+    """
+    if fold(flags.method) in FEATURELESS_METHODS:
+        embeds = any(each.embed for each in (written, *asked_with.values()))
+        flags = flags.over(Settings(features="none", embed="none" if embeds else None))
+    stated, recorded, notes = flags.over(written), Settings(), []
     source: dict[str, str] = {}
     for path, own in asked_with.items():
-        for name, value in own.given().items():
-            if (other := getattr(recorded, name)) not in (None, value) and getattr(flags, name) is None:
+        for name in own.given():
+            if name in source and recorded.flag(name) != own.flag(name) and name not in stated.given():
                 warn(
-                    f"{source[name]} was asked with --{name} {other}, but {path} with --{name} {value}, "
-                    f"which is used. To choose, give --{name}."
+                    f"{source[name]} was asked with {recorded.flag(name)}, but {path} with {own.flag(name)}, "
+                    "which is used. To choose, give the flag."
                 )
             source[name] = path
         recorded = own.over(recorded)
-    if flags.features is None and fold(flags.method) in FEATURELESS_METHODS:
-        flags = replace(flags, features=DEFAULTS.features)
     for name, value in recorded.given().items():
-        if (flag := getattr(flags, name)) is None and value != getattr(DEFAULTS, name):
-            notes.append(f"Using --{name} {value}, as {source[name]} was asked with.")
-        elif flag is not None and fold(flag) != fold(value):
-            notes.append(f"Using --{name} {flag}, though {source[name]} was asked with --{name} {value}.")
-    return flags.over(recorded).over(DEFAULTS), notes
+        if name not in stated.given():
+            if value != getattr(DEFAULTS, name):
+                notes.append(f"Using {recorded.flag(name)}, as {source[name]} was asked with.")
+        elif fold(stated.flag(name)) != fold(recorded.flag(name)):
+            origin = "" if name in flags.given() else " from the rules file"
+            notes.append(
+                f"Using {stated.flag(name)}{origin}, "
+                f"though {source[name]} was asked with {recorded.flag(name)}."
+            )
+    settled = stated.over(recorded).over(DEFAULTS)
+    return replace(settled, method=fold(settled.method)), notes
+
+
+def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: list[Any] | None) -> Any:
+    """An unfitted model. Give `fit_options` to its `fit`."""
+    costs = settings.costs
+    if fold(costs) == "balanced":
+        costs = "balanced"
+    elif not isinstance(costs, list):
+        costs = _by_class(settings, "costs", rules, cardinality, "CLASS=10 or balanced")
+    method, seed = settings.method or "bayes", settings.seed or 0
+    return querying_model(method, cardinality, lfs=rules.lfs, features=features, seed=seed, costs=costs)
+
+
+def fit_options(settings: Settings, rules: RulesFile, cardinality: int) -> dict[str, Any]:
+    """`class_balance`, if it is given. Classes that it leaves out share the rest equally."""
+    given = settings.class_balance
+    if fold(given) == "balanced":
+        given = [1] * cardinality
+    elif isinstance(given, str) and fold(given) != "none" and not PAIR.match(given):
+        given = re.split("[,;]", given.strip("[]"))
+    if isinstance(given, list):
+        if len(given) != cardinality:
+            raise WarmError(
+                f"{settings.flag('class_balance')} needs a share for each of the {cardinality} classes. "
+                f"Or name the class, as in {rules.class_names(cardinality)[-1]}=0.1."
+            )
+        given = dict(zip(rules.class_names(cardinality), given, strict=True))
+    named = _by_class(settings, "class_balance", rules, cardinality, "CLASS=0.1", given)
+    if named is None:
+        return {}
+    rest = (1 - sum(named.values())) / max(1, cardinality - len(named))
+    if len(named) < cardinality and rest <= 0:
+        raise WarmError(
+            f"{settings.flag('class_balance')} leaves nothing for the other classes. "
+            "Write a tenth as 0.1 or 10%."
+        )
+    shares = np.array([named.get(class_id, rest) for class_id in range(cardinality)])
+    return {"class_balance": (shares / shares.sum()).tolist()}
+
+
+def _by_class(
+    settings: Settings, name: str, rules: RulesFile, cardinality: int, form: str, given: Any = None
+) -> dict[int, float] | None:
+    """Positive numbers by class id, from "disease=10,flu=2" or a dict."""
+    given = getattr(settings, name) if given is None else given
+    if given is None or given == {} or fold(given) == "none":
+        return None
+    try:
+        if isinstance(given, str) and (not given or PAIR.sub("", given).strip()):
+            raise WarmError(f"write it as {form}, with commas between classes.")
+        pairs = PAIR.findall(given) if isinstance(given, str) else list(given.items())
+        found = {rules.class_id(key, cardinality): _positive(number) for key, number in pairs}
+        if len(found) < len(pairs):
+            raise WarmError("a class is named twice.")
+    except WarmError as error:
+        raise WarmError(f"In {settings.flag(name)}, {error}") from None
+    return found
+
+
+def _positive(value: Any) -> float:
+    text = str(value).strip()
+    try:
+        number = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    except ValueError:
+        number = np.nan
+    if not 0 < number < np.inf:
+        raise WarmError(f"{text!r} is not a number above 0.")
+    return number

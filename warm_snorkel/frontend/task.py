@@ -1,7 +1,7 @@
 """A labelling task, read and checked: the table, the rules, the settings and the answers files."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files import Answers, AnswersFile, RulesFile, load_rules
-from warm_snorkel.files.answers.lines import recorded_settings
+from warm_snorkel.files import Answers, AnswersFile, RulesFile
+from warm_snorkel.files.answers.kept_rows import departed_rows, keep_rows, kept_rows_path, read_kept_rows
 from warm_snorkel.files.answers.merging import merge_answers
-from warm_snorkel.files.answers.rows import id_column_of, row_number_name
-from warm_snorkel.files.parsing.footers import without_footers
-from warm_snorkel.files.parsing.opening import Sheet, read_sheet
+from warm_snorkel.files.answers.rows import row_number_name
+from warm_snorkel.files.parsing.opening import Sheet
+from warm_snorkel.files.parsing.sheet import warn
+from warm_snorkel.files.refining.guesses import record_guesses, with_guesses
+from warm_snorkel.files.refining.writing import refined_source
 from warm_snorkel.files.settings import DEFAULTS, Settings
-from warm_snorkel.files.tables import typed_table
 from warm_snorkel.frontend.features import FeatureChoice
-from warm_snorkel.frontend.settings import settle
-from warm_snorkel.utils.names import find_column, matching
+from warm_snorkel.frontend.settings import fit_options, new_model
+from warm_snorkel.report import write_report
+from warm_snorkel.report.formatting import count
+from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import listing, matching
 
 
 @dataclass
@@ -33,7 +38,30 @@ class Task:
     whole_table: pd.DataFrame
     sheet: Sheet
     answers_paths: Sequence[Path]
-    notes: list[str]  # on where the settings came from
+    notes: list[str] = field(default_factory=list)  # for the user, on the settings and the answers
+    _kept: set[Hashable] = field(default_factory=set, init=False)
+
+    @cached_property
+    def pool(self) -> pd.DataFrame:
+        """The table, then the answered rows that have left it, whose answers still teach."""
+        answered = {each.row for each in self._all_answers().annotations if each.label is not None}
+        if not (gone := {row for row in answered if row not in self.table.index}):
+            return self.table
+        kept = [rows[rows.index.isin(gone)] for rows in self._kept_rows]
+        departed = departed_rows(kept, self.table, self.rules) if any(map(len, kept)) else self.table.iloc[:0]
+        if len(departed):
+            gone_rows = count(len(departed), "answered row")
+            self.notes.append(f"The table no longer has {gone_rows}. Those answers still count.")
+        if lost := sorted(map(str, gone - set(departed.index))):
+            warn(
+                f"The table has no row with {self.key_name} {listing(lost)}. The answers about such rows "
+                "stay in the file, but teach nothing until a table holds the rows again."
+            )
+        return pd.concat([self.table, departed]) if len(departed) else self.table
+
+    @property
+    def has_features(self) -> bool:
+        return self.settings.features != DEFAULTS.features or bool(self.settings.embed)
 
     @cached_property
     def columns(self) -> FeatureChoice:
@@ -60,22 +88,90 @@ class Task:
     @cached_property
     def answers_files(self) -> list[AnswersFile]:
         about = (self.whole_table, self.settings.id, self.rules, self.cardinality, self.settings, self.sheet)
-        return [AnswersFile(path, *about) for path in self.answers_paths]
-
-    def answers_by_file(self) -> dict[Path, Answers]:
-        """What each file holds now. The one that `warm ask` is about to make holds nothing."""
-        return {file.path: file.read() for file in self.answers_files if file.path.exists()}
+        kept = zip(self.answers_paths, self._kept_rows, strict=True)
+        return [AnswersFile(path, *about, rows.index.tolist()) for path, rows in kept]
 
     def answers(self) -> Answers:
-        """The answers of all the files."""
-        return merge_answers(self.answers_by_file())
+        """What the files hold now about the pool. The one that `warm ask` is about to make holds nothing."""
+        return Answers.of(
+            # An audit of rows that have left says nothing about today's labels.
+            each if each.row in self.table.index else each._replace(kind="")
+            for each in self._all_answers().annotations
+            if each.row in self.pool.index
+        )
+
+    def keep_rows(self, answers: Answers) -> list[str]:
+        """Copy the answered rows beside each answers file. Without ids, no row can be known to have left."""
+        answered, notes = {*answers.asked} - {*answers.skipped}, []
+        if self.settings.id and answered != self._kept:
+            self._kept = answered
+            for file in (file for file in self.answers_files if file.path.exists()):
+                try:
+                    if keep_rows(
+                        file.path, self.table, [row for row in file.read().asked if row in answered]
+                    ):
+                        notes.append(
+                            f"{kept_rows_path(file.path)} keeps the answered rows, "
+                            "in case they leave the table."
+                        )
+                except OSError as error:
+                    warn(f"The answered rows could not be copied beside {file.path}: {error.strerror}.")
+        return notes
 
     def model(self) -> Any:
-        """A new, unfitted model."""
-        from warm_snorkel.methods import querying_model
+        """An unfitted model. Numbers that `write_rules` took from these answers start from their guesses."""
+        rules, given = self.rules, self.answers()
+        if given.asked:
+            lfs = with_guesses(rules.lfs, [*self.answers_paths, rules.path], self._identities(given))
+            rules = replace(rules, lfs=lfs)
+        features = self.columns.features if self.has_features else None
+        return new_model(self.settings, rules, self.cardinality, features)
 
-        method, seed, features = str(self.settings.method), self.settings.seed or 0, self.columns.features
-        return querying_model(method, self.cardinality, lfs=self.rules.lfs, features=features, seed=seed)
+    @property
+    def fit_options(self) -> dict[str, Any]:
+        return fit_options(self.settings, self.rules, self.cardinality)
+
+    def fitted_model(self, *, progress_bar: bool) -> Any:
+        """A model of the pool, which has been taught nothing."""
+        model = self.model()
+        model.fit(self.pool, progress_bar=progress_bar, **self.fit_options)
+        return model
+
+    def write_report(self, model: Any, path: Path, **about: Any) -> None:
+        made_by: dict[str, Any] = {
+            "table": self.sheet.path,
+            "rules_file": self.rules.path,
+            "names": self.rules.names,
+        }
+        write_report(model, path, classes=self.rules.classes, **made_by, **about)
+
+    def write_rules(self, model: Any, path: Path) -> list[str]:
+        """Write the rules file with the refined numbers. Returns what the user should be told."""
+        written, changes = ParameterSet(self.rules.lfs), model.changes().set_index(["rule", "parameter"])
+        refined, guesses = ParameterSet(model.lfs).initial, written.initial.copy()
+        for rule, lf in enumerate(written.lfs):
+            for name, at in written.named(rule):
+                guesses[at] = changes.at[(lf.name, name), "before"]
+        source, values = refined_source(self.rules.path, written, refined, self.pool)
+        notes = []
+        if self.answers_paths and (values != guesses).any():
+            record = record_guesses(
+                self.answers_paths[-1], written, values, guesses, self._identities(self.answers())
+            )
+            notes.append(f"{record} keeps the first guesses, so that these answers will not count twice.")
+        with replacing(path) as draft:
+            draft.write_bytes(source)
+        return notes
+
+    def _identities(self, answers: Answers) -> list[Hashable]:
+        return [(str(row), label) for row, label in answers.known.items()]
+
+    @cached_property
+    def _kept_rows(self) -> list[pd.DataFrame]:
+        return [read_kept_rows(path) for path in self.answers_paths]
+
+    def _all_answers(self) -> Answers:
+        return merge_answers({file.path: file.read() for file in self.answers_files if file.path.exists()})
 
     @property
     def refines(self) -> bool:
@@ -102,42 +198,3 @@ class Task:
         if not ids:
             raise WarmError(f"The gold column {self.settings.gold!r} is empty.")
         return np.array([*ids, -1])[codes]
-
-
-def open_task(
-    table: Path,
-    rules: Path,
-    flags: Settings,
-    answers: Sequence[Path] = (),
-    *,
-    new: Path | None = None,
-    suggesting: bool = False,
-) -> Task:
-    """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features."""
-    paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
-    existing = [path for path in paths if path != new or path.exists()]
-    asked_with = {str(path): recorded_settings(path) for path in existing}
-    if suggesting:
-        asked_with = {path: replace(own, method=None) for path, own in asked_with.items()}
-    settings, notes = settle(flags, asked_with)
-    if suggesting and settings.features == DEFAULTS.features:
-        settings = replace(settings, features="all")
-    # The rules come first, since the columns that they read help to find the header.
-    rules_file = load_rules(rules)
-    sheet = read_sheet(table, [name for name in (settings.id, settings.gold, *rules_file.reads) if name])
-    sheet = without_footers(sheet)
-    id_column = settings.id
-    if id_column is None:
-        found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]
-        id_column = next(filter(None, found), None)
-    elif sheet.columns:
-        id_column = find_column(id_column, sheet.columns, "for --id")
-    whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=settings.features)
-
-    gold = settings.gold
-    if gold is not None:
-        # A gold column that has left the table since the questions cannot leak.
-        is_gone = flags.gold is None and not matching(gold, whole.columns)
-        gold = None if is_gone else find_column(gold, whole.columns, "for --gold")
-    settings = replace(settings, id=id_column, gold=gold)
-    return Task(whole.drop(columns=[gold] if gold else []), rules_file, settings, whole, sheet, paths, notes)

@@ -71,7 +71,7 @@ def test_an_id_without_its_zeros_must_be_unambiguous(file):
 def test_answers_skips_and_audits_are_read_back_in_order(file):
     file.record("=A1", 1)
     file.record("p4", None)
-    file.record("007", 0, audit=True)
+    file.record("007", 0, kind="audit")
     assert file.read() == Answers({"=A1": 1}, {"007": 0}, ["p4"], ["=A1", "p4", "007"])
     assert "\n'=A1,disease" in file.path.read_text()
     file.undo("=A1", 1)

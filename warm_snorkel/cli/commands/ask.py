@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from warm_snorkel.cli.commands import options
-from warm_snorkel.cli.terminal.console import say, tell
+from warm_snorkel.cli.terminal.console import say
+from warm_snorkel.errors import WarmError
 
 
 def ask(
@@ -19,40 +20,50 @@ def ask(
             help="The CSV file of answers, made if missing. Of several, the last gets the new answers.",
         ),
     ],
-    id_column: options.Id = None,
-    features: options.Features = None,
     questions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after N answers.")] = None,
     audit: Annotated[
         int | None,
         typer.Option(
-            min=1, metavar="N", help="Measure the accuracy: ask about random rows until N are answered."
+            min=1, metavar="N", help="Measure the labels: ask about random rows until N are answered."
         ),
     ] = None,
+    recheck: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Ask again about the N answers that the labels lean on most."),
+    ] = None,
+    by: Annotated[str, typer.Option(metavar="NAME", help="Who is answering, if experts share a file.")] = "",
     show: Annotated[str | None, typer.Option(metavar="A,B", help="Show only these columns.")] = None,
-    blind: Annotated[bool, typer.Option("--blind", help="Hide the rules' votes from the expert.")] = False,
+    blind: Annotated[bool | None, typer.Option(help="Hide the rules' votes from the expert.")] = None,
+    id_column: options.Id = None,
+    features: options.Features = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
+    costs: options.Costs = None,
+    class_balance: options.ClassBalance = None,
     gold: options.HiddenGold = None,
     method: options.MethodIfGiven = None,
     seed: options.Seed = None,
 ) -> None:
     """Ask about the rows that matter most. Each answer is saved at once; run it again to resume."""
+    flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal.ask_rows import Interview
     from warm_snorkel.cli.terminal.prompt import Screen
-    from warm_snorkel.errors import WarmError
     from warm_snorkel.files.answers.lines import check_appendable
+    from warm_snorkel.files.answers.merging import AUDIT, RECHECK
     from warm_snorkel.files.outputs import check_writable
-    from warm_snorkel.files.settings import Settings
-    from warm_snorkel.frontend.task import open_task
+    from warm_snorkel.frontend.opening import open_task
 
     check_writable(answers[-1:], [table, rules])
     check_appendable(answers[-1])
-    if audit and questions:
-        raise WarmError("Give either --audit or --questions, not both.")
+    goals = {kind: goal for kind, goal in {"": questions, AUDIT: audit, RECHECK: recheck}.items() if goal}
+    if len(goals) > 1:
+        raise WarmError("Give only one of --questions, --audit and --recheck.")
+    kind = next(iter(goals), "")
     say("Choosing the first question...", "dim")
-    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
     task = open_task(table, rules, flags, answers, new=answers[-1])
-    tell(task.notes)
-    if audit:
-        task.require_refining("--audit")
-    # An audit is blind, since votes would pull the expert towards the labels being measured.
-    screen = Screen(task, show=show, blind=blind or audit is not None)
-    Interview(task, screen, audit).run(questions)
+    if kind:
+        task.require_refining(f"--{kind}")
+    task.answers_files[-1].annotator = by.strip()
+    # Votes would pull the expert towards the labels that an audit or a recheck is meant to test.
+    screen = Screen(task, blind=bool(task.settings.blind or kind))
+    Interview(task, screen, kind, goals.get(kind)).run()

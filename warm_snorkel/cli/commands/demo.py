@@ -23,6 +23,7 @@ def demo(
     from warm_snorkel.datasets import demo_table
     from warm_snorkel.datasets.breast_cancer_rules import classes, lfs
     from warm_snorkel.files import check_outputs, write_labels
+    from warm_snorkel.report import write_report
 
     out.mkdir(parents=True, exist_ok=True)
     labels, report = out / "labels.csv", out / "report.html"
@@ -41,7 +42,9 @@ def demo(
     say(f"\nAccuracy on all {len(table)} rows. The answers are simulated from the gold labels.\n")
     show_table(["Method", "Answers", "Accuracy"], [(name, n, f"{score:.1%}") for name, n, score in scores])
     say("The thresholds of WARM with features, in their columns' units:\n")
-    summary.show_changes(featured)
+    summary.show_rules(featured, classes)
     write_labels(featured.labels(), labels, classes=classes, id_name="row")
-    featured.report(report, classes=classes)
-    say(f"Wrote {labels} and {report}.")
+    write_report(
+        featured, report, classes=classes, table="Wisconsin diagnostic breast cancer data", simulated=True
+    )
+    summary.show_written(labels, report)

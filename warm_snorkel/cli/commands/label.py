@@ -13,53 +13,65 @@ from warm_snorkel.cli.terminal.console import say, tell
 def label(
     table: options.Table,
     rules: options.Rules,
-    out: Annotated[
-        Path, typer.Option(metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
-    ],
+    out: options.Out,
     answers: options.Answers = None,
+    report: options.Report = None,
+    save: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the model, for warm predict.")
+    ] = None,
+    write_rules: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the rules file with the refined numbers.")
+    ] = None,
     id_column: options.Id = None,
     features: options.Features = None,
-    report: options.Report = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
+    costs: options.Costs = None,
+    class_balance: options.ClassBalance = None,
     gold: options.HiddenGold = None,
     method: options.MethodIfGiven = None,
     seed: options.Seed = None,
 ) -> None:
     """Refine the rules on the answers so far, and label every row."""
+    flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_outputs, check_table_format, write_labels
-    from warm_snorkel.files.settings import DEFAULTS, Settings
-    from warm_snorkel.frontend.task import open_task
+    from warm_snorkel.frontend.opening import open_task
 
-    check_outputs([out, report], [table, rules, *(answers or ())])
+    inputs = [table, rules, *(answers or ())]
+    check_outputs([out, report, write_rules], inputs, model=save)
     check_table_format(out)
-    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
     task = open_task(table, rules, flags, answers or ())
+    for option, is_given in {"--report": report, "--write-rules": write_rules}.items():
+        if is_given:
+            task.require_refining(option)
+    given, names, audit = task.answers(), task.class_names, None
     tell(task.notes)
-    if report:
-        task.require_refining("--report")
-    given = task.answers()
-    if task.settings.features != DEFAULTS.features:
+    if task.has_features:
         tell(task.columns.update(given.known))
 
-    model = task.model()
-    model.fit(task.table, progress_bar=sys.stderr.isatty())
-    model.teach(given.taught)
-    # The audit measures the model before its own answers are taught.
-    if task.refines:
-        summary.show_audit(model, given.audit)
-    model.teach(given.audit)
-    labels = model.labels()
+    model = task.fitted_model(progress_bar=sys.stderr.isatty())
+    if given.audit and task.refines:
+        # The audit measures the model before its own answers are taught.
+        model.set_answers(given.to_teach(with_audit=False))
+        summary.show_audit(audit := model.audit(given.audit), names)
+    model.set_answers(given.to_teach(with_audit=True))
+    labels = model.labels().iloc[: len(task.table)]
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
+    if save:
+        model.save(save)
+    if report:
+        task.write_report(model, report, audit=audit)
+    notes = [*(task.write_rules(model, write_rules) if write_rules else ()), *task.keep_rows(given)]
 
     if task.refines:
-        if len(model.answers):
-            summary.show_changes(model)
-        summary.show_findings(model)
+        summary.show_rules(model, names)
+    summary.show_annotators(model)
     summary.show_labels(labels, task.rules.classes, len(model.answers))
     if not len(model.answers):
         say("To refine the rules, collect some answers with warm ask.")
     elif task.refines:
+        summary.show_answers(model, task.key_name, names)
         summary.show_progress(model, audited=bool(given.audit))
-    if report:
-        model.report(report, classes=task.rules.classes)
-    say(f"Wrote {out}" + (f" and {report}." if report else "."))
+    tell(notes)
+    summary.show_written(out, report, save, write_rules)

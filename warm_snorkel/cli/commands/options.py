@@ -1,9 +1,13 @@
 """The arguments that several commands share."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from warm_snorkel.files.settings import Settings
 
 Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file.")
@@ -53,3 +57,44 @@ Answers = Annotated[
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write the report, one HTML page.")
 ]
+Out = Annotated[
+    Path, typer.Option("--out", metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
+]
+Embed = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--embed",
+        metavar="COL",
+        help="A text column whose meaning is a feature; or none. It may be repeated.",
+    ),
+]
+EmbedModel = Annotated[
+    str | None,
+    typer.Option(
+        "--embed-model", metavar="NAME", help="For --embed: a sentence-transformers model or its folder."
+    ),
+]
+Costs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--costs",
+        metavar="CLASS=N",
+        help="Missing a row of this class costs N times another error. Or balanced, or none.",
+    ),
+]
+ClassBalance = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class-balance",
+        metavar="CLASS=SHARE",
+        help="The classes' shares, if known: disease=0.1, or 0.9,0.1.",
+    ),
+]
+
+
+def settings_in(arguments: Mapping[str, Any]) -> "Settings":
+    """The shared options among a command's arguments."""
+    from warm_snorkel.files.settings import EXAMPLES, Settings
+
+    given = {name: arguments.get("id_column" if name == "id" else name) for name in EXAMPLES}
+    return Settings(**{name: ",".join(v) or None if isinstance(v, list) else v for name, v in given.items()})  # type: ignore[arg-type]

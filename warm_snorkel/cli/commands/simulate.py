@@ -7,7 +7,6 @@ import typer
 
 from warm_snorkel.cli.commands import options
 from warm_snorkel.cli.terminal.console import say, show_table, tell
-from warm_snorkel.errors import WarmError
 
 LINES = 7
 
@@ -24,6 +23,10 @@ def simulate(
     ] = None,
     id_column: options.Id = None,
     features: options.Features = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
+    costs: options.Costs = None,
+    class_balance: options.ClassBalance = None,
     questions: Annotated[int, typer.Option(min=1, metavar="N", help="How many answers to simulate.")] = 30,
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Score the mean accuracy over classes.")
@@ -36,24 +39,23 @@ def simulate(
     seed: options.Seed = None,
 ) -> None:
     """Answer from gold labels, and compare with Snorkel, majority vote and plain active learning."""
+    flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_outputs, check_table_format, write_table
-    from warm_snorkel.files.settings import Settings
-    from warm_snorkel.frontend.task import open_task
+    from warm_snorkel.files.settings import column_of
+    from warm_snorkel.frontend.opening import open_task
 
-    if gold is None and not answers:
-        raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
     check_outputs([out, report], [table, rules, *(answers or ())])
     if out:
         check_table_format(out)
-    flags = Settings(id=id_column, features=features, gold=gold, method=method, seed=seed)
     task = open_task(table, rules, flags, answers or ())
+    task.answers_paths = ()  # they give their settings, and none of their answers
     tell(task.notes)
     method, seed = task.settings.method, task.settings.seed or 0
     if report:
         task.require_refining("--report")
     if task.settings.gold is None:
-        raise WarmError("Name the column of true classes with --gold.")
+        raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
     truth = task.gold()
     tell(task.columns.update(dict(zip(task.table.index[truth >= 0], truth[truth >= 0], strict=True))))
 
@@ -61,6 +63,8 @@ def simulate(
     from warm_snorkel import simulation as sim
 
     model = task.model()
+    if task.fit_options:  # a later fit keeps them
+        model.fit(task.table, progress_bar=False, **task.fit_options)
     name = "WARM" if method == "bayes" else f"WARM ({method})" if task.refines else method
     steps = sim.simulated_answers(model, task.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
@@ -73,7 +77,9 @@ def simulate(
     curves["Majority vote"] = sim.accuracy(
         sim.majority_vote(votes, task.cardinality), truth, balanced=balanced
     )
-    columns = task.columns.features or [column for column in task.table.columns if column not in task.hidden]
+    columns = [*map(column_of, task.columns.features or ())] or [
+        column for column in task.table.columns if column not in task.hidden
+    ]
     if columns:
         design = sim.design_matrix(task.table[columns])
         steps = sim.active_learning(design, truth, task.cardinality, questions, seed=seed)
@@ -90,11 +96,10 @@ def simulate(
     inputs = "the features" if task.columns.features else "all the columns"
     say(f"Active learning uses no rules: it is a logistic regression on {inputs}.\n")
     if task.refines:
-        summary.show_changes(model)
-        summary.show_findings(model)
+        summary.show_rules(model, task.class_names)
     if out:
         write_table(curves.reset_index(), out)
     if report:
-        model.report(report, classes=task.rules.classes)
-    if written := [str(path) for path in (out, report) if path]:
-        say(f"Wrote {' and '.join(written)}.")
+        task.write_report(model, report, simulated=True)
+    if out or report:
+        summary.show_written(out, report)

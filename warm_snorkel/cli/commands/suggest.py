@@ -53,8 +53,8 @@ def suggest(
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
     from warm_snorkel.files.outputs import check_writable
-    from warm_snorkel.files.settings import Settings
-    from warm_snorkel.frontend.task import open_task
+    from warm_snorkel.files.settings import Settings, column_of
+    from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.report.formatting import count
 
     method = (method or ("snuba" if answers else "iws")).lower()
@@ -74,14 +74,13 @@ def suggest(
         tell(task.notes)
         known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
         tell(task.columns.update(known))
+        columns = [column_of(each) for each in task.columns.features or ()]
         finder: methods.Snuba | methods.IWS
         if method == "snuba":
-            finder = methods.Snuba(k, lfs=lfs, features=task.columns.features, most=most, seed=seed)
-            finder.fit(task.table, known)
+            finder = methods.Snuba(k, lfs=lfs, features=columns, most=most, seed=seed)
+            finder.fit(task.pool, known)
         else:
-            finder = methods.IWS(
-                k, lfs=lfs, features=task.columns.features, variant=variant or "lse-ac", seed=seed
-            )
+            finder = methods.IWS(k, lfs=lfs, features=columns, variant=variant or "lse-ac", seed=seed)
             finder.fit(task.table)
             Judging(task, finder, verdicts, known).run(questions)
             most += len(finder.approved)

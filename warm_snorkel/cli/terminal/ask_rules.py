@@ -25,7 +25,7 @@ CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip",
 class Judging:
     def __init__(self, task: Task, iws: "IWS", path: Path, known: Mapping[Hashable, int]) -> None:
         self.task, self.iws, self.path = task, iws, path
-        self.answered, self.classes = task.table.loc[list(known)], np.array(list(known.values()))
+        self.answered, self.classes = task.pool.loc[list(known)], np.array(list(known.values()))
         self.asked: list[Candidate] = []
         if path.exists():
             iws.load(path)

@@ -29,10 +29,12 @@ class Command(Enum):
 class Screen:
     """Shows questions and reads replies."""
 
-    def __init__(self, task: Task, *, show: str | None, blind: bool) -> None:
+    def __init__(self, task: Task, *, blind: bool) -> None:
         self.task = task
         self.blind = blind
-        self.chosen = [find_column(name, task.table.columns, "for --show") for name in named_features(show)]
+        self.chosen = [
+            find_column(name, task.table.columns, "for --show") for name in named_features(task.settings.show)
+        ]
         # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
         names = task.class_names
         self.keys = names if any(name.isdigit() for name in names) else [*map(str, range(len(names)))]
@@ -41,7 +43,7 @@ class Screen:
         console = Console()
         console.print()
         console.rule(Text(printable(f"{title}: {self.task.key_name} {row}"), "bold"), align="left")
-        record = self.task.table.loc[[row]]
+        record = self.task.pool.loc[[row]]
         hidden = self.task.hidden
         columns = self.chosen or [name for name in record.columns if name not in hidden]
         cells = {name: display.cell(record[name].iloc[0]) for name in columns}
@@ -68,6 +70,7 @@ class Screen:
         by_key = all(len(key) == 1 and key.isdigit() for key in self.keys)
         if not (by_key and sys.stdin.isatty()):
             replies |= {fold(name): number for number, name in enumerate(names)}
+        replies.setdefault("?", Command.SKIP)
         choices = [
             key if key == name else f"{key} {name}" for key, name in zip(self.keys, names, strict=True)
         ]

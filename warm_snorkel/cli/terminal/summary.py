@@ -1,43 +1,67 @@
 """What the commands say about a fitted model."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.report.findings import findings
-from warm_snorkel.report.formatting import after, before, count, interval
+from warm_snorkel.report.formatting import NOTHING, after, before, count, interval, percent
 
 MAX_CHANGES = 20
-MAX_FINDINGS = 5
+MAX_LISTED = 5
 
 
-def show_changes(model: Any) -> None:
-    """Each threshold before and after; with many, those that changed the most votes."""
+def show_rules(model: Any, classes: Sequence[str]) -> None:
+    """Each threshold before and after, or those that changed the most votes; then the findings."""
     changes = model.changes()
-    if changes.empty:
+    if len(changes) and len(model.answers):
+        shown: list[Any] = list(changes.nlargest(MAX_CHANGES, "votes_changed").sort_index().itertuples())
+        show_table(
+            ["Rule", "Threshold", "Before", "After", "90% interval", "Votes\nchanged"],
+            (
+                [c.rule, c.parameter, before(c), after(c), interval(c.interval), f"{c.votes_changed:,}"]
+                for c in shown
+            ),
+            text_columns=2,
+        )
+        if len(changes) > len(shown):
+            say(f"The report has the other {len(changes) - len(shown):,}.")
+    found = model.findings(classes=classes)
+    for finding in found.head(MAX_LISTED).itertuples():
+        say(f"{finding.rule} ({finding.kind}): {finding.message}", "yellow")
+    if len(found) > MAX_LISTED:
+        say(f"The report lists {len(found) - MAX_LISTED:,} more.")
+
+
+def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
+    """The answers that look like slips."""
+    doubtful = model.surprises().query("doubtful")
+    if len(doubtful):
+        rows = (f"{key_name} {row} ({classes[c]})" for row, c in doubtful["answer"].head(MAX_LISTED).items())
+        say(
+            f"The other evidence speaks against {count(len(doubtful), 'answer')}: {', '.join(rows)}"
+            f"{' and others' * (len(doubtful) > MAX_LISTED)}. To ask again, run warm ask with --recheck 5.",
+            "yellow",
+        )
+
+
+def show_annotators(model: Any) -> None:
+    """How far each of several experts is trusted, and who disagrees with whom."""
+    if len(annotators := model.annotators()) < 2:
         return
-    shown: list[Any] = list(changes.nlargest(MAX_CHANGES, "votes_changed").sort_index().itertuples())
     show_table(
-        ["Rule", "Threshold", "Before", "After", "90% interval", "Votes\nchanged"],
-        (
-            [c.rule, c.parameter, before(c), after(c), interval(c.interval), f"{c.votes_changed:,}"]
-            for c in shown
-        ),
-        text_columns=2,
+        ["Annotator", "Answers", "Estimated accuracy"],
+        ([each.annotator, f"{each.answers:,}", percent(each.accuracy)] for each in annotators.itertuples()),
     )
-    if len(changes) > len(shown):
-        say(f"The report has the other {len(changes) - len(shown):,}.")
-
-
-def show_findings(model: Any) -> None:
-    """The rules that need a look."""
-    found = findings(model.rule_summary(), model.cardinality)
-    for finding in found[:MAX_FINDINGS]:
-        say(f"{finding.rule} {finding.text}", "yellow")
-    if len(found) > MAX_FINDINGS:
-        say(f"The report lists {len(found) - MAX_FINDINGS:,} more.")
+    pairs = (
+        model.disagreements().query("disagreed > 0").sort_values("disagreed", ascending=False, kind="stable")
+    )
+    for pair in pairs.head(MAX_CHANGES).itertuples():
+        say(
+            f"{pair.annotator} and {pair.other} disagree on {pair.disagreed:,} "
+            f"of {count(pair.shared, 'shared row')}."
+        )
 
 
 def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -> None:
@@ -53,22 +77,37 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
 
 def show_progress(model: Any, *, audited: bool) -> None:
     """Whether to go on asking."""
-    if not len(model.answers):
-        return
     progress = model.progress()
     if progress.settled:
         say("More answers have stopped helping.")
     elif pd.notna(progress.expected_gain):
-        say(f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of accuracy.")
+        measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
+        say(f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}.")
     if not audited:
         say("To measure the labels' accuracy on random rows, run warm ask with --audit 50.")
 
 
-def show_audit(model: Any, answers: Mapping[Hashable, int]) -> None:
-    """The accuracy on randomly drawn rows, whose answers the model has not been taught."""
-    if answers:
-        audit = model.audit(answers)
-        say(
-            f"Audit: {audit.accuracy:.0%} of {count(len(answers), 'random row')} had the right label "
-            f"(90% interval: {audit.low:.0%} to {audit.high:.0%})."
-        )
+def show_audit(audit: Any, classes: Sequence[str]) -> None:
+    """The accuracy, and each class's precision and recall, on rows that the model was not taught."""
+
+    def estimate(line: pd.Series, name: str) -> str:
+        low, high = percent(line[f"{name}_low"]), percent(line[f"{name}_high"])
+        return NOTHING if pd.isna(line[name]) else f"{percent(line[name])} ({low} to {high})"
+
+    say(
+        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence "
+        f"of {count(audit.rows, 'random row')} "
+        f"(90% interval: {audit.low:.0%} to {audit.high:.0%}).\n"
+    )
+    show_table(
+        ["Class", "Precision", "Recall"],
+        (
+            [classes[c], estimate(line, "precision"), estimate(line, "recall")]
+            for c, line in audit.by_class.iterrows()
+        ),
+    )
+
+
+def show_written(*paths: object) -> None:
+    *others, last = [str(path) for path in paths if path]
+    say(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}.")

@@ -1,6 +1,7 @@
 """Read the answers in a file, and add to them."""
 
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,9 +17,10 @@ from warm_snorkel.files.answers.lines import (
     SETTINGS,
     Line,
     editing,
+    is_unsure,
     read_lines,
 )
-from warm_snorkel.files.answers.merging import Answers
+from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, Answers, majority
 from warm_snorkel.files.answers.rows import RowFinder, row_number_name
 from warm_snorkel.files.outputs import as_text
 from warm_snorkel.files.parsing.sheet import Sheet, warn
@@ -26,14 +28,19 @@ from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.utils.names import fold, listing, matching
 
-SKIPPED, AUDIT, SECOND_OPINION = "skipped", "audit", "second opinion"
+SKIPPED, SECOND_OPINION = "skipped", "second opinion"
+ANNOTATOR_HEADINGS = (
+    *("annotator", "by", "expert", "rater", "reviewer", "labeler", "labeller", "coder"),
+    *("annotator_id", "annotator_name", "annotated_by", "answered_by", "labeled_by", "labelled_by"),
+)
 
 
 @dataclass
 class AnswersFile:
     """The answers about one table. `id_name` is its id column, or None if its rows go by number.
 
-    `settings` are recorded with each new answer. `sheet` is the table as it was saved.
+    `settings` and `annotator` are recorded with each new answer. `sheet` is the table as it was saved, and
+    `earlier_ids` are those of rows that it once had.
     """
 
     path: Path
@@ -43,37 +50,40 @@ class AnswersFile:
     cardinality: int
     settings: Settings | None = None
     sheet: Sheet | None = None
+    earlier_ids: Sequence[Hashable] = ()
+    annotator: str = ""
     _finders: dict[str, RowFinder] = field(default_factory=dict, init=False, repr=False)
 
     def read(self) -> Answers:
-        """Every answer and skip. A line with an empty label is a question that is still open."""
+        """Every answer and skip, even about rows that have left the table. An empty label is still open."""
         header, lines = read_lines(self.path)
         return self._answers(header, lines) if header else Answers()
 
-    def record(self, row: Hashable, class_id: int | None, *, audit: bool = False) -> int | None:
-        """Save an answer, or a skip if `class_id` is None. It is on disk when this returns.
+    def record(self, row: Hashable, class_id: int | None, *, kind: str = "") -> int | None:
+        """Save an answer of this `kind`, or a skip if `class_id` is None. It is on disk when this returns.
 
-        An answer that the row has already is never replaced. Its class is returned, and a new answer
-        is kept beside it.
+        The annotator's earlier answer is never erased, and stands unless this is a recheck. If it stands,
+        its class is returned.
         """
         with self._editing(row) as (finder, lines, own):
-            answered = sorted((line for line in own if line[LABEL]), key=_is_second_opinion)
-            earlier = self._class_in(answered[0]) if answered else None
-            if class_id is None and answered:
+            answered = [line for line in own if line[LABEL]]
+            earlier = None if kind == RECHECK else self._last_word(own, finder)[0]
+            if class_id is None and earlier is not None:
                 return earlier
-            kind = SKIPPED if class_id is None else AUDIT if audit else ""
             new = own[0] if own and not answered else lines[-1]
             new[finder.key] = finder.name(row)
             new[LABEL] = "" if class_id is None else self.rules.class_names(self.cardinality)[class_id]
-            new[KIND] = kind if earlier in (None, class_id) else SECOND_OPINION
-            new[CHECK] = finder.fingerprint(row)
+            new[self._annotator_heading(new.header)] = self.annotator
+            new[KIND] = (
+                SKIPPED if class_id is None else kind if earlier in (None, class_id) else SECOND_OPINION
+            )
             for line in lines:
+                # Tie answers to their rows that were typed in by hand, or that have the weaker first format.
+                if line is new or (line[LABEL] and line[CHECK][:1] in ("", "r")):
+                    line[CHECK] = finder.fingerprint(finder.row(line)) or line[CHECK]
                 # Every line holds the latest settings, so that they survive sorting and deleting lines.
                 if self.settings and (line is new or line[SETTINGS]):
                     line[SETTINGS] = self.settings.to_text()
-                # Tie answers to their rows that were typed in by hand, or that have the weaker first format.
-                if line[LABEL] and line[CHECK][:1] in ("", "r"):
-                    line[CHECK] = finder.fingerprint(finder.row(line))
             return earlier
 
     def undo(self, row: Hashable, class_id: int | None) -> None:
@@ -83,53 +93,70 @@ class AnswersFile:
                 if self._class_in(line) == class_id and (line[LABEL] or line[KIND]):
                     for name in OWN_COLUMNS:
                         line[name] = ""
-                    if not any(cell for name, cell in line.cells.items() if name != finder.key):
+                    ours = finder.key, self._annotator_heading(line.header)
+                    if not any(cell for name, cell in line.cells.items() if name not in ours):
                         lines.remove(line)
                     break
 
     @contextmanager
     def _editing(self, row: Hashable) -> Iterator[tuple[RowFinder, list[Line], list[Line]]]:
-        """All the lines, with a spare one at the end, and those about `row`."""
+        """All the lines, with a spare one at the end, and our annotator's lines about `row`."""
         with editing(self.path) as (header, lines):
             header += [] if header else [self.id_name or row_number_name(self.table.columns), LABEL]
             self._answers(header, lines)  # another terminal may have used another version of the table
-            finder, spare = self._finder(header), Line(header, {})
+            finder, spare, by = self._finder(header), Line(header, {}), self._annotator_heading(header)
             own = [line for line in lines if finder.candidates(line) == [row]]
             lines.append(spare)
-            yield finder, lines, own
+            yield finder, lines, [line for line in own if fold(line[by]) == fold(self.annotator)]
             if not spare.cells:
                 lines.remove(spare)
 
     def _answers(self, header: list[str], lines: list[Line]) -> Answers:
-        finder, answers = self._finder(header), Answers()
+        finder, by = self._finder(header), self._annotator_heading(header)
         if any(name.startswith("p_") for name in header) and any(line["source"] == "model" for line in lines):
             raise WarmError(
                 f"{self.path} holds the model's own labels, which are not answers. "
                 "Keep only the rows that were checked, and only the id and label columns."
             )
-        rows: dict[Line, Hashable] = {}
-        first: dict[Hashable, Line] = {}
-        for line in sorted(lines, key=_is_second_opinion):
-            if not line[LABEL] and fold(line[KIND]) != SKIPPED:
-                continue
-            try:
-                row = rows[line] = finder.row(line)
-                if (class_id := self._class_in(line)) is None:
-                    continue
-                if first.setdefault(row, line) is line:
-                    (answers.audit if fold(line[KIND]) == AUDIT else answers.taught)[row] = class_id
-                elif self._class_in(first[row]) != class_id:
-                    conflict = f"{line[finder.key]!r} has another label at {first[row].place}"
-                    if not _is_second_opinion(line):
-                        raise WarmError(f"{conflict}. Keep one of them.")
-                    warn(f"{line.place}: {conflict}, which is used. Delete the wrong one.")
-            except WarmError as error:
-                raise WarmError(f"{line.place}: {error}") from None
-        finder.check(rows, self.path)
-        asked = (rows[line] for line in lines if line in rows and first.get(rows[line], line) is line)
-        answers.asked = list(dict.fromkeys(asked))
-        answers.skipped = [row for row in answers.asked if row not in first]
-        return answers
+        rows = finder.rows([line for line in lines if line[LABEL] or fold(line[KIND]) == SKIPPED], self.path)
+        spellings = {fold(self.annotator): self.annotator}
+        groups: dict[tuple[Hashable, str], list[Line]] = {}
+        for line, row in rows.items():
+            groups.setdefault((row, spellings.setdefault(fold(line[by]), line[by])), []).append(line)
+        return Answers.of(
+            Annotation(row, annotator, *self._last_word(own, finder))
+            for (row, annotator), own in groups.items()
+        )
+
+    def _last_word(self, lines: list[Line], finder: RowFinder) -> tuple[int | None, str]:
+        """The class and the kind that one annotator's lines about one row come to."""
+        classes = {line: class_id for line in lines if (class_id := self._class_in(line)) is not None}
+        if not classes:
+            return None, SKIPPED
+        if rechecks := [line for line in classes if fold(line[KIND]) == RECHECK]:
+            return classes[rechecks[-1]], RECHECK
+        firm = [line for line in classes if fold(line[KIND]) != SECOND_OPINION] or [*classes][:1]
+        class_id = majority(Counter(classes[line] for line in firm))
+        used = next(line for line in firm if class_id in (None, classes[line]))
+        if other := next((line for line in classes if classes[line] != classes[used]), None):
+            conflict = f"{other.place}: {other[finder.key]!r} has another label at {used.place}"
+            if class_id is None:
+                raise WarmError(
+                    f"{conflict}. Keep one of them, or say who gave each in a column 'annotator'."
+                )
+            warn(
+                f"{conflict}, which is used. Delete the wrong one, "
+                "or say who gave each in a column 'annotator'."
+            )
+        return class_id, AUDIT if fold(used[KIND]) == AUDIT else ""
+
+    def _annotator_heading(self, header: list[str]) -> str:
+        # Answers may be whole rows of the table, whose own `reviewer` is no annotator of ours.
+        headings = {
+            fold(name).replace(" ", "_"): name for name in header if not matching(name, self.table.columns)
+        }
+        default = "answered_by" if matching("annotator", self.table.columns) else "annotator"
+        return next((headings[name] for name in ANNOTATOR_HEADINGS if name in headings), default)
 
     def _finder(self, header: list[str]) -> RowFinder:
         """By the column of the file that says which row each answer is about."""
@@ -144,11 +171,14 @@ class AnswersFile:
                 f"{self.path} needs the columns {headings[0]!r} and 'label', but has {listing(header)}."
                 + ("" if self.id_name else " If the table has an id column, name it with --id.")
             )
-        return self._finders.setdefault(found[0], RowFinder(self.table, found[0], self.id_name, self.sheet))
+        finder = RowFinder(self.table, found[0], self.id_name, self.sheet, frozenset(self.earlier_ids))
+        return self._finders.setdefault(found[0], finder)
 
     def _class_in(self, line: Line) -> int | None:
-        return self.rules.class_id(line[LABEL], self.cardinality) if line[LABEL] else None
-
-
-def _is_second_opinion(line: Line) -> bool:
-    return fold(line[KIND]) == SECOND_OPINION
+        """None for a skip."""
+        try:
+            return self.rules.class_id(line[LABEL], self.cardinality) if line[LABEL] else None
+        except WarmError as error:
+            if is_unsure(line[LABEL]):
+                return None
+            raise WarmError(f"{line.place}: {error}") from None

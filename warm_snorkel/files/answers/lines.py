@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,9 +16,14 @@ from warm_snorkel.files.parsing.formats import format_of
 from warm_snorkel.files.parsing.opening import read_sheet
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.utils.atomic import replacing
-from warm_snorkel.utils.names import matching
+from warm_snorkel.utils.names import fold, matching
 
 LABEL, KIND, CHECK, SETTINGS = OWN_COLUMNS = "label", "asked", "row_check", "asked_with"
+UNSURE = re.compile(
+    r"(i('m| am)? )?(not (sure|certain|clear)|un(sure|certain|clear|known|decided)|no idea|idk|dk|maybe|n/?a"
+    r"|(do not|don'?t) know|(can ?not|can'?t) (tell|say|decide)|skip(ped)?|pass|abstain(ed)?)[.?!]*"
+    r"|\?+|-1(\.0)?|-"
+)
 
 
 @dataclass(eq=False)
@@ -39,6 +45,15 @@ class Line:
 
     def _heading(self, name: str) -> str:
         return name if name in self.cells else (matching(name, self.header) or [name])[0]
+
+
+def is_unsure(label: str) -> bool:
+    """Whether a label that names no class is a skip.
+
+    >>> is_unsure("Not_sure"), is_unsure("??"), is_unsure("sick")
+    (True, True, False)
+    """
+    return bool(UNSURE.fullmatch(re.sub(r"(?<=\w)[-_]", " ", fold(label)).replace("\u2019", "'")))
 
 
 def read_lines(path: Path) -> tuple[list[str], list[Line]]:

@@ -1,49 +1,97 @@
-"""Answers by row, from one file or several."""
+"""Answers by row and by annotator, from one file or several."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple, Self
 
-from warm_snorkel.files.parsing.sheet import warn
-from warm_snorkel.utils.names import listing
+import pandas as pd
+
+
+class Annotation(NamedTuple):
+    """One annotator's last word on a row. `label` is None for a skip, and `annotator` may be unnamed."""
+
+    row: Hashable
+    annotator: str
+    label: int | None
+    kind: str = ""
+
+
+AUDIT, RECHECK = "audit", "recheck"
 
 
 @dataclass
 class Answers:
-    """Class ids by row. Audit answers are apart, because their rows were drawn at random."""
+    """Class ids by row, as most annotators gave them. Audit answers are apart, since their rows are random.
+
+    A row on which the annotators are tied is only in `asked` and `annotations`.
+    """
 
     taught: dict[Hashable, int] = field(default_factory=dict)
     audit: dict[Hashable, int] = field(default_factory=dict)
     skipped: list[Hashable] = field(default_factory=list)
-    asked: list[Hashable] = field(default_factory=list)  # all of the above, in the file's order
+    asked: list[Hashable] = field(default_factory=list)  # every row, in the file's order
+    annotations: list[Annotation] = field(default_factory=list, compare=False)
+
+    @classmethod
+    def of(cls, annotations: Iterable[Annotation]) -> Self:
+        answers = cls(annotations=list(annotations))
+        opinions: dict[Hashable, Counter[int]] = {each.row: Counter() for each in answers.annotations}
+        for each in answers.annotations:
+            opinions[each.row].update([] if each.label is None else [each.label])
+        chosen = answers._chosen()
+        for row, counts in opinions.items():
+            answers.asked.append(row)
+            if not counts:
+                answers.skipped.append(row)
+            elif (label := majority(counts)) is not None:
+                (answers.taught if row in chosen else answers.audit)[row] = label
+        return answers
 
     @property
     def known(self) -> dict[Hashable, int]:
         """The taught and the audit answers together."""
         return self.taught | self.audit
 
+    def without(self, rows: Collection[Hashable]) -> Self:
+        return self.of(each for each in self.annotations if each.row not in rows)
+
+    def to_teach(self, *, with_audit: bool) -> pd.DataFrame | dict[Hashable, int]:
+        """What a model takes: `annotator` and `label` by row, or plain classes if nobody is named."""
+        chosen = self._chosen()
+        given = [each for each in self.annotations if each.label is not None and each.row in chosen]
+        if with_audit:
+            given += [each for each in self.annotations if each.label is not None and each.row not in chosen]
+        if not any(each.annotator for each in given):
+            return {each.row: each.label for each in given if each.label is not None}
+        table = pd.DataFrame(given, columns=Annotation._fields)
+        return table.set_index("row").rename_axis(None)[["annotator", "label"]]
+
+    def _chosen(self) -> set[Hashable]:
+        return {each.row for each in self.annotations if each.label is not None and each.kind != AUDIT}
+
+
+def majority(counts: Counter[int]) -> int | None:
+    """The commonest class, or None for a tie."""
+    (first, most), *others = counts.most_common(2)
+    return None if others and others[0][1] == most else first
+
 
 def merge_answers(by_file: Mapping[Path, Answers]) -> Answers:
-    """The answers of several files. Where they differ the majority decides, and a tie decides nothing."""
-    merged, disputed = Answers(), []
-    opinions: dict[Hashable, Counter[int]] = {}
-    for answers in by_file.values():
-        for row, class_id in answers.known.items():
-            opinions.setdefault(row, Counter())[class_id] += 1
-    chosen = {row for answers in by_file.values() for row in answers.taught}
-    merged.asked = list(dict.fromkeys(row for answers in by_file.values() for row in answers.asked))
-    for row in merged.asked:
-        top = opinions.get(row, Counter()).most_common(2)
-        if len(top) > 1:
-            disputed.append(row)
-        if not top or (len(top) > 1 and top[0][1] == top[1][1]):
-            merged.skipped.append(row)
-        else:
-            (merged.taught if row in chosen else merged.audit)[row] = top[0][0]
-    if disputed:
-        warn(
-            f"{' and '.join(map(str, by_file))} disagree about the rows {listing(disputed)}. "
-            "The majority decides each; a tie is left to the model."
-        )
-    return merged
+    """The answers of several files. Those without an annotator go by their file's name.
+
+    Files that name nobody and never disagree are taken for sittings of one expert.
+    """
+    given = [(path, each) for path, answers in by_file.items() for each in answers.annotations]
+    opinions = {(each.row, each.label) for _, each in given if each.label is not None}
+    if len(opinions) == len(dict(opinions)) and not any(each.annotator for _, each in given):
+        return Answers.of(each for _, each in given)
+    stems = Counter(path.stem for path in by_file)
+    names = {path: path.stem if stems[path.stem] == 1 else str(path) for path in by_file}
+    latest: dict[tuple[Hashable, str], Annotation] = {}
+    for path, each in given:
+        named = each._replace(annotator=each.annotator or names[path])
+        if named.label is not None or named[:2] not in latest:
+            latest[named[:2]] = named
+    return Answers.of(latest.values())

@@ -20,6 +20,7 @@ from warm_snorkel.files.parsing.sheet import Sheet, cell_text, warn
 from warm_snorkel.utils.names import fold, listing, matching
 
 MAX_SPELLINGS = 1024
+MIN_DEPARTED = 3  # fewer ids that nothing else vouches for are likelier to be mistyped
 PADDED_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 
@@ -53,6 +54,7 @@ class RowFinder:
     key: str
     id_name: str | None
     sheet: Sheet | None
+    earlier_ids: frozenset[Hashable]  # of rows that the table once had
     _changes: dict[tuple[Hashable, str], Change] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -65,26 +67,42 @@ class RowFinder:
         if self.by_number:
             number = PADDED_NUMBER.fullmatch(id_)
             return [self.table.index[int(number[1])]] if number and int(number[1]) < len(self.table) else []
-        return [id_] if id_ in self.table.index else self._respelled_ids.get(_loose(id_), [])
+        if id_ in self.table.index or id_ in self.earlier_ids:
+            return [id_]
+        # A fingerprint shows that the row was once in the table.
+        return self._respelled_ids.get(_loose(id_), [id_] if line[CHECK] else [])
+
+    def rows(self, lines: list[Line], path: Path) -> dict[Line, Hashable]:
+        """The row of each line, checked. One that has left the table goes by its id."""
+        unknown = {line[self.key] for line in lines if not self.candidates(line)}
+        have_left = not self.by_number and MIN_DEPARTED <= len(unknown) < len(
+            {line[self.key] for line in lines}
+        )
+        for line in lines:
+            id_, rows = line[self.key], self.candidates(line)
+            if len(rows) > 1:
+                raise WarmError(
+                    f"{line.place}: the id {id_!r} could mean any of {listing(rows)}. "
+                    "Write it as the table does."
+                )
+            if not rows and not (have_left and id_):
+                numbers = f" Its rows are numbered 0 to {len(self.table) - 1}." if self.by_number else ""
+                raise WarmError(f"{line.place}: the table has no row with {self.key} {id_!r}.{numbers}")
+        found = {line: self.row(line) for line in lines}
+        self._check({line: row for line, row in found.items() if row in self.table.index}, path)
+        return found
 
     def row(self, line: Line) -> Hashable:
-        """The one row that a line means."""
-        rows, id_ = self.candidates(line), line[self.key]
-        if len(rows) > 1:
-            raise WarmError(f"the id {id_!r} could mean any of {listing(rows)}. Write it as the table does.")
-        if not rows:
-            numbers = f" Its rows are numbered 0 to {len(self.table) - 1}." if self.by_number else ""
-            raise WarmError(f"the table has no row with {self.key} {id_!r}.{numbers}")
-        return rows[0]
+        return (self.candidates(line) or [line[self.key]])[0]
 
     def name(self, row: Hashable) -> str:
         """What a new line calls the row."""
         return str(self._position(row) if self.by_number else row)
 
     def fingerprint(self, row: Hashable) -> str:
-        return self._fingerprints.of(self._position(row))
+        return self._fingerprints.of(self._position(row)) if row in self.table.index else ""
 
-    def check(self, rows: dict[Line, Hashable], path: Path) -> None:
+    def _check(self, rows: dict[Line, Hashable], path: Path) -> None:
         """Raise unless each line is still about the row that was answered. Ids allow corrections."""
         changes = {line: self._change(row, line[CHECK]) for line, row in rows.items() if line[CHECK]}
         doubtful = [line for line, change in changes.items() if change is Change.DOUBTFUL]
@@ -113,8 +131,11 @@ class RowFinder:
     @cached_property
     def _respelled_ids(self) -> dict[str, list[Hashable]]:
         ids: dict[str, list[Hashable]] = {}
-        for id_ in self.table.index.tolist():
-            ids.setdefault(_loose(id_), []).append(id_)
+        for id_ in [
+            *self.table.index.tolist(),
+            *(id_ for id_ in self.earlier_ids if id_ not in self.table.index),
+        ]:
+            ids.setdefault(_loose(str(id_)), []).append(id_)
         return ids
 
     @cached_property

@@ -1,0 +1,83 @@
+"""Next month's table: `warm predict`, and a rolling window."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+LABEL = "label table.csv --rules rules.py --answers answers.csv --out labels.csv"
+PREDICT = "predict new.csv --rules rules.py --model model.json --out predicted.csv"
+
+
+@pytest.fixture
+def answers(clinic):
+    clinic[["patient", "outcome"]].head(30).to_csv("answers.csv", index=False, header=["patient", "label"])
+
+
+def read(name):
+    return pd.read_csv(name, dtype={"patient": str}).set_index("patient")
+
+
+@pytest.mark.parametrize("flags", ["", "--features age,dip --costs disease=9", "--method nashaat"])
+def test_predict_gives_the_labels_that_label_gave(warm, clinic, answers, flags):
+    for _ in range(2):
+        assert warm(f"{LABEL} --save model.json {flags}").status == 0
+    clinic[30:].iloc[::-1].rename(columns={"dip": "DIP"}).to_csv("new.csv", index=False, sep=";")
+    result = warm(f"{PREDICT} --id patient")
+    assert (result.status, result.err) == (0, "")
+    pd.testing.assert_frame_equal(read("predicted.csv"), read("labels.csv")[30:].iloc[::-1], atol=1e-6)
+
+
+def test_predict_warns_of_rows_unlike_the_pool_and_refuses_other_rules(warm, clinic, answers):
+    warm(f"{LABEL} --save model.json")
+    clinic.assign(age=clinic["age"] * 12).to_csv("new.csv", index=False)
+    result = warm(PREDICT)
+    assert result.status == 0
+    assert result.err.startswith("Warning:")
+    Path("rules.py").write_text(Path("rules.py").read_text().replace("x.dip >", "x.dip <"))
+    assert "'deep_dip' was edited" in warm(PREDICT).err
+    assert "not a warm-snorkel model" in warm(PREDICT.replace("model.json", "answers.csv")).err
+
+
+def test_a_model_replaces_only_a_model(warm, answers):
+    Path("other.csv").write_text("row,label\n1,0\n")
+    assert "the answers in it" in warm(f"{LABEL} --save other.csv").err
+
+
+@pytest.mark.parametrize("gone", [1, 20, 30])
+def test_answers_still_teach_after_their_rows_leave(warm, clinic, answers, gone):
+    days = pd.date_range("2024-01-01", periods=200).strftime("%Y-%m-%d")
+    clinic = clinic.assign(day=days, code=clinic["patient"].str[-2:], smokes=clinic["age"] > 50)
+    clinic.to_csv("table.csv", index=False)
+    saved = Path("answers.csv").read_bytes()
+    warm(f"{LABEL} --features age,day,code,smokes")
+    whole = read("labels.csv")
+    clinic[gone:].to_csv("table.csv", index=False)
+    for _ in range(2):
+        assert "with 30 answers" in warm(f"{LABEL} --features age,day,code,smokes").out
+        pd.testing.assert_frame_equal(read("labels.csv"), whole[gone:], atol=1e-4)
+    assert Path("answers.csv").read_bytes() == saved
+    assert "Saved 31 answers" in warm("ask table.csv --rules rules.py --answers answers.csv", "1\n").out
+
+
+def test_without_a_copy_of_their_rows_answers_are_named_and_stay(warm, clinic):
+    ask = "ask table.csv --rules rules.py --answers answers.csv --id patient"
+    warm(ask, "1\n0\n")
+    first = read("answers.csv").index[0]
+    Path("answers.rows.parquet").unlink()
+    clinic[clinic["patient"] != first].to_csv("table.csv", index=False)
+    assert f"no row with patient '{first}'" in warm(ask, "1\n").err
+    assert len(read("answers.csv")) == 3
+    clinic.to_csv("table.csv", index=False)
+    assert "with 3 answers" in warm(LABEL).out
+
+
+def test_a_rule_on_a_new_column_does_not_meet_the_rows_that_lack_it(warm, clinic, answers):
+    warm(LABEL)
+    clinic[10:].assign(ward=np.where(clinic["age"][10:] > 50, "A", "b")).to_csv("table.csv", index=False)
+    rules = Path("rules.py").read_text()
+    Path("rules.py").write_text(rules.replace("x.dip > depth", "x.ward.isupper() and x.dip > depth"))
+    result = warm(LABEL)
+    assert "with 20 answers" in result.out
+    assert "The rules read 'ward'" in result.err

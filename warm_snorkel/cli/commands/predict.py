@@ -1,0 +1,31 @@
+"""`warm predict`: label new rows with a saved model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from warm_snorkel.cli.commands import options
+
+
+def predict(
+    table: options.Table,
+    rules: options.Rules,
+    model: Annotated[Path, typer.Option(metavar="FILE", help="The model that warm label --save wrote.")],
+    out: options.Out,
+    id_column: options.Id = None,
+    costs: options.Costs = None,
+) -> None:
+    """Label new rows with a saved model, and warn if they look unlike the rows that it learned from."""
+    flags = options.settings_in(locals())
+    from warm_snorkel.cli.terminal import summary
+    from warm_snorkel.files import check_outputs, check_table_format, write_labels
+    from warm_snorkel.frontend.saved_model import open_with_model
+
+    check_outputs([out], [table, rules, model])
+    check_table_format(out)
+    task, loaded = open_with_model(table, rules, flags, model)
+    labels = loaded.labels(task.table)
+    write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
+    summary.show_labels(labels, task.rules.classes, len(loaded.answers))
+    summary.show_written(out)

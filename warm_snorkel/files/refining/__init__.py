@@ -1,0 +1,1 @@
+"""Write the refined numbers back into a copy of the rules file."""

@@ -1,0 +1,123 @@
+"""Find the literal in a rules file that each parameter's number comes from, and replace it.
+
+The file is run with each likely literal as a number that knows its place in the source. That follows it
+through constants, dicts, loops and helper functions, wherever Python hands it on unchanged.
+"""
+
+import ast
+import io
+import tokenize
+from collections.abc import Callable, Collection, Mapping
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.rules_file import run_rules
+from warm_snorkel.rules import ParameterSet
+from warm_snorkel.rules.lf.param import parts
+
+CONVERTERS = frozenset(
+    {"array", "asarray", "tensor", "as_tensor", "Tensor", "float", "float32", "float64", "int"}
+)
+
+
+class Literal(NamedTuple):
+    """A number in the source, with its sign. Lines count from 1, and columns in bytes of UTF-8."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+    is_whole: bool
+
+
+def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
+    """By parameter index, for the numbers that are written out in the file."""
+    places: dict[int, tuple[Any, Any]] = {}  # by the id of an object, which is kept so that the id lasts
+
+    def mark(value: float, literal: tuple[Any, ...]) -> float:
+        marked = _Whole(value) if isinstance(value, int) else _Real(value)
+        places[id(marked)] = marked, Literal(*literal)
+        return marked
+
+    def place_of(value: Any) -> list[Literal | None]:
+        if isinstance(value, list | tuple):
+            return [place for item in value for place in place_of(item)]
+        found = places.get(id(value), (None, None))[1]
+        return found if isinstance(found, list) else [found]
+
+    def convert(function: Callable[..., Any], value: Any, *arguments: Any, **keywords: Any) -> Any:
+        result = function(value, *arguments, **keywords)
+        if type(result) is int:  # small ones are shared
+            result = _Whole(result)
+        places[id(result)] = result, place_of(value)
+        return result
+
+    tree = ast.fix_missing_locations(_Marker(parameters.initial).visit(ast.parse(path.read_bytes())))
+    try:
+        marked = ParameterSet(run_rules(path, tree, {"_mark": mark, "_convert": convert})["lfs"])
+    except WarmError:
+        return {}
+    if not np.array_equal(marked.initial, parameters.initial):
+        return {}
+    found: dict[int, Literal] = {}
+    for rule, lf in enumerate(marked.lfs):
+        for part, (_, value) in zip(marked.parts(rule), parts(getattr(lf, "params", {})), strict=True):
+            if part.param_indices and len(literals := place_of(value)) == len(part.param_indices):
+                found |= {at: each for at, each in zip(part.param_indices, literals, strict=True) if each}
+    return found
+
+
+def with_numbers(source: bytes, numbers: Mapping[Literal, float]) -> bytes:
+    """The source with these literals replaced, and every other byte as it was."""
+    encoding = tokenize.detect_encoding(io.BytesIO(source).readline)[0]
+    text = source.decode(encoding).encode()
+    starts = [0, 0, *accumulate(map(len, text.splitlines(keepends=True)))]
+    for literal, number in sorted(numbers.items(), reverse=True):
+        spelled = repr(int(number) if literal.is_whole and number.is_integer() else number).encode()
+        start, end = starts[literal.line] + literal.column, starts[literal.end_line] + literal.end_column
+        text = text[:start] + spelled + text[end:]
+    return text.decode().encode(encoding)
+
+
+class _Whole(int):
+    pass
+
+
+class _Real(float):
+    pass
+
+
+class _Marker(ast.NodeTransformer):
+    def __init__(self, values: Collection[float]) -> None:
+        self.values = np.unique(np.asarray(values))
+
+    def visit(self, node: ast.AST) -> Any:
+        match node:
+            case ast.pattern():
+                return node
+            case ast.Constant(int() | float()) | ast.UnaryOp(
+                ast.USub() | ast.UAdd(), ast.Constant(int() | float())
+            ):
+                value = ast.literal_eval(node)
+                # A float32 tensor holds its literal only roughly.
+                if (
+                    isinstance(value, bool)
+                    or not np.isclose(self.values, float(value), rtol=1e-6, atol=0).any()
+                ):
+                    return node
+                place: Any = (
+                    node.lineno,
+                    node.col_offset,
+                    node.end_lineno,
+                    node.end_col_offset,
+                    isinstance(value, int),
+                )
+                return ast.Call(ast.Name("_mark", ast.Load()), [node, ast.Constant(place)], [])
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [_, *_]) if name in CONVERTERS:
+                self.generic_visit(node)
+                return ast.Call(ast.Name("_convert", ast.Load()), [node.func, *node.args], node.keywords)
+        return self.generic_visit(node)

@@ -1,0 +1,71 @@
+"""Read and check what a command is given, and make a task of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from warm_snorkel.files import RulesFile, load_rules
+from warm_snorkel.files.answers.lines import recorded_settings
+from warm_snorkel.files.answers.rows import id_column_of
+from warm_snorkel.files.parsing.footers import without_footers
+from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.settings import DEFAULTS, Settings
+from warm_snorkel.files.tables import typed_table
+from warm_snorkel.frontend.settings import settle
+from warm_snorkel.frontend.task import Task
+from warm_snorkel.utils.names import did_you_mean, find_column, matching
+
+
+def open_task(
+    table: Path,
+    rules: Path,
+    flags: Settings,
+    answers: Sequence[Path] = (),
+    *,
+    new: Path | None = None,
+    suggesting: bool = False,
+) -> Task:
+    """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features."""
+    paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
+    existing = [path for path in paths if path != new or path.exists()]
+    asked_with = {str(path): recorded_settings(path) for path in existing}
+    if suggesting:
+        asked_with = {path: replace(own, method=None) for path, own in asked_with.items()}
+    rules_file = load_rules(rules)
+    written = replace(rules_file.settings, method=None) if suggesting else rules_file.settings
+    settings, notes = settle(flags, written, asked_with)
+    if suggesting and settings.features == DEFAULTS.features:
+        settings = replace(settings, features="all")
+    task = read_task(table, rules_file, settings, paths)
+    if flags.gold and not task.settings.gold:
+        find_column(flags.gold, task.table.columns, "for --gold")
+    if (
+        (gold := written.gold)
+        and not flags.gold
+        and not task.settings.gold
+        and did_you_mean(gold, task.table.columns)
+    ):
+        find_column(gold, task.table.columns, "for the setting 'gold'")
+    task.notes += notes
+    return task
+
+
+def read_task(table: Path, rules_file: RulesFile, settings: Settings, paths: Sequence[Path] = ()) -> Task:
+    """`open_task`, once the settings are decided."""
+    existing = [path for path in paths if path.exists()]
+    sheet = read_sheet(table, [name for name in (settings.id, settings.gold, *rules_file.reads) if name])
+    sheet = without_footers(sheet)
+    id_column = settings.id
+    if id_column is None:
+        found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]
+        id_column = next(filter(None, found), None)
+    elif sheet.columns:
+        id_column = find_column(id_column, sheet.columns, "for --id")
+    whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=settings.features)
+
+    gold = settings.gold
+    if gold is not None:
+        # A gold column that has left the table since the questions cannot leak.
+        gold = find_column(gold, whole.columns, "for --gold") if matching(gold, whole.columns) else None
+    settings = replace(settings, id=id_column, gold=gold)
+    return Task(whole.drop(columns=[gold] if gold else []), rules_file, settings, whole, sheet, paths)

@@ -1,0 +1,50 @@
+"""Open a model file with the rules and the new rows that it is to label."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files import load_rules
+from warm_snorkel.files.refining.guesses import with_guesses
+from warm_snorkel.files.settings import Settings, column_of
+from warm_snorkel.frontend.opening import read_task
+from warm_snorkel.frontend.settings import new_model
+from warm_snorkel.frontend.task import Task
+from warm_snorkel.methods import ASTRA, ActiveWeaSuL, Nashaat
+from warm_snorkel.model.checkpoint import Record
+from warm_snorkel.utils.names import find_column, fold
+from warm_snorkel.utils.serialization import read_model
+
+# Importing the classes also lets their files be read.
+METHODS = {"active-weasul": ActiveWeaSuL, "nashaat": Nashaat, "astra": ASTRA}
+
+
+def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) -> tuple[Task, Any]:
+    """The model's own settings count, but for the ids and for `costs` among the `flags`."""
+    methods = {each.__name__: name for name, each in METHODS.items()}
+    record = read_model(path)
+    if not isinstance(record, Record) or record.model not in ("WARMLabelModel", *methods):
+        raise WarmError(f"{path} is not a model that warm label --save wrote.")
+    rules, cardinality = load_rules(rules_path), record.settings["cardinality"]
+    if rules.classes and len(rules.classes) != cardinality:
+        raise WarmError(
+            f"{rules_path} has {len(rules.classes)} classes, but {path} was saved with {cardinality}."
+        )
+    # A function that embeds a column cannot be saved, so it comes from the rules file again.
+    embeds = rules.settings.features if isinstance(rules.settings.features, list) else []
+    own = [each for each in embeds if not isinstance(each, str)]
+    settings = Settings(method=methods.get(record.model) or record.settings["method"], costs=flags.costs)
+    rules = replace(rules, lfs=with_guesses(rules.lfs, [path, rules_path], None))
+    features = [str(column_of(each)) for each in record.settings["features"] or ()]
+    model = new_model(settings, rules, cardinality, own or features or None)
+    model.load(path)
+
+    task = read_task(table, rules, Settings(id=flags.id or rules.settings.id, features=features))
+    spelled = {
+        find_column(name, task.table.columns, "that the model learned from"): name for name in features
+    }
+    task.table = task.table.rename(
+        columns={old: new for old, new in spelled.items() if fold(old) == fold(new)}
+    )
+    return task, model

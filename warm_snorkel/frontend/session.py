@@ -1,0 +1,132 @@
+"""One sitting of an expert. The file is written before the model is told, so no answer can be lost."""
+
+import os
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from warm_snorkel.files import Answers, AnswersFile, RulesFile
+from warm_snorkel.files.answers.lines import check_appendable, lock_beside
+from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
+
+
+class Session:
+    """Asks the model's questions, or with `kind` an audit's rows or the answers to recheck.
+
+    `model_for` gives the fitted model for the answers so far. `file` gets the new answers; without
+    it they live in the model alone. `read` gives the answers, if other files hold some too.
+    """
+
+    def __init__(
+        self,
+        model_for: Callable[[Answers], Any],
+        file: AnswersFile | None,
+        read: Callable[[], Answers] | None = None,
+        kind: str = "",
+    ) -> None:
+        self.file, self.kind, self.given = file, kind, Answers()
+        self.model: Any = None
+        self._model_for, self._read = model_for, read or self._read_own
+        self._unsaved: list[Annotation] = []
+        self._undoable: list[tuple[Hashable, int | None]] = []
+        self._again: list[Hashable] = []  # undone rows, which come back first
+        self._locks = ExitStack()
+        self._catch_up()
+        if file:
+            # While another sitting is open, the file's answers may be its expert's, and not ours to undo.
+            with suppress(OSError):
+                self._locks.enter_context(lock_beside(file.path, "open.lock").acquire(blocking=False))
+                own = [each for each in self._own() if each.row in self.given.asked]
+                # An undone row is asked again, and must not turn from a chosen row into an audit row.
+                while own and (own[-1].kind == kind or own[-1].label is None):
+                    self._undoable.insert(0, (own[-1].row, own.pop().label))
+
+    @classmethod
+    def of(
+        cls,
+        model: Any,
+        table: pd.DataFrame,
+        path: str | os.PathLike[str] | None = None,
+        classes: Sequence[str] | None = None,
+        annotator: str = "",
+    ) -> Self:
+        """A sitting with a model that is fitted on `table`. It resumes from the answers file, if given."""
+        if path is None:
+            return cls(lambda _: model, None)
+        check_appendable(Path(path))
+        is_numbered = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
+        id_name = None if is_numbered else str(table.index.name or "index")
+        rules = RulesFile(Path("the call"), [], list(classes) if classes else None)
+        file = AnswersFile(Path(path), table, id_name, rules, model.cardinality, annotator=annotator)
+        return cls(lambda _: model, file)
+
+    def next_row(self) -> Hashable | None:
+        """None once there is nothing left to ask."""
+        if self._again:
+            return self._again[-1]
+        if self.kind == RECHECK:
+            done = {each.row for each in self._own() if each.kind == RECHECK}
+            done |= {row for row, _ in self._undoable}
+            rows = [r for r in self.model.answers_to_recheck(len(done) + 1).index if r not in done]
+        else:
+            rows = self.model.audit_sample(1) if self.kind == AUDIT else self.model.query(1)
+        return rows[0] if rows else None
+
+    def answer(self, row: Hashable, class_id: int | None) -> int | None:
+        """Keep an answer, or a skip if `class_id` is None. Returns the row's earlier answer, if it stands."""
+        earlier = None
+        if self.file:
+            earlier = self.file.record(row, class_id, kind=self.kind)
+        else:
+            self._unsaved.append(Annotation(row, "", class_id))
+        self._undoable.append((row, class_id))
+        self._again = [other for other in self._again if other != row]
+        self._catch_up()
+        return earlier
+
+    def undo(self) -> tuple[Hashable, int | None] | None:
+        """Withdraw the last answer or skip, and return it; None if there is none."""
+        if not self._undoable:
+            return None
+        row, was = self._undoable[-1]
+        if self.file:
+            self.file.undo(row, was)
+        else:
+            self._unsaved.pop()
+        self._undoable.pop()
+        self._catch_up()
+        if was is not None or self.kind != AUDIT:  # the skip may be of a chosen row
+            self._again.append(row)
+        return row, was
+
+    def close(self) -> None:
+        self._locks.close()
+
+    def _own(self) -> list[Annotation]:
+        if not self.file or not self.file.path.exists():
+            return []
+        return [each for each in self.file.read().annotations if each.annotator == self.file.annotator]
+
+    def _read_own(self) -> Answers:
+        if not self.file or not self.file.path.exists():
+            return Answers.of(self._unsaved)
+        answers = merge_answers({self.file.path: self.file.read()})
+        return answers.without({row for row in answers.asked if row not in self.file.table.index})
+
+    def _catch_up(self) -> None:
+        """Bring the model to what the files hold, whoever wrote it. Its other answers and skips stay."""
+        now = self._read()
+        model, ours = self._model_for(now), {*self.given.asked, *now.asked}
+        # Audit answers stay untaught here, so that they keep measuring the model.
+        answers = now.to_teach(with_audit=False)
+        if len(others := model.annotations[~model.annotations.index.isin(ours)]):
+            if isinstance(answers, dict):
+                answers = pd.DataFrame({"annotator": None, "label": pd.Series(answers, dtype=int)})
+            answers = pd.concat([others, answers]) if len(answers) else others
+        taught = set(answers if isinstance(answers, dict) else answers.index)
+        skips = [row for row in model.skipped if row not in ours]
+        model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
+        self.model, self.given = model, now
