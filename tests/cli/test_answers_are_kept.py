@@ -77,11 +77,12 @@ def test_every_command_uses_every_answers_file(warm, clinic):
     assert "absent.csv: No such file" in warm(f"{LABEL} --answers absent.csv {both}").err
 
 
-def test_where_files_disagree_the_majority_decides(warm, clinic):
-    for name, labels in {"a": "0,0\n1,0\n2,0", "b": "0,1\n1,1", "c": "0,1"}.items():
+def test_files_that_disagree_are_experts_who_are_weighed(warm, clinic):
+    for name, labels in {"a": "0,0\n1,0\n2,0", "b": "0,1\n1,0", "c": "0,1"}.items():
         Path(f"{name}.csv").write_text(f"row,label\n{labels}\n")
-    assert "disagree" in warm(f"{LABEL} --answers a.csv --answers b.csv --answers c.csv --answers a.csv").err
-    assert answered() == {"0": "disease", "2": "healthy"}
+    result = warm(f"{LABEL} --answers a.csv --answers b.csv --answers c.csv --answers a.csv")
+    assert "a and b disagree on 1 of 2 shared rows" in result.out
+    assert answered() == {"0": "disease", "1": "healthy", "2": "healthy"}
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,13 @@ def answered():
 def test_experts_in_one_file_or_several_are_weighed_and_beat_their_majority(warm, clinic):
     truth, generator = (clinic["outcome"] == "Disease").astype(int), np.random.default_rng(0)
     given = {
-        name: truth ^ (generator.random(200) > accuracy)
+        name: truth ^ (generator.random(200) > accuracy).astype(int)
         for name, accuracy in {"ann": 0.97, "bob": 0.75, "cat": 0.6}.items()
     }
     for name, labels in given.items():
         labels.rename("label").to_csv(f"{name}.csv", index_label="row")
     result = warm(f"{LABEL} --answers ann.csv --answers bob.csv --answers cat.csv")
+    assert result.err == ""
     apart = pd.read_csv("labels.csv")
     assert ((apart["label"] == "disease") == truth).mean() > ((sum(given.values()) > 1) == truth).mean()
     assert f"ann and bob disagree on {(given['ann'] != given['bob']).sum()} of 200" in result.out

@@ -8,7 +8,7 @@ SIMULATE = "simulate table.csv --rules rules.py --gold outcome --id patient"
 def test_the_curves_stand_beside_their_peers(warm, clinic):
     result = warm(f"{SIMULATE} --questions 20 --out curves.csv --report report.html")
     curves = pd.read_csv("curves.csv", index_col="answers")
-    assert list(curves) == ["WARM", "Snorkel", "Majority vote", "Active learning"]
+    assert list(curves) == ["WARM", "Snorkel", "Majority vote", "Active learning", "Forest", "SVM", "By hand"]
     assert curves.index.tolist() == list(range(21))
     assert curves.loc[20, "WARM"] > curves.loc[20, ["Snorkel", "Majority vote"]].max()
     assert f"{curves.loc[20, 'WARM']:.1%}" in result.out

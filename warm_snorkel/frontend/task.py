@@ -42,11 +42,11 @@ class Task:
     _kept: set[Hashable] = field(default_factory=set, init=False)
 
     @cached_property
-    def pool(self) -> pd.DataFrame:
-        """The table, then the answered rows that have left it, whose answers still teach."""
+    def departed(self) -> pd.DataFrame:
+        """The answered rows that have left the table, whose answers still teach."""
         answered = {each.row for each in self._all_answers().annotations if each.label is not None}
         if not (gone := {row for row in answered if row not in self.table.index}):
-            return self.table
+            return self.table.iloc[:0]
         kept = [rows[rows.index.isin(gone)] for rows in self._kept_rows]
         departed = departed_rows(kept, self.table, self.rules) if any(map(len, kept)) else self.table.iloc[:0]
         if len(departed):
@@ -57,7 +57,12 @@ class Task:
                 f"The table has no row with {self.key_name} {listing(lost)}. The answers about such rows "
                 "stay in the file, but teach nothing until a table holds the rows again."
             )
-        return pd.concat([self.table, departed]) if len(departed) else self.table
+        return departed
+
+    @cached_property
+    def pool(self) -> pd.DataFrame:
+        """The table, then the departed rows."""
+        return pd.concat([self.table, self.departed]) if len(self.departed) else self.table
 
     @property
     def has_features(self) -> bool:
@@ -97,7 +102,7 @@ class Task:
             # An audit of rows that have left says nothing about today's labels.
             each if each.row in self.table.index else each._replace(kind="")
             for each in self._all_answers().annotations
-            if each.row in self.pool.index
+            if each.row in self.table.index or each.row in self.departed.index
         )
 
     def keep_rows(self, answers: Answers) -> list[str]:
@@ -132,9 +137,10 @@ class Task:
         return fit_options(self.settings, self.rules, self.cardinality)
 
     def fitted_model(self, *, progress_bar: bool) -> Any:
-        """A model of the pool, which has been taught nothing."""
+        """A model of the table, which has been taught nothing."""
         model = self.model()
-        model.fit(self.pool, progress_bar=progress_bar, **self.fit_options)
+        earlier = self.departed if len(self.departed) else None
+        model.fit(self.table, progress_bar=progress_bar, earlier=earlier, **self.fit_options)
         return model
 
     def write_report(self, model: Any, path: Path, **about: Any) -> None:
@@ -151,7 +157,8 @@ class Task:
         refined, guesses = ParameterSet(model.lfs).initial, written.initial.copy()
         for rule, lf in enumerate(written.lfs):
             for name, at in written.named(rule):
-                guesses[at] = changes.at[(lf.name, name), "before"]
+                if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
+                    guesses[at] = changes.at[(lf.name, name), "before"]
         source, values = refined_source(self.rules.path, written, refined, self.pool)
         notes = []
         if self.answers_paths and (values != guesses).any():

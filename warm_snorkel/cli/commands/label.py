@@ -56,7 +56,7 @@ def label(
         model.set_answers(given.to_teach(with_audit=False))
         summary.show_audit(audit := model.audit(given.audit), names)
     model.set_answers(given.to_teach(with_audit=True))
-    labels = model.labels().iloc[: len(task.table)]
+    labels = model.labels()
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
     if save:
         model.save(save)

@@ -1,12 +1,17 @@
 """`warm simulate`: learning curves on a table whose labels are known."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from warm_snorkel.cli.commands import options
 from warm_snorkel.cli.terminal.console import say, show_table, tell
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from warm_snorkel.frontend.task import Task
 
 LINES = 7
 
@@ -38,11 +43,10 @@ def simulate(
     method: options.MethodIfGiven = None,
     seed: options.Seed = None,
 ) -> None:
-    """Answer from gold labels, and compare with Snorkel, majority vote and plain active learning."""
+    """Answer from gold labels, and compare with Snorkel, majority vote and active learning."""
     flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_outputs, check_table_format, write_table
-    from warm_snorkel.files.settings import column_of
     from warm_snorkel.frontend.opening import open_task
 
     check_outputs([out, report], [table, rules, *(answers or ())])
@@ -77,13 +81,9 @@ def simulate(
     curves["Majority vote"] = sim.accuracy(
         sim.majority_vote(votes, task.cardinality), truth, balanced=balanced
     )
-    columns = [*map(column_of, task.columns.features or ())] or [
-        column for column in task.table.columns if column not in task.hidden
-    ]
-    if columns:
-        design = sim.design_matrix(task.table[columns])
-        steps = sim.active_learning(design, truth, task.cardinality, questions, seed=seed)
-        curves["Active learning"] = sim.learning_curve(steps, truth, balanced=balanced)
+    if len((columns := _peer_columns(task)).columns):
+        for peer, steps in sim.peers(columns, votes, truth, task.cardinality, questions, seed=seed):
+            curves[peer] = sim.learning_curve(steps, truth, balanced=balanced)
 
     measure = "Balanced accuracy" if balanced else "Accuracy"
     say(f"{measure} on {(truth >= 0).sum():,} rows, with simulated answers:\n")
@@ -94,7 +94,10 @@ def simulate(
     if "Snorkel" not in curves:
         say("Snorkel's label model is left out, because it needs three rules.")
     inputs = "the features" if task.columns.features else "all the columns"
-    say(f"Active learning uses no rules: it is a logistic regression on {inputs}.\n")
+    say(
+        f"Active learning (a logistic regression), Forest and SVM learn from {inputs}, without the rules. "
+        "By hand is a regression that starts from the rules' majority vote.\n"
+    )
     if task.refines:
         summary.show_rules(model, task.class_names)
     if out:
@@ -103,3 +106,16 @@ def simulate(
         task.write_report(model, report, simulated=True)
     if out or report:
         summary.show_written(out, report)
+
+
+def _peer_columns(task: "Task") -> "pd.DataFrame":
+    """What the model learns from, embeddings included; without features, every column that is not hidden."""
+    from warm_snorkel.files.settings import column_of
+
+    features = task.columns.features or [name for name in task.table.columns if name not in task.hidden]
+    vectors = {
+        repr(each): list(each.vectors(task.table[each.column], progress_bar=False))
+        for each in features
+        if not isinstance(each, str)
+    }
+    return task.table[[*map(column_of, features)]].assign(**vectors)

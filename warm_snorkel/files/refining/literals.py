@@ -17,7 +17,7 @@ import numpy as np
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.rules_file import run_rules
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.rules.lf.param import parts
+from warm_snorkel.rules.lf.param import numbers_in, parts
 
 CONVERTERS = frozenset(
     {"array", "asarray", "tensor", "as_tensor", "Tensor", "float", "float32", "float64", "int"}
@@ -65,9 +65,12 @@ def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
         return {}
     found: dict[int, Literal] = {}
     for rule, lf in enumerate(marked.lfs):
-        for part, (_, value) in zip(marked.parts(rule), parts(getattr(lf, "params", {})), strict=True):
-            if part.param_indices and len(literals := place_of(value)) == len(part.param_indices):
-                found |= {at: each for at, each in zip(part.param_indices, literals, strict=True) if each}
+        for name, own in marked.indices(rule).items():
+            literals = [
+                place for _, part in parts(lf.params[name]) if _is_refinable(part) for place in place_of(part)
+            ]
+            if len(literals) == len(own) and not (name in lf.declared and lf.declared[name].by_position):
+                found |= {at: each for at, each in zip(own, literals, strict=True) if each}
     return found
 
 
@@ -81,6 +84,11 @@ def with_numbers(source: bytes, numbers: Mapping[Literal, float]) -> bytes:
         start, end = starts[literal.line] + literal.column, starts[literal.end_line] + literal.end_column
         text = text[:start] + spelled + text[end:]
     return text.decode().encode(encoding)
+
+
+def _is_refinable(part: Any) -> bool:
+    numbers = numbers_in(part)
+    return numbers is not None and bool(np.isfinite(numbers).all())
 
 
 class _Whole(int):

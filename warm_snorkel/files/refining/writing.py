@@ -79,16 +79,20 @@ def _name_unreached(
                 if literal
                 else f"it is computed, or comes from outside {path}"
             )
-            numbers = listing(f"{name} = {wanted[at]:.12g}" for name, at in left)
+            numbers = listing(f"{name} = {written.shown(at, float(wanted[at]))}" for name, at in left)
             warn(f"Rule {lf.name!r} is not rewritten with {numbers}, since {cause}. Put that in by hand.")
 
 
 def _roundest(written: ParameterSet, values: Floats, at: int, table: pd.DataFrame) -> float:
     """The value as written, or else the one with the fewest digits, that changes no vote on `table`."""
-    readers = [rule for rule in range(len(written.lfs)) if at in dict(written.named(rule)).values()]
-    declared = (param for rule in readers for param in getattr(written.lfs[rule], "declared", {}).values())
-    if any(values[at] in _numbers(getattr(param, "choices", None) or ()) for param in declared):
-        return values[at]
+    readers = [rule for rule in range(len(written.lfs)) if any(at == own for _, own in written.named(rule))]
+    for rule in readers:
+        declared = written.lfs[rule].declared
+        if any(
+            at in own and name in declared and declared[name].choices
+            for name, own in written.indices(rule).items()
+        ):
+            return values[at]
 
     def votes(value: float, rows: pd.DataFrame) -> np.ndarray:
         rules = written.refined(np.where(np.arange(len(values)) == at, value, values))
@@ -120,10 +124,6 @@ def _roundings(as_written: float, value: float) -> Iterator[float]:
         nearest = round(value, places)
         yield nearest
         yield round(nearest + math.copysign(10.0**-places, value - nearest), places)
-
-
-def _numbers(choices: Sequence[Any]) -> list[Any]:
-    return [choice for choice in choices if isinstance(choice, int | float | np.number)]
 
 
 def _votes(lfs: Sequence[Any], rows: pd.DataFrame) -> np.ndarray:
