@@ -144,12 +144,7 @@ class Task:
         return model
 
     def write_report(self, model: Any, path: Path, **about: Any) -> None:
-        made_by: dict[str, Any] = {
-            "table": self.sheet.path,
-            "rules_file": self.rules.path,
-            "names": self.rules.names,
-        }
-        write_report(model, path, classes=self.rules.classes, **made_by, **about)
+        write_report(model, path, classes=self.rules.classes)
 
     def write_rules(self, model: Any, path: Path) -> list[str]:
         """Write the rules file with the refined numbers. Returns what the user should be told."""
