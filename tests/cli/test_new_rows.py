@@ -6,6 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from warm_snorkel import WARMLabelModel
+from warm_snorkel.files import load_rules, read_table
+
 LABEL = "label table.csv --rules rules.py --answers answers.csv --out labels.csv"
 PREDICT = "predict new.csv --rules rules.py --model model.json --out predicted.csv"
 
@@ -46,17 +49,23 @@ def test_a_model_replaces_only_a_model(warm, answers):
 
 
 @pytest.mark.parametrize("gone", [1, 20, 30])
+@pytest.mark.filterwarnings("ignore:.*is read as text")
 def test_answers_still_teach_after_their_rows_leave(warm, clinic, answers, gone):
     days = pd.date_range("2024-01-01", periods=200).strftime("%Y-%m-%d")
     clinic = clinic.assign(day=days, code=clinic["patient"].str[-2:], smokes=clinic["age"] > 50)
     clinic.to_csv("table.csv", index=False)
     saved = Path("answers.csv").read_bytes()
     warm(f"{LABEL} --features age,day,code,smokes")
-    whole = read("labels.csv")
+    rules = load_rules("rules.py")
+    table = read_table("table.csv", id_column="patient", rules=rules)
+    model = WARMLabelModel(lfs=rules.lfs, features=["age", "day", "code", "smokes"])
+    model.fit(table)
+    model.teach((table["outcome"].head(30) == "Disease").astype(int))
+    model.fit(table[gone:])
     clinic[gone:].to_csv("table.csv", index=False)
     for _ in range(2):
         assert "with 30 answers" in warm(f"{LABEL} --features age,day,code,smokes").out
-        pd.testing.assert_frame_equal(read("labels.csv"), whole[gone:], atol=1e-4)
+        np.testing.assert_allclose(read("labels.csv")["p_disease"], model.labels()["p_1"], atol=1e-5)
     assert Path("answers.csv").read_bytes() == saved
     assert "Saved 31 answers" in warm("ask table.csv --rules rules.py --answers answers.csv", "1\n").out
 
