@@ -201,6 +201,7 @@ def test_without_rules_it_takes_votes_and_never_abstains():
         ({"cardinality": 2}, 2 * GOLD, "from 0 to 1"),
         ({"features": ["puls"]}, Y, "Did you mean 'pulse'"),
         ({"lfs": None}, Y, "Without `lfs`"),
+        ({"lfs": calm}, Y, "list"),
     ],
 )
 def test_bad_input_names_its_cause_and_leaves_it_unfitted(settings, y, message):

@@ -1,7 +1,7 @@
 """`WARMClassifier`: the label model as a scikit-learn estimator."""
 
 import copy
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from warm_snorkel.errors import NotFittedError, RuleError, WarmError
 from warm_snorkel.model import WARMLabelModel
 from warm_snorkel.model.active.decisions import Costs, decide
 from warm_snorkel.rules import ColumnarLFApplier, RuleList
+from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame
 from warm_snorkel.utils.names import listing
 
@@ -85,12 +86,13 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         if self.cardinality not in (None, stated):
             raise WarmError(f"classes has {stated} names, but cardinality is {self.cardinality}.")
         fewest = max(answers.max(initial=1), rows.max(initial=1) if self.lfs is None else 1) + 1
+        fewest = max(fewest, len(self.class_balance) if isinstance(self.class_balance, Sized) else 0)
         try:
             model = self._fitted_to(rows, answers, int(fewest) if stated is None else stated)
         except RuleError:  # the rules may vote for a class that `y` lacks; only then are they run twice
             if stated is not None or self.lfs is None:
                 raise
-            votes = ColumnarLFApplier(list(self.lfs)).apply(rows, progress_bar=False)
+            votes = ColumnarLFApplier(checked_rules(self.lfs)).apply(rows, progress_bar=False)
             if (voted := int(np.max(votes)) + 1) <= fewest:
                 raise
             model = self._fitted_to(rows, answers, voted)

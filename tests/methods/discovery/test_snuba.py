@@ -1,10 +1,18 @@
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 
 from benchmarks.tasks import two_clusters
-from warm_snorkel import ColumnarLFApplier, NotFittedError, SoftLabelingFunction, WarmError, WARMLabelModel
+from warm_snorkel import (
+    ColumnarLFApplier,
+    Embed,
+    NotFittedError,
+    SoftLabelingFunction,
+    WarmError,
+    WARMLabelModel,
+)
 from warm_snorkel.methods import Candidate, Snuba
 
 
@@ -129,3 +137,23 @@ def test_mistakes_are_named(clusters):
         built(frame, gold[:20]).predict(frame[[]])
     with pytest.raises(WarmError, match="3 names"):
         built(frame, gold[:20], lfs=[Candidate("threshold", "x0", 1.0, 0).lf()]).source(classes="abc")
+
+
+def test_answered_rows_that_leave_a_rolling_window_still_count(clusters):
+    frame, gold, _ = clusters()
+    snuba = Snuba(features=list(frame))
+    snuba.fit(frame, gold[:20])
+    snuba.fit(frame[20:])
+    fresh = Snuba(features=list(frame))
+    fresh.fit(frame[20:], gold[:20], earlier=frame[:20])
+    assert snuba.answers.to_dict() == gold[:20].to_dict()
+    assert snuba.source() == fresh.source() != ""
+
+
+def test_a_polars_table_and_an_embedded_column_give_the_same_keywords(messages):
+    frame, gold = messages
+    plain, other = Snuba(features=["text"]), Snuba(features=[Embed("text", lambda texts: 1 / 0)])
+    plain.fit(frame, dict(enumerate(gold[:30])))
+    other.fit(pl.from_pandas(frame), plain.answers)
+    assert other.source() == plain.source() != ""
+    assert other.predict(pl.from_pandas(frame)).tolist() == plain.predict(frame).tolist()

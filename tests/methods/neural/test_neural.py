@@ -152,7 +152,9 @@ def test_weasels_encoder_finds_the_one_good_rule_among_noise():
     assert belief[2] > belief[1e9] + 0.05
 
 
-@pytest.mark.parametrize(("call", "argument"), [("query", 1), ("teach", {"row 0": 1}), ("skip", "row 0"), ("set_answers", {})])
+@pytest.mark.parametrize(
+    ("call", "argument"), [("query", 1), ("teach", {"row 0": 1}), ("skip", "row 0"), ("set_answers", {})]
+)
 def test_weasel_takes_no_answers(call, argument, clusters):
     frame, _, rules = clusters()
     model = WeaSEL(lfs=rules, features=list(frame), steps=1)

@@ -14,11 +14,13 @@ from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
 from warm_snorkel.methods.discovery.vocabulary import Vocabulary
+from warm_snorkel.model.data.embedding import Embed
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.arrays import Votes, systematic_sample
+from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
 
@@ -46,7 +48,9 @@ class RuleDiscovery(ABC):
         seed: int,
     ) -> None:
         self.cardinality = checked_cardinality(cardinality)
-        self.features = checked_features(features)
+        # A rule reads a column's words, never its embedding.
+        columns = (each.column if isinstance(each, Embed) else each for each in checked_features(features))
+        self.features = checked_features(columns)
         if not self.features:
             raise WarmError(
                 f"{type(self).__name__} needs features: name the columns that new rules may read."
@@ -92,14 +96,13 @@ class RuleDiscovery(ABC):
         return suggestions
 
     def _read(self, df: Any) -> SampledPool:
-        if not self._reader.is_frame(df):
+        if not is_frame(df := as_pandas(df)):
             raise WarmError(f"New rules read columns, so pass the frame, not a {type(df).__name__}.")
-        pool = self._reader.pool(self._reader.checked(df), self.features, self.cardinality)
+        pool = self._reader.pool(df, self.features, self.cardinality)
         some = systematic_sample(len(pool.sample), max(MAX_CELLS // len(self.features), MIN_SAMPLED))
         sample = pool.source(pool.sample_positions[some])
-        return SampledPool(
-            pool, sample, pool.sample.votes[some], Vocabulary.learn(sample, pool.encoder.features)
-        )
+        vocabulary = Vocabulary.learn(sample, pool.encoder.features)
+        return SampledPool(pool, sample, pool.sample.votes[some], vocabulary)
 
     def _fitted(self) -> SampledPool:
         if self._data is None:

@@ -1,6 +1,7 @@
 """Snuba (Varma and Ré 2018), with stumps as its heuristics. `docs/methods.md` lists our departures."""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ from warm_snorkel.model.active.vote_patterns import bucket_keys, distinct_patter
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
+from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, by_class, one_hot, softmax
+from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.ties import probs_to_preds
 from warm_snorkel.utils.validation import checked_whole
@@ -70,15 +73,20 @@ class Snuba(RuleDiscovery):
         self._answer_log = AnswerLog()
         self._committed: CommittedSet | None = None
 
-    def fit(self, df: Any, answers: Mapping[Any, int] | pd.Series | None = None) -> None:
-        """Take the pool, and some `answers` with it. Earlier answers are kept, as in `WARMLabelModel`."""
-        data = self._read(df)
-        answer_log = AnswerLog(levels=data.pool.levels)
-        if fingerprints := self._fingerprints():
-            answer_log = self._answer_log.moved_to(data.pool, fingerprints)
-        if answers is not None:
-            answer_log = answer_log.with_answers(data.pool, answers)
-        self._data, self._answer_log, self._committed = data, answer_log, None
+    def fit(
+        self, df: Any, answers: Mapping[Any, int] | pd.Series | None = None, *, earlier: Any = None
+    ) -> None:
+        """Take the pool, and some `answers` with it. Old answers and `earlier` are as in the model."""
+        data, log, fingerprints = self._read(df), self._answer_log, self._fingerprints()
+        old = self._data.pool if self._data else None
+        pool = with_earlier_rows(data.pool, as_pandas(earlier), old, log, fingerprints)
+        log = (
+            log.moved_to(pool, fingerprints)
+            if fingerprints
+            else AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
+        )
+        log = log if answers is None else log.with_answers(pool, answers)
+        self._data, self._answer_log, self._committed = replace(data, pool=pool), log, None
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Add a mapping or Series of row to class, such as another model's `answers`."""
@@ -95,7 +103,7 @@ class Snuba(RuleDiscovery):
     def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
         """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
         committed = self._built()
-        if not isinstance(df, pd.DataFrame):
+        if not isinstance(df := as_pandas(df), pd.DataFrame):
             raise WarmError(f"New rules read columns, so pass a pandas frame, not a {type(df).__name__}.")
         if missing := [rule.column for rule in committed.notes if rule.column not in df.columns]:
             raise WarmError(f"The feature {missing[0]!r} is not a column of the frame.")

@@ -19,6 +19,7 @@ from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.locking import synchronized
 
 
@@ -96,7 +97,7 @@ class NeuralLabelModel(ActiveLabelModel):
 
     def _on_frame(self, function: Callable[[Rows], np.ndarray], df: Any) -> np.ndarray:
         state = self._fitted()
-        if not self._reader.is_frame(df):
+        if not is_frame(df := as_pandas(df)):
             raise WarmError("A vote matrix carries no features. Pass the frame instead.")
         return self._on_rows(function, df, state.encoder)
 
