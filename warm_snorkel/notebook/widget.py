@@ -1,0 +1,241 @@
+"""The kernel's side of the widget: it keeps the answers, and sends each question as plain data."""
+
+import math
+import os
+from collections.abc import Callable, Hashable, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+import anywidget
+import numpy as np
+import pandas as pd
+import traitlets
+
+from warm_snorkel.errors import WarmError
+from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.frontend import display
+from warm_snorkel.frontend.session import Session
+from warm_snorkel.model import WARMLabelModel
+from warm_snorkel.notebook.views import view_of
+from warm_snorkel.report import formatting
+from warm_snorkel.utils.frames import is_dask_frame
+from warm_snorkel.utils.names import find_column
+
+MAX_THRESHOLDS = 12
+MAX_CHARACTERS = 20_000  # of one cell
+DASK_SAMPLE = 2_000  # rows in which to look for gold labels
+
+_BY_FILE: "WeakValueDictionary[Path, AnnotationWidget]" = WeakValueDictionary()
+
+
+class AnnotationWidget(anywidget.AnyWidget):
+    """Asks a fitted model's questions, and teaches it each answer.
+
+    Parameters
+    ----------
+    show
+        A function from the row, as a Series, to a plot, an image, HTML or text. It replaces the cells.
+    classes
+        The classes' names.
+    answers
+        An answers file, as `warm ask` keeps it. Its answers are taught first, and each new one is added.
+    by
+        The expert's name in that file, if there are several.
+    columns
+        The cells to show. By default all but likely gold labels, or none if there is a `show`.
+    blind
+        Whether to hide the rules' votes and thresholds, which may sway the expert.
+    """
+
+    _esm = Path(__file__).with_name("widget.js")
+    _css = Path(__file__).with_name("widget.css")
+
+    _session: Session
+
+    question = traitlets.Dict().tag(sync=True)
+    thresholds: Any = traitlets.List().tag(sync=True)
+
+    def __init__(
+        self,
+        model: Any,
+        show: Callable[[pd.Series], Any] | None = None,
+        *,
+        classes: Sequence[str] | None = None,
+        answers: str | os.PathLike[str] | None = None,
+        by: str | None = None,
+        columns: Sequence[Hashable] | None = None,
+        blind: bool = False,
+    ) -> None:
+        if not (show is None or callable(show)):
+            raise WarmError(f"show is a function of the row, not {show!r}. To pick cells, use `columns`.")
+        self._names = [str(name) for name in (range(model.cardinality) if classes is None else classes)]
+        if isinstance(classes, str) or not len(set(self._names)) == len(self._names) == model.cardinality:
+            raise WarmError(f"classes must list {model.cardinality} different names, not {classes!r}.")
+        if by is not None and answers is None:
+            raise WarmError("`by` names the expert in an answers file, so give `answers` too.")
+        self._model, self._show, self._blind, self._by = model, show, blind, by or ""
+        self._classes = None if classes is None else self._names
+        self._path = None if answers is None else Path(answers).expanduser().resolve()
+        self._columns = [columns] if isinstance(columns, str) else columns
+        self._turn = 0
+        self.row: Hashable | None = None
+        self._open()
+        super().__init__()
+        self.on_msg(self._on_message)
+        self._ask()
+
+    def answer(self, class_id: int) -> None:
+        """Answer the question on show, as its button does."""
+        if not (isinstance(class_id, int | np.integer | np.bool_) and 0 <= class_id < len(self._names)):
+            raise WarmError(f"A class is a number from 0 to {len(self._names) - 1}, not {class_id!r}.")
+        self._keep(int(class_id))
+
+    def skip(self) -> None:
+        """Never ask about the row on show again."""
+        self._keep(None)
+
+    def undo(self) -> None:
+        """Withdraw the last answer or skip, and ask about its row again."""
+        if (undone := self._session.undo()) is None:
+            self._ask("There is nothing to undo.")
+        else:
+            self._ask(f"Withdrew {'the skip' if undone[1] is None else self._names[undone[1]]}.")
+
+    def close(self) -> None:
+        if session := getattr(self, "_session", None):
+            session.close()
+        if self._trait_values.get("comm"):
+            super().close()
+
+    def __repr__(self) -> str:
+        return (
+            "<A warm-snorkel widget. It shows in a notebook with anywidget; in a terminal, use `warm ask`.>"
+        )
+
+    def _open(self) -> None:
+        pool = self._model._estimate().learner.pool
+        self._table = table = pool.data
+        if is_dask_frame(table):
+            if self._path:
+                raise WarmError("An answers file needs a pandas pool. With Dask, keep answers with `save`.")
+            table = pool.source(pool.sample_positions[:DASK_SAMPLE])
+        if self._columns is not None:
+            self._columns = [
+                name if name in table.columns else find_column(str(name), table.columns, "to show")
+                for name in self._columns
+            ]
+        self._gold = GoldFinder(table, self._classes, lfs=self._model.lfs or ())
+        if self._path and (earlier := _BY_FILE.get(self._path)):
+            earlier._session.close()  # its cell was run again; without its lock, older answers can be undone
+        self._session = Session.of(self._model, table, self._path, self._classes, self._by)
+        if self._path:
+            _BY_FILE[self._path] = self
+
+    def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
+        if message.get("turn") != self._turn:  # a second press, meant for a question that is gone
+            return
+        try:
+            if message["action"] == "undo":
+                self.undo()
+            elif message["action"] == "skip":
+                self.skip()
+            else:
+                self.answer(message["action"])
+        except Exception as error:  # a notebook would only log it, out of the expert's sight
+            self._publish(self.question, f"Not saved: {error}", is_error=True)
+
+    def _keep(self, class_id: int | None) -> None:
+        if self._model._estimate().learner.pool.data is not self._table:
+            self._open()
+            self._ask("The model was fitted again, so that answer was not kept. Here is its question.")
+            return
+        if self.row is None:
+            raise WarmError("Every row has been answered or skipped.")
+        earlier = self._session.answer(self.row, class_id)
+        if earlier is not None and earlier != class_id:
+            self._ask(f"That row was already answered elsewhere: {self._names[earlier]}, which stands.")
+        else:
+            self._ask("Skipped." if class_id is None else f"Answered {self._names[class_id]}.")
+
+    def _ask(self, notice: str = "") -> None:
+        # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
+        keys = self._names if any(map(str.isdigit, self._names)) else map(str, range(len(self._names)))
+        answered = formatting.count(len(self._model.answers), "answer")
+        question: dict[str, Any] = {
+            "classes": [{"key": key, "name": name} for key, name in zip(keys, self._names, strict=True)],
+            "status": f"{answered}, saved in {self._path.name}"
+            if self._path
+            else f"{answered}, in memory only",
+            "title": "Every row has been answered or skipped.",
+        }
+        self.row = None
+        try:
+            if (row := self._session.next_row()) is not None:
+                question |= self._described(row)
+            self.row = row
+        except Exception as error:
+            if not self._turn:
+                raise
+            self._publish(question | {"title": "No question"}, f"{notice} Then this failed: {error}", True)
+            return
+        self._publish(question, notice)
+        # Last, since the expert can read the question meanwhile.
+        if isinstance(self._model, WARMLabelModel) and not self._blind:
+            self.thresholds = _thresholds(self._model.changes())
+
+    def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:
+        self._turn += 1
+        self.question = question | {"turn": self._turn, "notice": notice, "is_error": is_error}
+
+    def _described(self, row: Hashable) -> dict[str, Any]:
+        record, columns = self._model.rows([row]), self._columns
+        described: dict[str, Any] = {"title": f"Row {row}", "is_open": True}
+        if self._show is not None:
+            try:
+                described["view"] = view_of(self._show, record.iloc[0])
+                columns = columns or []
+            except Exception as error:  # one unreadable image must not end the sitting
+                described["view"] = {"error": f"show(row) failed: {type(error).__name__}: {error}"}
+        if columns is None:
+            hidden = self._gold.columns(self._model.answers.to_dict())
+            columns = [name for name in record.columns if name not in hidden]
+            described["hidden"] = len(hidden)
+        described["cells"] = [[str(name), _shortened(record[name].iloc[0])] for name in columns]
+        if not self._blind and self._model.lfs:
+            parameters = {name for lf in self._model.lfs for name in getattr(lf, "params", ())}
+            described["votes"] = [
+                [str(rule), self._names[vote], display.in_words(because, parameters)]
+                for rule, vote, because in display.row_votes(self._model, row)[: display.MAX_VOTES]
+            ]
+        return described
+
+
+def _shortened(value: Any) -> str:
+    text = display.cell(value).encode(errors="replace").decode()
+    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}…"
+
+
+def _thresholds(changes: pd.DataFrame) -> list[dict[str, Any]]:
+    """The parameters that changed the most votes, each with its places on a track from 0 to 1."""
+    shown = changes.nlargest(MAX_THRESHOLDS, "votes_changed").sort_index() if len(changes) else changes
+    lines = []
+    for change in shown.itertuples():
+        line = {
+            "name": f"{change.rule} · {change.parameter}",
+            "before": formatting.before(change),
+            "after": formatting.after(change),
+        }
+        lines.append(line | _places(change))
+    return lines
+
+
+def _places(change: Any) -> dict[str, Any]:
+    """The guess is in the middle, so that only the refined value and its interval move."""
+    if not all(isinstance(each, Real) and math.isfinite(each) for each in (change.before, change.after)):
+        return {}
+    ends = change.interval if formatting.is_known(change.interval) else (change.after, change.after)
+    moves = np.array([change.after, *ends], float) - change.before
+    reach = 1.1 * abs(moves[np.isfinite(moves)]).max() or 1
+    return {"places": np.clip(0.5 + moves / reach / 2, 0, 1).tolist()}
