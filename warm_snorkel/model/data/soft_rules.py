@@ -17,7 +17,8 @@ from scipy import sparse
 
 from warm_snorkel.model.data.grid_margins import DECIDED, GridTable, distances_to_change
 from warm_snorkel.model.data.quantiles import BEYOND, QuantileScale
-from warm_snorkel.rules import Comparison, RuleTrace
+from warm_snorkel.rules import Comparison, RuleTrace, breakpoints
+from warm_snorkel.rules.graph.comparisons import BREAKPOINT_ROWS
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.grid.comparison import Gridded
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic_sample
@@ -55,6 +56,9 @@ class Scales:
                     if comparison.solved:
                         critical[comparison.solved[0]].append(comparison.take(few, len(few)).critical())
                     continue
+                for param_index in comparison.mask_parameters:
+                    some = trace.take(systematic_sample(n_rows, BREAKPOINT_ROWS))
+                    critical[param_index].append(breakpoints([some], param_index, initial))
                 spread = _spread(comparison.margin(initial))
                 key = (rule, *comparison.param_indices)
                 spreads[key] = max(spreads.get(key, 0.0), spread)
@@ -307,7 +311,7 @@ class SoftRules:
         tied = {
             at
             for each in others
-            if len(set(each.param_indices) - _stepwise(each)) > 2
+            if len(set(each.param_indices) - stepwise_parameters(each)) > 2
             for at in each.param_indices
         }
         return [param_index for param_index in range(len(self.scales.initial)) if param_index not in tied]
@@ -373,7 +377,8 @@ def _solved(comparison: Comparison) -> tuple[int, bool]:
     return (comparison.cut.param_index, comparison.cut.above) if comparison.cut else (-1, False)
 
 
-def _stepwise(comparison: Comparison) -> set[int]:
+def stepwise_parameters(comparison: Comparison) -> set[int]:
+    """Those on a grid or in an array's mask, along which a margin is a staircase."""
     on_grid = comparison.grid.param_indices if isinstance(comparison, Gridded) else ()
     return {*on_grid, *comparison.mask_parameters}
 

@@ -4,6 +4,7 @@ Each row's array is a row of a matrix, padded to the longest. A mask makes the r
 parameters, so their slopes are differences over several steps.
 """
 
+import copy
 import warnings
 from functools import partial
 from typing import Any, ClassVar
@@ -12,7 +13,7 @@ import numpy as np
 
 from warm_snorkel.rules.graph.expression import Step, Vector
 from warm_snorkel.rules.graph.numpy_eval import BLOCK_CELLS, Evaluator
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS
+from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS, ORDERINGS
 from warm_snorkel.utils.arrays import Floats, Mask
 
 _SLOPE_WIDTH = 1 / 64  # of the range of the values that a mask compares
@@ -64,6 +65,40 @@ REDUCTIONS = {
 LOGIC = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor, "not": np.logical_not}
 
 
+_ZADEH: dict[str, Any] = {"and": np.minimum, "or": np.maximum, "not": np.negative}
+
+
+def _only_count(steps: list[Step]) -> Step | None:
+    """Find the count that a comparison is linear in, if it has no other reduction."""
+    reductions = [at for at, step in enumerate(steps) if step.op in REDUCTIONS]
+    if len(reductions) != 1 or steps[reductions[0]].op != "count" or steps[-1].detail == "score":
+        return None
+    below, counting = {steps[reductions[0]].args[0]}, set(reductions)
+    for at in reversed(range(reductions[0])):
+        if at in below and steps[at].varies and steps[at].op not in ORDERINGS:
+            if steps[at].op not in _ZADEH:
+                return None
+            below.update(steps[at].args)
+    for at, (op, args, *_) in enumerate(steps[:-1]):
+        if any(uses := [arg in counting for arg in args]):
+            is_scaled = (op == "mul" and not all(uses)) or (op == "truediv" and not uses[1])
+            if not (is_scaled or op in ("add", "sub", "neg", "float")):
+                return None
+            counting.add(at)
+    return steps[reductions[0]]
+
+
+def _at_rank(falling: Floats, count: Floats, length: Any) -> Floats:
+    """Interpolate in each row at the element that makes more than `count` pass; NaN if none can."""
+    place = np.clip(np.nan_to_num(count) - 0.5, 0, np.maximum(length - 1, 0))
+    rows = np.arange(len(falling))
+    low, high = falling[rows, np.floor(place).astype(int)], falling[rows, np.ceil(place).astype(int)]
+    between = np.where(
+        np.isfinite(low - high), low + (high - low) * (place % 1), np.where(place % 1 < 0.5, low, high)
+    )
+    return np.where((count >= 0) & (count <= length), between, np.nan)
+
+
 class ArrayEvaluator(Evaluator):
     """For steps on whole arrays. A number enters them through "expand"."""
 
@@ -91,9 +126,36 @@ class ArrayEvaluator(Evaluator):
         self.mask_parameters = tuple(self._masks)
         inside = (own for own, step in zip(below, steps, strict=False) if step.op in REDUCTIONS)
         self.reduced_parameters = set().union(*inside)
+        self._counted = _only_count(steps)
 
     def forward(self, inputs: list[Any], values: Any) -> list[Any]:
         return super().forward([each.array if type(each) is Vector else each for each in inputs], values)
+
+    def gap(self, inputs: list[Any], values: Floats) -> Any:
+        """For a count, which is mostly flat, measure how far the deciding element is from passing."""
+        if self._counted is None:
+            return super().gap(inputs, values)
+        trial = copy.copy(self)
+        trial.functions = {**self.functions, "count": lambda *_: np.array([[0.0], [1.0]])}  # type: ignore[misc]
+        results = trial.forward(inputs, values)
+        at_none, at_one = np.subtract(*(results[at] for at in self.steps[-1].args))
+        needed = at_none / (at_none - at_one)  # the count at which the sides are equal
+        mask, length = self._counted.args
+        margins = np.atleast_2d(self._element_margins(results, mask))
+        margins = np.where(
+            np.arange(margins.shape[1]) < np.reshape(results[length], (-1, 1)), margins, -np.inf
+        )
+        return _at_rank(-np.sort(-margins), needed, results[length]) * np.sign(at_one - at_none)
+
+    def _element_margins(self, results: list[Any], at: int) -> Any:
+        """Zadeh's logic on a mask: positive where it holds."""
+        op, args = self.steps[at][:2]
+        if op in ORDERINGS:
+            margins = np.subtract(results[args[0]], results[args[1]]) * (1 if op[0] == "g" else -1)
+            return np.where(np.isnan(margins), -np.inf, margins)
+        if op in _ZADEH:
+            return _ZADEH[op](*(self._element_margins(results, arg) for arg in args))
+        return np.where(results[at], np.inf, -np.inf)
 
     def holds_along(self, inputs: list[Any], values: Floats, param_index: int, candidates: Floats) -> Mask:
         """For a parameter outside the reductions, which then run once."""
@@ -122,7 +184,7 @@ class ArrayEvaluator(Evaluator):
         gradient = np.zeros((rows, len(self.param_indices)))
         for column, param_index in enumerate(self.param_indices):
             value = values[param_index]
-            step = 1e-3 * (abs(value) or 1.0)
+            step = (0.05 if self._counted and param_index not in self._masks else 1e-3) * (abs(value) or 1.0)
             if param_index in self._masks:
                 crossings = np.atleast_1d(self.crossings(inputs, values, param_index)[0])
                 crossings = np.where(np.isfinite(crossings), crossings, np.nan)
@@ -130,8 +192,7 @@ class ArrayEvaluator(Evaluator):
                 count = np.count_nonzero(~np.isnan(crossings), axis=-1)
                 step = np.fmax(step, span * np.maximum(_SLOPE_WIDTH, 1 / np.maximum(count - 1, 1)))
             above, below = (
-                np.subtract(*self.sides(inputs, self._with(values, param_index, value + sign * step)))
-                for sign in (1, -1)
+                self.gap(inputs, self._with(values, param_index, value + sign * step)) for sign in (1, -1)
             )
             gradient[:, column] = (above - below) / (2 * step)
         return *self.sides(inputs, values), gradient

@@ -17,7 +17,7 @@ from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 
 MAX_LOGIT = 30.0
-MAX_BREAKPOINTS = 4_096
+BREAKPOINT_ROWS = 64  # whose elements stand for all that a mask compares
 
 
 def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
@@ -119,13 +119,18 @@ class Formula(Comparison):
         if not isinstance(self.evaluator, ArrayEvaluator) or param_index not in self.param_indices:
             return super().breakpoints(values, param_index)
         rows = np.arange(self.size) if self.reached is None else np.flatnonzero(self.reached)
-        inputs = self._inputs(rows[systematic_sample(len(rows), self.evaluator.block_rows)])
+        inputs = self._inputs(
+            rows[
+                systematic_sample(
+                    len(rows),
+                    BREAKPOINT_ROWS if param_index in self.mask_parameters else self.evaluator.block_rows,
+                )
+            ]
+        )
         with np.errstate(all="ignore"):
-            found = np.hstack(
+            return np.hstack(
                 [np.ravel(each) for each in self.evaluator.crossings(inputs, values, param_index)]
             )
-        found = np.unique(found)
-        return found[:: 1 + len(found) // MAX_BREAKPOINTS]
 
     def margin(self, values: Floats) -> Floats:
         if self.cut:
@@ -135,8 +140,8 @@ class Formula(Comparison):
         return margin
 
     def _margin(self, inputs: list[Any], values: Floats) -> Any:
-        left, right = self.evaluator.sides(inputs, values)
-        return left - right if self.evaluator.op in ("gt", "ge") else right - left
+        gap = self.evaluator.gap(inputs, values)
+        return gap if self.evaluator.op in ("gt", "ge") else -gap
 
     def gradient(self, values: Floats) -> Floats:
         if self.cut:

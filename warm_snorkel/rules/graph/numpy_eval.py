@@ -46,6 +46,11 @@ class Evaluator:
         left, right = self.steps[-1].args
         return results[left], results[right]
 
+    def gap(self, inputs: list[Any], values: Floats) -> Any:
+        """Give how far the left side is above the right."""
+        left, right = self.sides(inputs, values)
+        return left - right
+
     def holds(self, inputs: list[Any], values: Floats) -> Any:
         left, right = self.sides(inputs, values)
         if self.steps[-1].single:
@@ -53,7 +58,7 @@ class Evaluator:
         return OPERATORS[self.op](left, right)
 
     def slopes(self, inputs: list[Any], values: Floats, rows: int) -> tuple[Any, Any, Floats]:
-        """Give both sides, and the derivative of left minus right, of shape (rows, parameter indices)."""
+        """Give both sides, and the derivative of their gap, of shape (rows, parameter indices)."""
         results = self.forward(inputs, values)
         left, right = self.steps[-1].args
         gradient = np.zeros((rows, len(self.param_indices)))

@@ -69,6 +69,10 @@ class Gridded(Comparison):
     def kind(self) -> Any:
         return self.grid, self.param_indices, self.solved, self.recorded
 
+    @property
+    def mask_parameters(self) -> tuple[int, ...]:
+        return next((member.mask_parameters for member in self.members if member), ())
+
     def holds(self, values: Floats) -> Mask:
         member = self.at(self.grid.nearest(values))
         return np.zeros(self.size, bool) if member is None else member.holds(values)
@@ -79,7 +83,13 @@ class Gridded(Comparison):
 
     def breakpoints(self, values: Floats, param_index: int) -> Floats:
         member = self.at(self.grid.nearest(values))
-        return member.breakpoints(values, param_index) if member else np.empty(0)
+        if member is None or param_index not in member.param_indices:
+            return np.empty(0)
+        if len(found := member.breakpoints(values, param_index)):
+            return found
+        slope = member.gradient(values)[:, member.param_indices.index(param_index)]
+        with np.errstate(all="ignore"):
+            return values[param_index] - member.margin(values) / slope  # a step of Newton's method
 
     def critical(self) -> Floats:
         """Give the finite solved thresholds of all rows at all points."""

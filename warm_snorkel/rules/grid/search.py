@@ -1,6 +1,7 @@
 """The values that parameters may take, and a search over those that must move together."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,11 @@ _MAX_ROWS = 1_000
 _MAX_REFITTED = 4  # thresholds that are placed anew at each point
 _RESTRAINT = 0.01  # the share of all gains that a move across a whole axis costs
 _ZOOM = 3  # so many values on each side of the best are tried at full resolution
+
+
+class Bounds(NamedTuple):
+    lower: Floats
+    upper: Floats
 
 
 def grids_of(traces: Sequence[RuleTrace]) -> list[Grid]:
@@ -44,7 +50,7 @@ def breakpoints(traces: Sequence[RuleTrace], param_index: int, values: Floats) -
 
 
 def best_settings(
-    traces: Sequence[RuleTrace], gains: Floats, values: Floats, parameters: ParameterSet
+    traces: Sequence[RuleTrace], gains: Floats, values: Floats, parameters: ParameterSet | Bounds
 ) -> Floats:
     """Move the parameters on grids and in array masks to where their rules' votes gain most.
 
@@ -78,7 +84,7 @@ def best_settings(
 
 class _Search:
     def __init__(
-        self, traces: list[RuleTrace], gains: Floats, parameters: ParameterSet, on_grids: set[int]
+        self, traces: list[RuleTrace], gains: Floats, parameters: ParameterSet | Bounds, on_grids: set[int]
     ) -> None:
         self.traces, self._gains, self._parameters, self._on_grids = traces, gains, parameters, on_grids
 
