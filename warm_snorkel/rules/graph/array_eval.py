@@ -90,7 +90,7 @@ def _only_count(steps: list[Step]) -> Step | None:
 
 def _at_rank(falling: Floats, count: Floats, length: Any) -> Floats:
     """Interpolate in each row at the element that makes more than `count` pass; NaN if none can."""
-    place = np.clip(np.nan_to_num(count) - 0.5, 0, np.maximum(length - 1, 0))
+    place = np.clip(np.nan_to_num(count) - 0.5, 0, np.fmax(length - 1, 0))
     rows = np.arange(len(falling))
     low, high = falling[rows, np.floor(place).astype(int)], falling[rows, np.ceil(place).astype(int)]
     between = np.where(

@@ -10,7 +10,6 @@ from scipy.spatial.distance import cdist
 
 from warm_snorkel.utils.arrays import Floats, Positions
 
-MAX_GRID_VALUES, MAX_GRID_RUNS, MAX_ARRAY_CELLS = 1_024, 20_000_000, 500_000_000
 # A saved model's refined values lie on its grid, so these numbers are part of the model file's format.
 MAX_STEPS = 32  # between a parameter's bounds
 MAX_COMBINATIONS = 256
@@ -59,6 +58,10 @@ class Grid:
             *((self.param_indices[i], self.axes[i], self.guess[i]) for i in kept), strict=True
         )
         return Grid(indices, axes, guess, self)
+
+    def renumbered(self, new_index: dict[int, int]) -> "Grid":
+        indices = tuple(new_index[each] for each in self.param_indices)
+        return Grid(indices, self.axes, self.guess, self.joint and self.joint.renumbered(new_index))
 
     def __len__(self) -> int:
         return len(self.points)

@@ -1,6 +1,7 @@
 """Move a trace to other parameter indices, so that it need not be made again when other rules come or go."""
 
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Self
 
 import numpy as np
@@ -16,12 +17,14 @@ def renumbered(trace: RuleTrace, new_index: dict[int, int]) -> RuleTrace:
         return trace
     return replace(
         trace,
-        comparisons=tuple(_renumbered(each, new_index) for each in trace.comparisons),
+        comparisons=tuple(renumbered_comparison(each, new_index) for each in trace.comparisons),
         reached=frozenset(new_index[each] for each in trace.reached),
+        grid=trace.grid and trace.grid.renumbered(new_index),
     )
 
 
-def _renumbered(comparison: Comparison, new_index: dict[int, int]) -> Comparison:
+@singledispatch
+def renumbered_comparison(comparison: Comparison, new_index: dict[int, int]) -> Comparison:
     param_indices = tuple(new_index[each] for each in comparison.param_indices)
     cut = comparison.cut and replace(comparison.cut, param_index=new_index[comparison.cut.param_index])
     if cut and isinstance(comparison, Threshold):
@@ -41,8 +44,17 @@ class Renumbered(Comparison):
         return self.inner.holds(self._as_traced(values))
 
     def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
-        traced = dict(zip(self.param_indices, self.inner.param_indices, strict=True)).get(param_index, -1)
-        return self.inner.holds_along(self._as_traced(values), traced, candidates)
+        return self.inner.holds_along(self._as_traced(values), self._traced_index(param_index), candidates)
+
+    def breakpoints(self, values: Floats, param_index: int) -> Floats:
+        return self.inner.breakpoints(self._as_traced(values), self._traced_index(param_index))
+
+    @property
+    def mask_parameters(self) -> tuple[int, ...]:
+        return tuple(at for at in self.param_indices if self._traced_index(at) in self.inner.mask_parameters)
+
+    def _traced_index(self, param_index: int) -> int:
+        return dict(zip(self.param_indices, self.inner.param_indices, strict=True)).get(param_index, -1)
 
     def margin(self, values: Floats) -> Floats:
         return self.inner.margin(self._as_traced(values))

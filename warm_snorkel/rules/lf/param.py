@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from warm_snorkel.errors import RuleError
-from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES
+from warm_snorkel.limits import MAX_GRID_VALUES
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ import torch
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import RuleError
-from warm_snorkel.limits import MAX_PARAMETERS, MAX_RULES, check_limit
-from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES, axis_between
+from warm_snorkel.limits import MAX_GRID_VALUES, MAX_PARAMETERS, MAX_RULES, check_limit
+from warm_snorkel.rules.graph.grid import axis_between
 from warm_snorkel.rules.lf.function import SoftLabelingFunction
 from warm_snorkel.rules.lf.param import (
     Param,

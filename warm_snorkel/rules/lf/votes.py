@@ -1,6 +1,5 @@
 """What a rule may return, and the errors for a rule that fails on a row."""
 
-import difflib
 import numbers
 from collections.abc import Iterable
 from typing import Any
@@ -10,7 +9,7 @@ import torch
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
-from warm_snorkel.utils.names import listing
+from warm_snorkel.utils.names import did_you_mean, listing, matching
 
 ABSTAIN = -1
 
@@ -93,9 +92,10 @@ def row_error(rule: str, row: Any, error: Exception, columns: Iterable[Any]) -> 
             f"Rule {rule!r} raised {type(error).__name__} on row {row!r}: {str(error).rstrip('.')}. "
             f"Make the rule handle that row (return -1 to abstain), or correct the row.{hint}"
         )
-    by_spelling = {name.lower(): name for name in names}
-    near = difflib.get_close_matches(wanted.lower(), by_spelling, n=1)
-    fix = f"Did you mean {by_spelling[near[0]]!r}?" if near else f"Add it, or use one of: {listing(names)}."
+    fix = (
+        did_you_mean([*matching(wanted, names), wanted][0], names)
+        or f"Add it, or use one of: {listing(names)}."
+    )
     return RuleError(f"Rule {rule!r} reads the column {wanted!r} on row {row!r}, but there is none. {fix}")
 
 

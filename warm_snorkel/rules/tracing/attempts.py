@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from warm_snorkel.errors import LimitError
-from warm_snorkel.limits import check_limit
+from warm_snorkel.limits import MAX_GRID_RUNS, MAX_GRID_VALUES, check_limit
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.errors import Unrefinable
-from warm_snorkel.rules.graph.grid import MAX_GRID_RUNS, MAX_GRID_VALUES, Grid
+from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.graph.trace import RuleTrace
 from warm_snorkel.rules.grid.comparison import stack_traces
 from warm_snorkel.rules.lf.parameter_set import ParameterSet

@@ -12,10 +12,10 @@ import pandas as pd
 import torch
 from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.limits import check_limit
+from warm_snorkel.limits import MAX_GRID_VALUES, check_limit
 from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
 from warm_snorkel.rules.graph.expression import Kind
-from warm_snorkel.rules.graph.grid import MAX_GRID_VALUES, Grid
+from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, call_first, rectangular
 from warm_snorkel.rules.lf.param import map_parts
 from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet

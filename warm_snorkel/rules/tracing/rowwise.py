@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from warm_snorkel.errors import LimitError
-from warm_snorkel.limits import MAX_BRANCHES, check_limit
+from warm_snorkel.limits import MAX_ARRAY_CELLS, MAX_BRANCHES, check_limit
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
 from warm_snorkel.rules.graph.expression import Expression, Input, Vector
-from warm_snorkel.rules.graph.grid import MAX_ARRAY_CELLS
 from warm_snorkel.rules.graph.printing import Site
 from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class, as_number
