@@ -76,6 +76,14 @@ def test_the_training_set_has_answered_rows_and_none_without_evidence(df, gold):
     assert (on_votes.training_set()[0].max(axis=1) >= 0).all()
 
 
+def test_a_row_with_no_evidence_is_never_a_confident_one(df, gold):
+    model = fitted(df, lfs=rules()[1:3])
+    assert ((model.labels().source == "no evidence") == (model.votes() < 0).all(axis=1)).all()
+    labels = interview(model, gold, 20).labels()
+    assert (labels[labels.source == "no evidence"][["p_0", "p_1"]] < 0.8).all(axis=None)
+    assert labels.source.value_counts()["model"] > 0.7 * len(df)
+
+
 @pytest.mark.parametrize("n", [1, 5, 40, 500, 6_000])
 def test_fresh_rows_raise_no_alarm(wide, n):
     small = fitted(with_vectors(30, 0), features=[*FEATURES, "vector"])

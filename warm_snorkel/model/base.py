@@ -11,6 +11,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.annotators import Annotator
+from warm_snorkel.model.active.decisions import checked_costs
 from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate, Learner
@@ -181,7 +182,8 @@ class ActiveLabelModel(PredictingModel):
         n_rules, names = reader.count_rules(data), names_of(reader.given)
         options = FitOptions.parse(self.cardinality, n_rules, self.seed, stated, names)
         precision = reader.inward(options.precision)
-        return replace(options, precision=precision, progress_bar=reader.progress_bar, costs=self.costs)
+        costs = checked_costs(self.costs, self.cardinality)
+        return replace(options, precision=precision, progress_bar=reader.progress_bar, costs=costs)
 
     def _start(
         self,

@@ -14,7 +14,7 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.data.soft_rules import Scales
-from warm_snorkel.rules import ParameterSet
+from warm_snorkel.rules import ParameterSet, snapped
 from warm_snorkel.utils.arrays import Floats, Positions, one_hot
 from warm_snorkel.utils.serialization import saved_as
 
@@ -146,10 +146,10 @@ class Learner(ABC):
         return scales.standardised(self.parameters.lower), scales.standardised(self.parameters.upper)
 
     def values_of(self, standardised: Floats) -> Floats:
-        """Parameter values, within their bounds."""
+        """Parameter values, within their bounds and on their grids."""
         values = self.pool.encoder.scales.values(standardised)
-        return (
-            values
-            if self.parameters is None
-            else np.clip(values, self.parameters.lower, self.parameters.upper)
+        if self.parameters is None:
+            return values
+        return snapped(
+            self.pool.sample.traces or (), np.clip(values, self.parameters.lower, self.parameters.upper)
         )

@@ -12,10 +12,11 @@ from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, Mask
+from warm_snorkel.utils.arrays import Floats, Mask, top_two
 from warm_snorkel.utils.frames import as_pandas
 
 SOURCES = ("answer", "model", "no evidence")
+CONFIDENT = 0.8
 
 
 def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
@@ -46,8 +47,7 @@ def label_table(
     labels = predicted(costs, "abstain", probabilities)
     source = np.full(len(rows), SOURCES.index("model"), np.int8)
     if not predictor.uses_features:
-        votes = rows.votes_at(predictor.parameter_values(rows.encoder.scales))
-        source[reduce(np.maximum, votes.T) < 0] = SOURCES.index("no evidence")
+        source[_lacks_evidence(predictor, rows, probabilities)] = SOURCES.index("no evidence")
     here = answers.take(
         np.flatnonzero((answers.positions >= start) & (answers.positions < start + len(rows)))
     )
@@ -60,6 +60,14 @@ def label_table(
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }
     )
+
+
+def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> Mask:
+    """No rule votes, and the rows' distances from the thresholds, if the model reads them, say little."""
+    is_silent = reduce(np.maximum, rows.votes_at(predictor.parameter_values(rows.encoder.scales)).T) < 0
+    if len(rows.encoder.soft_parts) and not predictor.takes_matrix:
+        is_silent &= top_two(probabilities)[0] < CONFIDENT
+    return np.asarray(is_silent)
 
 
 def is_fit_to_train_on(table: pd.DataFrame) -> Mask:

@@ -12,6 +12,7 @@ from warm_snorkel.limits import MAX_ANNOTATORS, MAX_ANSWERS, check_limit
 from warm_snorkel.model.active.annotators import Annotator
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.carried_answers import relabelled
+from warm_snorkel.utils.frames import as_pandas
 
 
 def parse_annotations(pool: Pool, answers: Any, by: Any = None) -> dict[tuple[int, Annotator | None], int]:
@@ -25,10 +26,12 @@ def parse_annotations(pool: Pool, answers: Any, by: Any = None) -> dict[tuple[in
         check_count(len(answers))
         names = [None if by is None else checked_annotator(by)] * len(answers)
         answers = relabelled(answers, pool)
+    elif as_pandas(answers) is not answers:
+        raise WarmError("A Polars or Arrow column has no index to name rows by. Pass a dict of row to class.")
     else:
         raise WarmError(
-            f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}; or a frame "
-            "with the columns `annotator` and `label`, indexed by row."
+            f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}; or a pandas "
+            "frame with the columns `annotator` and `label`, indexed by row."
         )
     pairs, k = list(answers.items()), pool.encoder.cardinality
     positions = pool.locate([row for row, _ in pairs]).tolist()
