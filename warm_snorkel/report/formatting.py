@@ -1,6 +1,8 @@
 """Numbers as people read them, in the report and on the terminal alike."""
 
 import math
+import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,17 +31,25 @@ def figure(value: float, span: float = math.inf) -> str:
 
 def before(change: Any) -> str:
     """The first value in a line of `changes()`, with enough digits to differ from the refined one."""
-    return figure(change.before, abs(change.after - change.before))
+    return _parameter(change.before, change)
 
 
 def after(change: Any) -> str:
     """The refined value, likewise."""
-    return figure(change.after, abs(change.after - change.before))
+    return _parameter(change.after, change)
+
+
+def _parameter(value: Any, change: Any) -> str:
+    if not all(isinstance(each, float | int) for each in (change.before, change.after)):
+        return str(value)  # one of its `choices`
+    return figure(value, abs(change.after - change.before))
 
 
 def is_known(bounds: Any) -> bool:
-    """Whether a method gave this interval."""
-    return isinstance(bounds, tuple) and not any(map(math.isnan, bounds))
+    """Whether a method gave this interval. One of no width says nothing."""
+    return (
+        isinstance(bounds, tuple) and all(isinstance(end, float) for end in bounds) and bounds[0] < bounds[1]
+    )
 
 
 def interval(bounds: Any) -> str:
@@ -64,3 +74,16 @@ def percent(share: float) -> str:
 def count(number: int, noun: str) -> str:
     """A number with its noun, as in "1 row" and "1,200 rows"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def column_name(text: str, names: Mapping[str, str]) -> str:
+    """A column, or a formula of columns, in the user's `names` or else with spaces for underscores.
+
+    >>> column_name("thalach / body_mass", {"thalach": "peak heart rate"})
+    'peak heart rate / body mass'
+    """
+    if text in names:
+        return names[text]
+    return re.sub(
+        r"\w+", lambda word: names.get(word[0]) or re.sub(r"(?<=[^_])_(?=[^_])", " ", word[0]), text
+    )

@@ -1,84 +1,111 @@
 """Gather what a model knows and fill the templates. Every value is escaped on its way in."""
 
-import inspect
+import datetime
 import os
-import textwrap
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from pathlib import PurePath
+from typing import Any
 
 import jinja2
-import numpy as np
-import pandas as pd
+from markupsafe import Markup, escape
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.report import formatting, plots
-from warm_snorkel.report.findings import Finding, doubtful_answers, findings
+from warm_snorkel.report import formatting, overview
+from warm_snorkel.report.cards import RuleCards
 from warm_snorkel.report.params_source import refined_values
 from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.utils.atomic import replacing
 
-MAX_PLOTS_IN_A_RULE = 8
 MAX_LINES_IN_A_NOTEBOOK = 10
+MAX_LANE_NAME = 12  # in Latin letters; longer class names get a key under the plot
+RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u202b\u202e\u2067]"
 
-
-class ThresholdPanel(NamedTuple):
-    """A line of `changes()` with its plots."""
-
-    change: Any
-    distribution: plots.Histogram | None
-    trail: plots.ThresholdPath | None
-
-
-class RuleCard(NamedTuple):
-    """A line of `rule_summary()` with all that is said about it."""
-
-    summary: Any
-    anchor: str
-    source: str
-    findings: list[Finding]
-    thresholds: list[ThresholdPanel]
-    not_shown: int
+Named = str | os.PathLike[str]
 
 
 def write_report(
-    model: Reportable, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None
+    model: Reportable, path: Named, *, classes: Sequence[str] | None = None, **about: Any
 ) -> None:
-    """Write the report on a fitted model, replacing `path` atomically. `classes` names the class ids."""
-    page = report_html(model, classes=classes)
+    """Write the report on a fitted model, replacing `path` atomically. The keywords are `report_html`'s."""
+    page = report_html(model, classes=classes, **about)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def report_html(model: Reportable, *, classes: Sequence[str] | None = None) -> str:
-    """The report as one page, with no scripts and no links to anything outside it."""
-    names = [f"class {number}" for number in range(model.cardinality)] if classes is None else classes
-    if isinstance(names, str) or len(names) != model.cardinality:
+def report_html(
+    model: Reportable,
+    *,
+    classes: Sequence[str] | None = None,
+    names: Mapping[str, str] | None = None,
+    audit: Any = None,
+    table: Named | None = None,
+    rules_file: Named | None = None,
+    simulated: bool = False,
+    date: datetime.date | None = None,
+    quotes: bool = True,
+) -> str:
+    """The report as one page, with no scripts and no links to anything outside it.
+
+    Parameters
+    ----------
+    classes
+        A name for each class id.
+    names
+        Plain words for columns, such as `{"thalach": "peak heart rate"}`.
+    audit
+        A result of `model.audit`. By default, the latest.
+    table, rules_file
+        Where the rows and the rules came from. Of a `Path`, only the name is shown.
+    simulated
+        Whether the answers were read from known labels, and not given by a person.
+    date
+        By default, today.
+    quotes
+        Whether to quote a few rows of a text column.
+    """
+    classes = [f"class {number}" for number in range(model.cardinality)] if classes is None else classes
+    if isinstance(classes, str) or len(classes) != model.cardinality:
         raise WarmError(
-            f"classes must list one name for each of the {model.cardinality} classes; it is {names!r}."
+            f"classes must list one name for each of the {model.cardinality} classes; it is {classes!r}."
         )
-    names = [str(name) for name in names]
-    summary, changes, labels = model.rule_summary(), model.changes(), model.labels()
-    found = findings(summary, model.cardinality)
-    rules = _rules(model, summary, changes, found, names)
-    answered = len(model.answers)
+    if not isinstance(names, Mapping | None):
+        raise WarmError(f"names must map columns to words, as in {{'hr': 'heart rate'}}; it is {names!r}.")
+    audit = model.last_audit if audit is None else audit
+    if audit is not None and not hasattr(audit, "by_class"):
+        raise WarmError(f"audit must be a result of `model.audit(answers)`; it is a {type(audit).__name__}.")
+    classes = [str(name) for name in classes]
+    names = {str(column): str(words) for column, words in (names or {}).items()}
+    findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
+    rules, answers = cards.by_attention(findings), overview.answer_checks(model)
     return _template("report.html").render(
-        classes=names,
-        rows=len(labels),
-        answered=answered,
-        sizes=labels["label"].value_counts().to_dict(),
-        no_evidence=int((labels["source"] == "no evidence").sum()),
-        moved=int((changes["before"] != changes["after"]).sum()),
-        thresholds=len(changes),
-        progress=model.progress() if answered else None,
-        findings=found,
-        doubtful=list(doubtful_answers(model.surprises(), model.cardinality).itertuples())
-        if answered
-        else [],
+        classes=classes,
+        keyed=max(map(_width, classes)) > MAX_LANE_NAME,
+        names=names,
+        table=_name(table),
+        rules_file=_name(rules_file),
+        simulated=simulated,
+        date=date or datetime.date.today(),
+        labels=overview.label_counts(model),
+        audit=audit,
+        weakest=overview.weakest_class(audit) if audit else None,
+        progress=model.progress() if answers.total else None,
+        costs=overview.costs(model),
+        mildest_cost=overview.mildest_cost(model),
+        answers=answers,
+        texts=cards.texts([line.Index for line in answers.doubtful + answers.leaned_on], cards.lfs.values()),
+        experts=overview.experts(model),
+        features=[str(getattr(each, "column", each)) for each in model.features or ()],
+        feature_share=model.feature_share() if model.features else 0.0,
+        method=model.method,
+        findings=list(findings.itertuples()),
+        moved=int((cards.changes["before"] != cards.changes["after"]).sum()),
+        thresholds=len(cards.changes),
         rules=rules,
         anchors={rule.summary.rule: rule.anchor for rule in rules},
-        refined=refined_values(model.lfs or []),
+        refined=refined_values(list(cards.lfs.values())),
     )
 
 
@@ -94,61 +121,25 @@ def compact_html(model: Reportable) -> str:
         summary_of={rule.rule: rule for rule in summary.itertuples()},
         changes=list(largest.sort_index().itertuples()),
         thresholds=len(changes),
-        findings=findings(summary, model.cardinality),
+        findings=list(model.findings().itertuples()),
         most=MAX_LINES_IN_A_NOTEBOOK,
     )
 
 
-def _rules(
-    model: Reportable, summary: pd.DataFrame, changes: pd.DataFrame, found: list[Finding], classes: list[str]
-) -> list[RuleCard]:
-    answers = model.answers
-    paths: dict[Any, pd.DataFrame] = {}
-    if len(answers) and len(changes):
-        plotted = changes.groupby("rule").head(MAX_PLOTS_IN_A_RULE)[["rule", "parameter"]]
-        paths = dict(iter(model.threshold_paths().merge(plotted).groupby(["rule", "parameter"])))
-
-    def threshold(change: Any) -> ThresholdPanel:
-        values = model.compared_values(change.rule, change.parameter)
-        path = paths.get((change.rule, change.parameter))
-        spread = trail = None
-        if values is not None:
-            spread = plots.histogram(values, [change.before, change.after], answers, classes)
-        if path is not None:
-            # Drawn against its interval, a wobble that means nothing looks as small as it is.
-            bounds = change.interval if formatting.is_known(change.interval) else ()
-            if spread:
-                bounds = np.clip(bounds, spread.axis.low, spread.axis.high)
-            trail = plots.threshold_path(
-                path["answers"].tolist(), path["value"].tolist(), [change.before, *bounds]
-            )
-        return ThresholdPanel(change, spread, trail)
-
-    sources = {lf.name: _source(lf) for lf in model.lfs or ()}
-    changes_of, findings_of = defaultdict(list), defaultdict(list)
-    for change in changes.itertuples():
-        changes_of[change.rule].append(change)
-    for finding in found:
-        findings_of[finding.rule].append(finding)
-    lines: list[Any] = list(summary.itertuples())
-    return [
-        RuleCard(
-            line,
-            f"rule-{number}",
-            sources.get(line.rule, ""),
-            findings_of[line.rule],
-            [threshold(change) for change in changes_of[line.rule][:MAX_PLOTS_IN_A_RULE]],
-            max(0, len(changes_of[line.rule]) - MAX_PLOTS_IN_A_RULE),
-        )
-        for number, line in enumerate(lines, 1)
-    ]
+def _name(origin: Named | None) -> str | None:
+    return PurePath(origin).name if isinstance(origin, os.PathLike) else origin
 
 
-def _source(lf: Any) -> str:
-    try:
-        return textwrap.dedent(inspect.getsource(lf._f)).strip()  # Snorkel has no public name for the body
-    except (OSError, TypeError):
-        return ""
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
+
+
+def _isolated(text: str) -> Markup:
+    """Keep right-to-left words from reordering the numbers and signs beside them."""
+    pieces = re.split(f"({RIGHT_TO_LEFT}+(?:[ _]+{RIGHT_TO_LEFT}+)*)", text)
+    return Markup().join(
+        Markup("<bdi>{}</bdi>").format(piece) if at % 2 else escape(piece) for at, piece in enumerate(pieces)
+    )
 
 
 @cache
@@ -158,15 +149,17 @@ def _template(name: str) -> jinja2.Template:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters.update(
         before=formatting.before,
         after=formatting.after,
         interval=formatting.interval,
+        figure=formatting.figure,
         percent=formatting.percent,
         counted=formatting.count,
+        column=formatting.column_name,
         thousands="{:,}".format,
+        isolated=_isolated,
     )
     environment.tests["known"] = formatting.is_known
     return environment.get_template(name)

@@ -8,6 +8,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+import torch
+
 DIGITS = 8
 
 
@@ -21,7 +24,7 @@ def refined_values(lfs: Sequence[Any]) -> str:
         lines, entries = [f"# {_one_line(lf.name)}"], []
         for name, value in lf.params.items():
             param = lf.declared.get(name)
-            if hasattr(value, "state_dict"):
+            if isinstance(value, torch.nn.Module):
                 code = _variable(name)
                 lines.append(
                     f"# After building the module: {code}.load_state_dict({_code(value.state_dict())})"
@@ -44,9 +47,11 @@ def refined_values(lfs: Sequence[Any]) -> str:
 
 def _param(value: Any, param: Any) -> str:
     # Bounds and guesses keep every digit, and rounding must not carry the value past a bound.
-    arguments = [_code(value, limits=param.limits)]
+    arguments = [_code(value, exact=param.choices is not None, limits=param.limits)]
     if param.bounds is not None:
         arguments.append(f"bounds={_code(tuple(param.bounds), exact=True)}")
+    if param.choices is not None:
+        arguments.append(f"choices={_code(list(param.choices), exact=True)}")
     if param.answers is not None:
         arguments += [f"guess={_code(param.guess, exact=True)}", f"answers={_code(param.answers)}"]
     return f"Param({', '.join(arguments)})"
@@ -70,9 +75,9 @@ def _code(value: Any, *, exact: bool = False, limits: tuple[float, float] = (-ma
     if isinstance(value, tuple):
         maker = type(value).__name__ if hasattr(value, "_fields") else ""
         return f"{maker}({', '.join(map(inner, value))}{',' * (len(value) == 1)})"
-    if hasattr(value, "requires_grad"):
+    if isinstance(value, torch.Tensor):
         return f"torch.tensor({inner(value.tolist())}, dtype={value.dtype})"
-    if hasattr(value, "tolist"):
+    if isinstance(value, np.ndarray | np.generic):
         return f"np.array({inner(value.tolist())})" if value.ndim else inner(value.tolist())
     return repr(value)
 

@@ -1,6 +1,10 @@
-"""The geometry of the report's two plots, in SVG units. The templates draw it."""
+"""The geometry of the report's two plots. The templates draw it.
+
+Positions are percentages, so a plot takes any width while its text and dots keep their size.
+"""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -11,36 +15,33 @@ import pandas as pd
 from warm_snorkel.report.formatting import figure
 
 BINS = 40
-BARS_TOP, BARS_BOTTOM = 40, 130
-LANE_HEIGHT = 18
 MAX_LANES = 10
+SPIKE = 5  # times the next tallest bar
+MAX_TICK_CHARACTERS = 30  # along an axis as narrow as a phone's
 
 
 @dataclass(frozen=True)
 class Axis:
-    """Maps values from `low` to `high` onto the positions from `start` to `end`."""
+    """Maps the values from `low` to `high` onto the positions from 0 to 100."""
 
     low: float
     high: float
-    start: float
-    end: float
 
     @classmethod
-    def around(cls, values: Sequence[float], start: float, end: float) -> "Axis":
+    def around(cls, values: Sequence[float], margin: float = 0.03) -> "Axis":
         finite = [value for value in values if math.isfinite(value)] or [0.0]
         low, high = min(finite), max(finite)
-        margin = 0.04 * (high - low) or 0.1 * abs(low) or 1.0
-        return cls(low - margin, high + margin, start, end)
+        room = margin * (high - low) or 0.1 * abs(low) or 1.0
+        return cls(float(low - room), float(high + room))
 
     def __call__(self, value: float) -> float:
         """The position of `value`; one beyond the axis sits at its end."""
-        share = min(max((value - self.low) / (self.high - self.low), 0), 1)
-        return round(float(self.start + share * (self.end - self.start)), 1)
+        return round(100 * float(min(max((value - self.low) / (self.high - self.low), 0), 1)), 1)
 
     def ticks(self, max_ticks: int, smallest_step: float = 0) -> list[tuple[float, str]]:
         """Positions and labels at round values.
 
-        >>> [label for _, label in Axis(57, 205, 0, 100).ticks(4)]
+        >>> [label for _, label in Axis(57, 205).ticks(4)]
         ['100', '150', '200']
         """
         rough = max((self.high - self.low) / max_ticks, smallest_step)
@@ -53,20 +54,20 @@ class Axis:
 class Lane(NamedTuple):
     """The answered rows of one class: a position, a radius and a caption for each dot."""
 
-    name: str
     class_id: int
-    y: float
     dots: list[tuple[float, float, str]]
 
 
 class Histogram(NamedTuple):
-    """A histogram of what a threshold is compared with, above the answered rows."""
+    """What a threshold is compared with, above the answered rows."""
 
-    quantity: str
+    sampled: int  # the rows looked at
+    rows: int  # those of them that have a value
+    is_clipped: bool  # whether the bars at the ends hold values from beyond them
+    spike: int  # the rows in the tallest bar, if it is cut short so that the others show
     axis: Axis
-    bars: str  # an SVG path
+    bars: str  # an SVG path in a square of 100
     lanes: list[Lane]
-    bottom: float
     ticks: list[tuple[float, str]]
 
 
@@ -76,58 +77,64 @@ class ThresholdPath(NamedTuple):
     x: Axis
     y: Axis
     points: list[tuple[float, float]]
+    levels: list[tuple[float, str]]  # the ticks of `y`
 
 
-def histogram(
-    values: pd.Series, thresholds: Sequence[float], answers: pd.Series, classes: Sequence[str]
-) -> Histogram | None:
+def histogram(values: pd.Series, thresholds: Sequence[float], answers: pd.Series) -> Histogram | None:
     """Lay out `values` around the old and new `thresholds`; None if they are all missing."""
-    values = values.astype(float)
-    values = values[np.isfinite(values)]
-    if values.empty:
+    everything = values.to_numpy(float)
+    numbers = everything[np.isfinite(everything)]
+    if not len(numbers):
         return None
     # A few extreme values would squeeze the rest into one bar; they join the bars at the ends.
-    low, first, third, high = np.quantile(values, [0.005, 0.25, 0.75, 0.995], method="nearest")
+    low, first, third, high = np.quantile(numbers, [0.005, 0.25, 0.75, 0.995], method="nearest")
     if third > first:
         low, high = max(low, first - 6 * (third - first)), min(high, third + 6 * (third - first))
-    near = [value for value in thresholds if values.min() <= value <= values.max()]
+    if low == high:
+        low, high = numbers.min(), numbers.max()
+    near = [value for value in thresholds if numbers.min() <= value <= numbers.max()]
     low, high = min([low, *near]), max([high, *near])
-    whole = bool((values == values.round()).all())
+    whole = bool((numbers == numbers.round()).all())
     if whole:
         width = math.ceil((high - low + 1) / BINS)
         edges = (
             math.floor(low) - 0.5 + width * np.arange(math.ceil((high - math.floor(low) + 1) / width) + 1.0)
         )
     else:
-        edges = np.linspace(low, high, BINS + 1)
-    axis = Axis.around([edges[0], edges[-1], *thresholds], 96, 590)
-    heights = np.histogram(values.clip(low, high), edges)[0]
+        edges = np.histogram_bin_edges(numbers, BINS, (low, high))
+    axis = Axis.around([edges[0], edges[-1], *thresholds])
+    heights = np.histogram(numbers.clip(low, high), edges)[0]
+    second, tallest = np.sort(np.r_[0, heights])[-2:]
+    spike = int(tallest) if np.count_nonzero(heights) > 2 and tallest > SPIKE * second else 0
+    heights = np.minimum(heights, 1.5 * second) if spike else heights
+    places = [axis(edge) for edge in edges.tolist()]
     bars = "".join(
-        f"M{axis(left)} {BARS_BOTTOM}v-{max(1, (BARS_BOTTOM - BARS_TOP) * height / heights.max()):.0f}"
-        f"h{max(axis(right) - axis(left) - 1, 1.5):.1f}V{BARS_BOTTOM}z"
-        for left, right, height in zip(edges[:-1], edges[1:], heights, strict=True)
+        f"M{left} 100v-{max(1.5, 100 * height):.0f}h{max(0.86 * (right - left), 0.4):.1f}V100z"
+        for left, right, height in zip(
+            places[:-1], places[1:], (heights / heights.max()).tolist(), strict=True
+        )
         if height
     )
-    lanes = _lanes(values, answers, classes, axis)
-    bottom = lanes[-1].y + LANE_HEIGHT * 0.7 if lanes else BARS_BOTTOM
-    ticks = axis.ticks(7 if max(abs(low), abs(high)) < 1e7 else 4, smallest_step=whole)
-    return Histogram(str(values.name), axis, bars, lanes, bottom, ticks)
+    choices = (axis.ticks(count, smallest_step=whole) for count in (8, 6, 4, 3))
+    fitting = (ticks for ticks in choices if sum(len(text) + 2 for _, text in ticks) <= MAX_TICK_CHARACTERS)
+    ticks = next(fitting, None) or axis.ticks(2, smallest_step=whole)
+    is_clipped = bool(((numbers < edges[0]) | (numbers > edges[-1])).any())
+    lanes = _lanes(values, answers, axis, (float(edges[0]), float(edges[-1])))
+    return Histogram(len(values), len(numbers), is_clipped, spike, axis, bars, lanes, ticks)
 
 
-def _lanes(values: pd.Series, answers: pd.Series, classes: Sequence[str], axis: Axis) -> list[Lane]:
-    answered = values[values.index.isin(answers.index)]
-    given = answers.reindex(answered.index).to_numpy()
-    commonest = pd.Series(given).value_counts().index[:MAX_LANES]
-    lanes = []
-    for number, class_id in enumerate(sorted(commonest)):
-        rows = answered[given == class_id]
-        # Rows at one position share a dot, which bounds the page's size.
-        at: dict[float, list[tuple[object, float]]] = {}
-        for row, value in rows.items():
-            at.setdefault(2 * round(axis(value) / 2), []).append((row, value))
-        dots = [(x, min(3 + len(here) / 2, 8), _caption(here)) for x, here in at.items()]
-        lanes.append(Lane(classes[class_id], class_id, BARS_BOTTOM + LANE_HEIGHT * (number + 0.8), dots))
-    return lanes
+def _lanes(values: pd.Series, answers: pd.Series, axis: Axis, ends: tuple[float, float]) -> list[Lane]:
+    # Rows at one position share a dot, which bounds the page's size.
+    dots: dict[int, dict[float, list[tuple[object, float]]]] = defaultdict(lambda: defaultdict(list))
+    compared = values.reindex(answers.index).tolist()
+    for row, class_id, value in zip(answers.index, answers.tolist(), compared, strict=True):
+        if math.isfinite(value):
+            dots[class_id][round(2 * axis(min(max(value, ends[0]), ends[1]))) / 2].append((row, value))
+    commonest = sorted(dots, key=lambda class_id: -sum(map(len, dots[class_id].values())))[:MAX_LANES]
+    return [
+        Lane(class_id, [(x, min(3 + len(rows) / 2, 7), _caption(rows)) for x, rows in dots[class_id].items()])
+        for class_id in sorted(commonest)
+    ]
 
 
 def _caption(rows: list[tuple[object, float]]) -> str:
@@ -138,10 +145,10 @@ def _caption(rows: list[tuple[object, float]]) -> str:
 def threshold_path(
     answers: Sequence[int], values: Sequence[float], scale: Sequence[float]
 ) -> ThresholdPath | None:
-    """Lay out a threshold's path on an axis that also spans `scale`; None if there is only its start."""
+    """Lay out a threshold's path on an axis that also spans `scale`; None if it never moved."""
     steps = [(n, value) for n, value in zip(answers, values, strict=True) if math.isfinite(value)]
-    if len(steps) < 2:
+    if len({value for _, value in steps}) < 2:
         return None
-    x = Axis(0, max(answers), 62, 290)
-    y = Axis.around([*scale, *values], 150, 26)
-    return ThresholdPath(x, y, [(x(n), y(value)) for n, value in steps])
+    x, y = Axis(0, max(answers)), Axis.around([*scale, *values], margin=0.08)
+    levels = y.ticks(4) if y.ticks(4)[1:] else y.ticks(6)
+    return ThresholdPath(x, y, [(x(n), round(100 - y(value), 1)) for n, value in steps], levels)

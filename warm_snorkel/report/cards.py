@@ -1,0 +1,198 @@
+"""All that the page says about each rule."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from markupsafe import Markup
+
+from warm_snorkel.report import bodies, formatting, plots
+from warm_snorkel.report.protocol import Reportable
+from warm_snorkel.report.sentences import Wording, columns_in, keywords_among
+
+MAX_PLOTS_IN_A_RULE = 8
+PATH_POINTS = 5  # each but the first and the last costs a refit
+QUOTES_IN_A_RULE = 3
+MAX_QUOTE_LENGTH = 240
+MIN_TEXT_LENGTH = 16  # a column whose cells are all shorter, and single words, holds categories
+
+
+class ThresholdPanel(NamedTuple):
+    """A row of `changes()` with its plots."""
+
+    change: Any
+    quantity: Markup | None  # what it is compared with
+    histogram: plots.Histogram | None
+    path: plots.ThresholdPath | None
+
+
+class ChangedVote(NamedTuple):
+    row: Hashable
+    text: str
+    before: int
+    after: int
+
+
+class RuleCard(NamedTuple):
+    """A row of `rule_summary()` with all that is said about it."""
+
+    summary: Any
+    anchor: str
+    sentence: Markup
+    description: str  # the first paragraph of its docstring
+    source: str
+    findings: list[Any]
+    thresholds: list[ThresholdPanel]
+    not_shown: int
+    changed_votes: list[ChangedVote]
+
+
+class RuleCards:
+    """Builds the cards. `names` renames columns; without `quotes`, no row's text is shown."""
+
+    def __init__(
+        self, model: Reportable, classes: Sequence[str], names: Mapping[str, str], quotes: bool
+    ) -> None:
+        self._model, self._classes, self._names, self._quotes = model, classes, names, quotes
+        self.lfs = {lf.name: lf for lf in model.lfs or ()}
+        self.changes, self._answers = model.changes(), model.answers
+        self._answers.attrs.clear()  # pandas would copy the rows' fingerprints at every step
+        self._answered_rows = model.rows(self._answers.index[:50]) if self.lfs else pd.DataFrame()
+
+    def by_attention(self, findings: pd.DataFrame) -> list[RuleCard]:
+        """The rules with the gravest findings first, then those whose votes changed most."""
+        summary = self._model.rule_summary()
+        found, changes, changed_votes = _by_rule(findings), _by_rule(self.changes), self._changed_votes()
+        cards = []
+        lines: list[Any] = list(summary.itertuples())
+        for number, line in enumerate(lines):
+            lf, own = self.lfs.get(line.rule), changes[line.rule]
+            plotted = own[:MAX_PLOTS_IN_A_RULE]
+            wording = Wording(self._classes, self._names, {change.parameter: change for change in own})
+            cards.append(
+                RuleCard(
+                    line,
+                    f"rule-{number + 1}",
+                    self._sentence(wording, lf, number, own) if lf else Markup(),
+                    _description(lf) if lf else "",
+                    bodies.source(lf) if lf else "",
+                    found[line.rule],
+                    [self._panel(wording, change) for change in plotted],
+                    len(own) - len(plotted),
+                    changed_votes[line.rule],
+                )
+            )
+        gravity = {rule: at for at, rule in enumerate(dict.fromkeys(findings["rule"]))}
+        return sorted(
+            cards,
+            key=lambda card: (gravity.get(card.summary.rule, len(gravity)), -card.summary.votes_changed),
+        )
+
+    def texts(self, rows: Iterable[Hashable], lfs: Iterable[Any]) -> dict[Hashable, str]:
+        """The start of each row's text, if one of these rules reads a column of text."""
+        rows, columns = list(dict.fromkeys(rows)), self._string_columns(lfs)
+        if not (rows and columns):
+            return {}
+        table = self._model.rows(rows)
+        for name in columns:
+            cells = [" ".join(cell.split()) if type(cell) is str else "" for cell in table[name]]
+            if any(map(_is_text, [*cells, *self._answered_rows[name]])):
+                return {row: _shortened(cell) for row, cell in zip(rows, cells, strict=True)}
+        return {}
+
+    def _string_columns(self, lfs: Iterable[Any]) -> list[str]:
+        strings = {name for name, dtype in self._answered_rows.dtypes.items() if dtype.kind in "OU"}
+        read = (self._columns(lf, with_preprocessors=True) for lf in lfs if self._quotes and strings)
+        return list(dict.fromkeys(name for names in read for name in names if name in strings))
+
+    def _columns(self, lf: Any, *, with_preprocessors: bool = False) -> list[str]:
+        """The table's columns that a rule names."""
+        named = bodies.mentions(lf, with_preprocessors=with_preprocessors)
+        with suppress(bodies.Unreadable):
+            named = columns_in(bodies.expression(lf)) + named
+        return list(dict.fromkeys(n for n in named if isinstance(n, str) and n in self._answered_rows))
+
+    def _changed_votes(self) -> dict[str, list[ChangedVote]]:
+        quoted: dict[str, list[ChangedVote]] = defaultdict(list)
+        if self.changes["votes_changed"].any() and self._string_columns(self.lfs.values()):
+            for rule, lines in _by_rule(self._model.changed_votes(QUOTES_IN_A_RULE)).items():
+                if texts := self.texts([line.row for line in lines], [self.lfs[rule]]):
+                    quoted[rule] = [ChangedVote(e.row, texts[e.row], e.before, e.after) for e in lines]
+        return quoted
+
+    def _sentence(self, wording: Wording, lf: Any, number: int, changes: list[Any]) -> Markup:
+        if getattr(lf, "label", None) is not None:
+            return wording.score(lf.label, self._columns(lf))
+        with suppress(bodies.Unreadable):
+            return wording.rule(bodies.expression(lf))
+        votes = None if self._votes is None else self._votes.iloc[:, number]
+        if votes is not None and len(changes) == 1:
+            values = self._model.compared_values(lf.name, changes[0].parameter)
+            if values is not None and (sides := _sides(values, changes[0].after, votes)):
+                return wording.rule(bodies.one_comparison(str(values.name), changes[0].parameter, *sides))
+        cast = [] if votes is None else [vote for vote in np.unique(votes).tolist() if vote >= 0]
+        return wording.outline(cast, self._columns(lf), keywords_among(bodies.mentions(lf)))
+
+    @cached_property
+    def _votes(self) -> pd.DataFrame | None:
+        """The refined rules' votes, unless the pool is on Dask."""
+        votes = self._model.votes()
+        return pd.DataFrame(votes, self._model.labels().index) if isinstance(votes, np.ndarray) else None
+
+    def _panel(self, wording: Wording, change: Any) -> ThresholdPanel:
+        if not all(isinstance(value, float | int) for value in (change.before, change.after)):
+            return ThresholdPanel(change, None, None, None)
+        values = self._model.compared_values(change.rule, change.parameter)
+        quantity = histogram = path = None
+        if values is not None:
+            quantity = wording.compared_with(change.parameter, str(values.name))
+            histogram = plots.histogram(values, [change.before, change.after], self._answers)
+        if steps := self._paths.get((change.rule, change.parameter)):
+            # Drawn against its interval, a wobble that means nothing looks as small as it is.
+            bounds = change.interval if formatting.is_known(change.interval) else ()
+            if histogram:
+                bounds = np.clip(bounds, histogram.axis.low, histogram.axis.high)
+            path = plots.threshold_path(list(steps), list(steps.values()), [change.before, *bounds])
+        return ThresholdPanel(change, quantity, histogram, path)
+
+    @cached_property
+    def _paths(self) -> dict[tuple[str, str], dict[int, float]]:
+        paths: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
+        if len(self._answers) and len(self.changes):
+            steps = self._model.threshold_paths(PATH_POINTS)[["answers", "rule", "parameter", "value"]]
+            for answers, rule, parameter, value in steps.itertuples(index=False):
+                paths[rule, parameter][answers] = value
+        return paths
+
+
+def _by_rule(table: pd.DataFrame) -> dict[str, list[Any]]:
+    lines: dict[Any, list[Any]] = defaultdict(list)
+    for line in table.itertuples():
+        lines[line.rule].append(line)
+    return lines
+
+
+def _is_text(cell: Any) -> bool:
+    return type(cell) is str and (len(cell) >= MIN_TEXT_LENGTH or cell.count(" ") > 1)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_QUOTE_LENGTH else text[:MAX_QUOTE_LENGTH] + "\u2026"
+
+
+def _description(lf: Any) -> str:
+    return (inspect.getdoc(lf._f) or "").partition("\n\n")[0] if inspect.isfunction(lf._f) else ""
+
+
+def _sides(values: pd.Series, threshold: float, votes: pd.Series) -> tuple[int, int] | None:
+    """A rule's votes over and under its threshold, if that alone decides them."""
+    votes = votes.reindex(values.index)
+    over, under = votes[values > threshold].unique(), votes[values < threshold].unique()
+    if len(over) == len(under) == 1 and over[0] != under[0] and values.notna().mean() > 0.5:
+        return int(over[0]), int(under[0])
+    return None
