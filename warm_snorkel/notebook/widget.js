@@ -14,8 +14,8 @@ function framed(html, parent) {
   frame.srcdoc = html;
   frame.onload = () => {
     const page = frame.contentDocument;
-    const { color, font } = getComputedStyle(parent);
-    Object.assign(page.body.style, { color, font, margin: 0, display: "flow-root" });
+    const { font } = getComputedStyle(parent);
+    Object.assign(page.body.style, { font, margin: 0, padding: "4px", display: "flow-root" });
     const fit = () => (frame.style.height = `${page.body.scrollHeight + 2}px`);
     new ResizeObserver(fit).observe(page.body);
     fit();

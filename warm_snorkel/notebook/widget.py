@@ -98,6 +98,7 @@ class AnnotationWidget(anywidget.AnyWidget):
 
     def undo(self) -> None:
         """Withdraw the last answer or skip, and ask about its row again."""
+        self._follow_other_cells()
         if (undone := self._session.undo()) is None:
             self._ask("There is nothing to undo.")
         else:
@@ -153,11 +154,18 @@ class AnnotationWidget(anywidget.AnyWidget):
             return
         if self.row is None:
             raise WarmError("Every row has been answered or skipped.")
+        self._follow_other_cells()
         earlier = self._session.answer(self.row, class_id)
         if earlier is not None and earlier != class_id:
             self._ask(f"That row was already answered elsewhere: {self._names[earlier]}, which stands.")
         else:
-            self._ask("Skipped." if class_id is None else f"Answered {self._names[class_id]}.")
+            self._ask(f"Row {self.row} was {'skipped' if class_id is None else self._names[class_id]}.")
+
+    def _follow_other_cells(self) -> None:
+        """Without a file, a session would put back the answers that another cell corrected or withdrew."""
+        given, answers = self._session.given.taught, self._model.answers.to_dict()
+        if self._path is None and any(answers.get(row) != label for row, label in given.items()):
+            self._open()
 
     def _ask(self, notice: str = "") -> None:
         # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.

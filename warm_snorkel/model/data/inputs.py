@@ -84,9 +84,6 @@ class Reader:
     def inward(self, by_rule: np.ndarray) -> np.ndarray:
         return by_rule if self.order is None else by_rule[np.argsort(self.order)]
 
-    def is_frame(self, data: Any) -> bool:
-        return is_frame(data)
-
     def count_rules(self, data: Any) -> int:
         if self.parameters is None and not is_frame(data):
             return data.shape[1]
