@@ -258,3 +258,12 @@ def test_wrong_arguments_leave_the_earlier_report(tmp_path, wrong, message):
     with pytest.raises(WarmError, match=message):
         taught([above("high", "a", 50)], table, ill.head(3)).report(tmp_path / "report.html", **wrong)
     assert (tmp_path / "report.html").read_text() == "earlier"
+
+
+def test_rows_and_columns_may_have_any_labels():
+    table, ill = patients(100)
+    table.columns = range(4)
+    table.index = ill.index = pd.MultiIndex.from_product([["x", "y"], pd.date_range("2026", periods=50)])
+    html = report_html(taught([above("first", 0, 45), above("second", 1, 45)], table, ill.head(20)))
+    assert html.count('<figure class="histogram"') == 2
+    assert "<title>row (" in html

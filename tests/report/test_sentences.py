@@ -64,6 +64,18 @@ def secret(text, password):
         pass
 
 
+class Contains:
+    def __init__(self, word):
+        self.word = word
+
+    def __call__(self, x):
+        return YES if self.word in x.text else ABSTAIN
+
+    def search(self, text):
+        return self.word in text
+
+
+PRIZE = Contains("prize")
 SOFT = {
     "Votes yes when age is under 40.": lambda x, t: YES if x.age < t else ABSTAIN,
     "Votes yes when age is at least 40. Otherwise it votes no.": lambda x, t: int(t <= x["age"]),
@@ -120,6 +132,8 @@ PLAIN = {
     "Votes yes when (the absolute value of (age \u2212 50)) \u00d7 2 is over 9.": lambda x: (
         1 if abs(x.age - 50) * 2 > 9 else -1
     ),
+    "Votes yes when text contains “win”.": Contains("win"),
+    "Votes no when a test on text passes.": lambda x: 0 if PRIZE.search(x.text) else -1,
     "Votes no on every row.": lambda x: NO,
     "Votes no or yes on the basis of sex. Its keywords: “F” and “M”.": lambda x: {"F": 1, "M": 0}[x.sex],
 }
@@ -184,14 +198,20 @@ def test_a_rule_without_its_source_is_described_by_its_votes(tmp_path, source):
     file.write_text(
         "young = lambda x, t: 1 if x.age < t else -1\n"
         "sales = lambda x: 1 if any(word in x.text for word in ('win', 'cash')) else -1\n"
+        "chat = lambda x: 0 if 'you' in x['text'].split(sep=' ') else -1\n"
     )
     rules = runpy.run_path(str(file))
-    file.write_text("" if source == "gone" else file.read_text().replace("<", ">").replace("win", "see"))
+    file.write_text(
+        ""
+        if source == "gone"
+        else file.read_text().replace("<", ">").replace("win", "see").replace("you", "me")
+    )
     lfs = (
         SoftLabelingFunction("young", rules["young"], params={"t": 40}),
-        LabelingFunction("s", rules["sales"]),
+        *(LabelingFunction(name, rules[name]) for name in ("sales", "chat")),
     )
     assert sentences(*lfs) == [
         "Votes yes when age is under 40.",
         "Votes yes on the basis of text. Its keywords: “win” and “cash”.",
+        "Votes no on the basis of text. Its keywords: “you”.",
     ]

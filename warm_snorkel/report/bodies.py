@@ -12,7 +12,8 @@ from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import CodeType, FunctionType, ModuleType
+from itertools import pairwise
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
 MAX_BRANCHES = 40
@@ -41,14 +42,15 @@ class Unreadable(Exception):
 def expression(lf: Any) -> ast.expr:
     """The body with its branches as conditional expressions, and its names and helpers filled in."""
     parameters = {name: Parameter(name) for name in getattr(lf, "params", ())}
-    function, given = _function(lf)
-    return _inlined(function, [Row("row")], {**_constants(given), **parameters}, 0)
+    function, bound, given = _function(lf)
+    arguments = [*map(ast.Constant, bound), Row("row")]
+    return _inlined(function, arguments, {**_constants(given), **parameters}, 0)
 
 
 def source(lf: Any) -> str:
     """The rule's text, or "" if it is not at hand."""
     try:
-        function = _function(lf)[0]
+        function = inspect.unwrap(_function(lf)[0])
         node = _definition(function)
     except Unreadable:
         return ""
@@ -67,26 +69,46 @@ def mentions(lf: Any, *, with_preprocessors: bool = False) -> list[Any]:
     """The names and values that the compiled body refers to, which needs no source."""
     found, functions = list(lf._resources.values()), []
     with suppress(Unreadable):
-        function, given = _function(lf)
-        found, functions = list(given.values()), [function]
+        function, bound, given = _function(lf)
+        functions = [inspect.unwrap(function)]
+        found = [*given.values(), *(v for each in bound for v in getattr(each, "__dict__", {}).values())]
     for preprocessor in lf._pre if with_preprocessors else ():
         found += getattr(preprocessor, "field_names", {}).values()
         functions += [each for each in vars(preprocessor).values() if isinstance(each, FunctionType)]
     for function in functions:
         found += [*_defaults(function).values(), *_closure(function).values()]
-        for code in _codes(function.__code__):
-            found += [*code.co_names, *code.co_consts, *map(function.__globals__.get, code.co_names)]
+        for step, following in pairwise(_steps(function.__code__)):
+            if step.opname == "LOAD_GLOBAL":
+                found.append(function.__globals__.get(step.argval))
+            elif step.opname in ("LOAD_CONST", "LOAD_ATTR") and following.opname != "CALL_KW":
+                found.append(step.argval)
     return found
 
 
-def _function(lf: Any) -> tuple[FunctionType, dict[str, Any]]:
-    """The body, and the values that it gets by keyword. Snorkel has no public names for them."""
-    function, given = lf._f, dict(lf._resources)
-    if isinstance(function, partial) and not function.args:
-        given, function = function.keywords | given, function.func
+def sought(lf: Any) -> list[str]:
+    """The lone strings of a body that looks for something in a text, as in `"free" in x.text`."""
+    with suppress(Unreadable):
+        function, _, given = _function(lf)
+        steps = _steps(function.__code__)
+        if any(step.opname == "CONTAINS_OP" or step.argval in ("search", "has_word") for step in steps):
+            literals = [step.argval for step in steps if step.opname == "LOAD_CONST"]
+            own = [*literals, *given.values(), *_defaults(function).values(), *_closure(function).values()]
+            return [each for each in own if isinstance(each, str) and each.strip()]
+    return []
+
+
+def _function(lf: Any) -> tuple[FunctionType, list[Any], dict[str, Any]]:
+    """The body, and what it gets before the row and by keyword. Snorkel has no public names for them."""
+    function, bound, given = lf._f, [], dict(lf._resources)
+    if isinstance(function, partial):
+        bound, given, function = list(function.args), function.keywords | given, function.func
+    if not isinstance(function, FunctionType | MethodType):
+        function = function.__call__
+    if isinstance(function, MethodType):
+        bound, function = [function.__self__, *bound], function.__func__
     if not isinstance(function, FunctionType):
         raise Unreadable
-    return function, given
+    return function, bound, given
 
 
 def _constants(values: Mapping[str, Any]) -> Bindings:
@@ -166,10 +188,15 @@ def _codes(code: CodeType) -> Iterator[CodeType]:
             yield from _codes(constant)
 
 
+def _steps(code: CodeType) -> list[dis.Instruction]:
+    return [step for each in _codes(code) for step in dis.get_instructions(each)]
+
+
 def _outline(code: CodeType) -> list[Any]:
     """What an edit would change. The bytecode itself also depends on how the file was run."""
-    steps = [step for each in _codes(code) for step in dis.get_instructions(each)]
-    operands = [step.argval for step in steps if isinstance(step.argval, str) or "CONST" in step.opname]
+    operands = [
+        step.argval for step in _steps(code) if isinstance(step.argval, str) or "CONST" in step.opname
+    ]
     return [each for each in operands if not isinstance(each, CodeType)]
 
 
@@ -240,6 +267,8 @@ class _Reader(ast.NodeTransformer):
                 return Parameter(f"{name}[{key!r}]")
             case ast.Attribute(ast.Constant(ModuleType() | type() | enum.Enum() as owner), name):
                 return ast.Constant(getattr(owner, name, None))
+            case ast.Attribute(ast.Constant(instance), name) if name in getattr(instance, "__dict__", ()):
+                return ast.Constant(vars(instance)[name])
             case ast.Subscript(ast.Constant(table), ast.Constant(str() | int() as key)):
                 if isinstance(table, dict) and key in table:
                     return ast.Constant(table[key])

@@ -136,7 +136,8 @@ class RuleCards:
             if values is not None and (sides := _sides(values, changes[0].after, votes)):
                 return wording.rule(bodies.one_comparison(str(values.name), changes[0].parameter, *sides))
         cast = [] if votes is None else [vote for vote in np.unique(votes).tolist() if vote >= 0]
-        return wording.outline(cast, self._columns(lf), keywords_among(bodies.mentions(lf)))
+        columns, words = self._columns(lf), keywords_among([bodies.sought(lf), *bodies.mentions(lf)])
+        return wording.outline(cast, columns, [word for word in words if word not in columns])
 
     @cached_property
     def _votes(self) -> pd.DataFrame | None:

@@ -421,6 +421,8 @@ def _keyword_search(loop: ast.GeneratorExp | ast.ListComp) -> tuple[ast.expr, An
 
 def _pattern_words(pattern: Any) -> list[str]:
     """The words of a pattern that only lists some, such as "free|win.*prize"; none for any other."""
+    if not isinstance(pattern, str | re.Pattern):
+        return []
     text = re.sub(r"\\b|^\(\?i\)", "", str(getattr(pattern, "pattern", pattern)))
     text = re.sub(r"^\((?:\?:)?([^()]*)\)$", r"\1", text).replace(".*", " \u2026 ")
     words = text.split("|")
