@@ -36,6 +36,18 @@ def test_sound_rules_have_no_findings():
     assert list(found) == ["rule", "kind", "message"] and found.empty
 
 
+def test_a_backwards_rule_is_found_and_left_as_written():
+    model = with_rule(above("d", 2.0, vote=0))
+    assert kinds(model) == [("d", "backwards")]
+    assert model.lfs[-1].params["t"] == 2.0
+
+
+def test_a_rule_on_noise_is_no_better_than_chance():
+    model = with_rule(above("noise", 0.0, 1, 0), answers=0)
+    model.teach(pd.Series(GOLD[:150]))
+    assert kinds(model) == [("noise", "no better than chance")]
+
+
 @pytest.mark.parametrize("otherwise", [-1, 0])
 def test_a_threshold_in_the_wrong_units_is_flagged_though_it_is_repaired(otherwise):
     model = with_rule(above("d", 250.0, 1, otherwise))

@@ -13,7 +13,7 @@ from warm_snorkel.model.bayes.process.model import ProcessPosterior
 from warm_snorkel.model.bayes.queries import Gaps, LookAhead, contrasts_of
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.thresholds.search import recentre
+from warm_snorkel.model.thresholds import refine_thresholds
 from warm_snorkel.utils.arrays import Floats, Positions, softmax
 from warm_snorkel.utils.threads import one_thread
 
@@ -127,15 +127,14 @@ class BayesEstimate(Estimate):
     @one_thread()
     def refinement(self) -> Refinement:
         learner, initial = self.learner, self.learner.pool.encoder.scales.initial
-        posterior = Refinement(initial, initial, initial)
+        posterior = Refinement(initial, *np.full((2, len(initial)), np.nan))
         if learner.parameters is None or learner.pool.is_matrix or not len(initial) or not len(self.answers):
             return posterior
         if self._exact is not None and self.weights[EXACT] > 0.5:
             ends = np.quantile(self._exact.parameter_draws(DRAWS, learner.options.seed), [0.05, 0.95], axis=0)
             posterior = Refinement(*map(learner.values_of, (self._exact.term.standardised, *ends)))
-        labels = self.label_draws(learner.pool.reference) ** 2.5
-        labels /= labels.sum(axis=1, keepdims=True)
-        return recentre(learner.pool.reference, learner.parameters, labels, posterior)
+        rows = learner.pool.reference
+        return refine_thresholds(rows, learner.parameters, self.label_draws(rows), self.costs, posterior)
 
     def left_out(self, answers: AnswerArrays) -> Floats:
         """The exact model needs no refit for this: an answer that it takes for a slip does not move it."""

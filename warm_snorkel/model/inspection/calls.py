@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.active.interfaces import Progress
+from warm_snorkel.model.active.interfaces import Estimate, Progress
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
@@ -31,7 +31,10 @@ class InspectableModel(ActiveLabelModel):
         `interval` is a (low, high) pair that holds the best value with a probability of 90%.
         """
         result = self._fitted().result
-        return changes.changes(self._reader, result.refinement, result.votes_changed)
+        refinement = result.refinement
+        if isinstance(result, Estimate) and not self._fitted().answer_log.classes:
+            refinement = changes.before_any_answer(result)
+        return changes.changes(self._reader, refinement, result.votes_changed)
 
     def changed_votes(self, n: int = 3) -> pd.DataFrame:
         """For each rule, up to `n` random rows whose vote refining changed: `rule, row, before, after`."""

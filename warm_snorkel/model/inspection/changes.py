@@ -9,6 +9,9 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
+from warm_snorkel.model.inspection.posterior import HasPosterior
+from warm_snorkel.model.thresholds import threshold_intervals
+from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.rules.graph.trace import SolvedThreshold
@@ -29,6 +32,22 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
         records.append((rule_name, name, before, after, interval, votes_changed[rule]))
     return pd.DataFrame(
         records, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"]
+    )
+
+
+@one_thread()
+def before_any_answer(estimate: Estimate) -> Refinement:
+    """The values as written, with the prior's intervals. No other call needs those, so none waits for them."""
+    pool, parameters = estimate.learner.pool, estimate.learner.parameters
+    if (
+        not isinstance(estimate, HasPosterior)
+        or pool.is_matrix
+        or parameters is None
+        or not len(parameters.initial)
+    ):
+        return estimate.refinement
+    return threshold_intervals(
+        pool.reference, parameters, estimate.label_draws(pool.reference), estimate.costs
     )
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.utils.arrays import Floats
 
@@ -29,7 +30,7 @@ def answers_to_recheck(estimate: Estimate, answer_log: AnswerLog, n: int) -> pd.
 
 def _influence(estimate: Estimate, answer_log: AnswerLog) -> Floats:
     answers = answer_log.answers
-    if len(answers) and hasattr(estimate, "influence"):
+    if len(answers) and isinstance(estimate, HasPosterior):
         return estimate.influence(answers)
     return np.zeros(len(answers))
 

@@ -1,6 +1,6 @@
 """Moves all the numbers of a long hyperplane or a network together, towards the model's own labels.
 
-The aim is the search's, Youden's J less a penalty for widening, but on soft votes so that it has a gradient.
+The aim is the search's, made linear in the votes, which are soft so that it has a gradient.
 """
 
 import numpy as np
@@ -13,19 +13,19 @@ from warm_snorkel.utils.arrays import Floats, sigmoid, systematic_sample
 MAX_ROWS, MIN_ROWS = 1_000, 200
 MAX_SLOPES = 2_000_000  # rows times parameters, in one step
 MAX_STEPS = 15
-RIDGE = 0.005  # in J, for each squared unit away from the written values
+RIDGE = 0.005  # the score lost for each squared unit away from the written values
 
 
 def fit_jointly(
-    rows: Rows, j_per_vote: Floats, penalty: float, values: Floats, indices: list[int], bounds: Floats
+    rows: Rows, vote_gains: Floats, penalty: float, values: Floats, indices: list[int], bounds: Floats
 ) -> Floats:
-    """New values for `indices`. `j_per_vote` is what a (class, row) vote adds to J."""
+    """New values for `indices`. `vote_gains` is what a (class, row) vote adds to the score."""
     scales, (rules, classes) = rows.encoder.scales, rows.encoder.soft_parts.T
     if MAX_SLOPES // len(values) < MIN_ROWS:
         return values[indices]
     some = systematic_sample(len(rows), min(MAX_ROWS, MAX_SLOPES // len(values)))
     soft, standardised = rows.soft.take(some), scales.standardised(values)
-    gains = j_per_vote[classes][:, some] * len(rows) / len(some)
+    gains = vote_gains[classes][:, some] * len(rows) / len(some)
     written_coverage = (rows.votes[some][:, rules] == classes).mean(axis=0)
 
     def loss_and_slope(own: Floats) -> tuple[float, Floats]:

@@ -1,0 +1,16 @@
+"""The methods that can say how unsure they are."""
+
+from typing import Protocol, runtime_checkable
+
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.utils.arrays import Floats
+
+
+@runtime_checkable
+class HasPosterior(Protocol):
+    def label_draws(self, rows: Rows) -> Floats:
+        """(n, classes, draws) posterior draws of the class probabilities."""
+
+    def influence(self, answers: AnswerArrays) -> Floats:
+        """For each answer, the share of the labels that would change without it."""
