@@ -11,12 +11,12 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.thresholds import threshold_intervals
-from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.rules.graph.trace import SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.progress import bar
+from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.utils.validation import checked_whole
 
 MIN_POINTS, MAX_POINTS = 4, 20
@@ -37,7 +37,7 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
 
 @one_thread()
 def before_any_answer(estimate: Estimate) -> Refinement:
-    """The values as written, with the prior's intervals. No other call needs those, so none waits for them."""
+    """The values as written, with the prior's intervals. No other call waits for those."""
     pool, parameters = estimate.learner.pool, estimate.learner.parameters
     if (
         not isinstance(estimate, HasPosterior)

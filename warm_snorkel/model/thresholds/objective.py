@@ -18,12 +18,12 @@ from warm_snorkel.utils.arrays import Floats, Mask, Votes
 class Settings:
     """`benchmarks/rules.py` measures what they give."""
 
-    sharpness: float = 2.5  # the power to which drawn probabilities are raised, except in judging precision
-    kappa: float = 0.4  # 0 scores by Youden's J, and 1 by Cohen's kappa
+    sharpness: float = 1.5  # the power to which drawn probabilities are raised, except in judging precision
+    kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
     widening: float = 0.4  # the score lost by voting on every row
     tolerance: float = 0.08  # the precision that a rule may lose
     caution: float = 0.0  # deviations added to the expected loss of precision
-    majority: float = 2.0  # the weight of the majority vote's score beside the rule's own
+    majority: float = 1.0  # the weight of the majority vote's score beside the rule's own
     credible: float = 0.5  # deviations by which a move must gain
     min_score: float = 0.02  # a rule that cannot reach this has no best threshold
     useful: float = 1.0  # deviations by which it must
@@ -59,7 +59,7 @@ class Objective:
 
     @cached_property
     def gains(self) -> Floats:
-        """(classes, n, draws): what one vote adds to a score of one half, with coverage at the class's share."""
+        """(classes, n, draws): about what one vote adds to a middling score."""
         shares, weights = (
             self._shares[:, None],
             1 / self.n if self._weights is None else self._weights[:, : self.n_draws],

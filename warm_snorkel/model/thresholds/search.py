@@ -164,7 +164,7 @@ class _Search:
         return edges[:-1][is_gap], edges[1:][is_gap]
 
     def _scores(self, index: int, candidates: Floats, majority: float) -> Floats:
-        """(3, candidates, draws): the rules' own scores, those with the majority's, and those less penalties."""
+        """(3, candidates, draws): the rules' own scores, then plus the majority's, then less penalties."""
         votes = self._votes(index, np.r_[self.values[index], candidates])
         own, penalties = self._own_scores(self.users[index], votes[:, 1:])
         scores = own + majority * self.objective.of_majority(self.tally, votes) if majority else own
