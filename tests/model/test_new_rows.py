@@ -60,7 +60,8 @@ def test_an_equal_label_and_value_by_chance_is_another_row():
 
 def test_the_training_set_has_answered_rows_and_none_without_evidence(df, gold):
     model = fitted(df, lfs=rules()[3:])
-    silent = df.index[df.smoker == 0][:3]
+    assert model.training_set()[0].equals(df[df.smoker == 1])
+    silent = [df.index[(df.smoker == 0) & (gold == each)][0] for each in (0, 1)]
     model.teach(dict(zip(silent, gold[silent], strict=True)))
     rows, labels, probabilities = model.training_set(return_probs=True)
     assert rows.equals(df[(df.smoker == 1) | df.index.isin(silent)])
@@ -74,6 +75,13 @@ def test_the_training_set_has_answered_rows_and_none_without_evidence(df, gold):
     on_votes = WARMLabelModel()
     on_votes.fit(votes)
     assert (on_votes.training_set()[0].max(axis=1) >= 0).all()
+
+
+def test_answers_can_show_the_class_of_rows_on_which_no_rule_votes(df):
+    model = fitted(df, lfs=rules()[3:])
+    model.teach(dict.fromkeys(df.index[df.smoker == 0][:15], 0))
+    for each in (model, model.without_pool()):
+        assert each.training_set(df)[1].equals(df.smoker.rename("label"))
 
 
 def test_a_row_with_no_evidence_is_never_a_confident_one(df, gold):

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.rule_digests import RuleDigest
 from warm_snorkel.rules import ParameterSet, SoftLabelingFunction
-from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.serialization import saved_as
 
 
@@ -132,7 +133,8 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
     harmless = saved, record.summary.refinement.values
     held = rules.initial, at_guesses(rules, rules.initial, origins_in(rules))
     is_edited = ~np.any([np.isclose(a, b, rtol=1e-6, atol=0) for a in held for b in harmless], axis=0)
-    is_edited &= ~_is_rounded(rules.initial, saved, record.summary.refinement)
+    for at in np.flatnonzero(is_edited):
+        is_edited[at] = not _is_rounded(rules.initial[at], record.summary.refinement.values[at], saved[at])
     for rule, lf in enumerate(rules.lfs if check_rules else ()):
         if edited := [
             (name, param_index) for name, param_index in rules.named(rule) if is_edited[param_index]
@@ -149,11 +151,11 @@ def _start(record: Record, rules: ParameterSet, check_rules: bool) -> Floats:
     return saved
 
 
-def _is_rounded(held: Floats, guesses: Floats, refinement: Refinement) -> Mask:
-    """Whether each value is the refined one, as a person would write it."""
-    off, moved = abs(held - refinement.values), abs(refinement.values - guesses)
-    is_inside = (refinement.low <= held) & (held <= refinement.high)
-    return np.asarray(off < np.where(is_inside, 0.5, 0.1) * moved)
+def _is_rounded(held: float, refined: float, guess: float) -> bool:
+    """Whether `held` is a value that moved, rounded up or down to two digits or more."""
+    written = Decimal(f"{held:.12g}").normalize()
+    last_place = written.adjusted() + 1 - max(len(written.as_tuple().digits), 2)
+    return bool(refined != guess and abs(held - refined) < 10.0**last_place)
 
 
 def _difference(here: RuleLayout, there: RuleLayout) -> str:

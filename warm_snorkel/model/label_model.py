@@ -32,7 +32,8 @@ class WARMLabelModel(InspectableModel):
     lfs
         The rules. Without them, the model takes only vote matrices.
     features
-        Columns (numeric, categorical or text) to learn from beside the rules. None unless named.
+        Columns (numbers, categories, text, vectors or `Embed(column)`) to learn from beside the rules.
+        None unless named.
     method
         "bayes", or "paper" for the WARM paper's Algorithm 1.
     costs
@@ -95,6 +96,15 @@ class WARMLabelModel(InspectableModel):
                 "method='paper' learns from the rules alone. Drop `features`, or use method='bayes'."
             )
         self.method = method
+
+    def annotate(self, show: Any = None, **options: Any) -> Any:
+        """A notebook widget that asks the questions. `show(row)` may return a plot, an image or HTML.
+
+        The options are `classes`, `answers` (a file), `by`, `columns` and `blind`.
+        """
+        from warm_snorkel.notebook import annotate
+
+        return annotate(self, show, **options)
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         return METHODS[self.method](pool, parameters, options)

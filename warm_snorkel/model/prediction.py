@@ -102,9 +102,11 @@ class PredictingModel(StatefulModel):
     def training_set(self, df: Any = None, *, return_probs: bool = False) -> tuple[Any, ...]:
         """`(rows, labels)` to train on, from the pool or `df`; and their probabilities if `return_probs`.
 
-        Answered rows are included. Ties and rows with no evidence are left out.
+        Answered rows are included. Ties are left out, and so are rows with no evidence, unless answers have
+        shown which class most of those are.
         """
         table: Any = self.labels(df := as_pandas(df))
+        keeps = partial(is_fit_to_train_on, self._fitted().history.answers > 0)
         data, pool = df, self._own_pool(df)
         if pool is not None:
             data = pool.data.to_numpy(np.int64) if pool.is_matrix else pool.data
@@ -112,10 +114,10 @@ class PredictingModel(StatefulModel):
             from warm_snorkel.model.data.dask.graphs import rows_where
 
             partitions = data.to_delayed() if pool is None else pool.partitions
-            rows: Any = rows_where(is_fit_to_train_on, table, partitions, data._meta)
-            table = rows_where(is_fit_to_train_on, table, table.to_delayed(), table._meta)
+            rows: Any = rows_where(keeps, table, partitions, data._meta)
+            table = rows_where(keeps, table, table.to_delayed(), table._meta)
         else:
-            kept = is_fit_to_train_on(table)
+            kept = keeps(table)
             rows, table = (data if is_frame(data) else np.asarray(data))[kept], table[kept]
         probabilities = table[[f"p_{each}" for each in range(self.cardinality)]].values
         return (rows, table["label"], probabilities) if return_probs else (rows, table["label"])

@@ -33,7 +33,7 @@ def checked_cardinality(cardinality: Any) -> int:
 def checked_features(features: Any) -> tuple[Hashable, ...]:
     if features is None:
         return ()
-    if isinstance(features, str):
+    if isinstance(features, str) or hasattr(features, "vectors"):  # a name, or an `Embed`
         raise WarmError(f"features is a list of columns. Did you mean features=[{features!r}]?")
     names = list(features) if isinstance(features, Iterable) else [[]]
     if not all(map(pd.api.types.is_hashable, names)):

@@ -80,7 +80,7 @@ def test_files_that_change_before_a_worker_is_lost_are_noticed(client, df, gold,
     write_parquet(df[::-1], tmp_path, 4)
     kill_the_fullest_worker(client)
     with pytest.raises(WarmError, match="no longer has the same rows"):
-        model.query(1)
+        model.labels().compute()
     model.fit(dd.read_parquet(write_parquet(df, tmp_path, 4)))
     assert len(interview(model, gold, 1).answers) == 3
 

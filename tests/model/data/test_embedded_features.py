@@ -57,3 +57,10 @@ def test_the_function_goes_into_a_pickle_but_not_into_a_file(df, gold, tmp_path)
     assert loaded.query(3) == model.query(3)
     with pytest.raises(WarmError, match="'note' is not a column"):
         model.predict(new.drop(columns="note"))
+
+
+def test_a_column_with_nothing_to_embed_counts_for_nothing(df):
+    model = fitted(df.assign(note=None), features=[Embed("note", letters)])
+    assert (model.predict_proba(df) == fitted(df).predict_proba(df)).all()
+    with pytest.raises(WarmError, match="Did you mean"):
+        WARMLabelModel(features=Embed("note"))

@@ -95,6 +95,18 @@ def test_an_edited_guess_is_noticed_and_can_be_taken_up(df, saved):
     assert model.changes().before[0] == 7 and len(model.answers) == 8
 
 
+@pytest.mark.filterwarnings("error")
+def test_refined_values_may_be_rounded(df, gold, tmp_path):
+    model, lfs = fitted(df), rules()
+    model.teach(dict(enumerate(gold[:60])))
+    model.save(tmp_path / "model.json")
+    lfs[0].params["fast"] = round(model.lfs[0].params["fast"])
+    assert lfs[0].params["fast"] != 92
+    other = WARMLabelModel(lfs=lfs)
+    other.load(tmp_path / "model.json")
+    assert (other.predict_proba(df) == model.predict_proba(df)).all()
+
+
 def test_fit_options_last_through_refits_and_files(df, gold, tmp_path):
     model = WARMLabelModel(lfs=rules())
     model.fit(

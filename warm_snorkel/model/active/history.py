@@ -37,6 +37,11 @@ class History:
     def lines(self) -> tuple[Line, ...]:
         return self._caught_up.measured
 
+    @property
+    def answers(self) -> int:
+        """How many the last refit had."""
+        return (self.pending or self.measured)[-1][0]
+
     def after(self, estimate: Estimate, n_answers: int) -> "History":
         is_due = self.pending_bytes > MAX_PENDING_BYTES or "_caught_up" in vars(self)
         past, refit = (

@@ -16,7 +16,7 @@ from warm_snorkel.utils.arrays import Floats, Mask, top_two
 from warm_snorkel.utils.frames import as_pandas
 
 SOURCES = ("answer", "model", "no evidence")
-CONFIDENT = 0.8
+CONFIDENT, MOSTLY = 0.8, 0.7  # probabilities of the likeliest class
 
 
 def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
@@ -70,6 +70,9 @@ def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> 
     return np.asarray(is_silent)
 
 
-def is_fit_to_train_on(table: pd.DataFrame) -> Mask:
-    """Of a `label_table`: all but the ties and the rows with no evidence."""
-    return np.asarray((table["label"] >= 0) & (table["source"] != "no evidence"))
+def is_fit_to_train_on(has_answers: bool, table: pd.DataFrame) -> Mask:
+    """Of a `label_table`. Answers can show that the rows on which no rule votes are mostly of one class."""
+    is_kept = (table["source"] != "no evidence").to_numpy()
+    if has_answers:
+        is_kept = is_kept | (top_two(table.filter(like="p_").to_numpy())[0] >= MOSTLY)
+    return np.asarray(is_kept & (table["label"] >= 0))

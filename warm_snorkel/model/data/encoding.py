@@ -96,13 +96,14 @@ class Encoder:
             if trace.scored or (parameters is not None and parameters.named(rule))
             for voted in sorted({*trace.terms, *np.flatnonzero(counts[rule]).tolist()})
         ]
-        wordless = [name for name in _embedded(sample.columns).values() if sample.columns[name].isna().all()]
+        made = {name for pair in _embedded(sample.columns).items() for name in pair}
+        empty = [name for name in made if sample.columns[name].isna().all()]  # no text, or nothing to embed
         return cls(
             cardinality=counts.shape[1],
             soft_parts=np.array(parts, np.intp).reshape(-1, 2),
             scored=np.flatnonzero([traces[rule].scored for rule, _ in parts]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
-            features=FeatureCoder.learn(sample.columns.drop(columns=wordless)),
+            features=FeatureCoder.learn(sample.columns.drop(columns=empty)),
         )
 
     @property

@@ -7,6 +7,7 @@ covers the row's index label, and decides which of several equally good rows is 
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from typing import Self
@@ -115,6 +116,9 @@ def _level_codes(labels: pd.Index) -> Hashes:
         numbers = labels.to_numpy(float, na_value=np.nan)
         is_whole = (numbers == np.floor(numbers)) & (abs(numbers) < 2**63)
         return np.where(is_whole, np.where(is_whole, numbers, 0).astype("i8"), numbers.view("i8")).view("u8")
+    if isinstance(labels.dtype, pd.StringDtype) and not labels.hasnans:
+        with suppress(UnicodeEncodeError):  # the same hashes, without a loop in Python
+            return pd.util.hash_array(labels.to_numpy(object), categorize=False)
     return _text_hashes(labels.tolist())
 
 
