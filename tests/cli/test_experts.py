@@ -1,5 +1,6 @@
 """Several experts, and asking again."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -46,3 +47,24 @@ def test_not_sure_is_a_skip(warm, clinic, unsure):
     Path("answers.csv").write_text(lines, encoding="utf-8")
     assert warm(f"{LABEL} --answers answers.csv").err == ""
     assert answered() == {0: "disease"}
+
+
+def test_a_recheck_overrules_the_same_expert_and_erases_nothing(warm, clinic):
+    clinic["outcome"].head(20).rename("label").to_csv("answers.csv", index_label="row")
+    shown = warm(f"{ASK} --recheck 2", "0\nu\n1\n0\n").out
+    first, _, again, second = map(int, re.findall(r"Recheck \d of 2: row (\d+)", shown))
+    assert again == first
+    assert "Because" not in shown
+    assert len(pd.read_csv("answers.csv")) == 22
+    assert warm(f"{LABEL} --answers answers.csv").err == ""
+    assert (answered()[first], answered()[second]) == ("disease", "healthy")
+    assert int(re.search(r": row (\d+)", warm(f"{ASK} --recheck 1").out)[1]) not in (first, second)
+
+
+def test_a_second_expert_rechecks_and_cannot_undo_the_first(warm, clinic):
+    warm(f"{ASK} --by Ann", "1\n")
+    shown = warm(f"{ASK} --by Bob --recheck 1", "u\n0\n").out
+    assert "nothing to undo" in shown
+    assert "Ann and Bob disagree on 1 of 1" in shown
+    saved = pd.read_csv("answers.csv")
+    assert saved[["annotator", "label"]].to_numpy().tolist() == [["Ann", "disease"], ["Bob", "healthy"]]

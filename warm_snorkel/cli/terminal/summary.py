@@ -6,8 +6,7 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.report.findings import findings
-from warm_snorkel.report.formatting import after, before, count, interval, percent
+from warm_snorkel.report.formatting import NOTHING, after, before, count, interval, percent
 
 MAX_CHANGES = 20
 MAX_LISTED = 5
@@ -28,16 +27,16 @@ def show_rules(model: Any, classes: Sequence[str]) -> None:
         )
         if len(changes) > len(shown):
             say(f"The report has the other {len(changes) - len(shown):,}.")
-    found = findings(model.rule_summary(), model.cardinality)
-    for finding in found[:MAX_LISTED]:
-        say(f"{finding.rule} {finding.text}", "yellow")
+    found = model.findings(classes=classes)
+    for finding in found.head(MAX_LISTED).itertuples():
+        say(f"{finding.rule} ({finding.kind}): {finding.message}", "yellow")
     if len(found) > MAX_LISTED:
         say(f"The report lists {len(found) - MAX_LISTED:,} more.")
 
 
 def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
     """The answers that look like slips."""
-    doubtful = model.surprises().query("probability < 0.05")
+    doubtful = model.surprises().query("doubtful")
     if len(doubtful):
         rows = (f"{key_name} {row} ({classes[c]})" for row, c in doubtful["answer"].head(MAX_LISTED).items())
         say(
@@ -90,10 +89,22 @@ def show_progress(model: Any, *, audited: bool) -> None:
 
 def show_audit(audit: Any, classes: Sequence[str]) -> None:
     """The accuracy, and each class's precision and recall, on rows that the model was not taught."""
+
+    def estimate(line: pd.Series, name: str) -> str:
+        low, high = percent(line[f"{name}_low"]), percent(line[f"{name}_high"])
+        return NOTHING if pd.isna(line[name]) else f"{percent(line[name])} ({low} to {high})"
+
     say(
         f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence "
         f"of {count(audit.rows, 'random row')} "
         f"(90% interval: {audit.low:.0%} to {audit.high:.0%}).\n"
+    )
+    show_table(
+        ["Class", "Precision", "Recall"],
+        (
+            [classes[c], estimate(line, "precision"), estimate(line, "recall")]
+            for c, line in audit.by_class.iterrows()
+        ),
     )
 
 
