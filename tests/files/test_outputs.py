@@ -35,6 +35,16 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
     assert (cell.value, cell.data_type) == ("=1+1", "s")
 
 
+@pytest.mark.parametrize("suffix", ["csv", "tsv"])
+def test_ids_with_separators_quotes_and_line_breaks_come_back(tmp_path, suffix):
+    ids = ['a,"b"\tc', "two\nlines"]
+    write_labels(
+        LABELS.set_axis(ids), tmp_path / f"o.{suffix}", classes=["well, mostly", "ill"], id_name="id"
+    )
+    written = pd.read_csv(tmp_path / f"o.{suffix}", sep="," if suffix == "csv" else "\t")
+    assert (written["id"].tolist(), written["p_well, mostly"].tolist()) == (ids, [0.25, 0.5])
+
+
 def test_an_output_never_replaces_an_input(tmp_path):
     table = tmp_path / "table.csv"
     table.write_text("age\n63\n")

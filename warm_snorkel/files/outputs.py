@@ -1,6 +1,8 @@
 """Write tables atomically, so that spreadsheets show their text as text."""
 
+import csv
 import errno
+import gzip
 import io
 import os
 import re
@@ -11,8 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.parsing.cells import as_cells
 from warm_snorkel.files.parsing.formats import format_of, optional
 from warm_snorkel.files.parsing.opening import read_sheet
 from warm_snorkel.limits import check_limit
@@ -110,8 +116,8 @@ def check_table_format(path: StrPath) -> str:
     kind = format_of(path)
     if kind == "excel" and path.suffix.lower() != ".xlsx":
         raise WarmError(f"Cannot write {path.suffix} files. Use .xlsx.")
-    if package := {"excel": "openpyxl", "parquet": "pyarrow"}.get(kind):
-        optional(package, path)
+    if kind == "excel":
+        optional("openpyxl", path)
     return kind
 
 
@@ -127,7 +133,9 @@ def write_labels(labels: pd.DataFrame, path: StrPath, *, classes: Sequence[str] 
     """
     table = labels.reset_index(drop=True)
     if classes is not None:
-        table["label"] = table["label"].map(dict(enumerate(classes)))
+        table["label"] = pd.array(list(classes), dtype="string").take(
+            table["label"].to_numpy(), allow_fill=True
+        )
         table = table.rename(columns={f"p_{number}": f"p_{name}" for number, name in enumerate(classes)})
     if id_name == "source":
         table = table.rename(columns={"source": "label_source"})
@@ -146,7 +154,8 @@ def write_table(table: pd.DataFrame, path: StrPath) -> None:
     compression: Any = "gzip" if path.suffix.lower() == ".gz" else None
     with replacing(path) as draft, draft.open("wb") as file:
         if kind == "text":
-            _guarded(table).to_csv(file, sep=separator_for(path), index=False, compression=compression)
+            with gzip.GzipFile("", "wb", 6, file) if compression else file as stream:
+                _write_text(table, stream, separator_for(path))
         elif kind == "excel":
             file.write(_workbook(table))
         elif kind == "parquet":
@@ -156,18 +165,40 @@ def write_table(table: pd.DataFrame, path: StrPath) -> None:
             table.to_json(file, orient="records", lines=lines, double_precision=15, compression=compression)
 
 
-def _guarded(table: pd.DataFrame) -> pd.DataFrame:
-    guarded = table.copy(deep=False)
-    for name in table.columns:
-        if not pd.api.types.is_numeric_dtype(table[name]):
-            risky = {
-                v: as_text(v)
-                for v in table[name].unique().tolist()
-                if isinstance(v, str) and FORMULA.match(v)
-            }
-            if risky:
-                guarded[name] = [risky.get(value, value) for value in table[name].tolist()]
-    return guarded.rename(columns=as_text)
+def _write_text(table: pd.DataFrame, file: Any, separator: str) -> None:
+    header = io.StringIO()
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
+        as_text(str(name)) for name in table
+    )
+    file.write(header.getvalue().encode())
+    columns = [_guarded(column) for _, column in table.items()]
+    # PyArrow quotes all text or none.
+    has_marks = any(
+        pc.match_substring_regex(cells, f'["\r\n{separator}]').true_count
+        for cells in columns
+        if pa.types.is_large_string(cells.type)
+    )
+    options = pyarrow.csv.WriteOptions(
+        include_header=False,
+        delimiter=separator,
+        batch_size=2**16,
+        quoting_style="needed" if has_marks else "none",
+    )
+    pyarrow.csv.write_csv(pa.table(columns, names=[*map(str, range(len(columns)))]), file, options)
+
+
+def _guarded(column: pd.Series) -> pa.Array:
+    """Numbers as they are, and all else as text that no spreadsheet would run."""
+    if column.dtype.kind in "iuf":
+        return pa.array(column)
+    text = (
+        column if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype) else column.astype("string")
+    )
+    cells = pa.table({"text": pa.array(text)})["text"].combine_chunks().cast(pa.large_string())
+    risky = pc.match_substring_regex(cells, r"^[^\pL\pN]").fill_null(False)
+    if not risky.true_count:
+        return cells
+    return pc.replace_with_mask(cells, risky, as_cells(map(as_text, cells.filter(risky).tolist())))
 
 
 def _workbook(table: pd.DataFrame) -> bytes:
@@ -180,7 +211,7 @@ def _workbook(table: pd.DataFrame) -> bytes:
 
     def cell(value: object) -> object:
         if not isinstance(value, str):
-            return None if value != value else value
+            return None if pd.isna(value) is True else value
         text = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
         text.data_type = "s"  # openpyxl takes "=..." for a formula
         return text
