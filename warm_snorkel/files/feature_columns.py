@@ -5,7 +5,7 @@ from typing import Any
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GOLD_NAMES, gold_columns
-from warm_snorkel.files.parsing.opening import UNNAMED
+from warm_snorkel.files.parsing.sheet import UNNAMED
 from warm_snorkel.files.settings import column_of
 from warm_snorkel.utils.names import find_column, fold
 

@@ -20,7 +20,7 @@ import pyarrow.csv
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.cells import as_cells
 from warm_snorkel.files.parsing.formats import format_of, optional
-from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import matching

@@ -27,7 +27,7 @@ from warm_snorkel.files.parsing.numbers import (
     read_numbers,
     resembles_numbers,
 )
-from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.utils.names import find_column, fold, listing, matching
@@ -99,10 +99,7 @@ def _typed(
     for name, cells in columns.items():
         words = rules.words if rules and rules.mentions(name) else frozenset()
         try:
-            if (
-                fold(name) == "id"
-                and not pc.all(pc.or_(pc.utf8_is_digit(cells), pc.equal(cells, ""))).as_py()
-            ):
+            if fold(name) == "id" and pc.match_substring_regex(cells, r"\D").true_count:
                 typed[name] = as_text(cells)  # 3.1 and 3.10 are two ids
             elif is_digit_code(cells):
                 typed[name] = as_text(cells)

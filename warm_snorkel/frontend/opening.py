@@ -8,7 +8,7 @@ from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.answers.lines import recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
 from warm_snorkel.files.parsing.footers import without_footers
-from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.files.tables import typed_table
 from warm_snorkel.frontend.settings import settle

@@ -14,8 +14,7 @@ from warm_snorkel.files import Answers, AnswersFile, RulesFile
 from warm_snorkel.files.answers.kept_rows import departed_rows, keep_rows, kept_rows_path, read_kept_rows
 from warm_snorkel.files.answers.merging import merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
-from warm_snorkel.files.parsing.opening import Sheet
-from warm_snorkel.files.parsing.sheet import warn
+from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.refining.guesses import record_guesses, with_guesses
 from warm_snorkel.files.refining.writing import refined_source
 from warm_snorkel.files.settings import DEFAULTS, Settings

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.files.parsing.opening import cell_text
+from warm_snorkel.files.parsing.sheet import cell_text
 from warm_snorkel.utils.names import fold
 
 MAX_CELLS = 8

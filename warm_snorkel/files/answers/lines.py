@@ -13,7 +13,7 @@ from filelock import FileLock
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.outputs import as_text, from_text, separator_for
 from warm_snorkel.files.parsing.formats import format_of
-from warm_snorkel.files.parsing.opening import read_sheet
+from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import fold, matching

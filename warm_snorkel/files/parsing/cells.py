@@ -28,27 +28,8 @@ ERRORS = frozenset(
     #Н/Д #ДЕЛ/0! #ЗНАЧ! #ССЫЛКА! #ЧИСЛО! #ИМЯ? #ПУСТО! #Δ/Υ #ΔΙΑΙΡ./0! #ΤΙΜΗ! #ΑΝΑΦ! #ΑΡΙΘ! #ΟΝΟΜΑ? #ΚΕΝΟ!
     """.split()  # noqa: RUF001, SIM905
 )
-GAPS = frozenset(
-    {
-        "",
-        "na",
-        "n/a",
-        "n.a.",
-        "nan",
-        "nat",
-        "<na>",
-        "null",
-        "none",
-        "\\n",
-        "?",
-        "-",
-        "--",
-        "\u2013",
-        "\u2014",
-        ".",
-    }
-    | {error.lower() for error in ERRORS}
-)
+_GAP_WORDS = "na n/a n.a. nan nat <na> null none \\n ? - -- \u2013 \u2014 ."
+GAPS = frozenset({"", *_GAP_WORDS.split(), *map(str.lower, ERRORS)})
 # The languages in which spreadsheets translate TRUE and FALSE.
 BOOLEANS = [
     pair.lower().split("/")
@@ -78,6 +59,11 @@ def sample(cells: Cells) -> list[str]:
     if 2 * some.count("") > len(some):
         return sample(cells.filter(pc.not_equal(cells, "")))
     return [cell for cell in some if cell]
+
+
+def sample_values(cells: Cells) -> list[str]:
+    """`sample`, without the words for a missing value."""
+    return [cell for cell in sample(cells) if cell.lower() not in GAPS]
 
 
 def blanked(cells: Cells, gaps: Iterable[str]) -> pa.Array:

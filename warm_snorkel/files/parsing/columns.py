@@ -18,7 +18,7 @@ from warm_snorkel.files.parsing.cells import (
     as_cells,
     blanked,
     distinct,
-    sample,
+    sample_values,
 )
 from warm_snorkel.files.parsing.dates import respell_dates
 from warm_snorkel.files.parsing.sheet import cell_text
@@ -32,16 +32,15 @@ def as_text(cells: Cells, gaps: Collection[str] = ("",)) -> pd.Series:
     """Text as a rule would spell it, with NaN for `gaps`."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         listed, codes = distinct(cells)
-        cells = as_cells(unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in listed).take(
-            codes
-        )
+        plain = as_cells(unicodedata.normalize("NFC", cell) for cell in listed)
+        cells = pc.replace_substring(plain, "\xa0", " ").take(codes)
     column = blanked(cells, gaps).to_pandas()
     return column.where(column.notna(), np.nan) if column.dtype == object else column
 
 
 def as_text_or_times(cells: Cells) -> pd.Series:
     """Text without a spreadsheet's error cells. If all of it spells times, its cells act as times too."""
-    if time_type(pd.Series([cell for cell in sample(cells) if cell.lower() not in GAPS], dtype=object)):
+    if time_type(pd.Series(sample_values(cells), dtype=object)):
         short = pc.unique(cells.filter(pc.invert(pc.match_substring_regex(cells, r"^-?[\dP]")))).tolist()
         text = as_text(cells, [cell for cell in short if cell.lower() in GAPS])
         if (times := as_time_text(text)) is not text:
@@ -68,7 +67,7 @@ def as_dates(column: pd.Series) -> pd.Series:
 
 def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
     """TRUE and FALSE, in any one language. `kept_words`, which a rule compares as text, stay text."""
-    some = set(map(str.lower, sample(cells))) - GAPS
+    some = set(map(str.lower, sample_values(cells)))
     for true, false in BOOLEANS:
         if some <= {true, false}:
             listed, codes = distinct(cells)
@@ -83,8 +82,7 @@ def as_vectors(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
 
     They stay text if `kept_words` show that a rule parses them, or compares them as text.
     """
-    some = [cell for cell in sample(cells) if cell.lower() not in GAPS]
-    if not any(map(VECTOR.fullmatch, some[:20])):
+    if not any(map(VECTOR.fullmatch, sample_values(cells)[:20])):
         return None
     if not kept_words.isdisjoint(TEXT_PARSERS) or any(map(VECTOR.fullmatch, kept_words)):
         return None

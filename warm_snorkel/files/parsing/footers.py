@@ -31,9 +31,8 @@ def _without_notes(sheet: Sheet) -> Sheet:
     lone: list[tuple[int, int, str]] = []  # each one's row, column and text
     for row, cells in zip(range(len(sheet.lines) - 1, 0, -1), reversed(list(tail)), strict=False):
         filled = [at for at, cell in enumerate(cells) if cell]
-        is_titled = cells[filled[0]].endswith(":") and NOTE.match(
-            cells[filled[0]]
-        )  # "Source:" beside its text
+        first = cells[filled[0]]
+        is_titled = first.endswith(":") and NOTE.match(first)  # "Source:" beside its text
         if len(filled) > 1 and not is_titled:
             break
         lone.insert(0, (row, filled[0], " ".join(filter(None, cells))))

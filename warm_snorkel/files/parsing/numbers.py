@@ -9,7 +9,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from warm_snorkel.files.parsing.cells import GAPS, Cells, UnclearValue, distinct, sample
+from warm_snorkel.files.parsing.cells import (
+    GAPS,
+    Cells,
+    UnclearValue,
+    blanked,
+    distinct,
+    sample,
+    sample_values,
+)
 
 SPELLINGS = {
     mark: re.compile(
@@ -48,11 +56,11 @@ class ParsedNumbers:
 
 def is_digit_code(cells: Cells) -> bool:
     """Whether a column of digits would lose leading zeros or last digits as numbers."""
-    if not all(cell.isdigit() or cell.casefold() in GAPS for cell in sample(cells)):
+    if not all(map(str.isdigit, sample_values(cells))):
         return False
     lengths = np.asarray(pc.binary_length(cells))
     fragile = (lengths > EXACT_DIGITS) | ((lengths > 1) & np.asarray(pc.starts_with(cells, "0")))
-    return bool(pc.any(pc.utf8_is_digit(cells.filter(fragile))).as_py())
+    return bool(pc.utf8_is_digit(cells.filter(fragile)).true_count)
 
 
 def read_numbers(cells: Cells, *, points_may_group: bool) -> ParsedNumbers | None:
@@ -113,11 +121,8 @@ def _plain_numbers(cells: Cells, marks: list[str], gaps: set[str]) -> np.ndarray
     if "," in marks and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
     cells = cells if "." in marks else pc.replace_substring(cells, ",", ".")
-    for gap in {"", *gaps}:
-        missing = pc.equal(cells, gap)
-        cells = pc.if_else(missing, None, cells) if missing.true_count else cells
     try:
-        return cells.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        return blanked(cells, {"", *gaps}).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
 
@@ -155,5 +160,4 @@ def _refuse_strays(cells: list[str], written: dict[str, str]) -> None:
 def _refuse_units(cells: Cells, some: list[str]) -> None:
     units = {found.groups() if (found := WITH_UNIT.fullmatch(cell)) else None for cell in some}
     if len(units) == 1 and any(units.pop() or ()):
-        cell = next(cell for cell in sample(cells) if _tidy(cell) not in GAPS)
-        raise UnclearValue(cell, "a number with a unit. Save the column as plain numbers")
+        raise UnclearValue(sample_values(cells)[0], "a number with a unit. Save the column as plain numbers")

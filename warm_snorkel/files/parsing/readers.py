@@ -1,7 +1,9 @@
-"""Read workbooks, Parquet and JSON."""
+"""Read a file in any format as cells of text under their header, before any value is interpreted."""
 
+import gzip
 import io
 import json
+import zlib
 from collections.abc import Collection
 from itertools import chain
 from pathlib import Path
@@ -14,7 +16,8 @@ import pyarrow.parquet
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.cells import Cells, as_cells
-from warm_snorkel.files.parsing.formats import optional
+from warm_snorkel.files.parsing.delimited import read_delimited
+from warm_snorkel.files.parsing.formats import format_of, optional
 from warm_snorkel.files.parsing.sheet import (
     Sheet,
     cell_text,
@@ -26,6 +29,28 @@ from warm_snorkel.files.parsing.sheet import (
     warn,
 )
 from warm_snorkel.utils.names import listing
+
+
+def read_sheet(path: Path, expected: Collection[str] = ()) -> Sheet:
+    """Read any supported format. `expected` names help to tell the header from the rows above it."""
+    path.open("rb").close()  # a missing file gets the same error in every format
+    kind = format_of(path)
+    try:
+        if kind == "text":
+            return read_delimited(path, expected)
+        if kind == "excel":
+            return read_excel(path, expected)
+        return read_parquet(path) if kind == "parquet" else read_json(path)
+    except UnicodeEncodeError as error:
+        raise WarmError(
+            f"{path} holds {error.object[error.start]!a}, half of a character such as an emoji. Delete it."
+        ) from None
+    except UnicodeError:
+        raise WarmError(
+            f'{path} is not text in a known encoding. In Excel, save it as "CSV UTF-8" or as .xlsx.'
+        ) from None
+    except (EOFError, gzip.BadGzipFile, zlib.error) as error:
+        raise WarmError(f"{path} is damaged: {error}.") from None
 
 
 def read_excel(path: Path, expected: Collection[str]) -> Sheet:
@@ -41,9 +66,8 @@ def read_excel(path: Path, expected: Collection[str]) -> Sheet:
         ]
     except calamine.CalamineError as error:
         raise WarmError(f"{path} is damaged, locked with a password or not a workbook: {error}.") from None
-    pages = [page for page in pages if page.height > 1 and page.width > 1] or [
-        page for page in pages if page.height
-    ]
+    pages = [page for page in pages if page.height]
+    pages = [page for page in pages if page.height > 1 and page.width > 1] or pages
     if len(pages) > 1:
         warn(
             f"{path}: read the sheet {pages[0].name!r}, not {listing(page.name for page in pages[1:])}. "
@@ -66,12 +90,13 @@ def read_parquet(path: Path) -> Sheet:
     named = [name for name in frame.index.names if name is not None and name not in frame]
     frame = (frame.reset_index(named) if named else frame).reset_index(drop=True)
     names = column_names(path, [str(name) for name in frame.columns])
-    columns: dict[str, Cells | pd.Series] = {}
-    for name, (_, column) in zip(names, frame.items(), strict=True):
-        # A gap is NaN in every other format, and a rule cannot compare pd.NA.
-        nullable = getattr(column.dtype, "na_value", None) is pd.NA
-        columns[name] = pa.array(column).to_pandas() if nullable else column
+    columns = {name: _with_nan(column) for name, (_, column) in zip(names, frame.items(), strict=True)}
     return Sheet(path, columns, np.arange(1, len(frame) + 1))
+
+
+def _with_nan(column: pd.Series) -> Any:
+    """A missing value is NaN in every other format, and a rule cannot compare pd.NA."""
+    return pa.array(column).to_pandas() if getattr(column.dtype, "na_value", None) is pd.NA else column
 
 
 def read_json(path: Path) -> Sheet:

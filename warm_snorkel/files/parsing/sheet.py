@@ -48,9 +48,7 @@ class Sheet:
     def text(self, name: str) -> Cells:
         """One column as text, whatever its type."""
         column = self.columns[name]
-        if isinstance(column, pd.Series):
-            return as_cells(map(cell_text, column.tolist()))
-        return column
+        return as_cells(map(cell_text, column.tolist())) if isinstance(column, pd.Series) else column
 
     def head(self, count: int) -> "Sheet":
         """The first `count` rows."""
@@ -126,7 +124,7 @@ def sheet_of_columns(
 ) -> Sheet:
     """The sheet whose header is the last of `top`, without empty rows and columns."""
     *titles, header = [cells for _, cells in top]
-    columns = [pc.utf8_trim_whitespace(cells) for cells in columns]
+    columns = [*map(_trimmed, columns)]
     unwanted = _rows_equal_to(columns, [""] * len(header))
     if len(header) > 1:  # joined files repeat the header, but a single word may be a value too
         unwanted = np.concatenate([unwanted, _rows_equal_to(columns, header)])
@@ -139,6 +137,12 @@ def sheet_of_columns(
         if written.strip() or pc.any(pc.not_equal(cells, "")).as_py()
     }
     return Sheet(path, named, lines, separator, titles)
+
+
+def _trimmed(cells: Cells) -> Cells:
+    # Most columns hold no space at all. As signed bytes, whatever is not ASCII is below a space too.
+    is_plain = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
+    return cells if is_plain else pc.utf8_trim_whitespace(cells)
 
 
 def _rows_equal_to(columns: list[Cells], row: list[str]) -> np.ndarray:
