@@ -32,6 +32,11 @@ def test_a_question_shows_the_row_and_the_votes_but_no_gold_label(warm, clinic):
     assert "age: " not in blind
 
 
+def test_a_signal_is_shown_as_a_sparkline(warm, clinic):
+    clinic.assign(wave=str(list(range(64)))).to_csv("table.csv", index=False)
+    assert re.search("wave: ▁.{62}█  0 to 63, 64 values\n", warm(ASK).out)
+
+
 def test_answers_skips_and_slips(warm, clinic):
     shown = warm(ASK, "1\n7\ns\nHealthy\n").out
     assert saved()["patient"].tolist() == asked(shown)[:3]
@@ -82,7 +87,14 @@ def test_an_audit_is_blind_resumes_and_is_reported_by_label(warm, clinic):
     assert "Because" not in warm(f"{ASK} --audit 5", "0\n0\n").out
     measured = re.search("Audit: .* of 5 random rows.*", warm(f"{ASK} --audit 5", "0\n" * 9).out)[0]
     assert saved()["asked"].tolist() == ["", "", *["audit"] * 5]
-    assert measured in warm("label table.csv --rules rules.py --answers answers.csv --out labels.csv").out
+    shown = warm(
+        "label table.csv --rules rules.py --answers answers.csv --out labels.csv --report r.html"
+    ).out
+    assert measured in shown
+    assert re.search(r"Class +Precision +Recall", shown)
+    assert all(
+        word in Path("r.html").read_text(encoding="utf-8") for word in ("recall", "table.csv", "rules.py")
+    )
     assert (saved("labels.csv")["source"] == "answer").sum() == 7
 
 

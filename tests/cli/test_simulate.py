@@ -12,7 +12,7 @@ def test_the_curves_stand_beside_their_peers(warm, clinic):
     assert curves.index.tolist() == list(range(21))
     assert curves.loc[20, "WARM"] > curves.loc[20, ["Snorkel", "Majority vote"]].max()
     assert f"{curves.loc[20, 'WARM']:.1%}" in result.out
-    assert Path("report.html").exists()
+    assert "simulated" in Path("report.html").read_text(encoding="utf-8")
 
 
 def test_two_rules_and_gaps_in_the_gold_column(warm, clinic):

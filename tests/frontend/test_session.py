@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from warm_snorkel import WARMLabelModel, soft_labeling_function
+from warm_snorkel.files import AnswersFile, RulesFile, read_table
 from warm_snorkel.frontend import display
 from warm_snorkel.frontend.session import Session
 
@@ -45,3 +46,19 @@ def test_a_signal_is_one_line_that_keeps_its_spike_and_its_gap():
     assert display.cell(signal) == f" {'▁' * 31}█{'▁' * 31}  0 to 9, 6,400 values"
     assert display.cell(np.ones((500, 3))).count("\n") == 2
     assert display.cell(["a"] * 9) == str(["a"] * 9)
+
+
+@pytest.mark.parametrize("index_col", [None, "patient"])
+def test_a_frame_from_pandas_shares_a_file_with_the_commands(tmp_path, index_col):
+    pd.DataFrame({"patient": range(900, 850, -1), "age": range(20, 70)}).to_csv(
+        tmp_path / "t.csv", index=False
+    )
+    ours, path = read_table(tmp_path / "t.csv", id_column="patient"), tmp_path / "answers.csv"
+    file = AnswersFile(path, ours, "patient", RulesFile(path, []), 2)
+    file.record("899", 0)
+    table = pd.read_csv(tmp_path / "t.csv", index_col=index_col)
+    session = Session.of(fitted(table), table, path)
+    session.answer(table.index[40], 1)
+    session.close()
+    assert session.model.answers.to_dict() == {table.index[1]: 0, table.index[40]: 1}
+    assert file.read().taught == {"899": 0, "860": 1}

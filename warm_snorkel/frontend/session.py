@@ -9,8 +9,10 @@ from typing import Any, Self
 import pandas as pd
 
 from warm_snorkel.files import Answers, AnswersFile, RulesFile
-from warm_snorkel.files.answers.lines import check_appendable, lock_beside
+from warm_snorkel.files.answers.lines import check_appendable, lock_beside, read_lines
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
+from warm_snorkel.files.answers.rows import row_number_name
+from warm_snorkel.utils.names import matching
 
 
 class Session:
@@ -57,8 +59,7 @@ class Session:
         if path is None:
             return cls(lambda _: model, None)
         check_appendable(Path(path))
-        is_numbered = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
-        id_name = None if is_numbered else str(table.index.name or "index")
+        id_name = _id_name(table, read_lines(Path(path))[0] if Path(path).exists() else [])
         rules = RulesFile(Path("the call"), [], list(classes) if classes else None)
         file = AnswersFile(Path(path), table, id_name, rules, model.cardinality, annotator=annotator)
         return cls(lambda _: model, file)
@@ -130,3 +131,17 @@ class Session:
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
         self.model, self.given = model, now
+
+
+def _id_name(table: pd.DataFrame, header: list[str]) -> str | None:
+    """What an answers file with this header calls the rows of a frame; None for row numbers."""
+    index = table.index
+    if matching(row_number_name(table.columns), header):
+        return None
+    used = [column for name in header[:1] for column in matching(name, table.columns)]
+    copies = [name for name, column in table.items() if index.equals(pd.Index(column))]
+    is_numbered = index.name is None and index.equals(pd.RangeIndex(len(table)))
+    for name in [*used, *([] if is_numbered else copies), *matching("id", table.columns)]:
+        if isinstance(name, str) and table[name].is_unique and not table[name].hasnans:
+            return name
+    return None if is_numbered else str(index.name or "index")

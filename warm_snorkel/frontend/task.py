@@ -143,7 +143,12 @@ class Task:
         return model
 
     def write_report(self, model: Any, path: Path, **about: Any) -> None:
-        write_report(model, path, classes=self.rules.classes)
+        made_by: dict[str, Any] = {
+            "table": self.sheet.path,
+            "rules_file": self.rules.path,
+            "names": self.rules.names,
+        }
+        write_report(model, path, classes=self.rules.classes, **made_by, **about)
 
     def write_rules(self, model: Any, path: Path) -> list[str]:
         """Write the rules file with the refined numbers. Returns what the user should be told."""

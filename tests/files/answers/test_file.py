@@ -62,7 +62,7 @@ def test_no_answer_is_dropped_in_silence(file, text, cause):
 
 
 def test_an_id_without_its_zeros_must_be_unambiguous(file):
-    file = replace(file, table=TABLE.set_axis(["007", "07", "a", "b"]))
+    file = replace(file, table=TABLE.assign(patient=["007", "07", "a", "b"]).set_index("patient", drop=False))
     file.path.write_text("patient,label\n7,1\n")
     with pytest.raises(WarmError, match="could mean any of '007', '07'"):
         file.read()

@@ -44,5 +44,7 @@ def demo(
     say("The thresholds of WARM with features, in their columns' units:\n")
     summary.show_rules(featured, classes)
     write_labels(featured.labels(), labels, classes=classes, id_name="row")
-    write_report(featured, report, classes=classes)
+    write_report(
+        featured, report, classes=classes, table="Wisconsin diagnostic breast cancer data", simulated=True
+    )
     summary.show_written(labels, report)

@@ -45,7 +45,7 @@ def label(
     for option, is_given in {"--report": report, "--write-rules": write_rules}.items():
         if is_given:
             task.require_refining(option)
-    given, names, audit = task.answers(), task.class_names, None
+    given, names = task.answers(), task.class_names
     tell(task.notes)
     if task.has_features:
         tell(task.columns.update(given.known))
@@ -54,18 +54,18 @@ def label(
     if given.audit and task.refines:
         # The audit measures the model before its own answers are taught.
         model.set_answers(given.to_teach(with_audit=False))
-        summary.show_audit(audit := model.audit(given.audit), names)
+        summary.show_audit(model.audit(given.audit), names)
     model.set_answers(given.to_teach(with_audit=True))
     labels = model.labels()
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
     if save:
         model.save(save)
     if report:
-        task.write_report(model, report, audit=audit)
+        task.write_report(model, report)
     notes = [*(task.write_rules(model, write_rules) if write_rules else ()), *task.keep_rows(given)]
 
     if task.refines:
-        summary.show_rules(model, names)
+        summary.show_rules(model, names, task.rules.names)
     summary.show_annotators(model)
     summary.show_labels(labels, task.rules.classes, len(model.answers))
     if not len(model.answers):

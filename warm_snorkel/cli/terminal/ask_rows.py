@@ -47,7 +47,7 @@ class Interview:
             say("No answers yet.")
             return
         if self.task.refines:
-            summary.show_rules(self.model, classes)
+            summary.show_rules(self.model, classes, self.task.rules.names)
             summary.show_answers(self.model, self.task.key_name, classes)
             if given.audit:
                 summary.show_audit(self.model.audit(given.audit), classes)

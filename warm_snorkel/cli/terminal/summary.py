@@ -1,6 +1,6 @@
 """What the commands say about a fitted model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ MAX_CHANGES = 20
 MAX_LISTED = 5
 
 
-def show_rules(model: Any, classes: Sequence[str]) -> None:
+def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | None = None) -> None:
     """Each threshold before and after, or those that changed the most votes; then the findings."""
     changes = model.changes()
     if len(changes) and len(model.answers):
@@ -27,7 +27,7 @@ def show_rules(model: Any, classes: Sequence[str]) -> None:
         )
         if len(changes) > len(shown):
             say(f"The report has the other {len(changes) - len(shown):,}.")
-    found = model.findings(classes=classes)
+    found = model.findings(classes, names)
     for finding in found.head(MAX_LISTED).itertuples():
         say(f"{finding.rule} ({finding.kind}): {finding.message}", "yellow")
     if len(found) > MAX_LISTED:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import cast
 from unicodedata import normalize
@@ -67,7 +67,9 @@ class RowFinder:
         if self.by_number:
             number = PADDED_NUMBER.fullmatch(id_)
             return [self.table.index[int(number[1])]] if number and int(number[1]) < len(self.table) else []
-        if id_ in self.table.index or id_ in self.earlier_ids:
+        if id_ in self._ids:
+            return [self.table.index[cast(int, self._ids.get_loc(id_))]]
+        if id_ in self.earlier_ids:
             return [id_]
         # A fingerprint shows that the row was once in the table.
         return self._respelled_ids.get(_loose(id_), [id_] if line[CHECK] else [])
@@ -97,7 +99,7 @@ class RowFinder:
 
     def name(self, row: Hashable) -> str:
         """What a new line calls the row."""
-        return str(self._position(row) if self.by_number else row)
+        return str(self._position(row) if self.by_number else self._ids[self._position(row)])
 
     def fingerprint(self, row: Hashable) -> str:
         return self._fingerprints.of(self._position(row)) if row in self.table.index else ""
@@ -129,14 +131,21 @@ class RowFinder:
         return cast(int, self.table.index.get_loc(row))
 
     @cached_property
+    def _ids(self) -> pd.Index:
+        """As text. A frame from Python may keep its ids as numbers, or in a column and not in its index."""
+        index = self.table.index
+        ids = pd.Index(self.table[self.id_name]) if self.id_name in self.table else index
+        if ids.inferred_type != "string":
+            return ids.map(cell_text)
+        return index if index.equals(ids) else ids
+
+    @cached_property
     def _respelled_ids(self) -> dict[str, list[Hashable]]:
-        ids: dict[str, list[Hashable]] = {}
-        for id_ in [
-            *self.table.index.tolist(),
-            *(id_ for id_ in self.earlier_ids if id_ not in self.table.index),
-        ]:
-            ids.setdefault(_loose(str(id_)), []).append(id_)
-        return ids
+        rows: dict[str, list[Hashable]] = {}
+        earlier = [(id_, id_) for id_ in self.earlier_ids if id_ not in self._ids]
+        for id_, row in chain(zip(self._ids.tolist(), self.table.index.tolist(), strict=True), earlier):
+            rows.setdefault(_loose(str(id_)), []).append(row)
+        return rows
 
     @cached_property
     def _fingerprints(self) -> Fingerprints:

@@ -31,7 +31,7 @@ def respell_dates(cells: Cells) -> Cells:
     listed, codes = distinct(cells)
     spelled = {cell: found for cell in listed if (found := is_date(cell)) and found["day"]}
     days = pd.Series({cell: found["day"] for cell, found in spelled.items()}, dtype=object)
-    readings = [pd.to_datetime(days.to_numpy(), format=spelling, errors="coerce") for spelling in DAYS]
+    readings = [pd.to_datetime(days.tolist(), format=spelling, errors="coerce") for spelling in DAYS]
     whole = [reading for reading in readings if not reading.hasnans]
     fix = "Write dates as 2024-01-31"
     if not whole:
