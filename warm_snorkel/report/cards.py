@@ -16,7 +16,8 @@ from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.report.sentences import Wording, columns_in, keywords_among
 
 MAX_PLOTS_IN_A_RULE = 8
-PATH_POINTS = 5  # each but the first and the last costs a refit
+PATH_POINTS, PATH_POINTS_IF_LARGE = 5, 3  # each but the first and the last costs a refit
+LARGE = 200  # parameters times classes
 QUOTES_IN_A_RULE = 3
 MAX_QUOTE_LENGTH = 240
 MIN_TEXT_LENGTH = 16  # a column whose cells are all shorter, and single words, holds categories
@@ -130,20 +131,20 @@ class RuleCards:
             return wording.score(lf.label, self._columns(lf))
         with suppress(bodies.Unreadable):
             return wording.rule(bodies.expression(lf))
-        votes = None if self._votes is None else self._votes.iloc[:, number]
-        if votes is not None and len(changes) == 1:
+        if len(changes) == 1:
             values = self._model.compared_values(lf.name, changes[0].parameter)
-            if values is not None and (sides := _sides(values, changes[0].after, votes)):
+            if values is not None and len(set(sides := values.attrs.get("votes", ()))) == 2:
                 return wording.rule(bodies.one_comparison(str(values.name), changes[0].parameter, *sides))
-        cast = [] if votes is None else [vote for vote in np.unique(votes).tolist() if vote >= 0]
+        cast = (
+            [] if self._votes is None else [v for v in np.unique(self._votes[:, number]).tolist() if v >= 0]
+        )
         columns, words = self._columns(lf), keywords_among([bodies.sought(lf), *bodies.mentions(lf)])
         return wording.outline(cast, columns, [word for word in words if word not in columns])
 
     @cached_property
-    def _votes(self) -> pd.DataFrame | None:
+    def _votes(self) -> np.ndarray | None:
         """The refined rules' votes, unless the pool is on Dask."""
-        votes = self._model.votes()
-        return pd.DataFrame(votes, self._model.labels().index) if isinstance(votes, np.ndarray) else None
+        return votes if isinstance(votes := self._model.votes(), np.ndarray) else None
 
     def _panel(self, wording: Wording, change: Any) -> ThresholdPanel:
         if not all(isinstance(value, float | int) for value in (change.before, change.after)):
@@ -165,9 +166,11 @@ class RuleCards:
     def _paths(self) -> dict[tuple[str, str], dict[int, float]]:
         paths: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
         if len(self._answers) and len(self.changes):
-            steps = self._model.threshold_paths(PATH_POINTS)[["answers", "rule", "parameter", "value"]]
-            for answers, rule, parameter, value in steps.itertuples(index=False):
-                paths[rule, parameter][answers] = value
+            is_large = len(self.changes) * len(self._classes) > LARGE
+            steps = self._model.threshold_paths(PATH_POINTS_IF_LARGE if is_large else PATH_POINTS)
+            for rule, lines in _by_rule(steps).items():
+                for step in lines:
+                    paths[rule, step.parameter][step.answers] = step.value
         return paths
 
 
@@ -188,12 +191,3 @@ def _shortened(text: str) -> str:
 
 def _description(lf: Any) -> str:
     return (inspect.getdoc(lf._f) or "").partition("\n\n")[0] if inspect.isfunction(lf._f) else ""
-
-
-def _sides(values: pd.Series, threshold: float, votes: pd.Series) -> tuple[int, int] | None:
-    """A rule's votes over and under its threshold, if that alone decides them."""
-    votes = votes.reindex(values.index)
-    over, under = votes[values > threshold].unique(), votes[values < threshold].unique()
-    if len(over) == len(under) == 1 and over[0] != under[0] and values.notna().mean() > 0.5:
-        return int(over[0]), int(under[0])
-    return None
