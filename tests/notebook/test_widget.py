@@ -1,0 +1,216 @@
+import base64
+import io
+import sys
+
+import dask.dataframe as dd
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from IPython import display
+from PIL import Image
+
+from warm_snorkel import NotFittedError, WarmError, WARMLabelModel, soft_labeling_function
+from warm_snorkel.methods import Nashaat
+from warm_snorkel.notebook import annotate
+
+matplotlib.use("agg")
+CLASSES = ["well", "ill"]
+PATIENTS = pd.DataFrame({"temperature": 36 + np.arange(60) / 12, "note": "<b>tired</b>"})
+PATIENTS["label"] = (PATIENTS.temperature > 38).astype(int)
+
+
+@soft_labeling_function(params={"limit": 39.5})
+def feverish(x, limit):
+    return int(x.temperature > limit)
+
+
+def fitted(table=PATIENTS, kind=WARMLabelModel):
+    model = kind(lfs=[feverish])
+    model.fit(table)
+    return model
+
+
+def press(widget, action, turn=None):
+    """What the browser sends."""
+    widget._handle_custom_msg({"action": action, "turn": turn or widget.question["turn"]}, [])
+
+
+def test_answers_skips_and_undo_reach_the_model():
+    model = fitted()
+    model.teach({0: 0})
+    widget = model.annotate(classes=CLASSES)
+    (first,) = model.query(1)
+    assert widget.row == first
+    press(widget, 1)
+    second = widget.row
+    press(widget, "skip")
+    assert (model.answers.to_dict(), model.skipped.tolist()) == ({0: 0, first: 1}, [second])
+    for row in (second, first, first):
+        press(widget, "undo")
+        assert widget.row == row
+    assert widget.question["notice"] == "There is nothing to undo."
+    assert (model.answers.to_dict(), model.skipped.tolist()) == ({0: 0}, [])
+
+
+def test_a_press_for_a_question_that_is_gone_is_ignored():
+    widget = (model := fitted()).annotate()
+    turn = widget.question["turn"]
+    press(widget, 1, turn)
+    press(widget, 1, turn)
+    assert len(model.answers) == 1
+
+
+def test_the_threshold_moves_and_gold_labels_stay_hidden():
+    widget = fitted().annotate()
+    assert [name for name, _ in widget.question["cells"]] == ["temperature", "note"]
+    assert widget.question["votes"][0][0] == "feverish"
+    for _ in range(15):
+        widget.answer(PATIENTS.label[widget.row])
+    (line,) = widget.thresholds
+    assert (float(line["before"]), round(float(line["after"]))) == (39.5, 38)
+    assert line["places"][0] < 0.5
+
+
+def test_blind_shows_only_the_chosen_cells():
+    widget = fitted().annotate(columns=["NOTE"], blind=True)
+    assert widget.question["cells"] == [["note", "<b>tired</b>"]]
+    assert "votes" not in widget.question
+    assert not widget.thresholds
+
+
+@pytest.mark.parametrize(
+    "index", [PATIENTS.index, "p" + PATIENTS.index.astype(str), 7 * PATIENTS.index[::-1]]
+)
+def test_an_answers_file_resumes_in_a_new_model(tmp_path, index):
+    table, path = PATIENTS.set_axis(index), tmp_path / "answers.csv"
+    widget = (model := fitted(table)).annotate(answers=path, classes=CLASSES)
+    for count in range(1, 4):
+        widget.answer(table.label[widget.row])
+        assert len(pd.read_csv(path)) == count
+    again = (other := fitted(table)).annotate(answers=path, classes=CLASSES)
+    assert other.answers.to_dict() == model.answers.to_dict()
+    assert again.row == widget.row
+    again.undo()
+    assert len(other.answers) == 2
+
+
+def test_an_answer_that_cannot_be_written_is_not_taught_and_is_asked_again(tmp_path):
+    widget = (model := fitted()).annotate(answers=tmp_path / "answers.csv")
+    row = widget.row
+    (tmp_path / "answers.csv").mkdir()
+    press(widget, 1)
+    assert widget.question["notice"].startswith("Not saved")
+    assert (widget.row, len(model.answers)) == (row, 0)
+    (tmp_path / "answers.csv").rmdir()
+    press(widget, 1)
+    assert model.answers.to_dict() == {row: 1}
+
+
+def test_each_expert_signs_their_answers(tmp_path):
+    widget = (model := fitted()).annotate(answers=tmp_path / "answers.csv", by="night shift")
+    widget.answer(1)
+    assert "night shift" in (tmp_path / "answers.csv").read_text()
+    assert len(model.answers) == 1
+
+
+def test_an_answer_never_lands_on_another_pools_row():
+    widget = (model := fitted()).annotate()
+    model.fit(PATIENTS[::-1].reset_index(drop=True))
+    widget.answer(1)
+    assert model.answers.empty
+    widget.answer(1)
+    assert len(model.answers) == 1
+
+
+def test_a_correction_from_another_cell_stands():
+    widget = (model := fitted()).annotate()
+    for _ in range(2):
+        widget.answer(1)
+    corrected, withdrawn = model.answers.index
+    model.teach({corrected: 0})
+    model.forget([withdrawn])
+    last = widget.row
+    widget.answer(1)
+    assert model.answers.to_dict() == {corrected: 0, last: 1}
+
+
+def test_the_pool_can_run_out():
+    widget = fitted(PATIENTS[:2]).annotate()
+    widget.answer(0)
+    widget.skip()
+    assert (widget.row, widget.question["title"]) == (None, "Every row has been answered or skipped.")
+    widget.undo()
+    assert widget.question["is_open"]
+
+
+def test_other_methods_and_dask_pools_are_asked_too():
+    for model in fitted(kind=Nashaat), fitted(dd.from_pandas(PATIENTS, 2)):
+        annotate(model).answer(1)
+        assert model.answers.tolist() == [1]
+
+
+def png():
+    Image.new("RGB", (4, 3)).save(content := io.BytesIO(), "png")
+    return content.getvalue()
+
+
+@pytest.mark.parametrize(
+    "show",
+    [
+        lambda row: plt.subplots()[0],
+        lambda row: plt.subplots(1, 2),
+        lambda row: plt.plot([1, row.temperature]),
+        lambda row: plt.hist([1, 2, 2]),
+        lambda row: pd.Series([1, 2]).plot(),
+        lambda row: plt.plot([1, 2]) and None,
+        lambda row: Image.new("CMYK", (4, 3)),
+        lambda row: np.array([[0.5, np.nan], [-3, 9]]),
+        lambda row: np.zeros((4, 4, 3), np.uint8),
+        lambda row: display.Image(png()),
+        lambda row: png(),
+    ],
+)
+def test_plots_and_images_are_shown_once(show):
+    question = fitted().annotate(show).question
+    assert Image.open(io.BytesIO(base64.b64decode(question["view"]["image"].split(",")[1]))).width
+    assert not question["cells"]
+    assert not plt.get_fignums()
+
+
+@pytest.mark.parametrize(
+    ("show", "view"),
+    [
+        (lambda row: row.note, {"text": "<b>tired</b>"}),
+        (lambda row: row.note.upper() + "!", {"text": "<B>TIRED</B>!"}),
+        (lambda row: "a < b", {"text": "a < b"}),
+        (lambda row: "<p>ours</p>", {"html": "<p>ours</p>"}),
+        (lambda row: display.HTML(row.note), {"html": "<b>tired</b>"}),
+    ],
+)
+def test_a_rows_own_text_is_not_taken_for_html(show, view):
+    assert fitted().annotate(show).question["view"] == view
+
+
+def test_a_failing_show_is_reported_beside_the_cells():
+    question = fitted().annotate(lambda row: row["photo"]).question
+    assert question["view"] == {"error": "show(row) failed: KeyError: 'photo'"}
+    assert question["cells"]
+
+
+def test_bad_arguments_name_their_cause(monkeypatch, tmp_path):
+    model = fitted()
+    with pytest.raises(NotFittedError):
+        WARMLabelModel(lfs=[feverish]).annotate()
+    with pytest.raises(WarmError, match="use `columns`"):
+        model.annotate("note")
+    with pytest.raises(WarmError, match="2 different names"):
+        model.annotate(classes=["a", "b", "c"])
+    with pytest.raises(WarmError, match="Did you mean 'note'"):
+        model.annotate(columns=["notes"])
+    with pytest.raises(WarmError, match="from 0 to 1"):
+        model.annotate(answers=tmp_path / "answers.csv").answer(2)
+    monkeypatch.setitem(sys.modules, "anywidget", None)
+    with pytest.raises(WarmError, match=r"warm-snorkel\[notebook\]"):
+        model.annotate()
