@@ -18,7 +18,6 @@ from scipy import sparse
 from warm_snorkel.model.data.grid_margins import DECIDED, GridTable, distances_to_change
 from warm_snorkel.model.data.quantiles import BEYOND, QuantileScale
 from warm_snorkel.rules import Comparison, RuleTrace, breakpoints
-from warm_snorkel.rules.graph.comparisons import BREAKPOINT_ROWS
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.grid.comparison import Gridded
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic_sample
@@ -57,8 +56,7 @@ class Scales:
                         critical[comparison.solved[0]].append(comparison.take(few, len(few)).critical())
                     continue
                 for param_index in comparison.mask_parameters:
-                    some = trace.take(systematic_sample(n_rows, BREAKPOINT_ROWS))
-                    critical[param_index].append(breakpoints([some], param_index, initial))
+                    critical[param_index].append(breakpoints([trace], param_index, initial))
                 spread = _spread(comparison.margin(initial))
                 key = (rule, *comparison.param_indices)
                 spreads[key] = max(spreads.get(key, 0.0), spread)

@@ -108,6 +108,7 @@ class ArrayEvaluator(Evaluator):
         **LOGIC,
         **{op: OPERATORS[op] for op in COMPARISONS},
         "where": np.where,
+        "stack": lambda *numbers: np.concatenate(np.broadcast_arrays(*numbers), axis=-1),
         "float": lambda a: np.multiply(a, 1.0),
         "expand": lambda a: np.asarray(a)[..., None],
     }

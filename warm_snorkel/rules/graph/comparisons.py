@@ -17,7 +17,6 @@ from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 
 MAX_LOGIT = 30.0
-BREAKPOINT_ROWS = 64  # whose elements stand for all that a mask compares
 
 
 def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
@@ -119,14 +118,7 @@ class Formula(Comparison):
         if not isinstance(self.evaluator, ArrayEvaluator) or param_index not in self.param_indices:
             return super().breakpoints(values, param_index)
         rows = np.arange(self.size) if self.reached is None else np.flatnonzero(self.reached)
-        inputs = self._inputs(
-            rows[
-                systematic_sample(
-                    len(rows),
-                    BREAKPOINT_ROWS if param_index in self.mask_parameters else self.evaluator.block_rows,
-                )
-            ]
-        )
+        inputs = self._inputs(rows[systematic_sample(len(rows), self.evaluator.block_rows)])
         with np.errstate(all="ignore"):
             return np.hstack(
                 [np.ravel(each) for each in self.evaluator.crossings(inputs, values, param_index)]

@@ -11,6 +11,7 @@ from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.utils.arrays import Floats, systematic_sample
 
 _MAX_ROWS = 1_000
+_MASK_ROWS = 64  # whose elements stand for all that a mask compares
 _MAX_REFITTED = 4  # thresholds that are placed anew at each point
 _RESTRAINT = 0.01  # the share of all gains that a move across a whole axis costs
 _ZOOM = 3  # so many values on each side of the best are tried at full resolution
@@ -45,7 +46,12 @@ def allowed_values(traces: Sequence[RuleTrace], param_index: int, values: Floats
 
 def breakpoints(traces: Sequence[RuleTrace], param_index: int, values: Floats) -> Floats:
     """Give the rising values of a parameter at which a vote may change, as far as they are known."""
-    found = np.hstack([[], *(c.breakpoints(values, param_index) for t in traces for c in t.comparisons)])
+    arrays = [np.empty(0)]
+    for trace in traces:
+        if any(param_index in each.mask_parameters for each in trace.comparisons):
+            trace = trace.take(systematic_sample(trace.size, _MASK_ROWS))
+        arrays += [each.breakpoints(values, param_index) for each in trace.comparisons]
+    found = np.hstack(arrays)
     return np.unique(found[np.isfinite(found)])
 
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
+from warm_snorkel.limits import MAX_BRANCHES
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
 from warm_snorkel.rules.graph.array_eval import LOGIC
 from warm_snorkel.rules.graph.expression import Kind, Vector
@@ -32,6 +33,28 @@ _SYNONYMS = {
     "trapz": "trapezoid",
 }
 _METHODS = {"any", "all", "sum", "mean", "max", "min", "var", "std", "median", "trapezoid", "count_nonzero"}
+
+
+def _takes_axis(reduction: Callable[..., Any]) -> Callable[..., Any]:
+    """Let a reduction run along one axis, as for each channel of a recording."""
+
+    def method(self: "Array", *args: Any, axis: Any = None, **options: Any) -> Any:
+        if args and reduction.__name__ != "trapezoid":
+            axis, *args = args  # type: ignore[assignment]
+        if axis is None or len(self.whole_shape) == 1:
+            return reduction(self, *args, **options)
+        if type(axis) is not int or args or self._length > MAX_BRANCHES * self.whole_shape[axis]:
+            self.refuse("its array is reduced in a way that cannot be followed")
+        lanes = np.moveaxis(self._positions(), axis, -1)
+        results = np.empty(lanes.shape[:-1], object)
+        for at in np.ndindex(results.shape):
+            result = reduction(self.gathered(lanes[at]), **options)
+            results[at] = result.symbolic() if issubclass(type(result), Deferred) else result
+        if any(map(is_proxy, results.flat)):
+            return Array(self.run, "stack", tuple(results.flat), results.shape)
+        return np.array(results.tolist())
+
+    return method
 
 
 class Array(Proxy):
@@ -103,6 +126,27 @@ class Array(Proxy):
         inputs = (*inputs, float(self._length), *(each for _, own in lifted for each in own))
         return Number(self.run, self.run.graph.combine(name, exprs, kind), inputs)
 
+    def _positions(self) -> np.ndarray:
+        return np.arange(self._length).reshape(self.whole_shape)
+
+    def gathered(self, positions: np.ndarray) -> "Array":
+        """Give the elements at some flat positions, in their shape."""
+        if self.op == "stack" and self.mask is None:
+            return Array(self.run, self.op, tuple(self.args[at] for at in positions.flat), positions.shape)
+        args = (
+            arg.gathered(positions)
+            if type(arg) is Array
+            else arg[positions.ravel()]
+            if _is_array(arg)
+            else arg
+            for arg in self.args
+        )
+        mask = None if self.mask is None else self.mask.gathered(positions)
+        return Array(self.run, self.op, tuple(args), positions.shape, None, mask)
+
+    def broadcast(self, shape: tuple[int, ...]) -> "Array":
+        return self if shape == self.whole_shape else self.gathered(np.broadcast_to(self._positions(), shape))
+
     def selected(self, values: Any, index: pd.Index | None = None) -> "Array":
         """Give `values[self]`, for flat values."""
         return Array(self.run, "same", (values,), self.whole_shape, index, self._within())
@@ -136,12 +180,15 @@ class Array(Proxy):
             return bool(threshold.against(op, extremes[op[0] == "l"].reduce(values), self.site))
         return not (~self).count_nonzero() if every else bool(self.count_nonzero())
 
+    @_takes_axis
     def any(self) -> Any:
         return np.bool_(self._decide(every=False))
 
+    @_takes_axis
     def all(self) -> Any:
         return np.bool_(self._decide(every=True))
 
+    @_takes_axis
     def count_nonzero(self) -> Any:
         if not self.is_mask:
             return self._truth().count_nonzero()
@@ -163,20 +210,25 @@ class Array(Proxy):
     def shape(self) -> tuple[Any, ...]:
         return self.whole_shape if self.mask is None else (self.size,)
 
+    @_takes_axis
     def sum(self) -> Any:
         return self.count_nonzero() if self.is_mask else self._present()._reduce("sum", self)
 
+    @_takes_axis
     def mean(self) -> Any:
         return self.sum() / self._present().size
 
+    @_takes_axis
     def var(self, ddof: int | None = None) -> Any:
         ddof = int(self.index is not None) if ddof is None else ddof
         size = self._present()._reduce("count")
         return np.square(self - self.sum() / size).sum() / np.maximum(size - ddof, 0)
 
+    @_takes_axis
     def std(self, ddof: int | None = None) -> Any:
-        return np.sqrt(self.var(ddof))
+        return np.sqrt(self.var(ddof=ddof))
 
+    @_takes_axis
     def median(self) -> Any:
         return self._present()._reduce("median", self)
 
@@ -185,12 +237,15 @@ class Array(Proxy):
             return np.nan if self.index is not None else np.max([])  # which raises, as the body would
         return self._present()._reduce(name, self)
 
+    @_takes_axis
     def max(self) -> Any:
         return self.any() if self.is_mask else self._extreme("largest")
 
+    @_takes_axis
     def min(self) -> Any:
         return self.all() if self.is_mask else self._extreme("smallest")
 
+    @_takes_axis
     def trapezoid(self, x: Any = None, dx: Any = 1.0) -> Any:
         if len(self.whole_shape) > 1 or not (x is None or (type(x) is Array and _same(x.mask, self.mask))):
             self.refuse("it is integrated over points that are selected in another way")
@@ -200,7 +255,10 @@ class Array(Proxy):
 
     def _present(self) -> "Array":
         """Leave out the missing values of a Series, as its reductions do."""
-        if self.index is None or not _has_nan(self):
+        return self if self.index is None else self._without_nan()
+
+    def _without_nan(self) -> "Array":
+        if not _has_nan(self):
             return self
         return Array(self.run, "eq", (self, self), self.whole_shape, mask=self.mask).selected(self)
 
@@ -228,17 +286,12 @@ class Array(Proxy):
             and _same(key.mask, self.mask)
         ):
             return Array(self.run, self.op, self.args, self.whole_shape, self.index, key._within())
-        if (
-            type(key) is not slice
-            or self.mask is not None
-            or self.index is not None
-            or len(self.whole_shape) > 1
-        ):
+        if self.mask is not None or self.index is not None:
             self.refuse("single elements of its array are picked")
-        args = tuple(arg[key] if type(arg) in (Array, np.ndarray) else arg for arg in self.args)
-        if not (length := len(range(self._length)[key])):
-            return np.zeros(0, bool if self.is_mask else float)
-        return Array(self.run, self.op, args, (length,))
+        positions = self._positions()[key]
+        if not positions.size:
+            return np.zeros(positions.shape, bool if self.is_mask else float)
+        return self.gathered(positions) if positions.ndim else self.gathered(positions[None]).max()
 
     def __len__(self) -> int:
         return int(self.shape[0])
@@ -262,6 +315,8 @@ class Array(Proxy):
             return self.nonzero()[0] if name == "flatnonzero" else self.nonzero()
         if name == "diff" and len(args) == 1 and not kwargs:
             return self[1:] ^ self[:-1] if self.is_mask else self[1:] - self[:-1]
+        if name.removeprefix("nan") in _METHODS - {name} and args[0] is self:
+            return getattr(self._without_nan(), name.removeprefix("nan"))(*args[1:], **kwargs)
         if name in ("var", "std"):
             kwargs = {"ddof": 0, **kwargs}
         if name not in _METHODS or args[0] is not self or (name == "median" and self.index is not None):
@@ -319,19 +374,30 @@ def array_operation(leader: Proxy, name: str, operands: tuple[Any, ...]) -> Arra
             if array.ndim:
                 shapes.add(array.shape)
                 masks.append(None)
-                operand = array.ravel()
+                operand = array
         args.append(operand)
+    shape = np.broadcast_shapes(*shapes)
+    if len(shapes) > 1 and (index is not None or any(mask is not None for mask in masks)):
+        leader.refuse("it is combined with arrays of several shapes")
+    args = [
+        a.broadcast(shape)
+        if type(a) is Array
+        else (a if a.shape == shape else np.broadcast_to(a, shape)).ravel()
+        if _is_array(a)
+        else a
+        for a in args
+    ]
     is_logical = all(
         a.is_mask if type(a) is Array else not is_proxy(a) and np.asarray(a).dtype == bool for a in args
     )
-    if len(shapes) != 1 or not all(_same(mask, masks[0]) for mask in masks[1:]):
+    if not all(_same(mask, masks[0]) for mask in masks[1:]):
         leader.refuse("it is combined with arrays of several shapes")
     if op in LOGIC and not is_logical and not name.startswith("logical"):
         leader.refuse("its bits are used")
     if op in ("eq", "ne") and not is_logical and not any(type(a) is Array and _is_whole(a) for a in args):
         leader.refuse(f"it is compared with {COMPARISONS[op]}, which changes at one value only")
     op = {"add": "or", "mul": "and"}.get(op, op) if is_logical else op
-    return Array(leader.run, op, tuple(args), shapes.pop(), index, masks[0])
+    return Array(leader.run, op, tuple(args), shape, index, masks[0])
 
 
 def real_array(value: Any) -> np.ndarray | None:
@@ -348,6 +414,10 @@ def real_array(value: Any) -> np.ndarray | None:
             array if not array.size or -EXACT_INTEGERS < array.min() <= array.max() < EXACT_INTEGERS else None
         )
     return array if array.dtype in (bool, np.float32, np.float64) else None
+
+
+def _is_array(arg: Any) -> bool:
+    return type(arg) is np.ndarray and arg.ndim > 0
 
 
 def _is_whole(array: Array) -> bool:
@@ -372,7 +442,7 @@ def _same(a: Array | None, b: Array | None) -> bool:
 def _lifted(run: Run, arg: Any) -> Lifted:
     if type(arg) is Array:
         return arg.lifted()
-    if type(arg) is np.ndarray and arg.ndim:
+    if _is_array(arg):
         kind = {"b": Kind.PYTHON, "f": Kind.FLOAT32 if arg.itemsize == 4 else Kind.NUMPY}.get(arg.dtype.kind)
         return run.graph.source("input", "vector", Kind.NUMPY if kind is None else kind), (Vector.of(arg),)
     expr, inputs = arg.lifted("") if is_proxy(arg) else (input_expression(run, arg, "ge"), (float(arg),))
@@ -385,7 +455,12 @@ def _with_array(other: Any, leader: Any, op: str, operands: tuple[Any, ...], fun
         return combine.dispatch(object)(other, leader, op, operands, func)
     if leader.run.whole_arrays and type(leader) is Number and not leader.expr.exotic:
         array = None if isinstance(other, list | tuple) and any(map(is_proxy, other)) else real_array(other)
-        if array is not None and array.ndim and array.size > (0 if op in ORDERINGS else SHORT):
+        if (
+            array is not None
+            and array.ndim
+            and (op in ORDERINGS or array.size > SHORT or array.shape[1:] == (1,))
+            and array.size
+        ):
             return array_operation(leader, op, operands)
     return elementwise(other, op, operands, func)
 

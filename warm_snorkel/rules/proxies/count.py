@@ -15,10 +15,12 @@ from typing import Any
 import numpy as np
 
 from warm_snorkel.rules.graph.expression import Kind, Vector
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS
+from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS, UFUNC_NAMES
 from warm_snorkel.rules.proxies.base import Deferred, is_proxy
 from warm_snorkel.rules.proxies.paths import Counting, counting
-from warm_snorkel.rules.proxies.scalar import Number
+from warm_snorkel.rules.proxies.scalar import DIVISIONS, Number
+
+_LAZY = ("add", "sub", "mul", "truediv", "floordiv")
 
 # How a generator ends in `v > t for ...`, and in `1 for ... if v > t` (Python 3.11, then later ones).
 # Any other ending is traced branch by branch, which is slower and as exact.
@@ -74,7 +76,7 @@ class Count(Deferred):
         if type(other) is Count and self._number and other._number and op not in ("eq", "ne"):
             return function(self.symbolic(), other.symbolic())
         if type(other) not in (int, float, np.int64, np.float64) or (
-            op == "truediv" and (reflected or not other)
+            op in DIVISIONS and (reflected or not other)
         ):
             return function(self.symbolic() if is_proxy(other) or op == "truediv" else self.value())
         result = self.mapped(function, self._in_python and type(other) in (int, float))
@@ -83,6 +85,24 @@ class Count(Deferred):
     @property  # type: ignore[misc]
     def __class__(self) -> type:
         return type(self._outcome(0))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **options: Any) -> Any:
+        op, reflected = UFUNC_NAMES.get(ufunc), operands[0] is not self
+        other = operands[0] if reflected else operands[-1]
+        other = other[()] if type(other) is np.ndarray and not other.ndim else other
+        is_plain = method == "__call__" and not options and op is not None
+        if is_plain and op in (*COMPARISONS, *_LAZY) and type(other) in (np.int64, np.float64):
+            return self._combined(op, other, reflected)
+        resolve = Count.symbolic if is_plain and op not in ("eq", "ne") else Count.value
+        return getattr(ufunc, method)(
+            *(resolve(each) if type(each) is Count else each for each in operands), **options
+        )
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.symbolic() if digits else self.value(), digits)
+
+    def item(self) -> "Count":
+        return self.mapped(operator.pos, in_python=True)
 
     def __bool__(self) -> bool:
         return bool(self != 0)
@@ -102,15 +122,15 @@ def _define_operators() -> None:
             return lambda self, other: func(other, self.value())
         return lambda self, *others: func(self.value(), *others)
 
-    for op in (*COMPARISONS, "add", "sub", "mul", "truediv"):
+    for op in (*COMPARISONS, *_LAZY):
         setattr(Count, f"__{op}__", lazy(op))
-    for op in ("add", "sub", "mul", "truediv"):
+    for op in _LAZY:
         setattr(Count, f"__r{op}__", lazy(op, reflected=True))
-    for op in ("floordiv", "mod", "pow", "and", "or", "xor"):
+    for op in ("mod", "pow", "and", "or", "xor"):
         setattr(Count, f"__r{op}__", eager(getattr(operator, f"__{op}__"), reflected=True))
-    for op in ("floordiv", "mod", "pow", "and", "or", "xor", "neg", "pos", "abs", "invert", "index"):
+    for op in ("mod", "pow", "and", "or", "xor", "neg", "pos", "abs", "invert", "index"):
         setattr(Count, f"__{op}__", eager(getattr(operator, f"__{op}__")))
-    for func in (int, float, hash, str, repr, format, round, divmod, math.floor, math.ceil, math.trunc):
+    for func in (int, float, hash, str, repr, format, divmod, math.floor, math.ceil, math.trunc):
         setattr(Count, f"__{func.__name__}__", eager(func))
     Count.__array__ = lambda self, dtype=None, copy=None: np.array(self.value(), dtype)  # type: ignore[attr-defined]
 

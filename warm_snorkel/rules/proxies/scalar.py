@@ -244,6 +244,7 @@ def math_proxy(op: str, func: Callable[..., Any]) -> Callable[..., Any]:
 def _call_math(op: str, func: Callable[..., Any], *args: Any, **options: Any) -> Any:
     if op in ("float", "trunc") and len(args) == 1 and issubclass(type(args[0]), Deferred):
         return args[0].converted(op)
+    args = tuple(arg.symbolic() if issubclass(type(arg), Deferred) else arg for arg in args)
     if options or not any(map(is_proxy, args)):
         return func(*args, **options)
     args = tuple(arg.item() if is_proxy(arg) and arg.rank == Number.rank + 1 else arg for arg in args)

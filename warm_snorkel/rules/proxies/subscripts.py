@@ -52,6 +52,12 @@ def subscript(container: Any, key: Any) -> Any:
         if type(container) is _LOC and len(key) == 2:
             return subscript(container.obj, key[0])[key[1]]
         key = key[0] if len(key) == 1 else key
+    if type(key) is tuple and type(container) is np.ndarray and key and type(key[-1]) is Array:
+        channels = container[(*key[:-1], slice(None))]  # as in `psd[:, mask]`
+        mask = key[-1].mask if key[-1].op == "positions" else key[-1]
+        if mask is None or any(np.ndim(each) for each in key[:-1]):
+            key[-1].refuse("its array is used as an index")
+        return subscript(channels, mask.broadcast(channels.shape))
     if type(key) is not Array:
         return container[key]
     mask = key.mask if key.op == "positions" else key
