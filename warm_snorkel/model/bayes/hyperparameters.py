@@ -17,6 +17,7 @@ class RulePrior:
     recentring: float  # the share of the soft rules' mean vote that is blamed on wrong thresholds
     weight_sd: float  # relative to the weight
     wide_sd: float  # relative to `weight_sd`
+    fixed_gain: float  # on a plain rule's weight in the vote
     fixed_sd: float  # of a plain rule's weight
     silence_sd: float  # of the weight on no rule voting
     offset_sd: float
@@ -30,16 +31,17 @@ class Hyperparameters:
     fitted_share: float = 0.6  # of a vote's weight; dependence between rules makes the fit extreme
     conflict_prior: float = 0.3
     unanswered_gain: float = 0.7  # on the self-trained logits, beside the vote
-    vote_odds: float = 1.0  # prior odds against the Gaussian process, at one answer
+    vote_odds: float = 5.0  # prior odds against the Gaussian process, at one answer
 
     # Exact rules
-    exact: RulePrior = RulePrior(4.5, 5.0, 0.03, 0.1, 0.33, 0.1, 0.6, 0.7, 0.35, 0.05)
+    exact: RulePrior = RulePrior(4.5, 5.0, 0.03, 0.1, 0.33, 0.1, 1.0, 0.6, 0.7, 0.35, 0.05)
     exact_odds: float = 0.7
     threshold_sd: float = 1.7  # in normal scores
 
     # The Gaussian process: its mean
-    hints: RulePrior = RulePrior(2.0, 1.3, 0.4, 0.7, 0.88, 0.7, 0.68, 0.88, 0.62, 0.013)
+    hints: RulePrior = RulePrior(2.0, 1.3, 0.4, 0.7, 0.88, 0.7, 2.0, 0.68, 0.88, 0.55, 0.013)
     gain_sd: float = 1.0  # of the factors on the rules' and the self-trained logits
+    loss_sd: float = 0.4  # the same below 1: a few answers should not silence them
     ridge: float = 0.01  # of self-training, for each row
     pseudo_label_spread: float = 5.5
     vote_share: float = 0.65  # of the rules' logits, in the pseudo-labels

@@ -37,7 +37,7 @@ class RuleWeights:
         is_fixed[rules] = False
         self.fixed_pairs, self._n_cells = np.flatnonzero(is_fixed), is_fixed.size
         fixed = by_class(agreement.weight * is_fixed)
-        fixed *= min(1.0, MAX_FIXED_SPREAD / contrast_spread(rows.fixed @ fixed))
+        fixed *= min(prior.fixed_gain, MAX_FIXED_SPREAD / contrast_spread(rows.fixed @ fixed))
         fixed_sd = prior.fixed_sd / np.sqrt(agreement.copies.ravel()[self.fixed_pairs])
 
         # Where no rule votes some class, the silent rows are the only ones that can belong to it.

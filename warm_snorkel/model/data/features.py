@@ -1,6 +1,7 @@
 """The columns named in `features`, as numbers. Words and categories are kept as hashes, never as text."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -47,6 +48,7 @@ class Features:
         return sparse.hstack(blocks, format="csr")
 
 
+@lru_cache(maxsize=64)  # SciPy takes longer to build one than an answer can spare
 def _no_tokens(n_rows: int) -> Any:
     return sparse.csr_array((n_rows, 0), dtype=np.float32)
 

@@ -12,6 +12,7 @@ from warm_snorkel.model.bayes.exact.prior import ExactPrior
 from warm_snorkel.model.bayes.likelihood import Likelihood
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.data.joint_start import joint_start
 from warm_snorkel.utils.arrays import Floats, chunks
 
 BLUR = 5.0  # widens the sigmoids for a first search, in which thresholds feel answers from afar
@@ -23,6 +24,10 @@ class ExactPosterior:
         starts = [find_mode(partial(design.at, blur=BLUR), likelihood, np.zeros(prior.size)).mode]
         if (scanned := scan(prior, rows, likelihood)) is not None:
             starts.append(scanned)
+        if (joint := joint_start(rows, answers.classes, prior.bounds)) is not None:
+            starts.append(
+                np.pad((joint - prior.parameter_mean) / prior.parameter_sd, (0, prior.size - len(joint)))
+            )
         modes = (find_mode(design.at, likelihood, start) for start in starts)
         self._prior, self.laplace = prior, max(modes, key=lambda each: each.log_joint)
         self.term = prior.term(self.laplace.mode)

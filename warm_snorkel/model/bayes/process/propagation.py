@@ -57,7 +57,7 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
     flat, variances = kernels.reshape(len(kernels), -1), start
     cavity_mean = base = means.sum(axis=0) + prior.offsets
     cavity_variance = (variances @ flat)[:: n + 1] / np.sqrt(1 + n / 10)
-    precision, shift = np.zeros(n), np.zeros((n, k))
+    precision, shift, excess = np.zeros(n), np.zeros((n, k)), np.zeros(2)
     for sweep in range(SWEEPS):
         new_precision, new_shift = _match_moments(cavity_mean, cavity_variance, likelihood, tuned.moderation)
         precision += (DAMPING if sweep else 1) * (new_precision - precision)
@@ -66,8 +66,10 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
         inverse, log_determinant = _invert(variances @ flat, 1 / precision)
         # The two gains are fitted by generalised least squares.
         solved = (inverse @ means).reshape(2, -1)
-        normal = solved @ means.reshape(2, -1).T + np.eye(2) / tuned.gain_sd**2
-        excess = np.linalg.solve(normal, solved @ (targets - base).ravel())
+        normal, pull = solved @ means.reshape(2, -1).T, solved @ (targets - base).ravel()
+        for _ in range(2):
+            gain_precision = np.where(excess < 0, tuned.loss_sd, tuned.gain_sd) ** -2.0
+            excess = np.linalg.solve(normal + np.diag(gain_precision), pull)
         residuals = targets - base - (excess @ means.reshape(2, -1)).reshape(n, k)
         dual, diagonal = inverse @ residuals, inverse.diagonal()
         cavity_mean = targets - dual / diagonal[:, None]
@@ -89,7 +91,7 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
     left_out = cavity_mean * moderation(cavity_variance, tuned.moderation)[:, None]
     # The determinants count once, not for each class: an answer tells mostly of one contrast.
     overlap = (dual * (residuals - dual / diagonal[:, None])).sum() + log_determinant + np.log(diagonal).sum()
-    gain_cost = excess @ excess / tuned.gain_sd**2
+    gain_cost = excess**2 @ gain_precision
     return Sites(
         variances[prior.groups],
         RadialKernel(relevance.astype(np.float32), variances[n_linear:]),
