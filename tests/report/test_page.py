@@ -14,7 +14,7 @@ from snorkel.preprocess import preprocessor
 from tests.report.support import above, patients, taught
 from warm_snorkel import ColumnarLFApplier, SoftLabelingFunction, WarmError, WARMLabelModel
 from warm_snorkel.report import Inspectable, compact_html, report_html
-from warm_snorkel.report.formatting import percent
+from warm_snorkel.report.formatting import after, percent
 
 MARKUP = "</title></svg></pre><script>document.title='run'</script><img src=x>\"'&{{7*7}}"
 CLASSES = ["well", "ill"]
@@ -87,7 +87,7 @@ def test_each_threshold_is_drawn_among_its_values_and_answers(show):
         return box["x"] + box["width"] / 2
 
     assert card.locator(".sentence").inner_text() == (
-        f"Votes ill when pulse is over {change.after:.4g} (was 45). Otherwise it votes well."
+        f"Votes ill when pulse is over {after(change)} (was 45). Otherwise it votes well."
     )
     written, refined = card.locator(".record tbody tr").all_inner_texts()
     assert percent(summary.weight_before) in written

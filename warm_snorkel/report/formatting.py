@@ -35,14 +35,26 @@ def before(change: Any) -> str:
 
 
 def after(change: Any) -> str:
-    """The refined value, likewise."""
+    """The refined value, likewise.
+
+    >>> from types import SimpleNamespace
+    >>> [after(SimpleNamespace(before=1.0, after=value)) for value in (131.4567, 139.0312, 1234.5, 140.0)]
+    ['131.5', '139.03', '1234.5', '140']
+    """
     return _parameter(change.after, change)
 
 
 def _parameter(value: Any, change: Any) -> str:
     if not all(isinstance(each, float | int) for each in (change.before, change.after)):
         return str(value)  # one of its `choices`
-    return figure(value, abs(change.after - change.before))
+    text = figure(value, abs(change.after - change.before))
+    if 1e-5 <= abs(value) < 1e4 and not math.isclose(float(text), value, rel_tol=1e-7):
+        # Rounded to a number that a row may hold, "under 139" would misplace that row.
+        digits = len(text.strip("-0.").replace(".", ""))
+        if digits < 4 or "." not in text:
+            longer = (figure(value, abs(value) * 10.0**-extra * 1.01) for extra in range(3, 8))
+            return next((each for each in longer if each != text), text)
+    return text
 
 
 def is_known(bounds: Any) -> bool:
