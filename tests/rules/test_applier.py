@@ -3,6 +3,8 @@ import time
 
 import numpy as np
 import pandas as pd
+import polars
+import pyarrow
 import pytest
 from snorkel.labeling import LabelingFunction, PandasLFApplier
 from snorkel.preprocess import preprocessor
@@ -56,6 +58,14 @@ def test_the_result_is_snorkels(copies, mixed):
     expected = PandasLFApplier(LFS).apply(mixed, progress_bar=False)
     np.testing.assert_array_equal(L, np.tile(expected, (copies, 1)), strict=True)
     pd.testing.assert_frame_equal(df, before)
+
+
+@pytest.mark.parametrize("convert", [polars.from_pandas, pyarrow.Table.from_pandas])
+def test_polars_and_arrow_tables(convert, rule):
+    df = pd.DataFrame({"a": [1.0, None, 7.0], "kind": ["x", "y", None]})
+    applier = ColumnarLFApplier([rule("1 if x.a > t else 0 if x.kind == 'x' else -1", t=4)])
+    assert applier.apply(convert(df)).tolist() == [[0], [-1], [1]]
+    assert applier.faults(convert(df)).empty
 
 
 def test_the_signature_is_snorkels():

@@ -176,6 +176,18 @@ def test_a_band_and_its_threshold_are_found_together(rule):
     assert np.mean(traces[0].votes(values) == truth) > 0.98
 
 
+def test_a_row_may_look_itself_up_in_a_long_table(same_as_snorkel):
+    rng = np.random.default_rng(2)
+    events = pd.DataFrame({"id": rng.integers(0, 9, 3_000), "hours": rng.uniform(0, 50, 3_000)})
+
+    def busy(x, events, since):
+        return int(len(events[(events.id == x.id) & (events.hours > since)]) > 260)
+
+    lf = SoftLabelingFunction("busy", busy, resources={"events": events}, params={"since": 10})
+    (comparison,) = same_as_snorkel(lf, pd.DataFrame({"id": range(9)}), [12]).comparisons
+    assert comparison.mask_parameters == (0,)
+
+
 def test_a_short_array_may_go_into_any_function(signals, rule, same_as_snorkel):
     same_as_snorkel(rule("np.convolve(x.w[:30] > t, np.ones(2), 'valid').max() > 1", t=0.5), signals, [1.0])
 

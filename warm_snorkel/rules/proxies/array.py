@@ -462,6 +462,8 @@ def _with_array(other: Any, leader: Any, op: str, operands: tuple[Any, ...], fun
             and array.size
         ):
             return array_operation(leader, op, operands)
+    if getattr(other, "size", 0) > leader.run.max_elements:
+        leader.refuse("it is combined with a long array")
     return elementwise(other, op, operands, func)
 
 

@@ -1,5 +1,6 @@
 """Run a body once for each of its branches."""
 
+import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,7 @@ class Run:
         self.inexact = False  # whether NumPy got hold of a proxy, and may round differently
         self.keeps_nan = False  # whether NaN stays inside a column's proxy, which saves branches
         self.whole_arrays = False  # whether an array meets a parameter as one proxy, or element by element
+        self.max_elements = math.inf  # of an array that is followed element by element
         self.longest_array = 0  # of those proxies
         self.reached: set[Expression] = set()  # what was compared, even if only with a missing value
         self._graph_break: GraphBreak | None = None

@@ -20,6 +20,7 @@ from warm_snorkel.rules.proxies.tensor import Held
 from warm_snorkel.rules.tracing.build import Findings, Test
 from warm_snorkel.utils.arrays import Mask
 
+_MAX_ELEMENTS = 256  # with a longer array, going row by row is quicker
 _CACHED_BYTES = 200_000_000
 _MAX_SPLIT_COLUMNS = 5  # columns with NaN, each of which doubles the branches
 _VECTORISED: dict[Any, Any] = {
@@ -184,6 +185,7 @@ class ColumnRun(Run):
     def __init__(self, table: Table, by_level: set[Any], keeps_nan: bool) -> None:
         super().__init__()
         self.table = table
+        self.max_elements = _MAX_ELEMENTS
         self.by_level = by_level  # numeric columns that the body must see as real values
         self.keeps_nan = keeps_nan
         self.findings = Findings()
