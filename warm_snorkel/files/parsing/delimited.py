@@ -17,7 +17,7 @@ from warm_snorkel.files.parsing.sheet import (
     Row,
     Sheet,
     check_rows,
-    read_text,
+    read_utf8,
     sheet_of_columns,
     sheet_of_rows,
     split_at_header,
@@ -25,38 +25,38 @@ from warm_snorkel.files.parsing.sheet import (
 from warm_snorkel.files.parsing.sniffing import find_separator
 
 LONGEST_CELL = 2**27
-LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 QUOTING = "Put the whole value in quotes, and double each quote inside it."
 
 
 def read_delimited(path: Path, expected: Collection[str]) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    text = read_text(path)
+    text = read_utf8(path)
     separator = find_separator(list(islice(_lines(text), ROWS_TO_INSPECT)))
     top, body = split_at_header(path, _split(path, _lines(text), separator), expected)
     return (top and _read_regular(path, text, top, separator)) or sheet_of_rows(path, top, body, separator)
 
 
-def _lines(text: str) -> Iterator[str]:
-    return (line[0] for line in LINE.finditer(text))
+def _lines(text: bytes) -> Iterator[str]:
+    return (line[0].decode() for line in LINE.finditer(text))
 
 
-def _read_regular(path: Path, text: str, top: list[Row], separator: str) -> Sheet | None:
+def _read_regular(path: Path, text: bytes, top: list[Row], separator: str) -> Sheet | None:
     """The sheet, unless a row is uneven or has a quote that PyArrow would forgive in silence."""
     line, header = top[-1]
     line += sum(len(re.findall(r"\r\n?|\n", name)) for name in header)
-    body = text[sum(map(len, islice(_lines(text), line))) :].encode()
-    quoted = b'"' in body
+    start = sum(len(each[0]) for each in islice(LINE.finditer(text), line))
+    body, quoted = pa.py_buffer(text)[start:], text.find(b'"', start) >= 0
     if quoted:
         inside = r'[^"\r\n]' if separator == "\t" else '[^"]'
         cell = rf'("({inside}|"")*"| *([^" \r\n{separator}][^\r\n{separator}]*)?)'
-        whole = pa.scalar(body, pa.large_binary())
+        whole = pa.scalar(text[start:], pa.large_binary())
         if not pc.match_substring_regex(whole, rf"^({cell}[\r\n{separator}])*{cell}$").as_py():
             return None
     names = [str(position) for position in range(len(header))]
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(body),
+            body,
             pyarrow.csv.ReadOptions(column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
@@ -69,9 +69,12 @@ def _read_regular(path: Path, text: str, top: list[Row], separator: str) -> Shee
         return None
     check_rows(len(table))
     heights = np.ones(len(table), dtype=int)
-    if quoted and body.count(b"\n") > len(table) - (not body.endswith(b"\n")):
+    if quoted and text.count(b"\n", start) > len(table) - (not text.endswith(b"\n")):
         heights += sum(np.asarray(pc.count_substring(cells, "\n")) for cells in table.columns)
-    columns = [cells.combine_chunks() for cells in table.columns]
+    columns = table.columns
+    del table
+    for position, cells in enumerate(columns):  # one by one, so that each reuses the last one's memory
+        columns[position] = cells.combine_chunks()
     return sheet_of_columns(path, top, columns, line + 1 + heights.cumsum() - heights, separator)
 
 

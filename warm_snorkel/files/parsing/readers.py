@@ -23,7 +23,7 @@ from warm_snorkel.files.parsing.sheet import (
     cell_text,
     check_rows,
     column_names,
-    read_text,
+    read_utf8,
     sheet_of_rows,
     split_at_header,
     warn,
@@ -106,7 +106,7 @@ def read_json(path: Path) -> Sheet:
         except json.JSONDecodeError as error:
             raise WarmError(f"{path}, line {line + error.lineno - 1} is not JSON: {error.msg}.") from None
 
-    lines = io.StringIO(read_text(path), newline="").readlines()
+    lines = io.StringIO(read_utf8(path).decode(), newline="").readlines()
     if next((line.lstrip()[0] for line in lines if line.strip()), "") == "[":
         records = dict(enumerate(parse("".join(lines), 1), 1))
     else:

@@ -77,17 +77,19 @@ def warn(message: str) -> None:
     warnings.warn(message, WarmWarning, stacklevel=2)
 
 
-def read_text(path: Path) -> str:
-    """A file's text, in whichever encoding it was saved."""
+def read_utf8(path: Path) -> bytes:
+    """A file's text as UTF-8, in whichever encoding it was saved."""
     data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     guesses = chardet.detect_all(data, True, max_bytes=len(data) + 1, include_encodings=UNICODE + CODE_PAGES)
     found = max(guesses, key=lambda guess: guess["confidence"] * PRIOR.get(guess["encoding"] or "", 1))
     encoding = (found["encoding"] or "utf-8").lower()
+    if encoding == "ascii" and data.isascii():
+        return data
     text = data.decode(encoding)
     if encoding not in UNICODE and (accent := re.search(r"[^\x00-\x7f]", text)):
         example = text[max(0, accent.start() - 12) : accent.end() + 12]
         warn(f'{path} is read as {encoding}, as in {example!r}. If that looks wrong, save it as "CSV UTF-8".')
-    return text.removeprefix("\ufeff")
+    return text.removeprefix("\ufeff").encode()
 
 
 def split_at_header(
