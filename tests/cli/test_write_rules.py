@@ -36,6 +36,8 @@ REACHABLE = {
     "list": "lfs = [SoftLabelingFunction('a', both, params=dict(t=[\n  40,  # years\n  175,\n]))]",
     "dict": "lfs = [SoftLabelingFunction('a', keyed, params={'t': {'âge': 40, 'pulse': 175}})]",
     "array": "T = (40, 175)\nlfs = [SoftLabelingFunction('a', both, params={'t': np.array(T)})]",
+    "choices": "T = Param(40, choices=[40, 55, 70])\n"
+    "lfs = [SoftLabelingFunction('a', lambda x, t: int(x.age > len(range(t))), params={'t': T})]",
     "tensor": "lfs = [SoftLabelingFunction('a', both, params={'t': torch.tensor([40.1, 175.])})]",
 }
 UNREACHABLE = {

@@ -1,6 +1,5 @@
 """Read the answers in a file, and add to them."""
 
-from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -53,11 +52,15 @@ class AnswersFile:
     earlier_ids: Sequence[Hashable] = ()
     annotator: str = ""
     _finders: dict[str, RowFinder] = field(default_factory=dict, init=False, repr=False)
+    _last_read: dict[bytes, Answers] = field(default_factory=dict, init=False, repr=False)
 
     def read(self) -> Answers:
         """Every answer and skip, even about rows that have left the table. An empty label is still open."""
-        header, lines = read_lines(self.path)
-        return self._answers(header, lines) if header else Answers()
+        saved = self.path.read_bytes()
+        if saved not in self._last_read:  # `warm ask` looks several times for each answer
+            header, lines = read_lines(self.path)
+            self._last_read = {saved: self._answers(header, lines) if header else Answers()}
+        return self._last_read[saved]
 
     def record(self, row: Hashable, class_id: int | None, *, kind: str = "") -> int | None:
         """Save an answer of this `kind`, or a skip if `class_id` is None. It is on disk when this returns.
@@ -77,13 +80,14 @@ class AnswersFile:
             new[KIND] = (
                 SKIPPED if class_id is None else kind if earlier in (None, class_id) else SECOND_OPINION
             )
+            settings = self.settings.to_text() if self.settings else ""
             for line in lines:
                 # Tie answers to their rows that were typed in by hand, or that have the weaker first format.
                 if line is new or (line[LABEL] and line[CHECK][:1] in ("", "r")):
                     line[CHECK] = finder.fingerprint(finder.row(line)) or line[CHECK]
                 # Every line holds the latest settings, so that they survive sorting and deleting lines.
-                if self.settings and (line is new or line[SETTINGS]):
-                    line[SETTINGS] = self.settings.to_text()
+                if settings and (line is new or line[SETTINGS]):
+                    line[SETTINGS] = settings
             return earlier
 
     def undo(self, row: Hashable, class_id: int | None) -> None:
@@ -103,7 +107,8 @@ class AnswersFile:
         """All the lines, with a spare one at the end, and our annotator's lines about `row`."""
         with editing(self.path) as (header, lines):
             header += [] if header else [self.id_name or row_number_name(self.table.columns), LABEL]
-            self._answers(header, lines)  # another terminal may have used another version of the table
+            if lines:
+                self.read()  # another terminal may have used another version of the table
             finder, spare, by = self._finder(header), Line(header, {}), self._annotator_heading(header)
             own = [line for line in lines if finder.candidates(line) == [row]]
             lines.append(spare)
@@ -136,7 +141,7 @@ class AnswersFile:
         if rechecks := [line for line in classes if fold(line[KIND]) == RECHECK]:
             return classes[rechecks[-1]], RECHECK
         firm = [line for line in classes if fold(line[KIND]) != SECOND_OPINION] or [*classes][:1]
-        class_id = majority(Counter(classes[line] for line in firm))
+        class_id = majority([classes[line] for line in firm])
         used = next(line for line in firm if class_id in (None, classes[line]))
         if other := next((line for line in classes if classes[line] != classes[used]), None):
             conflict = f"{other.place}: {other[finder.key]!r} has another label at {used.place}"

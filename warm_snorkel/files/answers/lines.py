@@ -6,14 +6,17 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.outputs import as_text, from_text, separator_for
 from warm_snorkel.files.parsing.formats import format_of
 from warm_snorkel.files.parsing.readers import read_sheet
+from warm_snorkel.files.parsing.sheet import Sheet
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import fold, matching
@@ -44,7 +47,12 @@ class Line:
         self.cells[name] = as_text(text)
 
     def _heading(self, name: str) -> str:
-        return name if name in self.cells else (matching(name, self.header) or [name])[0]
+        return name if name in self.cells else _heading_in(tuple(self.header), name)
+
+
+@lru_cache(256)
+def _heading_in(header: tuple[str, ...], name: str) -> str:
+    return (matching(name, header) or [name])[0]
 
 
 def is_unsure(label: str) -> bool:
@@ -58,7 +66,10 @@ def is_unsure(label: str) -> bool:
 
 def read_lines(path: Path) -> tuple[list[str], list[Line]]:
     """The header, which is empty for an empty file, and the lines under it."""
-    sheet = read_sheet(path, [LABEL])
+    return _lines_of(read_sheet(path, [LABEL]))
+
+
+def _lines_of(sheet: Sheet) -> tuple[list[str], list[Line]]:
     header = list(sheet.columns)
     rows = enumerate(zip(*(sheet.text(name).tolist() for name in header), strict=True))
     return header, [Line(header, dict(zip(header, row, strict=True)), sheet.place(at)) for at, row in rows]
@@ -70,18 +81,16 @@ def editing(path: Path) -> Iterator[tuple[list[str], list[Line]]]:
     check_appendable(path)
     with lock_beside(path):
         saved = path.read_bytes() if path.exists() else b""
-        header, lines = read_lines(path) if saved else ([], [])
-        titles, separator = [], separator_for(path)
-        if header:
-            sheet = read_sheet(path, [LABEL])
-            titles, separator = sheet.titles, sheet.separator or separator
+        sheet = read_sheet(path, [LABEL]) if saved else Sheet(path, {}, np.arange(0))
+        header, lines = _lines_of(sheet)
+        separator = (sheet.separator if header else None) or separator_for(path)
         yield header, lines
         # Without the mark, Excel would garble the accents in a file that it saved itself.
         is_utf8 = saved.decode(errors="ignore").encode() == saved
         encoding = "utf-8" if is_utf8 and not saved.startswith(codecs.BOM_UTF8) else "utf-8-sig"
         with replacing(path) as draft, draft.open("w", encoding=encoding, newline="") as file:
             writer = csv.writer(file, delimiter=separator)
-            writer.writerows([*titles, [as_text(from_text(name)) for name in header]])
+            writer.writerows([*sheet.titles, [as_text(from_text(name)) for name in header]])
             writer.writerows([line.cells.get(name, "") for name in header] for line in lines)
 
 

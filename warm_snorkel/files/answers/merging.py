@@ -37,15 +37,15 @@ class Answers:
     @classmethod
     def of(cls, annotations: Iterable[Annotation]) -> Self:
         answers = cls(annotations=list(annotations))
-        opinions: dict[Hashable, Counter[int]] = {each.row: Counter() for each in answers.annotations}
+        opinions: dict[Hashable, list[int]] = {each.row: [] for each in answers.annotations}
         for each in answers.annotations:
-            opinions[each.row].update([] if each.label is None else [each.label])
+            opinions[each.row] += [] if each.label is None else [each.label]
         chosen = answers._chosen()
-        for row, counts in opinions.items():
+        for row, labels in opinions.items():
             answers.asked.append(row)
-            if not counts:
+            if not labels:
                 answers.skipped.append(row)
-            elif (label := majority(counts)) is not None:
+            elif (label := majority(labels)) is not None:
                 (answers.taught if row in chosen else answers.audit)[row] = label
         return answers
 
@@ -72,9 +72,11 @@ class Answers:
         return {each.row for each in self.annotations if each.label is not None and each.kind != AUDIT}
 
 
-def majority(counts: Counter[int]) -> int | None:
+def majority(labels: list[int]) -> int | None:
     """The commonest class, or None for a tie."""
-    (first, most), *others = counts.most_common(2)
+    if len(labels) == 1:
+        return labels[0]
+    (first, most), *others = Counter(labels).most_common(2)
     return None if others and others[0][1] == most else first
 
 
