@@ -70,6 +70,15 @@ def test_answers_still_teach_after_their_rows_leave(warm, clinic, answers, gone)
     assert "Saved 31 answers" in warm("ask table.csv --rules rules.py --answers answers.csv", "1\n").out
 
 
+def test_a_row_that_has_left_can_be_rechecked(warm, clinic, answers):
+    warm(LABEL)
+    clinic[30:].to_csv("table.csv", index=False)
+    ask = "ask table.csv --rules rules.py --answers answers.csv --answers second.csv --recheck 2"
+    assert warm(ask, "1\nu\n0\n1\n").status == 0
+    assert len(read("second.csv")) == 2
+    assert "with 30 answers" in warm(f"{LABEL} --answers second.csv").out
+
+
 def test_without_a_copy_of_their_rows_answers_are_named_and_stay(warm, clinic):
     ask = "ask table.csv --rules rules.py --answers answers.csv --id patient"
     warm(ask, "1\n0\n")

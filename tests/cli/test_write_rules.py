@@ -10,7 +10,7 @@ from warm_snorkel.files import load_rules
 
 LABEL = "label table.csv --answers answers.csv --out labels.csv"
 HEAD = """\
-# Règles, première version
+# Règles: label each patient
 import numpy as np
 import torch
 from warm_snorkel import Param, SoftLabelingFunction, soft_labeling_function
@@ -100,5 +100,7 @@ def test_written_rules_count_their_answers_once_and_are_a_guess_for_others(warm,
     assert started_from(clinic[100:130]) == load_rules("new.py").lfs[0].params["years"] != 40
 
 
-def test_the_rules_file_itself_is_never_replaced(warm):
+def test_an_earlier_copy_is_replaced_but_never_the_rules_file_itself(warm):
+    Path("new.py").write_text(HEAD, encoding="utf-8")
+    assert warm(f"{LABEL} --rules rules.py --write-rules new.py").status == 0
     assert "would overwrite an input" in warm(f"{LABEL} --rules rules.py --write-rules rules.py").err

@@ -105,7 +105,7 @@ def _holds_answers(path: Path) -> bool:
             sheet = read_sheet(path, ["label"])
     except WarmError:
         # Answers with a slip in them, or under a name such as answers.bak.
-        return "label" in re.findall(r"\w+", first_line.lower())
+        return path.suffix != ".py" and "label" in re.findall(r"\w+", first_line.lower())
     names = list(sheet.columns)
     return bool(matching("label", names) and len(sheet.lines)) and not _is_labels_header(names)
 

@@ -123,7 +123,7 @@ class Session:
         model, ours = self._model_for(now), {*self.given.asked, *now.asked}
         # Audit answers stay untaught here, so that they keep measuring the model.
         answers = now.to_teach(with_audit=False)
-        if len(others := model.annotations[~model.annotations.index.isin(ours)]):
+        if len(others := model.annotations.drop(index=list(ours), errors="ignore")):
             if isinstance(answers, dict):
                 answers = pd.DataFrame({"annotator": None, "label": pd.Series(answers, dtype=int)})
             answers = pd.concat([others, answers]) if len(answers) else others

@@ -92,8 +92,8 @@ class Task:
     @cached_property
     def answers_files(self) -> list[AnswersFile]:
         about = (self.whole_table, self.settings.id, self.rules, self.cardinality, self.settings, self.sheet)
-        kept = zip(self.answers_paths, self._kept_rows, strict=True)
-        return [AnswersFile(path, *about, rows.index.tolist()) for path, rows in kept]
+        earlier_ids = [id_ for rows in self._kept_rows for id_ in rows.index]
+        return [AnswersFile(path, *about, earlier_ids) for path in self.answers_paths]
 
     def answers(self) -> Answers:
         """What the files hold now about the pool. The one that `warm ask` is about to make holds nothing."""

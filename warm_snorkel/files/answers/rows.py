@@ -99,6 +99,8 @@ class RowFinder:
 
     def name(self, row: Hashable) -> str:
         """What a new line calls the row."""
+        if row not in self.table.index:
+            return str(row)
         return str(self._position(row) if self.by_number else self._ids[self._position(row)])
 
     def fingerprint(self, row: Hashable) -> str:
