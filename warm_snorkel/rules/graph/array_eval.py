@@ -166,9 +166,7 @@ class ArrayEvaluator(Evaluator):
         """Find where the parameter's masks, or else the comparison, flip. Exact if they are linear in it."""
         value = values[param_index]
         step = abs(value) / 4 or 1.0
-        here, there = (
-            self.forward(inputs, self._with(values, param_index, v)) for v in (value, value + step)
-        )
+        here = self.forward(inputs, values)
         found = []
         for left, right in (each.args for each in self._masks.get(param_index, self.steps[-1:])):
             for own, other in ((left, right), (right, left)):
@@ -177,6 +175,7 @@ class ArrayEvaluator(Evaluator):
                     found.append(here[other])
                     break
             else:
+                there = self.forward(inputs, self._with(values, param_index, value + step))
                 gap = here[left] - here[right]
                 found.append(value + step * gap / (gap - (there[left] - there[right])))
         return found

@@ -85,6 +85,8 @@ def best_settings(
             }
             fine = Grid.over({at: np.union1d(axis, values[at]) for at, axis in near.items()}, values)
             values = search.best(fine, values, _RESTRAINT / 10)
+            if not fine.nearest(values):  # the first point is where it started
+                break
     return values
 
 
