@@ -38,7 +38,7 @@ def respell_dates(cells: Cells) -> Cells:
         unread = min((reading.isna() for reading in readings), key=np.sum)
         if unread.all():
             return cells
-        raise UnclearValue(days.index[unread.argmax()], f"which is not a date like the others. {fix}")
+        raise UnclearValue(days.index[unread][0], f"which is not a date like the others. {fix}")
     if len(differing := days.index[whole[0] != whole[-1]]):
         raise UnclearValue(differing[0], f"where the day or the month could be first. {fix}")
     in_iso = whole[0].strftime("%Y-%m-%d")

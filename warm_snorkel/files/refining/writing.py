@@ -114,12 +114,16 @@ def _roundest(written: ParameterSet, values: Floats, at: int, table: pd.DataFram
 
 
 def _roundings(as_written: float, value: float) -> Iterator[float]:
-    """
+    """The candidates, the best first.
+
+    >>> list(_roundings(5, 3.47))[:4]
+    [5, 3.0, 4.0, 3.5]
     >>> list(_roundings(140, 131.57))[:7]
     [140, 130.0, 140.0, 132.0, 131.0, 131.6, 131.5]
     """
     yield as_written
-    for digits in range(MIN_DIGITS, MAX_DIGITS + 1) if value else ():
+    is_count = as_written % 1 == 0 and 1 <= abs(value) < 10
+    for digits in range(1 if is_count else MIN_DIGITS, MAX_DIGITS + 1) if value else ():
         places = digits - 1 - math.floor(math.log10(abs(value)))
         nearest = round(value, places)
         yield nearest
