@@ -1,6 +1,6 @@
-"""Whether what the model says of itself is true: its intervals, its expected gain and its audit.
+"""Whether what the model says of itself is true: its intervals, its audit, and the answers that it doubts.
 
-python -m benchmarks.uncertainty --data DIR [intervals] [progress]
+python -m benchmarks.uncertainty --data DIR [intervals] [weights] [audits] [slips]
 """
 
 from argparse import Namespace
@@ -11,19 +11,34 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import scoring, shapes, tasks
-from benchmarks.scoring import fitted, interview, measure, show
+from benchmarks.rules import precision
+from benchmarks.scoring import fitted, measure, show
 from warm_snorkel import WARMLabelModel
 
 CONDITIONS = {"exact labels": {}, "10% of labels at random": {"label_noise": 0.1}, "blurred": {"blur": 0.3}}
-CHECKPOINTS = (10, 30, 60)
+CHECKPOINTS = (0, 10, 30, 60)
+SETS = ("heart", "wisconsin", "ctg", "adult", "spambase", "wdbc", "banknote", "magic", "thyroid")
+SLIP_RATE, RECHECKED = 0.1, 5
+
+
+def answer_until(model: WARMLabelModel, replies: np.ndarray, count: int) -> None:
+    while len(model.answers) < count:
+        (row,) = model.query(1)
+        model.teach({row: replies[row]})
+
+
+def on_stumps(data: Path, name: str, seed: int) -> tuple[WARMLabelModel, tasks.Task]:
+    task = tasks.standard_task(data, name, seed)
+    features = task.train if seed % 4 < 2 else None
+    return fitted(WARMLabelModel(task.cardinality, lfs=task.rules(), features=features, seed=seed), task.train), task
 
 
 def on_known_thresholds(condition: str, run: int) -> dict:
     seed, kind = divmod(run, len(shapes.GENERATED))
-    shape = shapes.generated(shapes.GENERATED[kind], 1_000 + seed, **CONDITIONS[condition])
+    shape = shapes.generated(shapes.GENERATED[kind], 2_000 + seed, **CONDITIONS[condition])
     model, result = fitted(WARMLabelModel(shape.cardinality, lfs=shape.rules), shape.frame), {}
     for answers in CHECKPOINTS:
-        interview(model, shape.frame, shape.gold, answers - len(model.answers))
+        answer_until(model, shape.gold, answers)
         intervals = model.changes().groupby("parameter").interval.first()
         result[f"{answers} answers"] = np.mean([a <= shape.truth[p] <= b for p, (a, b) in intervals.items()])
     return result
@@ -34,31 +49,60 @@ def intervals(options: Namespace) -> None:
     show("Share of 90% intervals that hold the true threshold", scoring.by_set(results))
 
 
-def on_progress(data: Path, name: str, seed: int) -> dict:
-    task = tasks.standard_task(data, name, seed)
-    frame, gold = task.train, task.gold
-    model = WARMLabelModel(
-        task.cardinality, lfs=task.rules(), features=frame if seed % 4 < 2 else None, seed=seed
-    )
-    interview(fitted(model, frame), frame, gold, 10)
-    steps = []
-    for _ in range(5):
-        progress, curve = model.progress(), interview(model, frame, gold, 10)
-        steps.append({**progress._asdict(), "gain": curve[-1] - curve[0]})
-    audit = model.audit({row: gold[row] for row in model.audit_sample(50)})
-    right = pd.Series(model.predict(frame) == gold).drop(model.answers.index).mean()
-    return {"steps": steps, "covered": audit.low <= right <= audit.high}
+def on_weights(data: Path, name: str, seed: int) -> dict:
+    (model, task), result = on_stumps(data, name, seed), {}
+    for answers in CHECKPOINTS:
+        answer_until(model, task.gold, answers)
+        rules = model.rule_summary().assign(truth=precision(model.votes(), task.gold)).dropna(subset="truth")
+        result[f"error, {answers} answers"] = (rules.weight - rules.truth).abs().mean()
+        result[f"held, {answers} answers"] = rules.truth.between(rules.weight_low, rules.weight_high).mean()
+    return result
 
 
-def progress(options: Namespace) -> None:
-    results = measure(partial(on_progress, options.data), tasks.UNTUNED, options.seeds)
-    steps = pd.DataFrame([step for run in results.steps for step in run])
-    for key in ("answers", "settled"):
-        groups = steps.groupby(key)
-        table = groups[["expected_gain", "gain"]].agg(scoring.with_interval).assign(cases=groups.size())
-        show("Points that ten more answers add, expected and real", table)
-    print(f"\nAudits whose 90% interval holds the accuracy: {results.covered.mean():.0%} of {len(results)}")
+def weights(options: Namespace) -> None:
+    results = measure(partial(on_weights, options.data), SETS, options.seeds)
+    show("The rules' weights and their 90% intervals", scoring.by_set(results).tail(1))
+
+
+def on_audit(data: Path, name: str, seed: int) -> dict:
+    model, task = on_stumps(data, name, seed)
+    answer_until(model, task.gold, scoring.ANSWERS)
+    audit = model.audit({row: task.gold[row] for row in model.audit_sample(50)})
+    rows = pd.DataFrame({"gold": task.gold, "label": model.predict(task.train)}).drop(model.answers.index)
+    right, classes = rows.gold == rows.label, audit.by_class
+    result = {"bias": audit.accuracy - right.mean(), "accuracy held": audit.low <= right.mean() <= audit.high}
+    for figure, column in (("precision", rows.label), ("recall", rows.gold)):
+        truth = right.groupby(column).mean().reindex(classes.index)
+        held = truth.between(classes[f"{figure}_low"], classes[f"{figure}_high"])
+        result[f"{figure} held"] = held[truth.notna()].mean()
+    return result
+
+
+def audits(options: Namespace) -> None:
+    results = measure(partial(on_audit, options.data), SETS, options.seeds).astype(float)
+    show("Audits of 50 rows and their 90% intervals", scoring.by_set(results).tail(1))
+
+
+def on_slips(data: Path, name: str, seed: int) -> dict:
+    model, task = on_stumps(data, name, seed)
+    random, k, n = np.random.default_rng(seed), task.cardinality, len(task.gold)
+    replies = (task.gold + (random.random(n) < SLIP_RATE) * random.integers(1, k, n)) % k
+    answer_until(model, replies, scoring.ANSWERS)
+    answers, again = model.surprises(), model.answers_to_recheck(RECHECKED).index
+    answers = answers.assign(slip=answers.answer != task.gold[answers.index], rechecked=answers.index.isin(again))
+    before = np.mean(model.labels().label == task.gold)
+    model.teach({row: task.gold[row] for row in again})
+    return {"answers": answers, "gain": np.mean(model.labels().label == task.gold) - before}
+
+
+def slips(options: Namespace) -> None:
+    results = measure(partial(on_slips, options.data), SETS, options.seeds)
+    answers = pd.concat(results.answers.tolist()).assign(all=True, unchecked=lambda table: ~table.checkable)
+    counts = answers.groupby("slip")[["all", "doubtful", "unchecked", "rechecked"]].sum()
+    show(f"Answers, of which {SLIP_RATE:.0%} are slips", counts)
+    print(f"\nPoints gained by asking {RECHECKED} again: {scoring.with_interval(results.gain)}")
 
 
 if __name__ == "__main__":
-    scoring.main(__doc__, {"intervals": intervals, "progress": progress}, seeds=8)
+    parts = {"intervals": intervals, "weights": weights, "audits": audits, "slips": slips}
+    scoring.main(__doc__, parts, seeds=8)

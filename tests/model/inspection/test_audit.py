@@ -35,7 +35,8 @@ def test_an_audit_teaches_nothing_and_is_remembered(df, gold, taught):
     with pytest.raises(WarmError, match="was taught"):
         taught.audit(taught.answers)
     taught.teach(audit.answers)
-    assert taught.last_audit is audit
+    assert taught.last_audit is audit and taught.with_rules(taught.lfs).last_audit is None
+    assert b"Audit" not in pickle.dumps(taught.without_pool())
     taught.fit(df.drop(taught.query(5)), progress_bar=False)
     assert taught.last_audit is None
 

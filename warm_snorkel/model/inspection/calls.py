@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
+from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Progress
@@ -148,6 +149,18 @@ class InspectableModel(ActiveLabelModel):
         from warm_snorkel.report import write_report
 
         write_report(self, path, classes=classes, **about)
+
+    def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
+        """`ActiveLabelModel.with_rules`. The last audit was of other labels, so it stays behind."""
+        model = super().with_rules(lfs)
+        model._last_audit = None
+        return model
+
+    def without_pool(self) -> Self:
+        """`ActiveLabelModel.without_pool`. The last audit names rows, so it stays behind."""
+        model = super().without_pool()
+        model._last_audit = None
+        return model
 
     def _pool_checksum(self) -> int:
         return int(self._estimate().learner.pool.sample.row_hashes.content.sum())

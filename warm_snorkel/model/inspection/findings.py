@@ -14,9 +14,6 @@ from warm_snorkel.model.inspection.summary import Record, originals
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
 
 KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")
-BACKWARDS = 0.6  # the probability that a rule is worse than chance, from which it is called so
-USELESS = 0.75  # the same, that it gains less than `MIN_GAIN`
-MIN_GAIN = 0.15  # of the way from chance to always right
 FAR_SHARE = 0.25  # of the pool's rows, whose votes changed
 FAR_FACTOR = 3  # by which the number of votes grew or shrank
 
@@ -45,12 +42,7 @@ class Findings:
             ("no better than chance", "Mend it or drop it."),
         ):
             for record in (self.written, self.refined):
-                precision = record.precision
-                if kind == "backwards":
-                    flagged = precision.probability_below(0.8 * precision.chance) > BACKWARDS
-                else:
-                    level = precision.chance + MIN_GAIN * (1 - precision.chance)
-                    flagged = precision.probability_below(level) > USELESS
+                flagged = record.precision.is_backwards if kind == "backwards" else record.precision.is_like_chance
                 for rule in set(np.flatnonzero(flagged & (record.votes > 0)).tolist()) - judged:
                     judged.add(rule)
                     yield rule, kind, f"{self._record_text(rule, record)} {advice}"

@@ -3,52 +3,96 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit, ndtr, ndtri
+from scipy.special import bdtr, logit
 
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, Positions, one_hot
+from warm_snorkel.model.inspection.posterior import HasPosterior
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, one_hot
 
-MODEL_ERROR = 0.8  # the deviation, in log-odds, of the model's view of a rule's rows
-Z_90 = float(ndtri(0.95))
+# Deviations are those of arcsin(sqrt(precision)), on which scale they hardly depend on the precision.
+MODEL_ERROR = 0.07  # what the posterior's own spread misses, with no answers
+HALVING_ANSWERS = 30  # that halve its variance
+NO_POSTERIOR = 0.17  # the spread of a method that gives none
+DEVIATIONS = 1.8  # that held about 90% on the tuning sets
+
+BACKWARDS = 0.8  # of chance
+CLOSE_TO_CHANCE, USEFUL = 0.3, 0.8  # log odds ratios against chance
+UNLIKELY, UNLUCKY = 0.15, 0.05
 
 
 @dataclass(frozen=True)
 class Precision:
-    """By rule. The log-odds of a rule's precision are taken to be normal."""
+    """By rule. `low` and `high` are the ends of a 90% interval."""
 
-    log_odds: Floats
-    deviation: Floats
+    value: Floats
+    low: Floats
+    high: Floats
     chance: Floats
     answered: Positions
     agreed: Positions
-
-    @property
-    def value(self) -> Floats:
-        return expit(self.log_odds)
-
-    @property
-    def interval(self) -> tuple[Floats, Floats]:
-        return expit(self.log_odds - Z_90 * self.deviation), expit(self.log_odds + Z_90 * self.deviation)
-
-    def probability_below(self, level: Floats) -> Floats:
-        return ndtr((logit(np.clip(level, 1e-6, 1 - 1e-6)) - self.log_odds) / self.deviation)
+    is_backwards: Mask
+    is_like_chance: Mask
 
 
-def estimate_precision(estimate: Estimate, answers: AnswerArrays, values: Floats) -> Precision:
-    """For the rules with these parameter values."""
-    pool, k = estimate.learner.pool, estimate.learner.cardinality
-    probabilities = estimate.predictor.probabilities(pool.sample)
-    fired = one_hot(pool.sample.votes_at(values), k)
-    counts = fired.sum(axis=0).reshape(-1, k)
-    n_votes = np.maximum(counts.sum(axis=1), 1)
-    right = np.trace((fired.T @ probabilities).reshape(-1, k, k), axis1=1, axis2=2)
-    on_answers = pool.take(answers.positions).votes_at(values).T
-    answered, agreed = (on_answers >= 0).sum(axis=1), (on_answers == answers.classes).sum(axis=1)
-    return Precision(
-        logit(np.clip(right / n_votes, 1e-6, 1 - 1e-6)),
-        MODEL_ERROR / np.sqrt(1 + answered / 20),
-        counts @ probabilities.mean(axis=0) / n_votes,
-        answered,
-        agreed,
-    )
+class PrecisionEstimator:
+    """The model's view of all a rule's rows, since the answered ones are few and unusually hard."""
+
+    def __init__(self, estimate: Estimate, answers: AnswerArrays) -> None:
+        self._estimate, self._answers, self._pool = estimate, answers, estimate.learner.pool
+        self._answered = self._pool.take(answers.positions)
+        self._draws = estimate.label_draws(self._pool.reference) if isinstance(estimate, HasPosterior) else None
+
+    def at(self, values: Floats) -> Precision:
+        """For the rules with these parameter values."""
+        joint = self._joint_probs(values)
+        voted = joint.sum(axis=2)
+        coverage = np.maximum(voted.sum(axis=1), 1e-12)
+        value = np.clip(np.trace(joint, axis1=1, axis2=2) / coverage, 1e-6, 1)
+        chance = voted @ self._estimate.class_balance / coverage
+        on_answers = self._answered.votes_at(values).T
+        answered, agreed = (on_answers >= 0).sum(axis=1), (on_answers == self._answers.classes).sum(axis=1)
+        is_backwards, is_like_chance = value < BACKWARDS * chance, _lead(value, chance) < CLOSE_TO_CHANCE
+        if self._draws is None:  # such a method's weights may never see an answer
+            spread = np.full(len(value), NO_POSTERIOR)
+            is_backwards |= bdtr(agreed, answered, np.minimum(chance, 1 / joint.shape[1])) < UNLUCKY
+            is_like_chance[:] = False
+        else:
+            drawn, drawn_chance = self._drawn(self._draws, values)
+            spread = np.where(drawn.any(axis=1), _angle(drawn).std(axis=1), NO_POSTERIOR)
+            leads = _lead(drawn, drawn_chance)
+            is_backwards &= (leads < 0).mean(axis=1) > 0.5
+            is_like_chance &= (leads > USEFUL).mean(axis=1) < UNLIKELY
+        of_model = MODEL_ERROR**2 / (1 + len(self._answers) / HALVING_ANSWERS)
+        of_rows = 1 / (4 * coverage * len(self._pool.sample))
+        reach = DEVIATIONS * np.sqrt(spread**2 + of_model + of_rows)
+        low, high = np.sin(np.clip([_angle(value) - reach, _angle(value) + reach], 0, np.pi / 2)) ** 2
+        return Precision(value, low, high, chance, answered, agreed, is_backwards, is_like_chance)
+
+    def _joint_probs(self, values: Floats) -> Floats:
+        """`Estimate.joint_probs`, which `get_weights` reads too, for any values."""
+        estimate, sample = self._estimate, self._pool.sample
+        joint, refined = estimate.joint_probs, estimate.refinement.values
+        if not np.array_equal(values, refined):
+            votes, joint, k = sample.votes_at(values), joint.copy(), joint.shape[1]
+            differ = (votes != sample.votes_at(refined)).any(axis=0)
+            sums = one_hot(votes[:, differ], k).T @ estimate.predictor.probabilities(sample)
+            joint[differ] = sums.reshape(-1, k, k) / len(sample)
+        return joint
+
+    def _drawn(self, draws: Floats, values: Floats) -> tuple[Floats, Floats]:
+        """Each rule's precision and chance, as (rules, draws)."""
+        k = draws.shape[1]
+        fired = one_hot(self._pool.reference.votes_at(values), k).T.tocsr()
+        right = sum(fired[each::k] @ draws[:, each] for each in range(k))
+        counts = fired.sum(axis=1).reshape(-1, k)
+        n_votes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        return right / n_votes, counts @ draws.mean(axis=0) / n_votes
+
+
+def _angle(share: Floats) -> Floats:
+    return np.arcsin(np.sqrt(np.clip(share, 0, 1)))
+
+
+def _lead(precision: Floats, chance: Floats) -> Floats:
+    return logit(np.clip(precision, 1e-4, 1 - 1e-4)) - logit(np.clip(chance, 1e-4, 1 - 1e-4))

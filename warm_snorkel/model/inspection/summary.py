@@ -11,7 +11,7 @@ import pandas as pd
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.inspection.precision import Precision, estimate_precision
+from warm_snorkel.model.inspection.precision import Precision, PrecisionEstimator
 from warm_snorkel.utils.arrays import Floats, Positions, chunks
 
 
@@ -25,9 +25,9 @@ class Record:
     precision: Precision
 
     @classmethod
-    def of(cls, estimate: Estimate, answers: AnswerArrays, values: Floats) -> Self:
+    def of(cls, estimate: Estimate, precision: PrecisionEstimator, values: Floats) -> Self:
         votes, on_missing, checksums = np.sum(estimate.learner.pool.map(partial(_count, values)), axis=0)
-        return cls(votes, on_missing, checksums, estimate_precision(estimate, answers, values))
+        return cls(votes, on_missing, checksums, precision.at(values))
 
 
 # The summary, the findings and the report all need these, and each costs a pass over the pool.
@@ -38,8 +38,9 @@ def records(estimate: Estimate, answers: AnswerArrays) -> tuple[Record, Record]:
     """As written, and as refined."""
     if estimate not in _records:
         initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
-        written = Record.of(estimate, answers, initial)
-        refined = written if np.array_equal(initial, values) else Record.of(estimate, answers, values)
+        precision = PrecisionEstimator(estimate, answers)
+        written = Record.of(estimate, precision, initial)
+        refined = written if np.array_equal(initial, values) else Record.of(estimate, precision, values)
         _records[estimate] = written, refined
     return _records[estimate]
 
@@ -71,7 +72,6 @@ def originals(names: dict[int, str], written: Record, refined: Record) -> dict[i
 
 def rule_summary(names: dict[int, str], estimate: Estimate, written: Record, refined: Record) -> pd.DataFrame:
     n_rows, copies = estimate.learner.pool.n_rows, originals(names, written, refined)
-    low, high = refined.precision.interval
     table = {
         "rule": [names[rule] for rule in range(len(names))],
         "coverage": refined.votes / n_rows,
@@ -81,8 +81,8 @@ def rule_summary(names: dict[int, str], estimate: Estimate, written: Record, ref
         "agreed": refined.precision.agreed,
         "copy_of": pd.Series([copies.get(rule) for rule in range(len(names))], dtype=object),
         "votes_on_missing": refined.on_missing,
-        "weight_low": low,
-        "weight_high": high,
+        "weight_low": refined.precision.low,
+        "weight_high": refined.precision.high,
         "chance": refined.precision.chance,
         "coverage_before": written.votes / n_rows,
         "weight_before": written.precision.value,

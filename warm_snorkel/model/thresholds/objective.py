@@ -22,11 +22,11 @@ class Settings:
     kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
     widening: float = 0.4  # the score lost by voting on every row
     tolerance: float = 0.08  # the precision that a rule may lose
-    caution: float = 0.0  # deviations added to the expected loss of precision
     majority: float = 1.0  # the weight of the majority vote's score beside the rule's own
     credible: float = 0.5  # deviations by which a move must gain
     min_score: float = 0.02  # a rule that cannot reach this has no best threshold
     useful: float = 1.0  # deviations by which it must
+    plateau: float = 0.5  # deviations of the best score within which a value counts as best too
     stretch: float = 0.6  # of an interval, in ranks: the model sees a blurred boundary as too sharp
 
 
@@ -75,8 +75,7 @@ class Objective:
             classes = np.flatnonzero(np.bincount(votes + 1)[1:]).tolist() or [0]
             self._as_written[rule] = self._measured((each, votes[None] == each) for each in classes)[1:]
         written_coverage, written_precision = self._as_written[rule]
-        lost = written_precision - precision
-        excess = lost.mean(axis=1) + self.tuned.caution * lost.std(axis=1) - self.tuned.tolerance
+        excess = (written_precision - precision).mean(axis=1) - self.tuned.tolerance
         widened = np.maximum(coverage - written_coverage, 0)
         return scores, self.tuned.widening * widened + BARRIER * np.maximum(excess, 0)
 

@@ -145,7 +145,8 @@ class _Search:
         return _Move(value, lows[first], highs[last], gains.mean())
 
     def _interval(self, tried: Positions, scores: Floats, n_gaps: int) -> Positions:
-        leading = scores >= scores.max(axis=0) - TIE  # on a plateau, every point is as good
+        peaks = scores.max(axis=0)
+        leading = scores >= peaks - self.tuned.plateau * peaks.std() - TIE
         outer = int(TAIL * (scores.shape[1] - 1))
         lowest, highest = (np.sort(each.argmax(axis=0))[outer] for each in (leading, leading[::-1]))
         ends = tried[[lowest, -1 - highest]]
