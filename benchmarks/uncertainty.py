@@ -30,7 +30,9 @@ def answer_until(model: WARMLabelModel, replies: np.ndarray, count: int) -> None
 def on_stumps(data: Path, name: str, seed: int) -> tuple[WARMLabelModel, tasks.Task]:
     task = tasks.standard_task(data, name, seed)
     features = task.train if seed % 4 < 2 else None
-    return fitted(WARMLabelModel(task.cardinality, lfs=task.rules(), features=features, seed=seed), task.train), task
+    return fitted(
+        WARMLabelModel(task.cardinality, lfs=task.rules(), features=features, seed=seed), task.train
+    ), task
 
 
 def on_known_thresholds(condition: str, run: int) -> dict:
@@ -89,7 +91,9 @@ def on_slips(data: Path, name: str, seed: int) -> dict:
     replies = (task.gold + (random.random(n) < SLIP_RATE) * random.integers(1, k, n)) % k
     answer_until(model, replies, scoring.ANSWERS)
     answers, again = model.surprises(), model.answers_to_recheck(RECHECKED).index
-    answers = answers.assign(slip=answers.answer != task.gold[answers.index], rechecked=answers.index.isin(again))
+    answers = answers.assign(
+        slip=answers.answer != task.gold[answers.index], rechecked=answers.index.isin(again)
+    )
     before = np.mean(model.labels().label == task.gold)
     model.teach({row: task.gold[row] for row in again})
     return {"answers": answers, "gain": np.mean(model.labels().label == task.gold) - before}

@@ -13,7 +13,8 @@ from warm_snorkel.model.bayes.process.model import ProcessPosterior
 from warm_snorkel.model.bayes.queries import Gaps, LookAhead, contrasts_of
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.thresholds import refine_thresholds
+from warm_snorkel.model.thresholds.labels import centred_draws
+from warm_snorkel.model.thresholds.search import refine_thresholds
 from warm_snorkel.utils.arrays import Floats, Positions, softmax
 from warm_snorkel.utils.threads import one_thread
 
@@ -133,8 +134,9 @@ class BayesEstimate(Estimate):
         if self._exact is not None and self.weights[EXACT] > 0.5:
             ends = np.quantile(self._exact.parameter_draws(DRAWS, learner.options.seed), [0.05, 0.95], axis=0)
             posterior = Refinement(*map(learner.values_of, (self._exact.term.standardised, *ends)))
-        rows = learner.pool.reference
-        return refine_thresholds(rows, learner.parameters, self.label_draws(rows), self.costs, posterior)
+        rows, positions = learner.pool.reference, self.priors.reference.positions
+        draws = centred_draws(self.label_draws(rows), self.reference_probabilities, positions, self.answers)
+        return refine_thresholds(rows, learner.parameters, draws, self.costs, posterior, self.exact_weight)
 
     def left_out(self, answers: AnswerArrays) -> Floats:
         """The exact model needs no refit for this: an answer that it takes for a slip does not move it."""

@@ -10,7 +10,7 @@ from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.inspection.posterior import HasPosterior
-from warm_snorkel.model.thresholds import threshold_intervals
+from warm_snorkel.model.thresholds.search import threshold_intervals
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.rules.graph.trace import SolvedThreshold

@@ -29,7 +29,10 @@ class Findings:
     columns: Mapping[Any, str]  # in plain words
 
     def table(self) -> pd.DataFrame:
-        found = [*self._accuracy(), *self._reach(), *self._missing(), *self._copies()]
+        found = [*self._reach(), *self._missing(), *self._copies()]
+        # A rule that never casts one of its votes is at chance for that reason.
+        unused = {(rule, "no better than chance") for rule, kind, _ in found if kind == "never fires"}
+        found += [each for each in self._accuracy() if each[:2] not in unused]
         place = {rule: at for at, rule in enumerate(self.names)}
         found.sort(key=lambda each: (KINDS.index(each[1]), place[each[0]]))
         records = [(self.names[rule], kind, message) for rule, kind, message in found]
@@ -42,7 +45,9 @@ class Findings:
             ("no better than chance", "Mend it or drop it."),
         ):
             for record in (self.written, self.refined):
-                flagged = record.precision.is_backwards if kind == "backwards" else record.precision.is_like_chance
+                flagged = (
+                    record.precision.is_backwards if kind == "backwards" else record.precision.is_like_chance
+                )
                 for rule in set(np.flatnonzero(flagged & (record.votes > 0)).tolist()) - judged:
                     judged.add(rule)
                     yield rule, kind, f"{self._record_text(rule, record)} {advice}"

@@ -41,7 +41,9 @@ class PrecisionEstimator:
     def __init__(self, estimate: Estimate, answers: AnswerArrays) -> None:
         self._estimate, self._answers, self._pool = estimate, answers, estimate.learner.pool
         self._answered = self._pool.take(answers.positions)
-        self._draws = estimate.label_draws(self._pool.reference) if isinstance(estimate, HasPosterior) else None
+        self._draws = (
+            estimate.label_draws(self._pool.reference) if isinstance(estimate, HasPosterior) else None
+        )
 
     def at(self, values: Floats) -> Precision:
         """For the rules with these parameter values."""

@@ -6,9 +6,9 @@ import pandas as pd
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.resume.answer_log import AnswerLog
+from warm_snorkel.model.thresholds.labels import SLIP_RATE
 from warm_snorkel.utils.arrays import Floats
 
-SLIP_RATE = 0.05
 MIN_ODDS = 4.0  # of another class against the answer, from which the answer is doubtful
 
 

@@ -1,11 +1,11 @@
 """What a rule's votes are worth, under each posterior draw of the labels.
 
-Votes for a class score by how far they beat chance. Youden's J would buy a rare class's recall at any price
-in precision, so the scale is that of Cohen's kappa. Rows weigh what it costs to mislabel them.
+Votes for a class score by how far they beat chance. On the scale of Youden's J, that would buy a rare class's
+recall at any price in precision. So the scale leans towards that of Cohen's kappa, and a rule may lose only
+a little of the precision that it had as written. Rows weigh what it costs to mislabel them.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,22 +18,28 @@ from warm_snorkel.utils.arrays import Floats, Mask, Votes
 class Settings:
     """`benchmarks/rules.py` measures what they give."""
 
-    sharpness: float = 1.5  # the power to which drawn probabilities are raised, except in judging precision
     kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
     widening: float = 0.4  # the score lost by voting on every row
-    tolerance: float = 0.08  # the precision that a rule may lose
-    majority: float = 1.0  # the weight of the majority vote's score beside the rule's own
-    credible: float = 0.5  # deviations by which a move must gain
+    tolerance: float = 0.11  # the precision that a rule may lose
+    class_floor: float = 0.6  # the precision down to which its votes for one class may lose more
+    majority: float = 2.0  # the weight of the majority vote's score beside the rule's own
+    credible: float = 0.8  # deviations by which a move must gain
     min_score: float = 0.02  # a rule that cannot reach this has no best threshold
     useful: float = 1.0  # deviations by which it must
-    plateau: float = 0.5  # deviations of the best score within which a value counts as best too
+    plateau: float = 0.7  # deviations of the best score within which a value counts as best too
     stretch: float = 0.6  # of an interval, in ranks: the model sees a blurred boundary as too sharp
+
+    def given(self, exactness: float) -> "Settings":
+        """Where the rules are likely to be exact, a boundary lies at even odds and the guess may be right."""
+        return replace(
+            self, kappa=self.kappa + exactness * (1 - self.kappa), credible=self.credible * (1 + exactness)
+        )
 
 
 TUNED = Settings()
 BARRIER = 20.0  # the score lost for each unit of precision lost beyond the tolerance
 
-Fired = Iterable[tuple[int, Mask]]  # for each class that a rule can vote, (candidates, n) votes
+Fired = dict[int, Mask]  # for each class that a rule can vote, (candidates, n) votes
 
 
 class Objective:
@@ -41,58 +47,48 @@ class Objective:
         """`draws` holds (n, classes, draws) probabilities, and `written` the (n, rules) votes as written."""
         self.tuned, self._written = tuned, written.T
         self.n, self.k, self.n_draws = draws.shape
-        plain = np.ascontiguousarray(draws.transpose(1, 0, 2), np.float32)
-        sharp = np.maximum(plain, 1e-9) ** np.float32(tuned.sharpness)
-        sharp /= sharp.sum(axis=0)
-        labels = np.concatenate([sharp, plain], axis=2)  # so that one product with the votes sums both
+        labels = np.ascontiguousarray(draws.transpose(1, 0, 2), np.float32)
         savings = (costs.max(axis=1, keepdims=True) - costs).astype(np.float32)
-        self._weights: Floats | None = None  # of the rows, if they differ
+        self._weights = np.full((self.n, 1), 1 / self.n, np.float32)  # of the rows, by draw if they differ
         if np.array_equal(savings, savings[0, 0] * np.eye(self.k)):
-            labels /= self.n
+            self._labels = labels / np.float32(self.n)
         else:
-            labels = np.tensordot(savings.T, labels, 1)
-            labels /= labels.sum(axis=(0, 1))
-            self._weights = labels.sum(axis=0)
-        self._labels, least = labels, 1 / max(self.n, 2)
-        self._shares = np.clip(np.ones(self.n, np.float32) @ labels, least, 1 - least)[:, : self.n_draws]
+            self._labels = np.tensordot(savings.T, labels, 1)
+            self._labels /= self._labels.sum(axis=(0, 1))
+            self._weights = self._labels.sum(axis=0)
+        least = 1 / max(self.n, 2)
+        self._shares = np.clip(np.ones(self.n, np.float32) @ self._labels, least, 1 - least)
         self._as_written: dict[int, tuple[Floats, Floats]] = {}
 
     @cached_property
     def gains(self) -> Floats:
         """(classes, n, draws): about what one vote adds to a middling score."""
-        shares, weights = (
-            self._shares[:, None],
-            1 / self.n if self._weights is None else self._weights[:, : self.n_draws],
-        )
+        shares = self._shares[:, None]
         break_even = shares + self.tuned.kappa * (0.5 - shares) / 2
-        return (self._labels[:, :, : self.n_draws] - break_even * weights) / (shares * (1 - shares))
+        return (self._labels - break_even * self._weights) / (shares * (1 - shares))
 
     def of_rule(self, rule: int, fired: Fired) -> tuple[Floats, Floats]:
         """The (candidates, draws) scores, and each candidate's penalty for leaving the rule's meaning."""
-        scores, coverage, precision = self._measured(fired)
         if rule not in self._as_written:
-            votes = self._written[rule]
-            classes = np.flatnonzero(np.bincount(votes + 1)[1:]).tolist() or [0]
-            self._as_written[rule] = self._measured((each, votes[None] == each) for each in classes)[1:]
-        written_coverage, written_precision = self._as_written[rule]
-        excess = (written_precision - precision).mean(axis=1) - self.tuned.tolerance
-        widened = np.maximum(coverage - written_coverage, 0)
-        return scores, self.tuned.widening * widened + BARRIER * np.maximum(excess, 0)
+            self._as_written[rule] = self._sums({label: self._written[[rule]] == label for label in fired})
+        (hits, covered), (written_hits, written_covered) = self._sums(fired), self._as_written[rule]
+        shares, tuned = self._shares[list(fired), None], self.tuned
+        scale = shares * (1 - shares) + tuned.kappa * (covered - shares) * (0.5 - shares)
+        floor = _precision(written_hits.sum(axis=0), written_covered.sum(axis=0)) - tuned.tolerance
+        lost = np.maximum(floor - _precision(hits.sum(axis=0), covered.sum(axis=0)), 0)
+        # A rule's votes for a common class would hide what becomes of those for a rare one.
+        floors = np.minimum(_precision(written_hits, written_covered) - tuned.tolerance, tuned.class_floor)
+        lost += (
+            np.maximum(floors - _precision(hits, covered), 0) * (covered > written_covered).any(axis=2)
+        ).sum(axis=0)
+        widened = np.maximum((covered - written_covered).sum(axis=0).mean(axis=1), 0)
+        return ((hits - shares * covered) / scale).sum(axis=0), tuned.widening * widened + BARRIER * lost
 
-    def _measured(self, fired: Fired) -> tuple[Floats, Floats, Floats]:
-        """(candidates, draws) scores, each candidate's coverage, and (candidates, draws) precision."""
-        sharp, plain = slice(self.n_draws), slice(-self.n_draws, None)
-        scores = coverage = right = np.zeros(1)
-        for label, mask in fired:
-            votes, share = mask.astype(np.float32), self._shares[label]
-            hits = votes @ self._labels[label]
-            covered = (
-                votes.sum(axis=1, keepdims=True) / self.n if self._weights is None else votes @ self._weights
-            )
-            spread = share * (1 - share) + self.tuned.kappa * (covered[:, sharp] - share) * (0.5 - share)
-            scores = scores + (hits[:, sharp] - share * covered[:, sharp]) / spread
-            coverage, right = coverage + covered[:, plain], right + hits[:, plain]
-        return scores, coverage.mean(axis=1), right / np.maximum(coverage, 1e-12)
+    def _sums(self, fired: Fired) -> tuple[Floats, Floats]:
+        """The weight of the right votes and of all votes, each (classes voted, candidates, draws)."""
+        votes = np.array(list(fired.values()), np.float32)
+        hits = np.array([own @ self._labels[label] for label, own in zip(fired, votes, strict=True)])
+        return hits, votes @ self._weights
 
     def tally(self, votes: Votes) -> Floats:
         """(rules, n) votes to (classes, n) counts."""
@@ -115,6 +111,11 @@ class Objective:
             shape=(votes.shape[1] - 1, self.k * self.n),
         )
         return np.cumsum(differences @ self.gains.reshape(-1, self.n_draws), axis=0, dtype=float)
+
+
+def _precision(hits: Floats, covered: Floats) -> Floats:
+    """The mean over the draws."""
+    return (hits / np.maximum(covered, 1e-12)).mean(axis=-1)
 
 
 def _winners(tally: Floats) -> Floats:

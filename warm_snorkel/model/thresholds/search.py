@@ -13,7 +13,7 @@ import numpy as np
 from warm_snorkel.model.active.interfaces import Refinement
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.thresholds.gradient import fit_jointly
-from warm_snorkel.model.thresholds.objective import TUNED, Objective, Settings
+from warm_snorkel.model.thresholds.objective import TUNED, Objective
 from warm_snorkel.rules import ParameterSet, allowed_values, best_settings, breakpoints, snapped
 from warm_snorkel.utils.arrays import Floats, Positions, Votes
 from warm_snorkel.utils.rounding import round_between
@@ -39,9 +39,13 @@ def refine_thresholds(
     draws: Floats,
     costs: Floats,
     start: Refinement,
-    tuned: Settings = TUNED,
+    exactness: float,
 ) -> Refinement:
-    """`draws` holds the class probabilities of `rows`, as (n, classes, draws)."""
+    """`draws` holds the class probabilities of `rows`, as (n, classes, draws).
+
+    `exactness` is the probability that the rules are exact once their thresholds are right.
+    """
+    tuned = TUNED.given(exactness)
     search = _Search(rows, parameters, Objective(draws, costs, rows.votes, tuned), start.values)
     search.move_jointly()
     # Where parameters can stand in for each other, the one that gains most moves first.
@@ -126,7 +130,9 @@ class _Search:
             peaks, best = np.sort(results[1].argmax(axis=0)), results[2].mean(axis=1).argmax()
             first, last = peaks[len(peaks) // 30], peaks[-1 - len(peaks) // 30]
             ends = tried[np.clip([first - 1, last + 1, best - 1, best + 1], 0, len(tried) - 1)]
-            closer = np.setdiff1d(np.r_[_evenly(*ends[:2]), _evenly(*ends[2:], GRID // 2)], tried)
+            closer = np.setdiff1d(
+                np.r_[_evenly(ends[0], ends[1]), _evenly(ends[2], ends[3], GRID // 2)], tried
+            )
             if len(closer):
                 results = np.hstack([results, self._scores(index, middles[closer], majority)])
                 tried, order = np.unique(np.r_[tried, closer], return_index=True)
@@ -176,7 +182,7 @@ class _Search:
         scores, penalties = zip(
             *(
                 self.objective.of_rule(
-                    rule, [(label, own == label) for label in self.traces[rule].terms or [0]]
+                    rule, {label: own == label for label in self.traces[rule].terms or [0]}
                 )
                 for rule, own in zip(rules, votes, strict=True)
             ),
