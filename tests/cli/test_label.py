@@ -87,3 +87,11 @@ def test_a_footnote_does_not_hide_the_id_column(warm, clinic):
     Path("table.csv").write_text(f"{export}\nSource: the ward's own records\n")
     assert warm(LABEL).status == 0
     assert pd.read_csv("labels.csv").columns[0] == "id"
+
+
+def test_the_report_can_leave_out_the_rows_text(warm, clinic, answers):
+    clinic.assign(note=["private " * int(age) for age in clinic["age"]]).to_csv("table.csv", index=False)
+    Path("rules.py").write_text(Path("rules.py").read_text().replace("x.age", "len(x.note.split())"))
+    for flag, is_quoted in {"": True, "--no-quotes": False}.items():
+        warm(f"{LABEL} --answers answers.csv --report r.html {flag}")
+        assert ("private" in Path("r.html").read_text(encoding="utf-8")) == is_quoted

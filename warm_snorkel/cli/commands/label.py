@@ -16,6 +16,7 @@ def label(
     out: options.Out,
     answers: options.Answers = None,
     report: options.Report = None,
+    quotes: options.Quotes = True,
     save: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the model, for warm predict.")
     ] = None,
@@ -61,7 +62,7 @@ def label(
     if save:
         model.save(save)
     if report:
-        task.write_report(model, report)
+        task.write_report(model, report, quotes=quotes)
     notes = [*(task.write_rules(model, write_rules) if write_rules else ()), *task.keep_rows(given)]
 
     if task.refines:

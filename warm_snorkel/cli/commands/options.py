@@ -57,6 +57,9 @@ Answers = Annotated[
 Report = Annotated[
     Path | None, typer.Option("--report", metavar="FILE", help="Also write the report, one HTML page.")
 ]
+Quotes = Annotated[
+    bool, typer.Option("--quotes/--no-quotes", help="Let the report quote a few rows of text.")
+]
 Out = Annotated[
     Path, typer.Option("--out", metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
 ]

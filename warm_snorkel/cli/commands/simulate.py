@@ -40,6 +40,7 @@ def simulate(
         Path | None, typer.Option(metavar="FILE", help="Write the whole curves as a table.")
     ] = None,
     report: options.Report = None,
+    quotes: options.Quotes = True,
     method: options.MethodIfGiven = None,
     seed: options.Seed = None,
 ) -> None:
@@ -103,7 +104,7 @@ def simulate(
     if out:
         write_table(curves.reset_index(), out)
     if report:
-        task.write_report(model, report, simulated=True)
+        task.write_report(model, report, quotes=quotes, simulated=True)
     if out or report:
         summary.show_written(out, report)
 
