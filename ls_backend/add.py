@@ -15,7 +15,7 @@ from ls_backend.api.project_record import recorded_options
 from ls_backend.api.task_data import origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.api.task_queries import TaskQueries
-from ls_backend.create import find_gold
+from ls_backend.create import find_gold, shown_columns
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
 from warm_snorkel import WarmError
@@ -35,13 +35,16 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
     cache = TaskCache(TaskQueries(studio, project))
     cache.load()
     known = list(dict.fromkeys(key for data in cache.data.values() for key in data))
-    id_column = settings.id_column or config.id_column
-    table = read_table(path, id_column=id_column, rules=rules)
+    id_column = settings.options.id or config.id_column
+    table = read_table(path, id_column=id_column, rules=rules, features=settings.options.features)
     gold = [
-        found for name in [settings.gold, *config.left_out] if name for found in matching(name, table.columns)
+        found
+        for name in [settings.options.gold, *config.left_out]
+        if name
+        for found in matching(name, table.columns)
     ]
     table, hidden = _as_the_project(table, path, known, list(dict.fromkeys(gold)), settings, id_column)
-    rows = list(task_data(table, [name for name in table.columns if name not in hidden], config.display_tag))
+    rows = list(task_data(table, shown_columns(table, rules, hidden), config.display_tag))
 
     ids = [find_column(id_column, table.columns, "for --id")] if id_column else matching("id", table.columns)
     new = _new_rows(rows, list(cache.data.values()), list(table.columns), ids[:1], path)
@@ -67,7 +70,9 @@ def _as_the_project(
     left_out, hidden = find_gold(table, settings.rules, gold, [id_column, *judged])
     if not known:
         return table.drop(columns=left_out), hidden
-    if missing := [name for name in known if not found[name] and not matching(name, [settings.gold or ""])]:
+    if missing := [
+        name for name in known if not found[name] and not matching(name, [settings.options.gold or ""])
+    ]:
         raise WarmError(
             f"{path} lacks {listing(missing)}, which the project's tasks have. Add them, even if empty."
         )

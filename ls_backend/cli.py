@@ -31,12 +31,6 @@ Id = Annotated[str | None, typer.Option("--id", metavar="COL", help="The column 
 Gold = Annotated[
     str | None, typer.Option("--gold", metavar="COL", help="A column of known labels, to leave out.")
 ]
-Method = Annotated[
-    str | None,
-    typer.Option(
-        "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
-    ),
-]
 Tag = Annotated[
     str | None, typer.Option("--tag", metavar="NAME", help="The Choices tag, if several fit the classes.")
 ]
@@ -60,7 +54,8 @@ def init(
     from warm_snorkel.files.feature_columns import named_features
 
     rules_file = load_rules(rules)
-    rows = read_table(table, id_column=id_column, rules=rules_file)
+    written = rules_file.settings
+    rows = read_table(table, id_column=id_column or written.id, rules=rules_file, features=written.features)
     project = create_project(
         studio,
         rows,
@@ -90,7 +85,7 @@ def add(
     from ls_backend.sync.job_settings import JobSettings
     from warm_snorkel.files import load_rules
 
-    add_rows(studio, project, table, JobSettings(load_rules(rules), None, None, id_column, gold, tag))
+    add_rows(studio, project, table, JobSettings(load_rules(rules), options.settings_in(locals()), tag))
 
 
 @app.command()
@@ -99,7 +94,9 @@ def serve(
     rules: options.Rules,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9090,
     features: options.Features = None,
-    blind: Annotated[bool, typer.Option("--blind", help="Show the row alone: no votes, no model.")] = False,
+    blind: Annotated[
+        bool | None, typer.Option("--blind/--no-blind", help="Show the row alone: no votes, no model.")
+    ] = None,
     preselect: Annotated[
         float | None, typer.Option(metavar="P", help="Tick the model's class if it is this sure, as in 0.9.")
     ] = None,
@@ -109,7 +106,12 @@ def serve(
             "--explain/--no-explain", help="Add the rules' votes to a labeling config that lacks them."
         ),
     ] = None,
-    method: Method = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
+    costs: options.Costs = None,
+    class_balance: options.ClassBalance = None,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="The address to listen on.")] = "127.0.0.1",
     backend_url: Annotated[
         str | None,
@@ -127,10 +129,9 @@ def serve(
     studio = _connect(project, needs=("fastapi", "uvicorn"))
     from ls_backend.server import serve as server
     from ls_backend.sync.job_settings import JobSettings
-    from ls_backend.sync.predictions import Display
     from warm_snorkel.files import load_rules
 
-    settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
+    settings = JobSettings(load_rules(rules), options.settings_in(locals()), tag)
 
     def may_explain() -> bool:
         if explain is None and sys.stdin.isatty() and sys.stdout.isatty():
@@ -145,7 +146,7 @@ def serve(
         port=port,
         backend_url=backend_url,
         page_url=page_url,
-        display=Display(blind, preselect),
+        preselect=preselect,
         may_explain=may_explain,
     )
 
@@ -156,8 +157,16 @@ def export(
     rules: options.Rules,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .xlsx, .parquet or .jsonl.")],
     report: options.Report = None,
+    quotes: Annotated[
+        bool, typer.Option("--quotes/--no-quotes", help="Whether the report may quote a few rows of text.")
+    ] = True,
     features: options.Features = None,
-    method: Method = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
+    costs: options.Costs = None,
+    class_balance: options.ClassBalance = None,
+    method: options.MethodIfGiven = None,
+    seed: options.Seed = None,
     id_column: Id = None,
     gold: Gold = None,
     tag: Tag = None,
@@ -171,8 +180,8 @@ def export(
     from ls_backend.export import export_labels
     from ls_backend.sync.job_settings import JobSettings
 
-    settings = JobSettings(load_rules(rules), features, method, id_column, gold, tag)
-    export_labels(studio, project, settings, out, report)
+    settings = JobSettings(load_rules(rules), options.settings_in(locals()), tag)
+    export_labels(studio, project, settings, out, report, quotes=quotes)
 
 
 def main() -> None:

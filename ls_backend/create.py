@@ -16,8 +16,9 @@ from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile, gold_columns
+from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.limits import check_limit
-from warm_snorkel.utils.names import find_column
+from warm_snorkel.utils.names import did_you_mean, find_column, matching
 
 log = logging.getLogger(__name__)
 
@@ -49,26 +50,35 @@ def create_project(
     check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
     if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
         raise WarmError(f"A project's title has {TITLE_LENGTHS[0]} to {TITLE_LENGTHS[-1]} characters.")
-    if id_column is not None:
+    if (id_column := id_column or rules.settings.id) is not None:
         id_column = find_column(id_column, table.columns, "for --id")
+    # A gold column that the rules file names may have been removed from the table, but not misspelt.
+    if (
+        gold is None
+        and (written := rules.settings.gold)
+        and (matching(written, table.columns) or did_you_mean(written, table.columns))
+    ):
+        gold = written
     named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
     kept = [find_column(name, table.columns, "for --keep") for name in keep]
     left_out, hidden = find_gold(table, rules, named, [id_column, *kept])
     table = table.drop(columns=left_out)
-    classes = _classes(table, rules)
+    classes, shown = _classes(table, rules), shown_columns(table, rules, hidden)
     digest = hashlib.sha256(json.dumps([classes, id_column]).encode())
     for data in task_data(table, [], None):
         digest.update(json.dumps(data).encode())
 
     if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
         return twin
-    config = write_config(classes, table, id_column=id_column, left_out=left_out, digest=digest.hexdigest())
+    config = write_config(
+        classes, table, id_column=id_column, left_out=left_out, kept=kept, digest=digest.hexdigest()
+    )
     projects = studio.client.projects
     with studio.calling():
         made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
-        rows = task_data(table, shown=[name for name in table.columns if name not in hidden])
+        rows = task_data(table, shown)
         tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
         import_tasks(studio, project, tasks, len(table))
         view = {"title": "Default", "hiddenColumns": {"explore": HIDDEN_COLUMNS, "labeling": HIDDEN_COLUMNS}}
@@ -94,6 +104,15 @@ def find_gold(
     if left_out := sorted({*named, *unread}):
         log.info("Left out as gold labels: %s.", ", ".join(left_out))
     return left_out, suspects
+
+
+def shown_columns(table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str]) -> list[str]:
+    """The columns that annotators see: those of the setting `show`, or else all that are not `hidden`."""
+    named = [
+        find_column(name, table.columns, "for the setting 'show'")
+        for name in named_features(rules.settings.show)
+    ]
+    return named or [name for name in table.columns if name not in hidden]
 
 
 def _is_needed(name: str, table: pd.DataFrame, rules: RulesFile) -> bool:

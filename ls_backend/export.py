@@ -9,26 +9,37 @@ from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.labels import write_project_labels
 from ls_backend.sync.loop import Loop
 from warm_snorkel import WarmError
+from warm_snorkel.cli.terminal.summary import show_annotators
+from warm_snorkel.report import Inspectable, write_report
 
 log = logging.getLogger(__name__)
 
 
 def export_labels(
-    studio: Studio, project: int, settings: JobSettings, out: Path, report: Path | None
+    studio: Studio,
+    project: int,
+    settings: JobSettings,
+    out: Path,
+    report: Path | None,
+    *,
+    quotes: bool = True,
 ) -> None:
     """Write one line per task. This only reads from Label Studio, and needs no running backend."""
     recorded = recorded_options(studio, project)
-    if not recorded and not settings.options():
+    if not recorded and not settings.options.over(settings.rules.settings).given():
         log.info("No options are recorded with the project, so the defaults are used.")
     settings = settings.over(recorded)
     loop = Loop(studio, project, settings)
-    model, answers = loop.project_model.model, loop.project_model.consensus.answers
+    model, answers = loop.project_model.model, loop.project_model.answers.given
     if model is None:
         raise WarmError(f"Project {project} has no tasks.")
-    if report and not hasattr(model, "changes"):
-        raise WarmError(f"--report needs a method that refines the rules; {settings.method!r} does not.")
+    if report and not isinstance(model, Inspectable):
+        method = settings.options.method
+        raise WarmError(f"--report needs a method that refines the rules; {method!r} does not.")
     write_project_labels(loop.project_model, loop.cache, out)
     log.info("Wrote %s. Tasks: %s. Answers: %s.", out, f"{len(loop.cache.data):,}", f"{len(answers):,}")
+    show_annotators(model)
     if report:
-        model.report(report, classes=settings.rules.classes)
+        about = loop.project_model.about(project, studio.project(project, ["title"])["title"])
+        write_report(model, report, quotes=quotes, **about)
         log.info("Wrote %s.", report)

@@ -15,11 +15,12 @@ from label_studio_ml.model import LabelStudioMLBase
 from ls_backend.api.client import Studio
 from ls_backend.api.project_record import ProjectRecord, recorded_options
 from ls_backend.api.project_setup import SETTINGS, apply_settings, authorize_webhooks, basic_login
-from ls_backend.sync.job_settings import JobSettings
+from ls_backend.sync.job_settings import MODEL_OPTIONS, JobSettings
 from ls_backend.sync.loop import Loop
 from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
+from warm_snorkel.files.settings import Settings
 
 _opening = threading.Lock()
 
@@ -53,7 +54,7 @@ class WarmModel(LabelStudioMLBase):
         """`fit(tasks, workdir)` in 1.0.9, `fit(event, data)` in 2.x. Either way, Label Studio is asked."""
         event = kwargs.get("event", args[0] if args else None)
         loop = self._reconcile(is_saving=event == "START_TRAINING")
-        return {"answers": len(loop.project_model.consensus.answers)}
+        return {"answers": len(loop.project_model.answers.given)}
 
     def _reconcile(self, *, is_saving: bool = False) -> Loop:
         """Take in every change. 2.x passes on no event for deletions, new tasks or an edited config."""
@@ -84,8 +85,14 @@ def _opened() -> tuple[Studio, int, str, Loop]:
 
     if not (setting("PROJECT") or "").isdecimal() or not setting("RULES"):
         raise WarmError("Set WARM_PROJECT to the project's id, and WARM_RULES to the rules file.")
+    rules = load_rules(os.environ["WARM_RULES"])
+    given: dict[str, Any] = {name: setting(name.upper()) for name in MODEL_OPTIONS}
+    if (seed := given["seed"]) and seed.isdecimal():
+        given["seed"] = int(seed)
+    settings = JobSettings(rules, Settings.checked(given), setting("TAG"))
+    blind = setting("BLIND") == "1" if setting("BLIND") else bool(rules.settings.blind)
     try:
-        display = Display(setting("BLIND") == "1", float(p) if (p := setting("PRESELECT")) else None)
+        display = Display(blind, float(p) if (p := setting("PRESELECT")) else None)
     except ValueError:
         raise WarmError("WARM_PRESELECT is a probability such as 0.9, and excludes WARM_BLIND.") from None
     studio, project = Studio.from_environment(), int(os.environ["WARM_PROJECT"])
@@ -95,8 +102,6 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
     if login := _login():
         authorize_webhooks(studio, project, backends[0].url, login)
-    options = map(setting, ["FEATURES", "METHOD", "ID", "GOLD", "TAG"])
-    settings = JobSettings(load_rules(os.environ["WARM_RULES"]), *options)
     settings = settings.over(recorded_options(studio, project))
     loop = Loop(studio, project, settings, display=display, title=title)
     with _project_lock(project):

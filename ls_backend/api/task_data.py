@@ -1,7 +1,9 @@
 """Rows of a table to the data of tasks, and back."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
 from html import escape
@@ -12,13 +14,14 @@ import pandas as pd
 
 from warm_snorkel import WarmError
 from warm_snorkel.files import as_dates
-from warm_snorkel.files.parsing.columns import lists_as_vectors
+from warm_snorkel.files.parsing.cells import UnclearValue, as_cells
+from warm_snorkel.files.parsing.columns import as_vectors, lists_as_vectors
+from warm_snorkel.frontend.display import cell
 from warm_snorkel.utils.names import matching
 
 # Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
 DISPLAY_KEY = "warm_row"
 MAX_SHORT_VALUE = 40  # characters; a longer value gets the whole width, under its name
-MAX_SHOWN_ITEMS = 20
 
 
 def task_data(
@@ -27,12 +30,18 @@ def task_data(
     """Each row as JSON values under its column names, with a copy of `shown` for `display_tag` to show."""
     names = list(table.columns)
     for row in table.itertuples(index=False, name=None):
-        data = {name: _json_value(name, value) for name, value in zip(names, row, strict=True)}
+        cells = dict(zip(names, row, strict=True))
+        data = {name: _json_value(name, value) for name, value in cells.items()}
         if display_tag:
-            text = "\n".join(_line(name, _readable(data[name])) for name in shown)
+            text = "\n".join(_line(name, cell(cells[name])) for name in shown)
             html = display_tag == "HyperText"
             data[DISPLAY_KEY] = f'<p style="white-space: pre-wrap">{escape(text)}</p>' if html else text
         yield data
+
+
+def without_lines(text: str, names: Sequence[str]) -> str:
+    """The readable copy of a row, without these columns. Their values take one line each."""
+    return re.sub(rf"\n(?:{'|'.join(map(re.escape, names))}):[\t\n].*", "", f"\n{text}")[1:]
 
 
 def origin_meta(file: str, row: int) -> dict[str, Any]:
@@ -48,11 +57,15 @@ def origin(meta: Any, inner_id: int | None) -> tuple[str | None, int | None]:
 
 
 def task_frame(
-    data: Mapping[int, dict[str, Any]], dates: Sequence[str] = (), texts: Sequence[str] = ()
+    data: Mapping[int, dict[str, Any]],
+    dates: Sequence[str] = (),
+    texts: Sequence[str] = (),
+    words: Set[str] = frozenset(),
 ) -> pd.DataFrame:
     """One row per task, by rising id. The fields of a nested record become columns too.
 
     `dates` were stored as such in the owner's file. Others are read as from a CSV file, unless among `texts`.
+    `words` are those of the rules file.
     """
     ids = sorted(data)
     frame = pd.DataFrame([data[task] for task in ids], index=pd.Index(ids, dtype="int64"))
@@ -69,7 +82,7 @@ def task_frame(
             frame[name] = (
                 column
                 if matching(name, texts)
-                else _with_times(lists_as_vectors(column).set_axis(frame.index))
+                else _parsed(lists_as_vectors(column).set_axis(frame.index), words)
             )
     return frame
 
@@ -87,9 +100,13 @@ def _with_gaps(column: pd.Series) -> pd.Series:
     return pd.Series(values, index=column.index)
 
 
-def _with_times(column: pd.Series) -> pd.Series:
+def _parsed(column: pd.Series, words: Set[str]) -> pd.Series:
+    """Text that spells vectors or times, as an uploaded CSV file leaves them."""
     if pd.api.types.infer_dtype(column) != "string":
         return column
+    with suppress(UnclearValue):
+        if (vectors := as_vectors(as_cells(column.fillna("").tolist()), words)) is not None:
+            return vectors.set_axis(column.index)
     filled = column.mask(column.eq(""))
     times = as_dates(filled)
     return column if times is filled else times
@@ -124,13 +141,3 @@ def _json_value(column: str, value: Any) -> Any:
 
 def _line(name: str, value: str) -> str:
     return f"{name}:" + ("\n" if len(value) > MAX_SHORT_VALUE or "\n" in value else "\t") + value
-
-
-def _readable(value: Any) -> str:
-    if value is None:
-        return "(empty)"
-    if isinstance(value, float):
-        return f"{value:.0f}" if 1e5 <= abs(value) < 1e16 and value.is_integer() else f"{value:.8g}"
-    if isinstance(value, list) and len(value) > MAX_SHOWN_ITEMS:
-        return f"[{', '.join(map(_readable, value[:MAX_SHOWN_ITEMS]))}, ...] ({len(value):,} values)"
-    return str(value)

@@ -14,7 +14,7 @@ IDS_PER_REQUEST = 300  # they travel in the address, which proxies cap at 4 kB
 STAMP = "id,updated_at"
 DATA = "id,updated_at,data,inner_id,meta"
 CONTENT = f"{DATA},annotations,result,was_cancelled,ground_truth,completed_by"
-PREDICTIONS = "id,predictions,model_version,score,created_at"
+PREDICTIONS = "id,predictions,model_version,score,created_at,result"
 
 Condition = dict[str, Any]
 

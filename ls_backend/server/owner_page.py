@@ -3,21 +3,21 @@
 import tempfile
 import threading
 from collections import Counter, defaultdict
-from contextlib import suppress
 from copy import copy, deepcopy
 from pathlib import Path
 from typing import Any
 
 import jinja2
 
-from ls_backend.api.client import Studio, StudioError
+from ls_backend.api.client import Studio
 from ls_backend.sync.labels import write_project_labels
 from ls_backend.sync.loop import Loop
 from ls_backend.sync.project_model import ProjectModel
 from ls_backend.sync.task_cache import TaskCache
-from warm_snorkel.report import report_html
+from warm_snorkel.report import Inspectable, report_html
+from warm_snorkel.report.formatting import after, before, percent
 
-MAX_CHANGES = 10
+MAX_LINES = 10
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ls_backend.server"),
     autoescape=True,
@@ -25,6 +25,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+TEMPLATES.filters.update(percent=percent, before=before, after=after)
 
 
 class OwnerPage:
@@ -33,7 +34,6 @@ class OwnerPage:
     def __init__(self, studio: Studio, project: int, loop: Loop) -> None:
         self._studio, self._project, self._loop = studio, project, loop
         self._title = studio.project(project, ["title"])["title"]
-        self._names: dict[int | None, str] = {None: "Imported"}
         self._report = ("", "")  # with the version of the model that it is about
         self._drawing, self._writing = threading.Lock(), threading.Lock()
 
@@ -45,27 +45,30 @@ class OwnerPage:
     def status(self) -> str:
         """The part of the page that follows each answer."""
         version, project_model, cache = self._snapshot(with_data=False)
-        model, consensus = project_model.model, project_model.consensus
-        refines = hasattr(model, "changes")
+        model = project_model.model
+        refines = isinstance(model, Inspectable)
         return TEMPLATES.get_template("status.html").render(
             version=version,
             tasks=len(project_model.pool) + len(project_model.broken),
-            consensus=consensus,
+            answers=project_model.answers,
             broken=len(project_model.broken),
             classes=project_model.config.visible,
-            annotators=self._annotators(project_model, cache),
+            annotators=_annotators(project_model, cache),
+            pairs=_disagreements(model) if model is not None else [],
+            has_costs=model is not None and model.costs is not None,
             progress=model.progress() if refines else None,
             changes=_largest_changes(model) if refines else [],
         )
 
     def report(self) -> str:
         version, project_model, _ = self._snapshot(with_data=False)
-        model, classes = project_model.model, project_model.config.visible
-        if not hasattr(model, "changes"):
+        about = project_model.about(self._project, self._title)
+        if not isinstance(project_model.model, Inspectable):
             return "<p>There is no report without tasks, or for a method that does not refine the rules.</p>"
         with self._drawing:
             if self._report[0] != version:
-                self._report = version, report_html(model, classes=classes)
+                # The link needs no login, so the report quotes no text.
+                self._report = version, report_html(project_model.model, quotes=False, **about)
             return self._report[1]
 
     def labels(self) -> bytes:
@@ -86,30 +89,31 @@ class OwnerPage:
                 cache.data, cache.origins = dict(cache.data), dict(cache.origins)
             return self._loop.version, project_model, cache
 
-    def _annotators(self, project_model: ProjectModel, cache: TaskCache) -> list[dict[str, Any]]:
-        counts: dict[int | None, Counter[int | str | None]] = defaultdict(Counter)
-        for annotations in cache.annotations.values():
-            for each in annotations:
-                by = each.get("completed_by")
-                choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
-                counts[by.get("id") if isinstance(by, dict) else by][choice] += 1
-        if counts.keys() - self._names.keys():
-            with suppress(StudioError), self._studio.calling():
-                for user in self._studio.client.users.list():
-                    name = f"{user.first_name or ''} {user.last_name or ''}".strip()
-                    self._names[user.id] = f"{name} ({user.email})" if name else str(user.email)
-        classes = range(len(project_model.config.visible))
-        lines: list[dict[str, Any]] = [
-            {
-                "name": self._names.get(user, f"User {user}"),
-                "by_class": [count[class_id] for class_id in classes],
-                "skips": count["skip"],
-            }
-            for user, count in counts.items()
-        ]
-        return sorted(lines, key=lambda line: (-sum(line["by_class"]), line["name"]))
+
+def _annotators(project_model: ProjectModel, cache: TaskCache) -> list[dict[str, Any]]:
+    counts: dict[str, Counter[int | str | None]] = defaultdict(Counter)
+    for annotations in cache.annotations.values():
+        for each in annotations:
+            choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
+            counts[project_model.author(each)][choice] += 1
+    model, classes = project_model.model, range(len(project_model.config.visible))
+    experts = {} if model is None else {each.annotator: each for each in model.annotators().itertuples()}
+    lines: list[dict[str, Any]] = [
+        {
+            "name": name,
+            "by_class": [count[class_id] for class_id in classes],
+            "skips": count["skip"],
+            "expert": experts.get(name),
+        }
+        for name, count in counts.items()
+    ]
+    return sorted(lines, key=lambda line: (-sum(line["by_class"]), line["name"]))
+
+
+def _disagreements(model: Any) -> list[Any]:
+    return list(model.disagreements().query("disagreed > 0").head(MAX_LINES).itertuples())
 
 
 def _largest_changes(model: Any) -> list[Any]:
     moved = model.changes().query("before != after")
-    return list(moved.nlargest(MAX_CHANGES, "votes_changed").itertuples())
+    return list(moved.nlargest(MAX_LINES, "votes_changed").itertuples())

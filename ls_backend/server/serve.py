@@ -34,7 +34,7 @@ def serve(
     port: int = 9090,
     backend_url: str | None = None,
     page_url: str | None = None,
-    display: Display | None = None,
+    preselect: float | None = None,
     may_explain: Callable[[], bool] = lambda: False,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
@@ -42,7 +42,7 @@ def serve(
 
     `may_explain` is asked if the labeling config has no room for explanations, and says whether to add it.
     """
-    display = display or Display()
+    display = Display(bool(settings.options.over(settings.rules.settings).blind), preselect)
     if page_url is not None:
         page_url = str(web_address(page_url, "--page-url")).rstrip("/")
     if backend_url is not None:
@@ -82,7 +82,7 @@ def serve(
                 log.info(
                     'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
                     f"{len(loop.cache.data):,}",
-                    f"{len(loop.project_model.consensus.answers):,}",
+                    f"{len(loop.project_model.answers.given):,}",
                     studio.url,
                     project,
                 )

@@ -1,52 +1,58 @@
 """The rules and options of a job. `serve` records the options with the project, and later runs reuse them."""
 
+import json
 import logging
-import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
+from warm_snorkel.files.settings import DEFAULTS, EXAMPLES, UNRECORDED, Settings
+from warm_snorkel.frontend.settings import settle
+from warm_snorkel.utils.names import listing
 
 log = logging.getLogger(__name__)
 
-FLAGS = {"features": "features", "method": "method", "id_column": "id", "gold": "gold", "tag": "tag"}
-DEFAULTS = {"features": "none", "method": "bayes"}
+MODEL_OPTIONS = [name for name in EXAMPLES if name not in UNRECORDED]
 
 
 @dataclass(frozen=True)
 class JobSettings:
-    """What the user asked for: the rules, and the options that shape the model. None means not given."""
+    """`options` holds the flags, until `over` adds the settings of the rules file and of the project."""
 
     rules: RulesFile
-    features: str | None = None
-    method: str | None = None
-    id_column: str | None = None
-    gold: str | None = None
+    options: Settings = field(default_factory=Settings)
     tag: str | None = None
 
-    def options(self) -> dict[str, str]:
-        """The options that are given, by the names of their flags."""
-        return {flag: value for name, flag in FLAGS.items() if (value := getattr(self, name)) is not None}
-
     def record(self, blind: bool) -> dict[str, Any]:
-        """What to keep with the project."""
-        return {"method": DEFAULTS["method"], **self.options(), **({"blind": True} if blind else {})}
+        """What to keep with the project. `instead_of` has the rules file's settings that a flag overrode."""
+        written = self.rules.settings
+        overridden = {
+            name: written.flag(name)
+            for name in written.given()
+            if name in MODEL_OPTIONS and written.flag(name) != self.options.flag(name)
+        }
+        own = {"tag": self.tag, "blind": blind, "instead_of": overridden}
+        return json.loads(self.options.to_text()) | {name: value for name, value in own.items() if value}
 
     def over(self, recorded: dict[str, Any]) -> Self:
-        """These settings, with the `recorded` options wherever none is given. It says what it did."""
-        given = self.options()
-        earlier = {flag: str(recorded[flag]) for flag in FLAGS.values() if flag in recorded}
-        if reused := {flag: value for flag, value in earlier.items() if flag not in given}:
-            log.info("As recorded with the project: %s.", _as_flags(reused))
-        if recorded and (changed := {f: v for f, v in given.items() if earlier.get(f, DEFAULTS.get(f)) != v}):
-            before = _as_flags({flag: earlier[flag] for flag in changed if flag in earlier})
-            log.warning(
-                "Using %s, but the project was last served %s.",
-                _as_flags(changed),
-                f"with {before}" if before else "without",
-            )
-        return replace(self, **{name: reused[flag] for name, flag in FLAGS.items() if flag in reused})  # type: ignore[arg-type]
+        """The flags, over the rules file's settings, over the `recorded` ones. It says what it did.
 
-
-def _as_flags(options: dict[str, str]) -> str:
-    return " ".join(f"--{flag} {shlex.quote(value)}" for flag, value in options.items())
+        A flag that `serve` was given goes on overriding a setting of the rules file until that is edited.
+        """
+        try:
+            earlier = Settings.checked({name: recorded[name] for name in MODEL_OPTIONS if name in recorded})
+        except WarmError as error:
+            raise WarmError(f"In the project's description, {error}") from None
+        earlier = earlier.over(DEFAULTS) if recorded else earlier
+        written, overridden = self.rules.settings, recorded.get("instead_of") or {}
+        standing = {k: v for k, v in written.given().items() if overridden.get(k) != written.flag(k)}
+        options, notes = settle(self.options, Settings(**standing), {"the project": earlier})
+        if unused := sorted(written.given().keys() - standing.keys() - self.options.given().keys()):
+            notes.append(f"The options that serve was given override the rules file's {listing(unused)}.")
+        for note in notes:
+            log.log(logging.WARNING if ", though " in note else logging.INFO, "%s", note)
+        added = [name for name in options.given() if name in MODEL_OPTIONS and name not in recorded]
+        if recorded and (flags := [options.flag(name) for name in added if name not in DEFAULTS.given()]):
+            log.warning("Using %s, which the project was not asked with.", " ".join(flags))
+        return replace(self, options=options, tag=self.tag or recorded.get("tag"))

@@ -11,9 +11,11 @@ from ls_backend.api.client import Studio, unless_gone
 from ls_backend.api.labeling_config import LabelingConfig, is_empty, read_config
 from ls_backend.api.project_setup import TITLE
 from ls_backend.api.task_queries import TaskQueries
+from ls_backend.api.users import Users
 from ls_backend.sync.earlier_runs import HOLD_SECONDS, recent_predictions, replace_predictions
+from ls_backend.sync.hidden_gold import HiddenGold
 from ls_backend.sync.job_settings import JobSettings
-from ls_backend.sync.predictions import SHOWN_VERSION, Display, predictions
+from ls_backend.sync.predictions import SHOWN_VERSION, Display, marker_results, predictions
 from ls_backend.sync.project_model import ProjectModel, name_tasks
 from ls_backend.sync.task_cache import TaskCache
 from ls_backend.sync.task_queue import MAX_FRONT, RESERVE, TaskQueue
@@ -50,11 +52,12 @@ class Loop:
         self._studio, self._project, self._settings, self._title = studio, project, settings, title
         self._display = display or Display()
         self._queries = TaskQueries(studio, project)
-        self.project_model = ProjectModel(settings, self._read_config())
+        self.project_model = ProjectModel(settings, self._read_config(), Users(studio).author)
         self.cache = TaskCache(self._queries)
         self.lock = threading.RLock()
         self.deleting = False  # annotations, so the event that says so is our own
-        self._queue = TaskQueue(studio, project, title)
+        self._queue = TaskQueue(studio, project, title, self._explain_markers)
+        self._hidden_gold = HiddenGold(studio, self._queries)
         self._run = secrets.token_hex(3)
         self._held: dict[int, float] = {}
         self._presumed: set[int] = set()
@@ -82,6 +85,7 @@ class Loop:
                 fresh = predictions(self.project_model, [shown.task for shown in recent], self._display)
                 kept = {shown.id: fresh[shown.task] for shown in recent if shown.version in outdated}
                 replace_predictions(self._studio, self._project, outdated, kept)
+            self._queue.rewrite(explained=self._explains_markers)
 
     def after_annotation(self) -> bool:
         """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
@@ -153,10 +157,11 @@ class Loop:
             if config != self.project_model.config:
                 # Renaming a label rewrites the annotations, and stamps none.
                 self.cache.reread(list(self.cache.annotations))
-                project_model = ProjectModel(self._settings, config)
+                project_model = ProjectModel(self._settings, config, self.project_model.author)
                 project_model.follow(self.cache)
                 project_model.refits += self.project_model.refits
                 self.project_model = project_model
+                self._queue.rewrite(explained=self._explains_markers)
 
     def predict(self, tasks: Mapping[int, dict[str, Any]]) -> dict[int, Any]:
         """A prediction for each task. The data that comes with one only tells whether our copy is stale."""
@@ -174,6 +179,14 @@ class Loop:
     @property
     def _is_small(self) -> bool:
         return len(self.cache.data) <= SMALL_PROJECT
+
+    @property
+    def _explains_markers(self) -> bool:
+        """In a large project few tasks have a marker, and no submit can spare the time."""
+        return self._is_small and not self._display.blind and self.project_model.config.why_target is not None
+
+    def _explain_markers(self, tasks: list[int]) -> dict[int, Any]:
+        return marker_results(self.project_model, tasks) if self._explains_markers else {}
 
     def _is_open(self, task: int) -> bool:
         return task in self.cache.data and all(map(is_empty, self.cache.annotations.get(task, ())))
@@ -234,6 +247,7 @@ class Loop:
             if free and task in self.cache.data:
                 front.append(task)
                 free -= task not in self._held
+        self._hidden_gold.hide(self.project_model, front)
         self._queue.place(front)
         self._refill_reserve(front)
         self._next = next((task for task in front if task not in self._held), None)

@@ -1,20 +1,18 @@
 """What the annotator sees of the model: its view, and which rules voted and why."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from ls_backend.sync.project_model import ProjectModel
 from warm_snorkel import WarmError
+from warm_snorkel.frontend.display import MAX_VOTES, in_words, row_votes
 
-MAX_VOTES = 12
 MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets scores alone
 
 # The versions of the predictions that we have ever shown. Release 0.1.0 had one for each refit.
 SHOWN_VERSION = re.compile(r"warm-(view|blind|preselect-[\d.e-]+|[0-9a-f]{6}-r\d+)")
-NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
-ORDERINGS = {"<=": "is at most", ">=": "is at least", "<": "is below", ">": "is above"}
 
 
 @dataclass(frozen=True)
@@ -55,44 +53,35 @@ def predictions(
     explained = config.why_target is not None and len(tasks) <= MAX_EXPLAINED
     # Unlike `labels()`, this never shows one annotator the answer of another.
     labels, probabilities = model.predict(project_model.pool.loc[known], return_probs=True)
-    for task, label, score in zip(known, labels.tolist(), probabilities.max(axis=1).tolist(), strict=True):
-        view = (
-            f"The model says {config.visible[label]} ({score:.0%})."
-            if label >= 0
-            else "The model is undecided."
-        )
+    for task, label, own in zip(known, labels.tolist(), probabilities, strict=True):
+        # With costs, the label need not be the likeliest class.
+        score = float(own[label] if label >= 0 else own.max())
+        view = "The model is undecided."
+        if label >= 0:
+            reason = ", since missing it would cost more" if score < own.max() else ""
+            view = f"The model says {config.visible[label]} ({score:.0%}){reason}."
         ticked = label >= 0 and display.preselect is not None and score >= display.preselect
         why = [view, *_votes(project_model, task)] if explained else [view]
         made[task] |= {"result": config.result(label if ticked else None, why), "score": min(score, 1.0)}
     return made
 
 
-def in_words(because: str, parameters: Collection[str]) -> str:
-    """Turn "age = 50 > limit = 45" into "age (50) is above 45"."""
-
-    def ordering(match: re.Match[str]) -> str:
-        name = "" if match[3] in parameters else match[2] or ""
-        return f" {ORDERINGS[match[1]]} {name}"
-
-    worded = re.sub(r" ([<>]=?) ((\w+) = )?", ordering, because)
-    return re.sub(rf" = ({NUMBER})", r" (\1)", worded)
+def marker_results(project_model: ProjectModel, tasks: Sequence[int]) -> dict[int, list[dict[str, Any]]]:
+    """Explanations for markers. Opened from the table, a marked task shows its marker and nothing else."""
+    made = predictions(project_model, tasks, Display())
+    return {
+        task: project_model.config.result(None, ["When this task was queued:", *part["value"]["text"]])
+        for task in tasks
+        for part in made[task]["result"]
+    }
 
 
 def _votes(project_model: ProjectModel, task: int) -> list[str]:
-    model = project_model.model
-    if hasattr(model, "explain"):
-        lines = model.explain(task)
-        strongest_first = lines.sort_values("share", key=abs, ascending=False, kind="stable")
-        votes = list(strongest_first[["rule", "vote", "because"]].itertuples(index=False, name=None))
-    else:
-        row = model.votes(project_model.pool.loc[[task]])[0]
-        votes = [(lf.name, vote, "") for lf, vote in zip(model.lfs, row, strict=True)]
     parameters = {lf.name: getattr(lf, "params", ()) for lf in project_model.settings.rules.lfs}
     cast = [
         f"{rule} votes {project_model.config.visible[vote]}"
         + (f": {in_words(because, parameters[rule])}" if because else "")
-        for rule, vote, because in votes
-        if vote >= 0
+        for rule, vote, because in row_votes(project_model.model, task)
     ]
     if len(cast) > MAX_VOTES:
         return [*cast[:MAX_VOTES], f"Weaker votes not shown: {len(cast) - MAX_VOTES}."]

@@ -1,22 +1,20 @@
 """The model that a project's tasks and annotations give."""
 
 import logging
-from collections.abc import Iterable
-from itertools import takewhile
-from operator import eq
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
-from ls_backend.sync.consensus import Consensus, find_consensus
-from ls_backend.sync.job_settings import DEFAULTS, JobSettings
+from ls_backend.sync.answers import Annotation, ProjectAnswers, read_answers
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
-from warm_snorkel.files import choose_features
-from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.methods import querying_model
+from warm_snorkel.frontend.features import FeatureChoice
+from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.utils.names import find_column, fold, listing
 
 log = logging.getLogger(__name__)
@@ -27,37 +25,51 @@ MAX_NAMED = 10
 class ProjectModel:
     """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool."""
 
-    def __init__(self, settings: JobSettings, config: LabelingConfig) -> None:
-        self.settings = settings
-        self.config = config
+    def __init__(
+        self, settings: JobSettings, config: LabelingConfig, author: Callable[[Annotation], str]
+    ) -> None:
+        self.settings, self.config, self.author = settings, config, author
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.consensus = Consensus({}, set(), set(), set())
+        self.answers = ProjectAnswers({}, set(), set(), set())
+        self.likely_gold: list[str] = []
         self.refits = 0
-        self._features: list[str] | None = None
-        self._gold_finder: GoldFinder | None = None
-        self._likely_gold: list[str] = []
+        self._choice: FeatureChoice | None = None
+        self._features: list[Any] | None = None
         self._revision: int | None = None
+        self._taught: tuple[Any, ...] = ()
         self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
-        # A method that is unknown, or at odds with the features, is refused before the tasks are read.
-        self._new_model(None if settings.features in (None, "none") else [str(settings.features)])
+        # Settings that are unknown, or at odds with each other, are refused before the tasks are read.
+        self._fit_options = fit_options(settings.options, settings.rules, len(config.stored))
+        named = [each for each in (settings.options.features, settings.options.embed) if each]
+        self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
 
     def id_column(self, columns: Iterable[str]) -> str | None:
         """The key of the tasks' data that holds the user's own ids."""
         named_id = next((name for name in columns if name.casefold() == "id"), None)
-        return self.settings.id_column or self.config.id_column or named_id
+        return self.settings.options.id or self.config.id_column or named_id
 
     def follow(self, cache: TaskCache) -> None:
         """Become the model that a fresh start on `cache` would give."""
-        consensus = find_consensus(cache.annotations, self.config)
+        answers = read_answers(cache.annotations, self.config, self.author)
         try:
-            if cache.revision != self._revision or self._gold_changed(consensus.answers):
+            if cache.revision != self._revision or self._features_changed(answers):
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
                 self._revision = cache.revision
-                self._fit(cache.data, consensus.answers)
+                self._fit(cache.data, answers.unweighed())
         finally:
-            self._teach(consensus)
+            self._teach(answers)
+
+    def about(self, project: int, title: str) -> dict[str, Any]:
+        """What made the labels, as keywords for the report."""
+        rules = self.settings.rules
+        return {
+            "classes": self.config.visible,
+            "table": f"Label Studio project {project}, {title}",
+            "rules_file": rules.path,
+            "names": rules.names,
+        }
 
     def best(self, count: int) -> list[int]:
         """The tasks to ask about next, unlike each other, best first."""
@@ -79,56 +91,50 @@ class ProjectModel:
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
                 model = self._fitted(pool, answers)
         self.model, self.pool, self.broken = model, pool, broken
-        self._rankings = {}
+        self._rankings, self._taught = {}, ()
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
         rules = self.settings.rules
-        return rules.match_columns(task_frame(data, self.config.dates, rules.text_columns))
+        return rules.match_columns(task_frame(data, self.config.dates, rules.text_columns, rules.words))
 
-    def _new_model(self, features: list[str] | None) -> Any:
-        method, lfs = self.settings.method or DEFAULTS["method"], self.settings.rules.lfs
-        return querying_model(method, len(self.config.stored), lfs=lfs, features=features)
+    def _new_model(self, features: list[Any] | None) -> Any:
+        return new_model(self.settings.options, self.settings.rules, len(self.config.stored), features)
 
     def _fitted(self, pool: pd.DataFrame, answers: dict[Any, int]) -> Any:
-        model = self._new_model(self._choose_features(pool, answers))
-        model.fit(pool)
+        rules, options = self.settings.rules, self.settings.options
+        # A mistyped name would let `all` take the very column that it was meant to keep out.
+        for name, option in [(options.id, "--id"), (options.gold, "--gold")]:
+            if fold(options.features) == "all" and name is not None:
+                find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
+        options = replace(options, id=self.id_column(pool.columns))
+        classes = rules.classes or self.config.visible
+        choice = FeatureChoice(pool, options, classes, rules.lfs, unfit=nested_columns(pool))
+        notes = self._choose(choice, answers)
+        model = self._new_model(choice.features)
+        model.fit(pool, **self._fit_options)
+        if self.model is None or choice.features != self._features:
+            for note in notes:
+                log.info("%s", note)
+        self._choice, self._features = choice, choice.features
         return model
 
-    def _gold_changed(self, answers: dict[Any, int]) -> bool:
-        """Whether the answers have unmasked a feature as gold labels, or cleared a column of that."""
-        finder = self._gold_finder
-        return (
-            finder is not None and self._features is not None and finder.columns(answers) != self._likely_gold
-        )
+    def _features_changed(self, answers: ProjectAnswers) -> bool:
+        """Whether new answers have unmasked a feature as gold labels, or cleared a column of that."""
+        if self._choice is None or self.model is None or answers == self.answers:
+            return False
+        self._choose(self._choice, answers.unweighed())
+        return self._choice.features != self._features
 
-    def _choose_features(self, pool: pd.DataFrame, answers: dict[Any, int]) -> list[str] | None:
-        settings = self.settings
-        takes_all = fold(settings.features) == "all"
-        # A mistyped name would let `all` take the very column that it was meant to keep out.
-        for name, option in [(settings.id_column, "--id"), (settings.gold, "--gold")]:
-            if takes_all and name is not None:
-                find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
-        self._gold_finder = GoldFinder(
-            pool, settings.rules.classes or self.config.visible, lfs=settings.rules.lfs
-        )
-        before, self._likely_gold = self._likely_gold, self._gold_finder.columns(answers)
-        unfit = [*self._likely_gold, *nested_columns(pool)] if takes_all else []
-        barred = [self.id_column(pool.columns), settings.gold, *unfit]
-        features = choose_features(settings.features, pool.columns, exclude=barred)
-        if takes_all and features != self._features:
-            log.info("Features: %s.", ", ".join(features or ()))
-            if self._likely_gold:
-                log.info("Left out of the features as likely gold labels: %s.", listing(self._likely_gold))
-        for name in (name for name in self._likely_gold if name not in before):
-            if name in (features or ()):
-                log.warning("--features names %r, which may hold gold labels. If so, leave it out.", name)
-            if name in self.config.shown:
+    def _choose(self, choice: FeatureChoice, answers: dict[Any, int]) -> list[str]:
+        notes = choice.update(answers)
+        for name in choice.likely_gold:
+            if name in self.config.shown and name not in self.likely_gold:
                 log.warning(
                     "The labeling config shows %r, which may hold gold labels. If so, remove it.", name
                 )
-        self._features = features
-        return features
+        self.likely_gold = choice.likely_gold
+        return notes
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
         faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)
@@ -147,35 +153,26 @@ class ProjectModel:
                 log.warning("%s Such tasks are left out until their data or the rule is corrected.", report)
         return broken
 
-    def _teach(self, consensus: Consensus) -> None:
-        if new_ties := consensus.tied - self.consensus.tied:
+    def _teach(self, answers: ProjectAnswers) -> None:
+        if conflicting := answers.conflicting - self.answers.conflicting:
             log.warning(
-                "Annotators are tied on %s. Mark one annotation as ground truth.", name_tasks(new_ties)
+                "The ground truths of %s disagree, so they are weighed like other answers. Keep one.",
+                name_tasks(conflicting),
             )
-        if unreadable := consensus.unreadable - self.consensus.unreadable:
+        if unreadable := answers.unreadable - self.answers.unreadable:
             log.warning(
                 "No answer is taken from %s: an annotation must pick one of %s in the tag %r.",
                 name_tasks(unreadable),
                 listing(self.config.visible),
                 self.config.tag,
             )
-        self.consensus = consensus
-        if self.model is None:
+        self.answers = answers
+        # The order counts too: the paper's method depends on it.
+        if self.model is None or (taught := (list(answers.given.items()), answers.skipped)) == self._taught:
             return
-        in_pool = self.pool.index
-        answers = [(task, answer) for task, answer in consensus.answers.items() if task in in_pool]
-        skips = {task for task in consensus.skipped if task in in_pool}
-        taught, skipped = list(self.model.answers.to_dict().items()), set(self.model.skipped)
-        if (answers, skips) == (taught, skipped):
-            return
-        self._rankings = {}
-        # The paper's method depends on the order of answers, so all past a difference are retaught.
-        same = sum(1 for _ in takewhile(bool, map(eq, answers, taught)))
-        if withdrawn := {task for task, _ in taught[same:]} | (skipped - skips):
-            self.model.forget(sorted(withdrawn))
-        if new_skips := skips - skipped:
-            self.model.skip(sorted(new_skips))
-        self.model.teach(dict(answers[same:]))
+        skips = sorted(task for task in answers.skipped if task in self.pool.index)
+        self.model.set_answers(answers.frame(self.pool.index), skips)
+        self._rankings, self._taught = {}, taught
         self.refits += 1
 
 

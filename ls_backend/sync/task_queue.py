@@ -1,4 +1,4 @@
-"""The question queue: empty predictions, called markers, that are moved onto the best tasks.
+"""The question queue: predictions with no class, called markers, that are moved onto the best tasks.
 
 With uncertainty sampling, Label Studio serves the free task whose prediction of the project's model version
 has the lowest score. Only the markers have that version, so reordering costs a few writes at any size.
@@ -7,7 +7,7 @@ If every marked task is held by someone, Label Studio says that no task is left.
 which move after each answer, stands a deep reserve that annotators work through while the backend is down.
 """
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from ls_backend.api.client import ONCE, Studio, unless_gone
@@ -17,16 +17,23 @@ MAX_FRONT = 100
 RESERVE = 150
 RANKS = 1_000  # a marker's score is its rank over this
 
+Result = list[dict[str, Any]]
+
 
 class Marker(NamedTuple):
     prediction: int
     task: int
+    is_explained: bool
 
 
 class TaskQueue:
     """The markers of one project, by rank. Those below `MAX_FRONT` are the front, the rest the reserve."""
 
-    def __init__(self, studio: Studio, project: int, version: str) -> None:
+    def __init__(
+        self, studio: Studio, project: int, version: str, explain: Callable[[list[int]], dict[int, Result]]
+    ) -> None:
+        """`explain` gives the results of the markers that are put on some tasks, or of none."""
+        self._explain = explain
         self._studio, self._project, self._version = studio, project, version
         self._queries = TaskQueries(studio, project)
         self._ranks: dict[int, Marker] = {}
@@ -54,6 +61,12 @@ class TaskQueue:
         """Put the first markers on `tasks`, best first. The others stay where they are."""
         self._write(dict(enumerate(tasks)))
 
+    def rewrite(self, *, explained: bool) -> None:
+        """Give every marker an explanation, or take it from every one."""
+        self._restore()
+        wrong = {rank: each.task for rank, each in self._ranks.items() if each.is_explained != explained}
+        self._write(wrong, again=True)
+
     def refill(self, tasks: Sequence[int], keep: Container[int]) -> None:
         """Put on `tasks` the markers of the reserve that are missing, or are on none of `keep`."""
         self._restore()
@@ -65,20 +78,26 @@ class TaskQueue:
             return
         # An import takes one request, but may recount the whole project, so it serves only the first time.
         self._in_doubt = True
-        markers: list[Any] = [self._marker(rank, task) for rank, task in placed.items()]
+        results = self._explain(list(placed.values()))
+        markers: list[Any] = [
+            self._marker(rank, task, results.get(task, [])) for rank, task in placed.items()
+        ]
         with self._studio.calling():
             self._studio.client.projects.import_predictions(
                 self._project, request=markers, request_options=ONCE
             )
         self._restore()
 
-    def _write(self, placed: dict[int, int]) -> None:
+    def _write(self, placed: dict[int, int], *, again: bool = False) -> None:
         self._restore()
+        now = {rank: marker.task for rank, marker in self._ranks.items()}
+        placed = {rank: task for rank, task in placed.items() if again or now.get(rank) != task}
+        results = self._explain(list(dict.fromkeys(placed.values()))) if placed else {}
         # A write whose answer is lost may still have happened.
         self._in_doubt = True
         with self._studio.calling():
             for rank, task in placed.items():
-                self._put(rank, task)
+                self._put(rank, task, results.get(task, []))
         self._in_doubt = False
 
     def _restore(self) -> None:
@@ -94,22 +113,21 @@ class TaskQueue:
 
     def _on(self, tasks: Iterable[Any]) -> list[tuple[int, Marker]]:
         return [
-            (round((prediction.score or 0) * RANKS), Marker(prediction.id, task.id))
+            (round((prediction.score or 0) * RANKS), Marker(prediction.id, task.id, bool(prediction.result)))
             for task in tasks
             for prediction in task.predictions or ()
             if prediction.model_version == self._version
         ]
 
-    def _marker(self, rank: int, task: int) -> dict[str, Any]:
-        return {"task": task, "result": [], "score": rank / RANKS, "model_version": self._version}
+    def _marker(self, rank: int, task: int, result: Result) -> dict[str, Any]:
+        return {"task": task, "result": result, "score": rank / RANKS, "model_version": self._version}
 
-    def _put(self, rank: int, task: int) -> None:
+    def _put(self, rank: int, task: int, result: Result) -> None:
         predictions = self._studio.client.predictions
         if marker := self._ranks.get(rank):
             with unless_gone():
-                if marker.task != task:
-                    predictions.update(marker.prediction, task=task)
-                    self._ranks[rank] = marker._replace(task=task)
+                predictions.update(marker.prediction, task=task, result=result)
+                self._ranks[rank] = Marker(marker.prediction, task, bool(result))
                 return
-        made = predictions.create(**self._marker(rank, task), request_options=ONCE)
-        self._ranks[rank] = Marker(made.id, task)
+        made = predictions.create(**self._marker(rank, task, result), request_options=ONCE)
+        self._ranks[rank] = Marker(made.id, task, bool(result))

@@ -56,10 +56,12 @@ def label(class_id):
 
 
 def fresh_model(table, answers=(), skips=(), **settings):
-    """What the library gives, with no Label Studio involved."""
+    """What the library gives by itself. An answer is a class, or classes by annotator."""
     model = WARMLabelModel(**{"lfs": clinic_rules.lfs} | settings)
     model.fit(table)
-    model.teach(dict(answers))
+    given = {task: by if isinstance(by, dict) else {EMAIL: by} for task, by in dict(answers).items()}
+    lines = [(task, *each) for task, by in given.items() for each in by.items()]
+    model.teach(pd.DataFrame(lines, columns=["task", "annotator", "label"]).set_index("task"))
     model.skip(list(skips))
     return model
 

@@ -25,6 +25,7 @@ from tests.ls_backend.support import (
 )
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules, read_table
+from warm_snorkel.files.settings import Settings
 
 DATE_RULES = """
 from warm_snorkel import soft_labeling_function
@@ -132,11 +133,11 @@ def test_export_reuses_what_serve_used_and_a_flag_overrides_it(
     # The model's connection still has the options.
     owner.call("PATCH", f"projects/{project.id}/", {"description": "Rewritten."})
     for flag, features in [(None, ["age", "sugar"]), ("none", None)]:
-        written = exported(studio, project.id, JobSettings(settings.rules, flag), tmp_path)
+        written = exported(studio, project.id, JobSettings(settings.rules, Settings(features=flag)), tmp_path)
         expected = fresh_model(project.table, answers, features=features).labels()
         assert written["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
         assert written["note"].tolist() == project.table["note"].tolist()
-    assert "Using --features none, but the project was last served with --features age,sugar" in caplog.text
+    assert "Using --features none, though the project was asked with --features age,sugar" in caplog.text
     assert "Features" not in (again := serve(project)).log and "--features age,sugar" in again.log
 
 
@@ -182,7 +183,7 @@ def test_gold_of_any_name_is_neither_uploaded_nor_a_feature(studio, settings, ow
     assert "outcome" not in str(made.tasks())
 
     project = Project.create(owner, table.assign(note="-"))
-    loop = Loop(studio, project.id, JobSettings(settings.rules, "all"))
+    loop = Loop(studio, project.id, JobSettings(settings.rules, Settings(features="all")))
     for task in project.table.index[:30].tolist():
         owner.annotate(task, label(project.table.loc[task, "z9"]))
     loop.after_annotation()

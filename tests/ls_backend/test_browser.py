@@ -135,16 +135,31 @@ def test_the_owner_follows_the_answers_and_downloads_the_labels(server, owner, p
     for user in [owner, helper, helper] * 4:
         task = user.next_task(project)
         user.annotate(task["id"], label(truth(task["data"])))
+    owner.annotate(task["id"], label(1 - truth(task["data"])))
     expect(page.get_by_role("row", name=re.compile(rf"^{helper.email} 8 "))).to_be_visible()
-    expect(page.get_by_role("row", name=re.compile(rf"^{EMAIL} 4 "))).to_be_visible()
+    expect(page.get_by_role("row", name=re.compile(rf"^{EMAIL} 5 "))).to_be_visible()
+    expect(page.get_by_role("row", name=f"{helper.email} and {EMAIL} 1 1")).to_be_visible()
     expect(page.get_by_text("Ten more answers are expected").first).to_be_visible()
     expect(report).not_to_have_text(before)
     screenshot(page, "studio-owner")
+    page.emulate_media(color_scheme="dark")
+    page.get_by_role("heading", name="Who disagrees").evaluate("heading => heading.scrollIntoView()")
+    screenshot(page, "studio-owner-dark")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the labels").click()
     assert (pd.read_csv(download.value.path())["source"] == "answer").sum() == 12
     backend.kill()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
+
+
+def test_a_marked_task_opened_from_the_table_is_explained(server, owner, serve, page):
+    project = Project.create(owner, patients(20), STOCK_CONFIG)
+    serve(project, "--explain")
+    log_in(page, server, project)
+    page.get_by_text(project.table["note"].iloc[7], exact=True).click()
+    expect(page.get_by_text("When this task was queued:")).to_be_visible(timeout=60_000)
+    expect(page.get_by_text(re.compile(r"elderly votes \w+: age"))).to_be_visible()
+    expect(page.get_by_role("checkbox", name=re.compile("Sick|Healthy"), checked=True)).to_have_count(0)
 
 
 def test_the_example_plots_time_series_held_as_urls(server, owner, serve, page):

@@ -26,6 +26,7 @@ from tests.ls_backend.support import (
 )
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
+from warm_snorkel.files.settings import Settings
 
 
 def personal_token(expiry):
@@ -70,7 +71,7 @@ def test_init_serve_blind_and_export(server, owner, serve, tmp_path):
     options = ["--rules", RULES, "--out", out, "--report", report]
     done = warm_studio(server, "export", "--project", project.id, *options)
     assert done.returncode == 0, done.stderr
-    assert "As recorded with the project: --features all" in done.stdout
+    assert "Using --features all, as the project was asked with." in done.stdout
     written, expected = pd.read_csv(out, dtype={"patient": str}), model.labels()
     assert list(written) == ["task_id", "patient", "label", "p_healthy", "p_sick", "source"]
     assert written["task_id"].tolist() == expected.index.tolist()
@@ -98,10 +99,17 @@ def test_a_mistyped_option_cannot_make_a_feature_of_the_gold_labels_or_the_ids(s
     table = patients(20).assign(outcome=[0, 1] * 10, verdict=[0, 1] * 10)
     project = create_project(studio, table, rules, title="Gold", gold="verdict", keep=["outcome"])
     with pytest.raises(WarmError, match=r"for --gold\. Did you mean 'outcome'"):
-        Loop(studio, project, JobSettings(rules, "all", gold="outcom"))
+        Loop(studio, project, JobSettings(rules, Settings(features="all", gold="outcom")))
     with pytest.raises(WarmError, match=r"for --id\. Did you mean 'note'"):
-        Loop(studio, project, JobSettings(rules, "all", id_column="notes"))
-    assert len(Loop(studio, project, JobSettings(rules, "all", gold="verdict")).project_model.pool) == 20
+        Loop(studio, project, JobSettings(rules, Settings(features="all", id="notes")))
+    assert (
+        len(
+            Loop(
+                studio, project, JobSettings(rules, Settings(features="all", gold="verdict"))
+            ).project_model.pool
+        )
+        == 20
+    )
 
 
 def test_a_failed_init_leaves_no_project(server, owner):

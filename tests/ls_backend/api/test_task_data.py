@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
+from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame, without_lines
 from warm_snorkel.utils.times import as_times
 
 
@@ -60,3 +60,17 @@ def test_durations_survive_the_trip():
     table = pd.DataFrame({"stay": pd.to_timedelta(["30h 5min", "-90s", "1.5s"])})
     stored = dict(enumerate(task_data(table, [], None)))
     assert as_times(task_frame(stored)["stay"]).tolist() == table["stay"].tolist()
+
+
+def test_vectors_that_an_uploaded_file_left_as_text_are_vectors_unless_a_rule_parses_them():
+    data = {3: {"v": "[1, 2.5]"}, 5: {"v": ""}, 8: {"v": "[3, 4]"}}
+    assert task_frame(data)["v"][8].mean() == 3.5 and pd.isna(task_frame(data)["v"][5])
+    assert task_frame(data, words={"loads"})["v"][8] == "[3, 4]"
+
+
+def test_a_column_leaves_the_readable_copy_and_a_signal_is_a_sparkline():
+    table = pd.DataFrame({"z (9)": [1], "az (9)": [0], "wave": [np.arange(100.0)], "last": ["x" * 50]})
+    (data,) = task_data(table, list(table))
+    (rest,) = task_data(table, ["az (9)", "wave"])
+    assert without_lines(data[DISPLAY_KEY], ["z (9)", "last"]) == rest[DISPLAY_KEY]
+    assert "█  0 to 99, 100 values" in rest[DISPLAY_KEY]

@@ -3,6 +3,7 @@
 import pandas as pd
 import pytest
 
+from ls_backend.local import EMAIL
 from tests.ls_backend.support import (
     PRIVATE,
     Backend,
@@ -132,32 +133,28 @@ def test_removing_duplicated_tasks_keeps_their_annotations(scene):
     scene.settles()
     scene.project.act("remove_duplicates", [first, twin])
     scene.project.table = scene.project.table.drop(index=twin)
-    scene.answers[first] = scene.answers.pop(twin)
+    del scene.answers[twin]
+    scene.answers[first] = {EMAIL: 0, f"{EMAIL} #2": 1, f"{EMAIL} #3": 1}
     scene.settles()
 
 
-def test_ground_truth_wins_then_the_majority(scene):
+def test_annotators_are_weighed_and_ground_truth_wins(scene, server):
     task = scene.best()
-    for class_id in (1, 0):
-        scene.owner.annotate(task, label(class_id))
-    scene.skips.add(task)
-    scene.settles()
-
-    scene.owner.annotate(task, label(1))
-    scene.skips.remove(task)
-    scene.answers[task] = 1
-    scene.settles()
+    given = scene.answers[task] = {}
+    for user, class_id in zip([scene.owner, *scene.project.team(server, 2)], (0, 1, 1), strict=True):
+        user.annotate(task, label(class_id))
+        given[user.email] = class_id
+        scene.settles()
 
     scene.owner.annotate(task, label(0), ground_truth=True)
-    scene.answers[task] = 0
+    given[None] = 0
     scene.settles()
-    assert f"tied on task {task}" in scene.backend.log
 
 
 def test_added_tasks_and_their_imported_annotations_count(scene):
     scene.project.add(patients(40, seed=1))
     imported = scene.project.add(patients(3, seed=2), annotations=[{"result": label(1)}])
-    scene.answers |= dict.fromkeys(imported, 1)
+    scene.answers |= {task: {None: 1} for task in imported}
     scene.settles()
 
 

@@ -26,7 +26,7 @@ def answer_next(user, project, model):
     task = user.next_task(project)
     assert [task["id"]] == model.query(1)
     user.annotate(task["id"], label(truth(task["data"])))
-    model.teach({task["id"]: truth(task["data"])})
+    model.teach({task["id"]: truth(task["data"])}, by=user.email)
     return task
 
 
@@ -152,8 +152,8 @@ def test_annotators_get_dissimilar_tasks_however_many_arrive(server, owner, serv
     answers = {}
     for user in team[:3]:
         task = held.pop(0)
-        answers[task] = truth(project.table.loc[task])
-        user.annotate(task, label(answers[task]))
+        answers[task] = {user.email: (answer := truth(project.table.loc[task]))}
+        user.annotate(task, label(answer))
         ranking = fresh_model(project.table, answers).query(len(held) + 4)
         best_free = next(task for task in ranking if task not in held)
         held.append(user.next_task(project)["id"])
@@ -202,7 +202,9 @@ def test_a_small_project_is_read_once_per_annotation_yet_misses_no_change(server
     assert [reads() for _ in range(3)] == [1, 1, 1]
     project.delete(project.table.index[5])
     reads()
-    answers |= dict.fromkeys(project.add(patients(20, seed=1), annotations=[{"result": label(0)}]), 0)
+    answers |= {
+        task: {None: 0} for task in project.add(patients(20, seed=1), annotations=[{"result": label(0)}])
+    }
     reads()
 
 

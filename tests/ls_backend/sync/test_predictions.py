@@ -1,7 +1,8 @@
 import pytest
 
-from ls_backend.sync.predictions import SHOWN_VERSION, Display, in_words
+from ls_backend.sync.predictions import SHOWN_VERSION, Display
 from warm_snorkel import WarmError
+from warm_snorkel.frontend.display import in_words
 
 
 @pytest.mark.parametrize(
