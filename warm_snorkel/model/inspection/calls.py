@@ -84,8 +84,8 @@ class InspectableModel(ActiveLabelModel):
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""
-        pool = self._estimate().learner.pool
-        return changes.compared_values(self._reader, pool, self._fitted().answer_log.answers, rule, parameter)
+        answers = self._fitted().answer_log.answers
+        return changes.compared_values(self._reader, self._estimate(), answers, rule, parameter)
 
     def threshold_paths(self, points: int | None = None) -> pd.DataFrame:
         """`answers, rule, parameter, value`, from refits on the first so many answers.

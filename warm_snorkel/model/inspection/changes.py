@@ -1,5 +1,7 @@
 """What refining changed: the parameters, their way there, and the votes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -7,12 +9,11 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.inputs import Reader
-from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.model.inspection.caching import once_per_estimate
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.thresholds.search import threshold_intervals
 from warm_snorkel.rules import RuleTrace
-from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.rules.graph.trace import SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.progress import bar
@@ -29,6 +30,8 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
         interval = float(refinement.low[index]), float(refinement.high[index])
         assert reader.parameters is not None
         before, after = (reader.parameters.shown(index, each) for each in (written, refinement.values[index]))
+        if not isinstance(before, float):  # such choices have no order
+            interval = np.nan, np.nan
         records.append((rule_name, name, before, after, interval, votes_changed[rule]))
     return pd.DataFrame(
         records, columns=["rule", "parameter", "before", "after", "interval", "votes_changed"]
@@ -98,19 +101,19 @@ def solved_threshold(trace: RuleTrace, index: int) -> SolvedThreshold | None:
 
 
 def compared_values(
-    reader: Reader, pool: Pool, answers: AnswerArrays, rule: str, parameter: str
+    reader: Reader, estimate: Estimate, answers: AnswerArrays, rule: str, parameter: str
 ) -> pd.Series | None:
     names = {} if reader.parameters is None else {lf.name: at for at, lf in enumerate(reader.parameters.lfs)}
     own = dict(reader.parameters.named(names[rule])) if reader.parameters and rule in names else {}
     if parameter not in own:
         raise WarmError(f"No rule named {rule!r} has a parameter {parameter!r}. `changes()` lists them.")
-    number, index = names[rule], own[parameter]
+    pool, number, index = estimate.learner.pool, names[rule], own[parameter]
     if not pool.sample.traces or (cut := solved_threshold(pool.sample.traces[number], index)) is None:
         return None
     positions, values = pool.sample_positions, cut.critical
-    if len(extra := answers.positions[~np.isin(answers.positions, positions)]):
-        (trace,) = (pool.take(extra).traces or ())[number : number + 1]
-        more = solved_threshold(confined(trace), index)
+    extra, traces = _answered_outside_sample(estimate, answers)
+    if len(extra):
+        more = solved_threshold(traces[number], index)
         positions = np.r_[positions, extra]
         values = np.r_[values, more.critical if more else np.full(len(extra), np.nan)]
     order = np.argsort(positions)
@@ -118,6 +121,15 @@ def compared_values(
     if sides := _votes_by_side(pool.sample.traces[number], cut, pool.encoder.scales.initial):
         series.attrs["votes"] = sides
     return series
+
+
+@once_per_estimate
+def _answered_outside_sample(
+    estimate: Estimate, answers: AnswerArrays
+) -> tuple[Positions, Sequence[RuleTrace]]:
+    pool = estimate.learner.pool
+    extra = np.setdiff1d(answers.positions, pool.sample_positions)
+    return extra, (pool.take(extra).confined().traces or ()) if len(extra) else ()
 
 
 def _votes_by_side(trace: RuleTrace, cut: SolvedThreshold, initial: Floats) -> tuple[int, ...] | None:

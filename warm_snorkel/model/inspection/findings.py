@@ -16,6 +16,8 @@ from warm_snorkel.rules.graph.printing import UNNAMED, number_text
 KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")
 FAR_SHARE = 0.25  # of the pool's rows, whose votes changed
 FAR_FACTOR = 3  # by which the number of votes grew or shrank
+FEW_VOTES = 5  # fewer count as so many in that factor
+MAX_MOVES_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Findings:
                 yield rule, "never fires", f"{text} {outside}{advice}"
             elif not after:
                 yield rule, "never fires", "As refined, it never votes. Mend it or drop it."
-            factor = max(before, after) / max(min(before, after), 1)
+            factor = max(before, after) / max(min(before, after), FEW_VOTES)
             if changed and (outside or changed > FAR_SHARE * pool.n_rows or factor > FAR_FACTOR):
                 yield (
                     rule,
@@ -112,14 +114,19 @@ class Findings:
     def _moves(self, parameters: list[NamedParameter]) -> str:
         values = self.estimate.refinement.values
         moves = [
-            f"{'its threshold' if len(parameters) == 1 else each.name} from {number_text(each.written)} "
-            f"to {number_text(values[each.param_index])}"
+            f"{'its threshold' if len(parameters) == 1 else each.name} from {self._text(each, each.written)} "
+            f"to {self._text(each, values[each.param_index])}"
             for each in parameters
             if values[each.param_index] != each.written
         ]
-        return (
-            f"The answers moved {' and '.join(moves) if len(moves) < 4 else f'{len(moves)} of its numbers'}. "
-        )
+        moved = " and ".join(moves) if len(moves) <= MAX_MOVES_NAMED else f"{len(moves)} of its numbers"
+        return f"The answers moved {moved}. "
+
+    def _text(self, parameter: NamedParameter, value: float) -> str:
+        parameters = self.estimate.learner.parameters
+        assert parameters is not None
+        shown = parameters.shown(parameter.param_index, value)
+        return number_text(shown) if isinstance(shown, float) else str(shown)
 
     def _missing(self) -> Iterator[tuple[int, str, str]]:
         counts = np.where(self.refined.on_missing > 0, self.refined.on_missing, self.written.on_missing)

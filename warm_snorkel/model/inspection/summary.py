@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -11,8 +10,10 @@ import pandas as pd
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
+from warm_snorkel.model.inspection.caching import once_per_estimate
 from warm_snorkel.model.inspection.precision import Precision, PrecisionEstimator
 from warm_snorkel.utils.arrays import Floats, Positions, chunks
+from warm_snorkel.utils.threads import one_thread
 
 
 @dataclass(frozen=True)
@@ -30,19 +31,14 @@ class Record:
         return cls(votes, on_missing, checksums, precision.at(values))
 
 
-# The summary, the findings and the report all need these, and each costs a pass over the pool.
-_records: "WeakKeyDictionary[Estimate, tuple[Record, Record]]" = WeakKeyDictionary()
-
-
+@once_per_estimate
+@one_thread()
 def records(estimate: Estimate, answers: AnswerArrays) -> tuple[Record, Record]:
     """As written, and as refined."""
-    if estimate not in _records:
-        initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
-        precision = PrecisionEstimator(estimate, answers)
-        written = Record.of(estimate, precision, initial)
-        refined = written if np.array_equal(initial, values) else Record.of(estimate, precision, values)
-        _records[estimate] = written, refined
-    return _records[estimate]
+    initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
+    precision = PrecisionEstimator(estimate, answers)
+    written = Record.of(estimate, precision, initial)
+    return written, written if np.array_equal(initial, values) else Record.of(estimate, precision, values)
 
 
 def _count(values: Floats, rows: Rows, start: int) -> Any:

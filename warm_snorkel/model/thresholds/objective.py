@@ -92,7 +92,10 @@ class Objective:
 
     def tally(self, votes: Votes) -> Floats:
         """(rules, n) votes to (classes, n) counts."""
-        return (votes[:, None] == np.arange(self.k, dtype=np.int8)[:, None]).sum(axis=0, dtype=np.float32)
+        counts, classes = np.zeros((self.k, votes.shape[1]), np.float32), np.arange(self.k, dtype=np.int8)
+        for own in votes:
+            counts += own == classes[:, None]
+        return counts
 
     def of_majority(self, tally: Floats, votes: Votes) -> Floats:
         """(candidates, draws) gains of the majority vote over the first of (rules, 1 + candidates, n) votes.
