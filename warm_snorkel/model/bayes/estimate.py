@@ -131,9 +131,10 @@ class BayesEstimate(Estimate):
         posterior = Refinement(initial, *np.full((2, len(initial)), np.nan))
         if learner.parameters is None or learner.pool.is_matrix or not len(initial) or not len(self.answers):
             return posterior
-        if self._exact is not None and self.weights[EXACT] > 0.5:
+        if self._exact is not None:
             ends = np.quantile(self._exact.parameter_draws(DRAWS, learner.options.seed), [0.05, 0.95], axis=0)
-            posterior = Refinement(*map(learner.values_of, (self._exact.term.standardised, *ends)))
+            start = learner.values_of(self._exact.term.standardised) if self.weights[EXACT] > 0.5 else initial
+            posterior = Refinement(start, *map(learner.values_of, ends))
         rows, positions = learner.pool.reference, self.priors.reference.positions
         draws = centred_draws(self.label_draws(rows), self.reference_probabilities, positions, self.answers)
         return refine_thresholds(rows, learner.parameters, draws, self.costs, posterior, self.exact_weight)

@@ -112,9 +112,11 @@ class Findings:
         return ""
 
     def _moves(self, parameters: list[NamedParameter]) -> str:
-        values = self.estimate.refinement.values
+        values, traces = self.estimate.refinement.values, self.estimate.learner.pool.sample.traces or ()
+        first = parameters[0]
+        is_threshold = len(parameters) == 1 and solved_threshold(traces[first.rule], first.param_index)
         moves = [
-            f"{'its threshold' if len(parameters) == 1 else each.name} from {self._text(each, each.written)} "
+            f"{'its threshold' if is_threshold else each.name} from {self._text(each, each.written)} "
             f"to {self._text(each, values[each.param_index])}"
             for each in parameters
             if values[each.param_index] != each.written

@@ -20,7 +20,7 @@ class Settings:
 
     kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
     widening: float = 0.4  # the score lost by voting on every row
-    tolerance: float = 0.11  # the precision that a rule may lose
+    tolerance: float = 0.08  # the precision that a rule may lose
     class_floor: float = 0.6  # the precision down to which its votes for one class may lose more
     majority: float = 2.0  # the weight of the majority vote's score beside the rule's own
     credible: float = 0.8  # deviations by which a move must gain

@@ -23,6 +23,7 @@ MAX_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
 REACH = 4.0  # how far, once standardised, a parameter that is no threshold is looked for
 FINE_GRID = 257
 TAIL = 0.05
+MIN_MARGIN = 0.002  # of all ranks, around an interval: the model cannot place a boundary to the row
 TIE = 1e-5
 
 
@@ -119,7 +120,7 @@ class _Search:
     def best_move(self, index: int, majority: float) -> _Move:
         (lows, highs), written = self._gaps(index), float(self.parameters.initial[index])
         if not len(lows):
-            return _Move(written, written, written, 0.0)
+            return _Move(written, np.nan, np.nan, 0.0)
         middles = (lows + highs) / 2
         if np.array_equal(lows, highs) and written not in lows:  # no body ran there with the other values
             written = float(self.values[index])
@@ -156,7 +157,8 @@ class _Search:
         outer = int(TAIL * (scores.shape[1] - 1))
         lowest, highest = (np.sort(each.argmax(axis=0))[outer] for each in (leading, leading[::-1]))
         ends = tried[[lowest, -1 - highest]]
-        return np.clip(ends + (self.tuned.stretch * (ends - ends.mean())).astype(int), 0, n_gaps - 1)
+        margin = int(self.tuned.stretch * (ends[1] - ends[0]) / 2 + MIN_MARGIN * n_gaps)
+        return np.clip(ends + np.array([-margin, margin]), 0, n_gaps - 1)
 
     def _gaps(self, index: int) -> tuple[Floats, Floats]:
         """The rising ends of the ranges within which the votes stay the same. A grid's are single values."""
