@@ -159,6 +159,8 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         validate_data(self, rows if is_named else rows.to_numpy(), reset=False, skip_check_array=True)
         if not is_named and hasattr(self, "feature_names_in_"):
             rows = rows.set_axis(self.feature_names_in_, axis=1)
+        if len(rows) == 1:  # BLAS multiplies a lone row by another routine, which rounds differently
+            return self.model_.predict_proba(rows.take([0, 0], axis=0))[:1]
         return self.model_.predict_proba(rows)
 
     def _rows(self, X: Any) -> Any:
