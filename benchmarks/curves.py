@@ -1,6 +1,6 @@
 """Learning curves from 0 to 300 simulated answers, beside the strongest peers.
 
-python -m benchmarks.curves --data DIR [text] [curved] [rare] [costs] [plot]
+python -m benchmarks.curves --data DIR [text] [curved] [rare] [costs] [progress] [plot]
 
 The peers' results are kept under `--out`, so that a second run measures only ours.
 """
@@ -144,6 +144,43 @@ def on_costs(data: Path, name: str, seed: int) -> list[dict]:
     return [cost_line(last, task.gold, OURS)]
 
 
+def on_progress(data: Path, name: str, seed: int, has_costs: bool) -> Iterator[dict]:
+    """The fall in the mean cost from ten more answers, as `progress` expects it and as it comes."""
+    task = tasks.standard_task(data, name, seed)
+    costs = miss_costs(task.gold) if has_costs else np.ones(task.cardinality)
+    model, losses, said = stump_model(task, costs=dict(enumerate(costs.tolist()))), {}, {}
+    for answered, _ in asking(model, task.train, task.gold, 100):
+        if (n := int((answered >= 0).sum())) % 10 == 0:
+            losses[n], said[n] = (
+                np.mean((model.labels().label != task.gold) * costs[task.gold]),
+                model.progress(),
+            )
+    for n in range(10, 71, 10):
+        yield {
+            "when": "10 and 20 answers" if n < 30 else "30 to 70 answers",
+            "settled": said[n].settled,
+            "expected": said[n].expected_gain,
+            "real": losses[n] - losses[n + 10],
+            "real in 30 more": losses[n] - losses[n + 30],
+            "loss": losses[n],
+        }
+
+
+def progress(options: Namespace) -> None:
+    kinds = {"tables": (tasks.TABLES, False), "rare, with costs": (tasks.RARE, True)}
+    results = pd.DataFrame(
+        {"sets": f"{kind}, {group}", **line}
+        for kind, (groups, has_costs) in kinds.items()
+        for group, sets in groups.items()
+        for name in sets
+        for seed in range(options.seeds)
+        for line in on_progress(options.data, name, seed, has_costs)
+    )
+    for by in (["sets"], ["sets", "when"], ["sets", "settled"]):
+        means = results.groupby(by)[["expected", "real", "real in 30 more", "loss"]].mean()
+        show(f"Points gained from ten more answers, by {by[-1]}", (100 * means).round(2))
+
+
 def compare(
     title: str, ours: Callable, peers: Callable, groups: dict, measure: str, options: Namespace
 ) -> None:
@@ -210,6 +247,7 @@ if __name__ == "__main__":
         "curved": partial(compare, "curved", on_table, table_peers, tasks.CURVED, "accuracy"),
         "rare": partial(compare, "rare", on_table, table_peers, tasks.RARE, "macro F1"),
         "costs": partial(compare, "costs", on_costs, cost_peers, tasks.RARE, "cost"),
+        "progress": progress,
         "plot": plot,
     }
     scoring.main(__doc__, parts, seeds=4)

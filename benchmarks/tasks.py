@@ -188,6 +188,7 @@ def stump_task(
     return Task(name, seed, train, gold, test, test_gold, stumps, stumps)
 
 
+@cache
 def standard_task(data: Path, name: str, seed: int) -> Task:
     """On every second seed, the thresholds are shifted."""
     task = stump_task(data, name, seed)

@@ -49,9 +49,8 @@ class BayesEstimate(Estimate):
     def _weigh(self) -> None:
         """The vote as written is the whole model with no answers, and its prior odds fall as they come."""
         priors, tuned, n = self.priors, self.priors.tuned, len(self._sorted)
-        likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate).take(np.tile(np.arange(n), 4))
-        tempered = np.multiply.outer(VOTE_SHARPNESS, self._answered.vote_logits).reshape(4 * n, -1)
-        by_sharpness = likelihood.log(softmax(tempered)).reshape(4, n).sum(axis=1) + VOTE_SHARPNESS_PRIOR
+        likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
+        by_sharpness = likelihood.tempered(self._answered.vote_logits, VOTE_SHARPNESS) + VOTE_SHARPNESS_PRIOR
         of_vote = np.logaddexp.reduce(by_sharpness)
         evidence = [of_vote + np.log(tuned.vote_odds / n), self._process.log_evidence, -np.inf]
         if priors.exact is not None:
@@ -160,7 +159,7 @@ class BayesEstimate(Estimate):
         """Under the likelier of the two models that can learn."""
         fold, exact = self.priors.fold(len(self.answers)), self._exact
         if exact is not None and self.weights[EXACT] > self.weights[PROCESS]:
-            logits, sharpness = exact.term.logits(fold.rows), 1.0
+            logits, factors = exact.term.logits(fold.rows), (1.0, 1.0)
 
             def gaps(some: Positions, contrasts: Floats) -> Gaps:
                 return exact.gaps(fold.rows.take(some), contrasts)
@@ -168,13 +167,13 @@ class BayesEstimate(Estimate):
             logits = (
                 self._on_reference if fold is self.priors.reference else self._process.logits(fold.inputs)
             )
-            sharpness = self._process.sharpness
+            factors = self._process.sharpness, self._process.moderation
 
             def gaps(some: Positions, contrasts: Floats) -> Gaps:
                 return self._process.gaps(fold.inputs.take(some), contrasts)
 
         relevance = self._process.sites.radial.relevance
-        return LookAhead(self, fold, self._answered, self._sorted.classes, logits, sharpness, gaps, relevance)
+        return LookAhead(self, fold, self._answered, self._sorted.classes, logits, *factors, gaps, relevance)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_look_ahead"}
@@ -187,19 +186,18 @@ class BayesEstimate(Estimate):
 
     @one_thread()
     def progress(self, answers: AnswerArrays) -> Progress:
-        n = len(answers)
-        if (answers.positions < self.learner.pool.n_rows).sum() == self.learner.pool.n_rows:
+        n, k, tuned = len(answers), self.learner.cardinality, self.priors.tuned
+        if answers.cover(self.learner.pool):
             return Progress(n, 0.0, True)
-        # Ten answers on, the vote's prior odds will have fallen.
-        of_vote = self.weights[VOTE] * n / (n + 10)
-        gain = (
-            self._look_ahead.gain_of(10) * (1 - self.weights[VOTE]) / (1 - self.weights[VOTE] + of_vote)
-            if n
-            else self._look_ahead.gain_of(10)
-        )
-        gain *= self.priors.tuned.realised_gain
+        # There is nothing to gain if the vote is right as written, which only its evidence can show.
+        of_vote = self.weights[VOTE] * n / (tuned.vote_odds * (n + 10))
+        gain = self._look_ahead.gain_of(10) * (1 - of_vote / (1 - self.weights[VOTE] + of_vote) if n else 1)
+        # The look-ahead sees neither the kernel's own learning nor classes beyond the runner-up.
+        gain *= tuned.realised_gain * (k / 2) ** 0.3 * (max(n, 3) / 30) ** -0.2
+        gain *= 1 - self.weights[EXACT] / 2  # whose soft thresholds overstate what is left to find
         loss = (self.reference_probabilities @ self.costs).min(axis=1).mean()
-        counts = np.bincount(answers.classes, minlength=self.learner.cardinality)
         # A class that has hardly been seen can still change everything, until it seems not to exist.
-        has_looked = n >= MIN_ANSWERS_PER_CLASS * len(counts) * (1 if counts.min() > 2 else 10)
-        return Progress(n, gain, bool(has_looked and gain < np.clip(SETTLED_SHARE * loss, *SETTLED_GAIN)))
+        is_seen = np.bincount(answers.classes, minlength=k).min() > 2
+        has_looked = n >= MIN_ANSWERS_PER_CLASS * k * (1 if is_seen else 10)
+        is_negligible = gain < np.clip(SETTLED_SHARE * loss, *SETTLED_GAIN)
+        return Progress(n, float(gain), bool(has_looked and is_negligible))

@@ -34,12 +34,36 @@ class Hyperparameters:
     vote_odds: float = 5.0  # prior odds against the Gaussian process, at one answer
 
     # Exact rules
-    exact: RulePrior = RulePrior(4.5, 5.0, 0.03, 0.1, 0.33, 0.1, 1.0, 0.6, 0.7, 0.35, 0.05)
+    exact: RulePrior = RulePrior(
+        spread=4.5,
+        max_gain=5.0,
+        wide_share=0.03,
+        recentring=0.1,
+        weight_sd=0.33,
+        wide_sd=0.1,
+        fixed_gain=1.0,
+        fixed_sd=0.6,
+        silence_sd=0.7,
+        offset_sd=0.35,
+        slip_rate=0.05,
+    )
     exact_odds: float = 0.7
     threshold_sd: float = 1.7  # in normal scores
 
     # The Gaussian process: its mean
-    hints: RulePrior = RulePrior(2.0, 1.3, 0.4, 0.7, 0.88, 0.7, 2.0, 0.68, 0.88, 0.55, 0.013)
+    hints: RulePrior = RulePrior(
+        spread=2.0,
+        max_gain=1.3,
+        wide_share=0.4,
+        recentring=0.7,
+        weight_sd=0.88,
+        wide_sd=0.7,
+        fixed_gain=2.0,
+        fixed_sd=0.68,
+        silence_sd=0.88,
+        offset_sd=0.55,
+        slip_rate=0.013,
+    )
     gain_sd: float = 1.0  # of the factors on the rules' and the self-trained logits
     loss_sd: float = 0.4  # the same below 1: a few answers should not silence them
     ridge: float = 0.01  # of self-training, for each row
@@ -54,7 +78,9 @@ class Hyperparameters:
     table_variance: float = 1.8
     word_variance: float = 4.0
     vector_variance: float = 28.0
-    radial_variances: tuple[float, float, float] = (2.5, 4.0, 1.2)
+    wide_variance: float = 2.5  # the radial kernel at its three widths
+    middle_variance: float = 4.0
+    narrow_variance: float = 1.2
     linear_growth: float = 1.0  # the power of half the number of classes by which they grow
     radial_growth: float = 0.8
     variance_strength: float = 1.1  # in answers, of the variances' own prior
@@ -72,7 +98,8 @@ class Hyperparameters:
     own_row_weight: float = 3.0  # of an answer's gain on its own row
     answer_information: float = 0.67  # relative to a sure answer's
     min_coverage: float = 0.028  # the share of the pool that an exploring question must speak for
-    realised_gain: float = 0.55  # the share of the look-ahead's gain that comes true
+    min_far_coverage: float = 0.004
+    realised_gain: float = 1.1  # the real gain of ten answers, as a multiple of the look-ahead's
 
 
 TUNED = Hyperparameters()

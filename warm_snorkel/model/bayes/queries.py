@@ -1,8 +1,7 @@
-"""The default method's questions: expected error reduction, and now and then a look elsewhere.
+"""The default method's questions: expected error reduction, with a turn now and then for exploration.
 
 Each row is reduced to the *gap* between the logits of its best class and its runner-up. An answer moves the
-gaps that covary with its own, and gains wherever that may turn one round. That trusts the model, which can be
-sure and wrong where it has never asked. So some questions go to regions and classes that have no answer.
+gaps that covary with its own, and gains wherever that may turn one round.
 """
 
 from collections.abc import Callable
@@ -15,15 +14,11 @@ import pandas as pd
 from warm_snorkel.model.active.acquisition import MAX_DIVERSE, SHORT_BATCH
 from warm_snorkel.model.active.decisions import cost_weighted, decide
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.bayes.exploration import Explorer, weighted_sample
 from warm_snorkel.model.bayes.priors import Fold
-from warm_snorkel.model.bayes.process.kernels import squared_distances
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, scatter, sigmoid, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, sigmoid, softmax, systematic_sample
 
-TARGETS = 256  # rows that stand for the pool
 UNCERTAIN_ROWS, EXPLORATION_ROWS = 96, 128  # candidates
-REGION_TURN, CLASS_TURN = 3, 2  # every so many questions may explore
-REGION_RATE = 14.0  # of the radial kernel that says which rows an answer speaks for
-MAX_REMEMBERED = 400  # answers, in judging what is far from them
 
 
 class Gaps(Protocol):
@@ -58,7 +53,10 @@ class _Rated(NamedTuple):
 
 
 class LookAhead:
-    """On one fold of the pool, whose `logits` and `gaps` are a posterior's, and `sharpness` calibrates."""
+    """On one fold of the pool, whose `logits` and `gaps` are a posterior's.
+
+    `moderation` is the factor on the logits that its variance calls for, and `sharpness` the calibrated one.
+    """
 
     def __init__(
         self,
@@ -68,15 +66,18 @@ class LookAhead:
         classes: Positions,
         logits: Floats,
         sharpness: float,
+        moderation: float,
         gaps: Callable[[Positions, Floats], Gaps],
         relevance: Floats,
     ) -> None:
         self._fold, self._answered, self._classes, self._gaps = fold, answered, classes, gaps
-        self._logits, self._sharpness, self._relevance = logits, sharpness, relevance
+        self._logits, self._sharpness = logits, sharpness
         self._costs, self._tuned = estimate.costs, fold.priors.tuned
         self._n_rows, self._seed = estimate.learner.pool.n_rows, estimate.learner.options.seed
         self._probabilities = softmax(logits * sharpness)
-        self._doubt = 1.001 - cost_weighted(self._probabilities, self._costs).T.max(axis=0)
+        self._explorer = Explorer(fold, answered, classes, self._probabilities, relevance)
+        # The posterior's own doubt reaches further from the boundary than the calibrated one, and finds more.
+        self._doubt = 1.001 - cost_weighted(softmax(logits * moderation), self._costs).T.max(axis=0)
 
     def query(self, closed: Positions, n: int) -> Positions:
         """Up to `n` positions, best first, no two of which the model sees as the same row."""
@@ -126,8 +127,8 @@ class LookAhead:
         novelty = self._novelty(candidates) if n > 1 else None
         picked: list[int] = []
         is_open = is_open.copy()
-        for turn in range(len(self._classes), len(self._classes) + min(n, len(rows))):
-            row = first.pop() if first else self._explore(turn, rows, picked, is_open)
+        for _ in range(min(n, len(rows))):
+            row = first.pop() if first else self._explorer.pick(picked, rows, is_open)
             if row is None:
                 left = np.where(is_open[rows], utility, -np.inf)
                 tied = rows[left >= left.max() - 1e-4]
@@ -148,10 +149,8 @@ class LookAhead:
     @cached_property
     def _targets(self) -> tuple[_Rated, Floats]:
         """Rows to stand for the pool, the doubtful ones more often, and each one's share of the pool."""
-        doubt = self._doubt
-        counts = np.diff(np.floor(np.cumsum(doubt) / doubt.sum() * TARGETS + 0.5), prepend=0)
-        rows = np.flatnonzero(counts)
-        return self._rate(rows), counts[rows] / doubt[rows] * doubt.mean() / TARGETS
+        rows, shares = weighted_sample(self._doubt)
+        return self._rate(rows), shares / self._doubt[rows] * self._doubt.mean()
 
     def _gains(self, candidates: _Rated) -> Floats:
         """For each candidate, the expected fall in the mean cost over the pool from its answer."""
@@ -175,31 +174,3 @@ class LookAhead:
             candidates.posterior.variance,
         )
         return 2 * np.log(np.clip(1 - covariance**2 / np.outer(variance, variance), 1e-3, 1))
-
-    def _explore(self, turn: int, candidates: Positions, picked: list[int], is_open: Mask) -> int | None:
-        """A row for a class or a region that has no answer, if it is their turn and there is one."""
-        k, points = len(self._costs), self._fold.inputs.points
-        unseen = np.bincount(self._classes, minlength=k) == 0
-        period = CLASS_TURN + turn // (20 * k)  # a class may not occur at all
-        seeks_class = len(self._classes) and unseen.any() and turn % period == period - 1
-        if not seeks_class and not (points.shape[1] and turn % REGION_TURN == REGION_TURN - 1):
-            return None
-        known = self._answered.inputs.points[systematic_sample(len(self._classes), MAX_REMEMBERED)]
-        known = np.vstack([known, points[picked]]) * self._relevance
-        if seeks_class:
-            chance = softmax(self._fold.inputs.means.sum(axis=0))[:, unseen].T.max(axis=0)
-            if points.shape[1]:
-                distances = squared_distances(known, points * self._relevance).min(axis=0)
-                chance *= 1e-6 + np.minimum(distances, np.quantile(distances, 0.7))  # far, but no outlier
-            chance *= scatter(np.arange(len(chance)), self._seed + turn) ** 0.3
-            return int(np.where(is_open, chance, -1).argmax())
-        pool, rows = (
-            points[systematic_sample(len(points), TARGETS)] * self._relevance,
-            candidates[is_open[candidates]],
-        )
-        spoken_for = np.exp(-REGION_RATE * np.minimum(squared_distances(known, pool).min(axis=0), 5))
-        reach = np.exp(-REGION_RATE * np.minimum(squared_distances(points[rows] * self._relevance, pool), 5))
-        coverage = np.maximum(reach - spoken_for, 0).mean(axis=1)
-        # Where one class is nearly all, a region is seldom worth a look.
-        variety = 2 * (1 - (self._probabilities.mean(axis=0) ** 2).sum())
-        return int(rows[coverage.argmax()]) if coverage.max() * variety > self._tuned.min_coverage else None

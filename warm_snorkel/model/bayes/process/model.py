@@ -76,17 +76,23 @@ class ProcessPosterior:
         return self.sites.left_out if self.is_whole else self.logits(self._inputs)
 
     @cached_property
+    def moderation(self) -> float:
+        """The factor on the logits that their posterior variance calls for, on average."""
+        tuned, typical, k = self.prior.tuned, self.prior.typical, len(self.prior.offsets)
+        some = typical.take(np.arange(0, len(typical), 8))
+        factors = moderation(self.gaps(some, np.ones((1, 1), np.float32)).variance, tuned.moderation)
+        return float(factors.mean()) * (k / 2) ** tuned.sharpness_growth
+
+    @cached_property
     def sharpness(self) -> float:
-        """The inverse temperature, which starts lower the larger the logits' posterior variance is.
+        """The inverse temperature, which starts from `moderation`.
 
         It rises if few rows lie near the boundary, and follows how well the answers foretell each other.
         """
-        tuned, typical, k = self.prior.tuned, self.prior.typical, len(self.prior.offsets)
+        tuned, typical = self.prior.tuned, self.prior.typical
         if not self.is_whole:
             return 1.0
-        some = typical.take(np.arange(0, len(typical), 8))
-        flattening = moderation(self.gaps(some, np.ones((1, 1), np.float32)).variance, tuned.moderation)
-        start = float(flattening.mean()) * (k / 2) ** tuned.sharpness_growth
+        start = self.moderation
         gaps = np.sort(-closeness(self.logits(typical)))
         separation = gaps[len(gaps) // 5] / (gaps[len(gaps) // 2] + 1e-9)
         fit = self._likelihood.tempered(self.sites.left_out, start * np.exp(LOG_FACTORS))

@@ -94,7 +94,9 @@ class ProcessPrior:
         self.distance_shares = 2 * variances * relevance**2
         self.spreads = np.sqrt(variances)
         self.radial = RadialKernel(
-            relevance.astype(np.float32), np.array(tuned.radial_variances) * half**tuned.radial_growth
+            relevance.astype(np.float32),
+            np.array([tuned.wide_variance, tuned.middle_variance, tuned.narrow_variance])
+            * half**tuned.radial_growth,
         )
 
         self._vote_table = rules.votes + rules.recentring
