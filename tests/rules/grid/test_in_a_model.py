@@ -100,7 +100,7 @@ def test_the_refined_rule_is_right_and_votes_as_the_model_says(name, tmp_path):
     np.testing.assert_array_equal(model.votes(new), applied(model.lfs, new))
     assert np.mean(model.votes(new)[:, 0].clip(0) == gold(truth, new)) > 0.9
     model.save(tmp_path / "model.json")
-    for rules in [[lf]]:
+    for rules in ([lf], model.lfs):
         loaded = WARMLabelModel(lfs=rules)
         loaded.load(tmp_path / "model.json")
         assert loaded.lfs[0].params == model.lfs[0].params
@@ -116,7 +116,7 @@ def test_a_choice_that_is_no_number_is_shown_as_itself(tmp_path):
     assert "choices=[" in (tmp_path / "report.html").read_text()
 
 
-@pytest.mark.parametrize("name", ["window"])
+@pytest.mark.parametrize("name", ["column", "window"])
 def test_refined_choices_start_from_their_guess_when_taught_the_same_answers(name):
     model = taught(name)
     again = WARMLabelModel(lfs=model.lfs)

@@ -14,7 +14,6 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.rules import Param, ParameterSet, SoftLabelingFunction
-from warm_snorkel.rules.lf.param import numbers_in, parts
 from warm_snorkel.utils.arrays import Floats
 
 Taught = Sequence[tuple[Hashable, int, str]]  # in the order taught: label, class, and the row's digest
@@ -67,7 +66,7 @@ def origins_in(parameters: ParameterSet) -> tuple[Origin, ...]:
     for lf, name, _ in _named_indices(parameters):
         param = lf.declared.get(name)
         if param is not None and isinstance(param.answers, str):
-            value, guess = _numbers(lf.params[name]), _numbers(param.guess)
+            value, guess = param.numbers(lf.params[name]), param.numbers(param.guess)
             if value.shape == guess.shape:
                 found.append(Origin(lf.name, name, value, np.clip(guess, *param.limits), param.answers))
     return tuple(found)
@@ -94,7 +93,7 @@ def refined_rules(parameters: ParameterSet, values: Floats, taught: Taught) -> l
             param = Param(lf.params[name]) if old is None else made.setdefault(id(old), copy.copy(old))
             # Set without checks: rounding to float32 may have stepped just past a bound.
             object.__setattr__(param, "guess", copy.deepcopy(written.params[name]))
-            object.__setattr__(param, "answers", summary.text(_numbers(lf.params[name])))
+            object.__setattr__(param, "answers", summary.text(param.numbers(lf.params[name])))
             lf.declared[name] = param
     return rules
 
@@ -102,15 +101,8 @@ def refined_rules(parameters: ParameterSet, values: Floats, taught: Taught) -> l
 def _named_indices(parameters: ParameterSet) -> Iterator[tuple[SoftLabelingFunction, str, list[int]]]:
     for rule, lf in enumerate(parameters.snapshots):
         if isinstance(lf, SoftLabelingFunction):
-            spans = (part.param_indices for part in parameters.parts(rule))
-            for name, value in lf.params.items():
-                own = [next(spans) for _ in parts(value)]
-                yield lf, name, [param_index for span in own for param_index in span or ()]
-
-
-def _numbers(value: Any) -> Floats:
-    arrays = (numbers_in(part) for _, part in parts(value))
-    return np.hstack([np.empty(0), *(a.ravel() for a in arrays if a is not None and np.isfinite(a).all())])
+            for name, param_indices in parameters.indices(rule).items():
+                yield lf, name, param_indices
 
 
 def _check(value: Floats) -> str:

@@ -95,11 +95,13 @@ def _choices(lf: LabelingFunction) -> dict[str, Any]:
 
 
 def _fixed_parameters(lf: LabelingFunction) -> dict[str, Any]:
-    return {
+    """What refinement cannot change: the choices, and the other values that are not numbers."""
+    choices = {name: each for name, each in _choices(lf).items() if each is not None}
+    return choices | {
         name + path: part
         for name, value in getattr(lf, "params", {}).items()
         for path, part in parts(value)
-        if (numbers := numbers_in(part)) is None or not np.isfinite(numbers).all()
+        if name not in choices and ((numbers := numbers_in(part)) is None or not np.isfinite(numbers).all())
     }
 
 
