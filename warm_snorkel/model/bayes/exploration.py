@@ -59,7 +59,7 @@ class Explorer:
         return squared_distances(known, points).min(axis=0)
 
     def _for_class(self, picked: list[int], is_open: Mask, attempt: int) -> int:
-        """By turns, a row for which the rules speak most, and the middle of a cluster for which they speak."""
+        """By turns, the row for which the rules speak most, and the middle of a cluster of such rows."""
         inputs = self._fold.inputs
         chance = softmax(inputs.means[0])[:, self._unseen].T.max(axis=0) * is_open + 1e-9 * is_open
         if inputs.points.shape[1]:
