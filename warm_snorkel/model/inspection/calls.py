@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.active.interfaces import Estimate, Progress
+from warm_snorkel.model.active.interfaces import Estimate, Progress, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
+from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
@@ -31,11 +33,7 @@ class InspectableModel(ActiveLabelModel):
 
         `interval` is a (low, high) pair that holds the best value with a probability of 90%.
         """
-        result = self._fitted().result
-        refinement = result.refinement
-        if isinstance(result, Estimate) and not self._fitted().answer_log.classes:
-            refinement = changes.before_any_answer(result)
-        return changes.changes(self._reader, refinement, result.votes_changed)
+        return changes.changes(self._reader, self._refinement(), self._fitted().result.votes_changed)
 
     def changed_votes(self, n: int = 3) -> pd.DataFrame:
         """For each rule, up to `n` random rows whose vote refining changed: `rule, row, before, after`."""
@@ -162,13 +160,24 @@ class InspectableModel(ActiveLabelModel):
         model._last_audit = None
         return model
 
+    def _refinement(self) -> Refinement:
+        """With intervals even before any answer."""
+        state = self._fitted()
+        if isinstance(state.result, Estimate) and not state.answer_log.classes:
+            return changes.before_any_answer(state.result, state.answer_log.answers)
+        return state.result.refinement
+
+    def _record(self) -> Record:
+        record = super()._record()
+        return replace(record, summary=replace(record.summary, refinement=self._refinement()))
+
     def _pool_checksum(self) -> int:
         return int(self._estimate().learner.pool.sample.row_hashes.content.sum())
 
     def _names(self) -> dict[int, str]:
         return named_rules(self._reader, len(self._estimate().learner.pool.counts))
 
-    def _records(self) -> tuple[summary.Record, summary.Record]:
+    def _records(self) -> tuple[summary.RuleStats, summary.RuleStats]:
         return summary.records(self._estimate(), self._fitted().answer_log.answers)
 
     def _repr_html_(self) -> str | None:

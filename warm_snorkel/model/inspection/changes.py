@@ -38,9 +38,10 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
     )
 
 
+@once_per_estimate
 @one_thread()
-def before_any_answer(estimate: Estimate) -> Refinement:
-    """The values as written, with the prior's intervals. No other call waits for those."""
+def before_any_answer(estimate: Estimate, answers: AnswerArrays) -> Refinement:
+    """The values as written, with the prior's intervals. Prediction never waits for those."""
     pool, parameters = estimate.learner.pool, estimate.learner.parameters
     if (
         not isinstance(estimate, HasPosterior)

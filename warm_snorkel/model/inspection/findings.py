@@ -10,7 +10,7 @@ import pandas as pd
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.inspection.changes import solved_threshold
 from warm_snorkel.model.inspection.names import NamedParameter
-from warm_snorkel.model.inspection.summary import Record, originals
+from warm_snorkel.model.inspection.summary import RuleStats, originals
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
 
 KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")
@@ -25,8 +25,8 @@ class Findings:
     estimate: Estimate
     names: dict[int, str]
     parameters: list[NamedParameter]
-    written: Record
-    refined: Record
+    written: RuleStats
+    refined: RuleStats
     classes: Sequence[str]
     columns: Mapping[Any, str]  # in plain words
 
@@ -54,7 +54,7 @@ class Findings:
                     judged.add(rule)
                     yield rule, kind, f"{self._record_text(rule, record)} {advice}"
 
-    def _record_text(self, rule: int, record: Record) -> str:
+    def _record_text(self, rule: int, record: RuleStats) -> str:
         precision, subject = record.precision, "It"
         if self.estimate.votes_changed[rule]:
             subject = "As written, it" if record is self.written else "As refined, it"

@@ -17,7 +17,7 @@ from warm_snorkel.utils.threads import one_thread
 
 
 @dataclass(frozen=True)
-class Record:
+class RuleStats:
     """How the rules vote on the pool with one set of parameter values. Arrays go by rule."""
 
     votes: Positions
@@ -33,12 +33,12 @@ class Record:
 
 @once_per_estimate
 @one_thread()
-def records(estimate: Estimate, answers: AnswerArrays) -> tuple[Record, Record]:
+def records(estimate: Estimate, answers: AnswerArrays) -> tuple[RuleStats, RuleStats]:
     """As written, and as refined."""
     initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
     precision = PrecisionEstimator(estimate, answers)
-    written = Record.of(estimate, precision, initial)
-    return written, written if np.array_equal(initial, values) else Record.of(estimate, precision, values)
+    written = RuleStats.of(estimate, precision, initial)
+    return written, written if np.array_equal(initial, values) else RuleStats.of(estimate, precision, values)
 
 
 def _count(values: Floats, rows: Rows, start: int) -> Any:
@@ -53,7 +53,7 @@ def _count(values: Floats, rows: Rows, start: int) -> Any:
     return np.array([np.count_nonzero(votes >= 0, axis=0), on_missing, checksums])
 
 
-def originals(names: dict[int, str], written: Record, refined: Record) -> dict[int, str]:
+def originals(names: dict[int, str], written: RuleStats, refined: RuleStats) -> dict[int, str]:
     """For each rule that copies an earlier one, that one's name."""
     first_written: dict[int, str] = {}
     first_refined: dict[int, str] = {}
@@ -66,7 +66,9 @@ def originals(names: dict[int, str], written: Record, refined: Record) -> dict[i
     return copies
 
 
-def rule_summary(names: dict[int, str], estimate: Estimate, written: Record, refined: Record) -> pd.DataFrame:
+def rule_summary(
+    names: dict[int, str], estimate: Estimate, written: RuleStats, refined: RuleStats
+) -> pd.DataFrame:
     n_rows, copies = estimate.learner.pool.n_rows, originals(names, written, refined)
     table = {
         "rule": [names[rule] for rule in range(len(names))],
