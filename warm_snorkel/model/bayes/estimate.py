@@ -52,7 +52,11 @@ class BayesEstimate(Estimate):
         likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
         by_sharpness = likelihood.tempered(self._answered.vote_logits, VOTE_SHARPNESS) + VOTE_SHARPNESS_PRIOR
         of_vote = np.logaddexp.reduce(by_sharpness)
-        evidence = [of_vote + np.log(tuned.vote_odds / n), self._process.log_evidence, -np.inf]
+        # The first questions are the rows that the vote is least sure of, so its misses there count for less.
+        against = (
+            max(self._process.log_evidence - of_vote, 0) * tuned.vote_patience / (n + tuned.vote_patience)
+        )
+        evidence = [of_vote + against + np.log(tuned.vote_odds / n), self._process.log_evidence, -np.inf]
         if priors.exact is not None:
             self._exact = ExactPosterior(priors.exact, self._answered.rows, self._sorted)
             evidence[EXACT] = self._exact.laplace.log_evidence + np.log(tuned.exact_odds)

@@ -31,7 +31,8 @@ class Hyperparameters:
     fitted_share: float = 0.6  # of a vote's weight; dependence between rules makes the fit extreme
     conflict_prior: float = 0.3
     unanswered_gain: float = 0.7  # on the self-trained logits, beside the vote
-    vote_odds: float = 5.0  # prior odds against the Gaussian process, at one answer
+    vote_patience: float = 10.0  # the answers by which its misses count half
+    vote_odds: float = 10.0  # prior odds against the Gaussian process, at one answer
 
     # Exact rules
     exact: RulePrior = RulePrior(

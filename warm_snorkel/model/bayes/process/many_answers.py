@@ -10,9 +10,10 @@ from warm_snorkel.model.bayes.process.prior import Inputs
 from warm_snorkel.model.bayes.process.propagation import Sites
 from warm_snorkel.utils.arrays import Floats, chunks, softmax, systematic_sample
 
-MAX_STEPS = 30
+MAX_STEPS = 40
 CURVATURE_ROWS = 1_000
 TYPICAL_CURVATURE = 0.25
+SHRINKAGE = 0.3  # of the kernel: a mode's logits are sharper than a posterior's, which its variance flattens
 
 
 def find_weights(
@@ -28,14 +29,14 @@ def find_weights(
     for chunk in chunks(n, m):
         design[chunk, :m] = sites.radial(inputs.points[chunk], centres)
     own = sites.radial(centres, centres) + 1e-3 * sites.radial.variances.sum() * np.eye(m)
-    penalty = linalg.block_diag(own, np.diag(1 / sites.variances[:width]))
+    penalty = linalg.block_diag(own, np.diag(1 / sites.variances[:width])) / SHRINKAGE
     # L-BFGS works in coordinates in which the curvature is about even.
     some = design[systematic_sample(n, CURVATURE_ROWS)]
     curvature = (some.T @ some) * (TYPICAL_CURVATURE * n / len(some)) + penalty
     curvature.flat[:: len(curvature) + 1] *= 1 + 1e-5
     factor = linalg.cholesky(curvature, lower=True, check_finite=False)
     root = linalg.lapack.dtrtri(factor, lower=True)[0]
-    sparse_penalty = 1 / sites.variances[width:, None]
+    sparse_penalty = 1 / sites.variances[width:, None] / SHRINKAGE
     counts = 0 if inputs.sparse is None else inputs.sparse.power(2).sum(axis=0)[:, None]
     sparse_root = 1 / np.sqrt(TYPICAL_CURVATURE * counts + sparse_penalty)
 
@@ -58,12 +59,10 @@ def find_weights(
         return loss, np.vstack([root @ (pull - design.T @ slopes), sparse_root * sparse_pull]).ravel()
 
     start = np.zeros((m + len(sites.variances)) * k)
-    options: Any = {"maxiter": MAX_STEPS, "ftol": 1e-3, "maxcor": 5}
+    options: Any = {"maxiter": MAX_STEPS, "ftol": 3e-4, "maxcor": 5}
     found = optimize.minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", options=options)
     dense, rest = weights(found.x)
-    complexity = (
-        np.log(factor.diagonal()).sum()
-        - np.linalg.slogdet(own)[1] / 2
-        + np.log(sites.variances[:width]).sum() / 2
-    )
+    # Occam's factor, from how many numbers the subset's answers determine.
+    determined = len(sites.inverse) - sites.inverse.diagonal() @ sites.site_variances
+    complexity = determined * (1 + np.log(n / len(sites.inverse))) / 2
     return np.vstack([dense[m:], rest]), dense[:m], float(-found.fun - complexity)
