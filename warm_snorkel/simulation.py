@@ -68,7 +68,7 @@ def snorkel(votes: np.ndarray, cardinality: int, *, seed: int = 0, **options: An
 def design_matrix(table: pd.DataFrame) -> Any:
     """Columns for the peers: numbers standardised, vectors as they are, categories one-hot, text as TF-IDF.
 
-    Gaps in numbers take the median. The result is sparse if there are categories or text.
+    Missing numbers take the median. The result is sparse if there are categories or text.
     """
     blocks: list[Any] = [np.empty((len(table), 0))]
     for _, column in table.items():

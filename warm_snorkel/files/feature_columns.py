@@ -6,8 +6,8 @@ from typing import Any
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GOLD_NAMES, gold_columns
 from warm_snorkel.files.parsing.sheet import UNNAMED
-from warm_snorkel.files.settings import column_of
 from warm_snorkel.utils.names import find_column, fold
+from warm_snorkel.utils.validation import column_of
 
 __all__ = ["choose_features", "gold_columns", "named_features"]
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.utils.names import did_you_mean, fold
+from warm_snorkel.utils.validation import column_of
 
 EXAMPLES = {
     "id": '"patient"',
@@ -99,11 +100,6 @@ class Settings:
                 )
             found[name] = value
         return cls(**found)
-
-
-def column_of(feature: Any) -> Any:
-    """The column that a name or an `Embed` stands for."""
-    return getattr(feature, "column", feature)
 
 
 def _plain(value: Any) -> Any:

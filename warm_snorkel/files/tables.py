@@ -107,8 +107,8 @@ def _typed(
                     warn(
                         f"{sheet.path}: column {name!r} is read as text, to keep its leading zeros or digits."
                     )
-            elif readings := read_numbers(cells, points_may_group=sheet.separator != ","):
-                numeric[name] = readings
+            elif parsed := read_numbers(cells, points_may_group=sheet.separator != ","):
+                numeric[name] = parsed
             elif (flags := as_booleans(cells, words)) is not None:
                 typed[name] = flags
             elif (vectors := as_vectors(cells, words)) is not None:
@@ -128,13 +128,13 @@ def _typed(
         except UnclearValue as error:
             unclear[name] = error
 
-    doubtful = any(readings.example for readings in numeric.values())
+    doubtful = any(parsed.example for parsed in numeric.values())
     marks = marks_in_use(numeric.values()) if doubtful else set()
-    for name, readings in numeric.items():
+    for name, parsed in numeric.items():
         try:
             # Without semicolons, nothing suggests a decimal comma until a comma shows up.
-            usual = {"."} if sheet.separator != ";" and "," not in readings.example else set()
-            values = readings.settle(marks or usual)
+            usual = {"."} if sheet.separator != ";" and "," not in parsed.example else set()
+            values = parsed.settle(marks or usual)
             whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
             typed[name] = pd.Series(values.astype(np.int64) if whole else values)
         except UnclearValue as error:

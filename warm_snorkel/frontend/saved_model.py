@@ -7,7 +7,7 @@ from typing import Any
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import load_rules
 from warm_snorkel.files.refining.guesses import with_guesses
-from warm_snorkel.files.settings import Settings, column_of
+from warm_snorkel.files.settings import Settings
 from warm_snorkel.frontend.opening import read_task
 from warm_snorkel.frontend.settings import new_model
 from warm_snorkel.frontend.task import Task
@@ -15,6 +15,7 @@ from warm_snorkel.methods import ASTRA, ActiveWeaSuL, Nashaat
 from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.utils.names import find_column, fold
 from warm_snorkel.utils.serialization import read_model
+from warm_snorkel.utils.validation import column_of
 
 # Importing the classes also lets their files be read.
 METHODS = {"active-weasul": ActiveWeaSuL, "nashaat": Nashaat, "astra": ASTRA}

@@ -21,10 +21,9 @@ from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.report import write_report
-from warm_snorkel.report.formatting import count
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.atomic import replacing
-from warm_snorkel.utils.names import listing, matching
+from warm_snorkel.utils.names import counted, listing, matching
 
 
 @dataclass
@@ -49,7 +48,7 @@ class Task:
         kept = [rows[rows.index.isin(gone)] for rows in self._kept_rows]
         departed = departed_rows(kept, self.table, self.rules) if any(map(len, kept)) else self.table.iloc[:0]
         if len(departed):
-            gone_rows = count(len(departed), "answered row")
+            gone_rows = counted(len(departed), "answered row")
             self.notes.append(f"The table no longer has {gone_rows}. Those answers still count.")
         if lost := sorted(map(str, gone - set(departed.index))):
             warn(

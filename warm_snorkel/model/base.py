@@ -174,9 +174,9 @@ class ActiveLabelModel(PredictingModel):
 
     @property
     def history(self) -> pd.DataFrame:
-        """One line for each refit since `fit`, measured on a fixed sample of the pool."""
-        lines = self._state.history.lines if self._state else ()
-        return pd.DataFrame(lines, columns=["answers", "labels_changed", "confidence"])
+        """One row for each refit since `fit`, measured on a fixed sample of the pool."""
+        entries = self._state.history.entries if self._state else ()
+        return pd.DataFrame(entries, columns=["answers", "labels_changed", "confidence"])
 
     def _options(self, reader: Reader, data: Any, stated: dict[str, Any]) -> FitOptions:
         n_rules, names = reader.count_rules(data), names_of(reader.given)

@@ -39,7 +39,7 @@ _MESSAGES = {
     "feature": "The feature {name!r} is above {edge} on {shares}.",
     "vector": "The vectors of {name!r} lie elsewhere: one of their numbers is high on {shares}.",
     "words": "The feature {name!r} holds other words or categories: some occur on {shares}.",
-    "gaps": "The feature {name!r} is missing on {shares}.",
+    "missing feature": "The feature {name!r} is missing on {shares}.",
 }
 _profiles: "WeakKeyDictionary[Pool, Profile]" = WeakKeyDictionary()
 
@@ -88,7 +88,7 @@ class Profile:
                 known = numbers[~np.isnan(numbers).any(axis=1)]
                 add(key, (known > self.edges[key]).sum(axis=0), len(known))
         for name, column in traced.columns.items():
-            add(("gaps", str(name)), column.isna().sum())
+            add(("missing feature", str(name)), column.isna().sum())
             if n and (str(name),) not in numeric:
                 words = HashingVectorizer(
                     n_features=WORD_BUCKETS, token_pattern=r"\w+", binary=True, norm=None
@@ -98,7 +98,7 @@ class Profile:
 
     def changes(self, partitions: list[Counts], rules: list[str]) -> pd.DataFrame:
         """`name, kind, message` for each rule or column that differs, the largest change first."""
-        n_events, lines = sum(each.shape[1] for each in self.counts.values()), []
+        n_events, found = sum(each.shape[1] for each in self.counts.values()), []
         for key, (old, old_rows) in self.counts.items():
             new, new_rows = sum(
                 (each[key] for each in partitions if key in each), np.zeros((2, len(old)), int)
@@ -118,11 +118,11 @@ class Profile:
                 edge = f"{self.edges[key][event]:.4g}" if key in self.edges else ""
                 shares = f"{now[event]:.0%} of these rows, and on {before[event]:.0%} of the pool"
                 message = _MESSAGES[key[0]].format(name=name, event=event, edge=edge, shares=shares)
-                lines.append(
+                found.append(
                     (name, "rule" if key[0] in ("votes", "missing") else "column", message, change[event])
                 )
         table = pd.DataFrame(
-            sorted(lines, key=lambda line: -line[3]), columns=["name", "kind", "message", "by"]
+            sorted(found, key=lambda each: -each[3]), columns=["name", "kind", "message", "by"]
         )
         return table.drop(columns="by").drop_duplicates(["name", "kind"], ignore_index=True)
 

@@ -118,7 +118,7 @@ class StatefulModel(LabelModel):
             state.mu_eps,
             AnswerLog(),
             no_rows,
-            History(state.history.lines),
+            History(state.history.entries),
             state.stated,
             profile=state.current_profile,
         )
@@ -166,7 +166,7 @@ class StatefulModel(LabelModel):
             mu_eps=state.mu_eps,
             answer_log=state.answer_log,
             fingerprints=state.current_fingerprints,
-            history=state.history.lines,
+            history=state.history.entries,
             options=state.stated,
             order=self._reader.order if parameters is None else None,
             profile=state.current_profile,

@@ -21,7 +21,7 @@ from warm_snorkel.model import WARMLabelModel
 from warm_snorkel.notebook.views import view_of
 from warm_snorkel.report import formatting
 from warm_snorkel.utils.frames import is_dask_frame
-from warm_snorkel.utils.names import find_column
+from warm_snorkel.utils.names import counted, find_column, shortened
 
 MAX_THRESHOLDS = 12
 MAX_CHARACTERS = 20_000  # of one cell
@@ -170,7 +170,7 @@ class AnnotationWidget(anywidget.AnyWidget):
     def _ask(self, notice: str = "") -> None:
         # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
         keys = self._names if any(map(str.isdigit, self._names)) else map(str, range(len(self._names)))
-        answered = formatting.count(len(self._model.answers), "answer")
+        answered = counted(len(self._model.answers), "answer")
         question: dict[str, Any] = {
             "classes": [{"key": key, "name": name} for key, name in zip(keys, self._names, strict=True)],
             "status": f"{answered}, saved in {self._path.name}"
@@ -210,7 +210,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             hidden = self._gold.columns(self._model.answers.to_dict())
             columns = [name for name in record.columns if name not in hidden]
             described["hidden"] = len(hidden)
-        described["cells"] = [[str(name), _shortened(record[name].iloc[0])] for name in columns]
+        described["cells"] = [[str(name), _cell_text(record[name].iloc[0])] for name in columns]
         if not self._blind and self._model.lfs:
             parameters = {name for lf in self._model.lfs for name in getattr(lf, "params", ())}
             described["votes"] = [
@@ -220,9 +220,8 @@ class AnnotationWidget(anywidget.AnyWidget):
         return described
 
 
-def _shortened(value: Any) -> str:
-    text = display.cell(value).encode(errors="replace").decode()
-    return text if len(text) <= MAX_CHARACTERS else f"{text[:MAX_CHARACTERS]}…"
+def _cell_text(value: Any) -> str:
+    return shortened(display.cell(value).encode(errors="replace").decode(), MAX_CHARACTERS)
 
 
 def _thresholds(changes: pd.DataFrame) -> list[dict[str, Any]]:

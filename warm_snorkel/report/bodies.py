@@ -16,6 +16,8 @@ from itertools import pairwise
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any, cast
 
+from warm_snorkel.rules.lf.function import closure_of
+
 MAX_BRANCHES = 40
 MAX_NODES = 2_000
 MAX_HELPER_DEPTH = 3
@@ -76,7 +78,7 @@ def mentions(lf: Any, *, with_preprocessors: bool = False) -> list[Any]:
         found += getattr(preprocessor, "field_names", {}).values()
         functions += [each for each in vars(preprocessor).values() if isinstance(each, FunctionType)]
     for function in functions:
-        found += [*_defaults(function).values(), *_closure(function).values()]
+        found += [*_defaults(function).values(), *closure_of(function).values()]
         for step, following in pairwise(_steps(function.__code__)):
             if step.opname == "LOAD_GLOBAL":
                 found.append(function.__globals__.get(step.argval))
@@ -92,7 +94,7 @@ def sought(lf: Any) -> list[str]:
         steps = _steps(function.__code__)
         if any(step.opname == "CONTAINS_OP" or step.argval in ("search", "has_word") for step in steps):
             literals = [step.argval for step in steps if step.opname == "LOAD_CONST"]
-            own = [*literals, *given.values(), *_defaults(function).values(), *_closure(function).values()]
+            own = [*literals, *given.values(), *_defaults(function).values(), *closure_of(function).values()]
             return [each for each in own if isinstance(each, str) and each.strip()]
     return []
 
@@ -118,13 +120,6 @@ def _constants(values: Mapping[str, Any]) -> Bindings:
 def _defaults(function: FunctionType) -> dict[str, Any]:
     arguments = inspect.signature(function, follow_wrapped=False).parameters.values()
     return {each.name: each.default for each in arguments if each.default is not each.empty}
-
-
-def _closure(function: FunctionType) -> Mapping[str, Any]:
-    try:
-        return inspect.getclosurevars(function).nonlocals
-    except ValueError:  # a variable that was never assigned
-        return {}
 
 
 def _inlined(
@@ -203,7 +198,7 @@ def _outline(code: CodeType) -> list[Any]:
 class _Reader(ast.NodeTransformer):
     def __init__(self, function: FunctionType, depth: int) -> None:
         self._function, self._depth, self._branches = function, depth, 0
-        self._outer = ChainMap(dict(_closure(function)), function.__globals__, vars(builtins))
+        self._outer = ChainMap(closure_of(function), function.__globals__, vars(builtins))
         self._bindings: Bindings = {}
 
     def block(self, statements: list[ast.stmt], bindings: Bindings) -> ast.expr:

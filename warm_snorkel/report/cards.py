@@ -12,8 +12,10 @@ import pandas as pd
 from markupsafe import Markup
 
 from warm_snorkel.report import bodies, formatting, plots
+from warm_snorkel.report.keywords import keywords_among
 from warm_snorkel.report.protocol import Reportable
-from warm_snorkel.report.sentences import Wording, columns_in, keywords_among
+from warm_snorkel.report.sentences import Wording, columns_in
+from warm_snorkel.utils.names import shortened
 
 MAX_PLOTS_IN_A_RULE = 8
 PATH_POINTS, PATH_POINTS_IF_LARGE = 5, 3  # each but the first and the last costs a refit
@@ -103,7 +105,7 @@ class RuleCards:
         for name in columns:
             cells = [" ".join(cell.split()) if type(cell) is str else "" for cell in table[name]]
             if any(map(_is_text, [*cells, *self._answered_rows[name]])):
-                return {row: _shortened(cell) for row, cell in zip(rows, cells, strict=True)}
+                return {row: shortened(cell, MAX_QUOTE_LENGTH) for row, cell in zip(rows, cells, strict=True)}
         return {}
 
     def _string_columns(self, lfs: Iterable[Any]) -> list[str]:
@@ -183,10 +185,6 @@ def _by_rule(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 def _is_text(cell: Any) -> bool:
     return type(cell) is str and (len(cell) >= MIN_TEXT_LENGTH or cell.count(" ") > 1)
-
-
-def _shortened(text: str) -> str:
-    return text if len(text) <= MAX_QUOTE_LENGTH else text[:MAX_QUOTE_LENGTH] + "\u2026"
 
 
 def _description(lf: Any) -> str:

@@ -83,11 +83,6 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def count(number: int, noun: str) -> str:
-    """A number with its noun, as in "1 row" and "1,200 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def column_name(text: str, names: Mapping[str, str]) -> str:
     """A column, or a formula of columns, in the user's `names` or else with spaces for underscores.
 

@@ -18,6 +18,7 @@ from warm_snorkel.report.cards import RuleCards
 from warm_snorkel.report.params_source import refined_values
 from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import counted
 
 MAX_LINES_IN_A_NOTEBOOK = 10
 MAX_LANE_NAME = 12  # in Latin letters; longer class names get a key under the plot
@@ -156,7 +157,7 @@ def _template(name: str) -> jinja2.Template:
         interval=formatting.interval,
         figure=formatting.figure,
         percent=formatting.percent,
-        counted=formatting.count,
+        counted=counted,
         column=formatting.column_name,
         thousands="{:,}".format,
         isolated=_isolated,

@@ -16,6 +16,13 @@ from markupsafe import Markup
 
 from warm_snorkel.report import formatting
 from warm_snorkel.report.bodies import Column, Parameter, Unreadable
+from warm_snorkel.report.keywords import (
+    is_collection,
+    keyword_search,
+    keywords_among,
+    library_call,
+    pattern_words,
+)
 from warm_snorkel.rules.graph.printing import UNNAMED
 
 MAX_CLAUSES = 8
@@ -44,7 +51,7 @@ STATISTICS = {
     "len": "the length of",
 }
 CONVERSIONS = {"lower", "upper", "casefold", "strip", "str", "float", "list", "array", "asarray"}
-GAPS = {"isna": True, "isnull": True, "isnan": True, "notna": False, "notnull": False}
+MISSING_TESTS = {"isna": True, "isnull": True, "isnan": True, "notna": False, "notnull": False}
 
 Clause = tuple[list[ast.expr], int]  # conditions that must all hold, and the vote; the first match decides
 
@@ -59,10 +66,6 @@ def columns_in(node: ast.AST) -> list[str]:
     parts = [node] if isinstance(node, Column) else ast.iter_child_nodes(node)
     found = ([part.id] if isinstance(part, Column) else columns_in(part) for part in parts)
     return list(dict.fromkeys(name for names in found for name in names))
-
-
-def is_collection(value: Any) -> bool:
-    return isinstance(value, list | tuple | set | frozenset | dict) and bool(value)
 
 
 class Wording:
@@ -194,11 +197,11 @@ class Wording:
         return [quantity, *map(self._quantity, limits)]
 
     def _called_test(self, node: ast.expr, holds: bool) -> Markup | None:
-        match _call(node):
+        match library_call(node):
             case "bool", [inner]:
                 return self._condition(inner, holds)
-            case name, [inner] if name in GAPS:
-                return self._missing(inner, GAPS[name] == holds)
+            case name, [inner] if name in MISSING_TESTS:
+                return self._missing(inner, MISSING_TESTS[name] == holds)
             case "has_word", [text, ast.Constant(str(word))]:
                 return self._contains(text, [word], holds)
             case "startswith" | "endswith" as name, [text, ast.Constant(ends)]:
@@ -206,14 +209,14 @@ class Wording:
                 options = self._keywords(ends if is_collection(ends) else [ends], "or")
                 return Markup("{} {} with {}").format(self._quantity(text), verb, options)
             case "search" | "findall" | "match" | "fullmatch" as name, [ast.Constant(pattern), text, *_]:
-                if (words := _pattern_words(pattern)) and name in ("search", "findall"):
+                if (words := pattern_words(pattern)) and name in ("search", "findall"):
                     return self._contains(text, words, holds)
                 if isinstance(pattern, str | re.Pattern):
                     return Markup("{} {} the pattern <code><bdi>{}</bdi></code>").format(
                         self._quantity(text), _verb("fits", holds), getattr(pattern, "pattern", pattern)
                     )
             case "any" | "all" as name, [ast.GeneratorExp() | ast.ListComp() as loop]:
-                if (search := _keyword_search(loop)) and (name == "any" or (holds and search[2])):
+                if (search := keyword_search(loop)) and (name == "any" or (holds and search[2])):
                     return self._contains(search[0], search[1], holds, "or" if name == "any" else "and")
                 if holds and (test := self._for_each(loop, "some" if name == "any" else "every")):
                     return test
@@ -255,7 +258,7 @@ class Wording:
         return None
 
     def _contains(self, text: ast.expr, words: Iterable[Any], holds: bool, conjunction: str = "or") -> Markup:
-        while (inner := _call(text))[0] in ("split", "set") and inner[1]:
+        while (inner := library_call(text))[0] in ("split", "set") and inner[1]:
             text = inner[1][0]
         return Markup("{} {} {}").format(
             self._quantity(text), _verb("contains", holds), self._keywords(words, conjunction)
@@ -292,15 +295,15 @@ class Wording:
                 return "\u2212" + self._operand(inner, sign)
             case ast.Attribute(ast.BinOp(end, ast.Sub(), start), "days"):
                 return Markup("the number of days from {} to {}").format(*map(self._quantity, (start, end)))
-        match _call(node):
+        match library_call(node):
             case name, [inner] if name in CONVERSIONS:
                 return self._quantity(inner)
-            case "len", [inner] if (split := _call(inner))[0] == "split" and len(split[1]) == 1:
+            case "len", [inner] if (split := library_call(inner))[0] == "split" and len(split[1]) == 1:
                 return "the number of words in " + self._quantity(split[1][0])
             case "count", [text, ast.Constant(str(word))]:
                 return Markup("the number of {} in {}").format(_literal(word), self._quantity(text))
             case "sum", [ast.GeneratorExp() | ast.ListComp() as loop]:
-                if search := _keyword_search(loop):
+                if search := keyword_search(loop):
                     words = self._keywords(search[1], "and")
                     return Markup("the number of keywords ({}) in {}").format(
                         words, self._quantity(search[0])
@@ -343,17 +346,6 @@ class Wording:
         return listed(shown, conjunction)
 
 
-def keywords_among(values: Iterable[Any]) -> list[str]:
-    """The words in lists and patterns. A lone string is left out, since it may be a path or a password."""
-    found: list[str] = []
-    for value in values:
-        if isinstance(value, re.Pattern):
-            found += _pattern_words(value) or [str(value.pattern)]
-        elif is_collection(value) and not isinstance(value, dict) and all(isinstance(w, str) for w in value):
-            found += sorted(value) if isinstance(value, set | frozenset) else value
-    return list(dict.fromkeys(found))
-
-
 def _literal(value: Any) -> Markup:
     if isinstance(value, Real) and not isinstance(value, bool):
         return Markup('<b class="value">{}</b>').format(f"{float(value):.12g}")
@@ -377,54 +369,13 @@ def _is_test(node: ast.expr) -> bool:
             return _is_test(left) and _is_test(right)
         case ast.Compare() | ast.UnaryOp(ast.Not()):
             return True
-    return _call(node)[0] in ("any", "all", "bool", "startswith", "endswith", "has_word", "between", *GAPS)
-
-
-def _call(node: ast.expr) -> tuple[str, list[ast.expr]]:
-    """A call's name and arguments, so that `np.max(a)` and `a.max()` are alike. Nothing for a user's own."""
-    match node:
-        case ast.Call(ast.Attribute(owner, name), arguments):
-            return name, [owner, *arguments]
-        case ast.Call(ast.Constant(function), arguments):
-            package = str(getattr(function, "__module__", "numpy")).partition(".")[0]
-            if package in (
-                "builtins",
-                "math",
-                "re",
-                "statistics",
-                "numpy",
-                "pandas",
-                "torch",
-                "warm_snorkel",
-            ):
-                return getattr(function, "__name__", ""), arguments
-    return "", []
-
-
-def _keyword_search(loop: ast.GeneratorExp | ast.ListComp) -> tuple[ast.expr, Any, bool] | None:
-    """The text and the keywords of a loop that searches it, and whether the loop is over the keywords."""
-    match loop.elt, loop.generators:
-        case (ast.Constant(1), [ast.comprehension(ast.Name(item), items, [test])]) | (
-            test,
-            [ast.comprehension(ast.Name(item), items, [])],
-        ):
-            match test, items:
-                case ast.Compare(ast.Name(name), [ast.In()], [text]), ast.Constant(words):
-                    return (text, words, True) if name == item and is_collection(words) else None
-                case ast.Compare(ast.Name(name), [ast.In()], [ast.Constant(words)]), split if name == item:
-                    called, arguments = _call(split)
-                    return (
-                        (arguments[0], words, False) if called == "split" and is_collection(words) else None
-                    )
-    return None
-
-
-def _pattern_words(pattern: Any) -> list[str]:
-    """The words of a pattern that only lists some, such as "free|win.*prize"; none for any other."""
-    if not isinstance(pattern, str | re.Pattern):
-        return []
-    text = re.sub(r"\\b|^\(\?i\)", "", str(getattr(pattern, "pattern", pattern)))
-    text = re.sub(r"^\((?:\?:)?([^()]*)\)$", r"\1", text).replace(".*", " \u2026 ")
-    words = text.split("|")
-    is_plain = all(re.fullmatch(r"(?:[^\\.^$*+?()\[\]{}]|\\\W)+", word) for word in words)
-    return [re.sub(r"\\(\W)", r"\1", word).strip(" \u2026") for word in words] if is_plain else []
+    return library_call(node)[0] in (
+        "any",
+        "all",
+        "bool",
+        "startswith",
+        "endswith",
+        "has_word",
+        "between",
+        *MISSING_TESTS,
+    )

@@ -1,4 +1,4 @@
-"""Match the names that people type, whatever their letter case."""
+"""Match the names that people type, whatever their letter case, and word names and counts for messages."""
 
 import difflib
 import unicodedata
@@ -16,6 +16,15 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short if there are many."""
     shown = [repr(str(name)[:60]) for name in names]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "")
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}\u2026"
 
 
 def did_you_mean(name: object, choices: Iterable[object]) -> str:

@@ -39,3 +39,8 @@ def checked_features(features: Any) -> tuple[Hashable, ...]:
     if not all(map(pd.api.types.is_hashable, names)):
         raise WarmError("features must list the names of columns, such as features=['age', 'text'].")
     return tuple(dict.fromkeys(names))
+
+
+def column_of(feature: Any) -> Any:
+    """The column that a name or an `Embed` stands for."""
+    return getattr(feature, "column", feature)

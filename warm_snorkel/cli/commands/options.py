@@ -35,11 +35,12 @@ HiddenGold = Annotated[
         "--gold", metavar="COL", help="A column of known labels, to keep from the model and the expert."
     ),
 ]
-_METHOD = typer.Option(
-    "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
-)
-Method = Annotated[str, _METHOD]
-MethodIfGiven = Annotated[str | None, _METHOD]
+MethodIfGiven = Annotated[
+    str | None,
+    typer.Option(
+        "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
+    ),
+]
 Seed = Annotated[
     int | None,
     typer.Option(

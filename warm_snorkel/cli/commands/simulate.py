@@ -111,7 +111,7 @@ def simulate(
 
 def _peer_columns(task: "Task") -> "pd.DataFrame":
     """What the model learns from, embeddings included; without features, every column that is not hidden."""
-    from warm_snorkel.files.settings import column_of
+    from warm_snorkel.utils.validation import column_of
 
     features = task.columns.features or [name for name in task.table.columns if name not in task.hidden]
     vectors = {

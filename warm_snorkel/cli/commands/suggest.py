@@ -53,9 +53,10 @@ def suggest(
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
     from warm_snorkel.files.outputs import check_writable
-    from warm_snorkel.files.settings import Settings, column_of
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
-    from warm_snorkel.report.formatting import count
+    from warm_snorkel.utils.names import counted
+    from warm_snorkel.utils.validation import column_of
 
     method = (method or ("snuba" if answers else "iws")).lower()
     if method not in ("snuba", "iws"):
@@ -88,5 +89,5 @@ def suggest(
             more = "Answer more rows" if method == "snuba" else "Judge more rules"
             say(f"No new rule was found. {more}, or name other --features.")
             return
-        say(f"Suggesting {count(found, 'rule')}. Paste those that make sense at the end of {rules}.")
+        say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense at the end of {rules}.")
     typer.echo("\n\n" + finder.source(most, classes=task.rules.classes), nl=False)

@@ -13,7 +13,7 @@ from warm_snorkel.files import Answers
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK
 from warm_snorkel.frontend.session import Session
 from warm_snorkel.frontend.task import Task
-from warm_snorkel.report.formatting import count
+from warm_snorkel.utils.names import counted
 
 CHECK_EVERY = 5  # answers between two looks at the model's progress
 
@@ -70,7 +70,7 @@ class Interview:
         return " and ".join(str(path) for path in self.task.answers_paths if path.exists())
 
     def _saved(self) -> str:
-        return count(len(self.session.given.asked) - len(self.session.given.skipped), "answer")
+        return counted(len(self.session.given.asked) - len(self.session.given.skipped), "answer")
 
     def _done(self) -> int:
         """An audit's goal counts the earlier sittings too."""

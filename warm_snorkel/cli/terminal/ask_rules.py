@@ -12,7 +12,7 @@ from warm_snorkel.cli.terminal.console import describe, read_reply, say
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.lines import lock_beside
 from warm_snorkel.frontend.task import Task
-from warm_snorkel.report.formatting import count
+from warm_snorkel.utils.names import counted
 
 if TYPE_CHECKING:
     from warm_snorkel.methods import IWS, Candidate
@@ -29,7 +29,7 @@ class Judging:
         self.asked: list[Candidate] = []
         if path.exists():
             iws.load(path)
-            say(f"Resuming with {count(len(iws.answers), 'verdict')} from {path}.")
+            say(f"Resuming with {counted(len(iws.answers), 'verdict')} from {path}.")
 
     def run(self, questions: int | None) -> None:
         """Ask until the expert quits, `questions` more are judged, or no candidate is left."""
@@ -49,7 +49,7 @@ class Judging:
                 )
         say()
         if self.asked:
-            say(f"Saved {count(len(self.iws.answers), 'verdict')} in {self.path}.")
+            say(f"Saved {counted(len(self.iws.answers), 'verdict')} in {self.path}.")
 
     def _judge(self, candidate: "Candidate", reply: str) -> None:
         if candidate in list(self.iws.answers.index):
@@ -78,9 +78,10 @@ class Judging:
         rows = np.flatnonzero(candidate.votes(table) >= 0)
         say()
         say(f"Rule {len(self.iws.answers) + 1}: {candidate.describe(self.task.rules.classes)}", "bold")
-        say(f"It votes on {count(len(rows), 'row')} of {len(table):,}.")
+        say(f"It votes on {counted(len(rows), 'row')} of {len(table):,}.")
         if cast := int(np.sum((votes := candidate.votes(self.answered)) >= 0)):
-            say(f"It is right on {np.count_nonzero(votes == self.classes)} of {count(cast, 'answered row')}.")
+            right = np.count_nonzero(votes == self.classes)
+            say(f"It is right on {right} of {counted(cast, 'answered row')}.")
         if candidate.kind == "word":
             for text in table[candidate.column].iloc[rows[:: len(rows) // EXAMPLES or 1][:EXAMPLES]]:
                 say(f"  {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")

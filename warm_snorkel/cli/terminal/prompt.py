@@ -14,8 +14,7 @@ from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_t
 from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.frontend import display
 from warm_snorkel.frontend.task import Task
-from warm_snorkel.report.formatting import count
-from warm_snorkel.utils.names import find_column, fold
+from warm_snorkel.utils.names import counted, find_column, fold
 
 SHORT_VALUE = 24
 
@@ -57,7 +56,7 @@ class Screen:
         for field in fields.values():
             console.print(field)
         if not self.chosen and (more := len(self.task.columns.likely_gold)):
-            say(f"{count(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
+            say(f"{counted(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
         say()
         if not self.blind:
             self._show_votes(display.row_votes(model, row))
@@ -87,4 +86,4 @@ class Screen:
         if rest := Counter(vote for _, vote, _ in cast[display.MAX_VOTES :]).most_common():
             say(f"Other votes: {', '.join(f'{number} for {vote}' for vote, number in rest)}.", "dim")
         if silent := len(self.task.rules.lfs) - len(cast):
-            say(f"No vote from {count(silent, 'rule')}." if cast else "No rule votes.", "dim")
+            say(f"No vote from {counted(silent, 'rule')}." if cast else "No rule votes.", "dim")

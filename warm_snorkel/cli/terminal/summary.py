@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.report.formatting import NOTHING, after, before, count, interval, percent
+from warm_snorkel.report.formatting import NOTHING, after, before, interval, percent
+from warm_snorkel.utils.names import counted
 
 MAX_CHANGES = 20
 MAX_LISTED = 5
@@ -40,7 +41,7 @@ def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
     if len(doubtful):
         rows = (f"{key_name} {row} ({classes[c]})" for row, c in doubtful["answer"].head(MAX_LISTED).items())
         say(
-            f"The other evidence speaks against {count(len(doubtful), 'answer')}: {', '.join(rows)}"
+            f"The other evidence speaks against {counted(len(doubtful), 'answer')}: {', '.join(rows)}"
             f"{' and others' * (len(doubtful) > MAX_LISTED)}. To ask again, run warm ask with --recheck 5.",
             "yellow",
         )
@@ -60,7 +61,7 @@ def show_annotators(model: Any) -> None:
     for pair in pairs.head(MAX_CHANGES).itertuples():
         say(
             f"{pair.annotator} and {pair.other} disagree on {pair.disagreed:,} "
-            f"of {count(pair.shared, 'shared row')}."
+            f"of {counted(pair.shared, 'shared row')}."
         )
 
 
@@ -70,9 +71,9 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
     undecided = sizes.pop(-1, 0)
     parts = [f"{size:,} {classes[c] if classes else f'of class {c}'}" for c, size in sizes.items()]
     parts += [f"{undecided:,} undecided"] if undecided else []
-    say(f"Labelled {count(len(labels), 'row')} with {count(answers, 'answer')}: {', '.join(parts)}.")
+    say(f"Labelled {counted(len(labels), 'row')} with {counted(answers, 'answer')}: {', '.join(parts)}.")
     if blind := int((labels["source"] == "no evidence").sum()):
-        say(f'No rule votes on {count(blind, "row")}; their source is "no evidence".')
+        say(f'No rule votes on {counted(blind, "row")}; their source is "no evidence".')
 
 
 def show_progress(model: Any, *, audited: bool) -> None:
@@ -96,7 +97,7 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
 
     say(
         f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence "
-        f"of {count(audit.rows, 'random row')} "
+        f"of {counted(audit.rows, 'random row')} "
         f"(90% interval: {audit.low:.0%} to {audit.high:.0%}).\n"
     )
     show_table(

@@ -1,4 +1,4 @@
-"""Columns of text, and the words that spreadsheets write for gaps and booleans."""
+"""Columns of text, and the words that spreadsheets write for missing values and booleans."""
 
 from collections.abc import Iterable
 from typing import TypeAlias
@@ -28,8 +28,8 @@ ERRORS = frozenset(
     #Н/Д #ДЕЛ/0! #ЗНАЧ! #ССЫЛКА! #ЧИСЛО! #ИМЯ? #ПУСТО! #Δ/Υ #ΔΙΑΙΡ./0! #ΤΙΜΗ! #ΑΝΑΦ! #ΑΡΙΘ! #ΟΝΟΜΑ? #ΚΕΝΟ!
     """.split()  # noqa: RUF001, SIM905
 )
-_GAP_WORDS = "na n/a n.a. nan nat <na> null none \\n ? - -- \u2013 \u2014 ."
-GAPS = frozenset({"", *_GAP_WORDS.split(), *map(str.lower, ERRORS)})
+_MISSING_WORDS = "na n/a n.a. nan nat <na> null none \\n ? - -- \u2013 \u2014 ."
+MISSING = frozenset({"", *_MISSING_WORDS.split(), *map(str.lower, ERRORS)})
 # The languages in which spreadsheets translate TRUE and FALSE.
 BOOLEANS = [
     pair.lower().split("/")
@@ -63,12 +63,12 @@ def sample(cells: Cells) -> list[str]:
 
 def sample_values(cells: Cells) -> list[str]:
     """`sample`, without the words for a missing value."""
-    return [cell for cell in sample(cells) if cell.lower() not in GAPS]
+    return [cell for cell in sample(cells) if cell.lower() not in MISSING]
 
 
-def blanked(cells: Cells, gaps: Iterable[str]) -> pa.Array:
-    """`cells` with nulls in place of `gaps`."""
-    missing = pc.is_in(cells, as_cells(gaps))
+def blanked(cells: Cells, blanks: Iterable[str]) -> pa.Array:
+    """`cells` with nulls in place of `blanks`."""
+    missing = pc.is_in(cells, as_cells(blanks))
     return pc.if_else(missing, None, cells) if missing.true_count else cells
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from warm_snorkel.files.parsing.cells import (
     BOOLEANS,
     ERRORS,
-    GAPS,
+    MISSING,
     Cells,
     UnclearValue,
     as_cells,
@@ -28,13 +28,13 @@ VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
 TEXT_PARSERS = frozenset({"loads", "literal_eval", "fromstring", "[]", "][", "[", "]"})
 
 
-def as_text(cells: Cells, gaps: Collection[str] = ("",)) -> pd.Series:
-    """Text as a rule would spell it, with NaN for `gaps`."""
+def as_text(cells: Cells, blanks: Collection[str] = ("",)) -> pd.Series:
+    """Text as a rule would spell it, with NaN for `blanks`."""
     if not pc.all(pc.string_is_ascii(cells)).as_py():
         listed, codes = distinct(cells)
         plain = as_cells(unicodedata.normalize("NFC", cell) for cell in listed)
         cells = pc.replace_substring(plain, "\xa0", " ").take(codes)
-    column = blanked(cells, gaps).to_pandas()
+    column = blanked(cells, blanks).to_pandas()
     return column.where(column.notna(), np.nan) if column.dtype == object else column
 
 
@@ -42,7 +42,7 @@ def as_text_or_times(cells: Cells) -> pd.Series:
     """Text without a spreadsheet's error cells. If all of it spells times, its cells act as times too."""
     if time_type(pd.Series(sample_values(cells), dtype=object)):
         short = pc.unique(cells.filter(pc.invert(pc.match_substring_regex(cells, r"^-?[\dP]")))).tolist()
-        text = as_text(cells, [cell for cell in short if cell.lower() in GAPS])
+        text = as_text(cells, [cell for cell in short if cell.lower() in MISSING])
         if (times := as_time_text(text)) is not text:
             return times
     return as_text(cells, {"", *ERRORS})
@@ -72,7 +72,7 @@ def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
         if some <= {true, false}:
             listed, codes = distinct(cells)
             lowered = pd.Series([cell.lower() for cell in listed])
-            if set(lowered) - GAPS <= {true, false} and (true == "true" or kept_words.isdisjoint(listed)):
+            if set(lowered) - MISSING <= {true, false} and (true == "true" or kept_words.isdisjoint(listed)):
                 return pd.Series(lowered.map({true: True, false: False}).to_numpy()[codes])
     return None
 
@@ -105,7 +105,7 @@ def lists_as_vectors(column: pd.Series) -> pd.Series:
 
 
 def _vector(cell: str) -> np.ndarray | None:
-    if cell.lower() in GAPS:
+    if cell.lower() in MISSING:
         return None
     if cell[0] + cell[-1] != "[]":
         raise ValueError(cell)

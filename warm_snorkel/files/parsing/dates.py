@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from warm_snorkel.files.parsing.cells import GAPS, Cells, UnclearValue, as_cells, distinct, sample_values
+from warm_snorkel.files.parsing.cells import MISSING, Cells, UnclearValue, as_cells, distinct, sample_values
 
 ISO = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
 SPELLED = re.compile(
@@ -31,11 +31,11 @@ def respell_dates(cells: Cells) -> Cells:
     listed, codes = distinct(cells)
     spelled = {cell: found for cell in listed if (found := is_date(cell)) and found["day"]}
     days = pd.Series({cell: found["day"] for cell, found in spelled.items()}, dtype=object)
-    readings = [pd.to_datetime(days.tolist(), format=spelling, errors="coerce") for spelling in DAYS]
-    whole = [reading for reading in readings if not reading.hasnans]
+    candidates = [pd.to_datetime(days.tolist(), format=spelling, errors="coerce") for spelling in DAYS]
+    whole = [candidate for candidate in candidates if not candidate.hasnans]
     fix = "Write dates as 2024-01-31"
     if not whole:
-        unread = min((reading.isna() for reading in readings), key=np.sum)
+        unread = min((candidate.isna() for candidate in candidates), key=np.sum)
         if unread.all():
             return cells
         raise UnclearValue(days.index[unread][0], f"which is not a date like the others. {fix}")
@@ -51,7 +51,9 @@ def stray_among_dates(cells: Cells) -> str | None:
     some = sample_values(cells)
     if 2 * sum(map(bool, map(is_date, some))) <= len(some):
         return None
-    return next((cell for cell in distinct(cells)[0] if not is_date(cell) and cell.lower() not in GAPS), None)
+    return next(
+        (cell for cell in distinct(cells)[0] if not is_date(cell) and cell.lower() not in MISSING), None
+    )
 
 
 def _time(found: re.Match[str]) -> str:

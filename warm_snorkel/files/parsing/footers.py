@@ -86,10 +86,10 @@ def _is_bare_total(filled: list[Cells], width: int) -> bool:
 def _ends_with(summary: Callable[[np.ndarray], float], cells: Cells) -> bool:
     """Whether the last cell is the `summary` of those above it, as far as its digits go."""
     try:
-        readings = read_numbers(cells, points_may_group=True)
+        parsed = read_numbers(cells, points_may_group=True)
     except UnclearValue:
         return False
-    for mark, values in readings.by_mark.items() if readings else ():
+    for mark, values in parsed.by_mark.items() if parsed else ():
         above = values[:-1][np.isfinite(values[:-1])]
         rounding = 0.5 * 0.1 ** len(_last(cells).partition(mark)[2])
         if len(above) and np.isclose(values[-1], summary(above), atol=rounding):

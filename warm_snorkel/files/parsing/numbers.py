@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from warm_snorkel.files.parsing.cells import (
-    GAPS,
+    MISSING,
     Cells,
     UnclearValue,
     blanked,
@@ -64,25 +64,25 @@ def is_digit_code(cells: Cells) -> bool:
 
 
 def read_numbers(cells: Cells, *, points_may_group: bool) -> ParsedNumbers | None:
-    """The readings of a column of numbers, or None for any other column.
+    """A column of numbers under each decimal mark, or None for any other column.
 
     `points_may_group` says that 1.234 might be a thousand and more, as in a file with semicolons.
     """
     sampled = sample(cells)
-    some = [cell for cell in map(_tidy, sampled) if cell not in GAPS]
+    some = [cell for cell in map(_tidy, sampled) if cell not in MISSING]
     if 4 * sum(map(_is_number, some)) < len(some):
         _refuse_units(cells, some)
         return None
     marks = ["."]
     if points_may_group and all(map(SPELLINGS[","].fullmatch, some)):
         marks = [".", ","] if all(map(SPELLINGS["."].fullmatch, some)) else [","]
-    gaps = {cell for cell in sampled if _tidy(cell) in GAPS}
-    if (values := _plain_numbers(cells, marks, gaps)) is not None:
+    blanks = {cell for cell in sampled if _tidy(cell) in MISSING}
+    if (values := _plain_numbers(cells, marks, blanks)) is not None:
         return ParsedNumbers(dict.fromkeys(marks, values))
 
     listed, codes = distinct(cells)
     tidied = {cell: _tidy(cell) for cell in listed}
-    written = {cell: tidy for cell, tidy in tidied.items() if tidy not in GAPS}
+    written = {cell: tidy for cell, tidy in tidied.items() if tidy not in MISSING}
     marks = [mark for mark in ".," if all(map(SPELLINGS[mark].fullmatch, written.values()))]
     if not marks:
         _refuse_strays(cells.tolist(), written)
@@ -99,7 +99,7 @@ def read_numbers(cells: Cells, *, points_may_group: bool) -> ParsedNumbers | Non
 
 def resembles_numbers(cells: Cells) -> bool:
     """Whether a person might take this text for numbers: many cells are, or nearly all have a unit."""
-    some = [cell for cell in map(_tidy, sample(cells)) if cell not in GAPS]
+    some = [cell for cell in map(_tidy, sample(cells)) if cell not in MISSING]
     with_units = sum(bool(WITH_UNIT.fullmatch(cell)) for cell in some)
     # Counted once each too, since one word such as "not measured" may fill most of a column.
     numeric = any(sum(map(_is_number, values)) > 0.1 * len(values) for values in (some, set(some)))
@@ -116,13 +116,13 @@ def marks_in_use(columns: Iterable[ParsedNumbers]) -> set[str]:
     }
 
 
-def _plain_numbers(cells: Cells, marks: list[str], gaps: set[str]) -> np.ndarray | None:
+def _plain_numbers(cells: Cells, marks: list[str], blanks: set[str]) -> np.ndarray | None:
     """The usual case, without a Python call per cell: no thousands, and one value under all `marks`."""
     if "," in marks and pc.any(pc.match_substring(cells, ".")).as_py():
         return None
     cells = cells if "." in marks else pc.replace_substring(cells, ",", ".")
     try:
-        return blanked(cells, {"", *gaps}).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
+        return blanked(cells, {"", *blanks}).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
     except pa.ArrowInvalid:
         return None
 

@@ -17,7 +17,7 @@ import numpy as np
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.rules_file import run_rules
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.rules.lf.param import numbers_in, parts
+from warm_snorkel.rules.lf.param import leaves_of, numbers_in
 
 CONVERTERS = frozenset(
     {"array", "asarray", "tensor", "as_tensor", "Tensor", "float", "float32", "float64", "int"}
@@ -67,7 +67,10 @@ def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
     for rule, lf in enumerate(marked.lfs):
         for name, own in marked.indices(rule).items():
             literals = [
-                place for _, part in parts(lf.params[name]) if _is_refinable(part) for place in place_of(part)
+                place
+                for _, leaf in leaves_of(lf.params[name])
+                if _is_refinable(leaf)
+                for place in place_of(leaf)
             ]
             if len(literals) == len(own) and not (name in lf.declared and lf.declared[name].by_position):
                 found |= {at: each for at, each in zip(own, literals, strict=True) if each}
@@ -86,8 +89,8 @@ def with_numbers(source: bytes, numbers: Mapping[Literal, float]) -> bytes:
     return text.decode().encode(encoding)
 
 
-def _is_refinable(part: Any) -> bool:
-    numbers = numbers_in(part)
+def _is_refinable(leaf: Any) -> bool:
+    numbers = numbers_in(leaf)
     return numbers is not None and bool(np.isfinite(numbers).all())
 
 

@@ -14,7 +14,6 @@ from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
 from warm_snorkel.methods.discovery.vocabulary import Vocabulary
-from warm_snorkel.model.data.embedding import Embed
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import SoftLabelingFunction
@@ -22,7 +21,7 @@ from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.arrays import Votes, systematic_sample
 from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.locking import synchronized
-from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
+from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole, column_of
 
 MAX_CELLS = 1_000_000  # rows times columns of the sample
 MIN_SAMPLED = 2_000
@@ -49,7 +48,7 @@ class RuleDiscovery(ABC):
     ) -> None:
         self.cardinality = checked_cardinality(cardinality)
         # A rule reads a column's words, never its embedding.
-        columns = (each.column if isinstance(each, Embed) else each for each in checked_features(features))
+        columns = map(column_of, checked_features(features))
         self.features = checked_features(columns)
         if not self.features:
             raise WarmError(

@@ -1,7 +1,7 @@
 """Weighs several experts' answers by their estimated accuracy (Dawid and Skene, 1979).
 
 Each expert has a confusion matrix, shrunk towards one that has a single accuracy, and that towards
-`USUAL_ACCURACY`. Where experts do not overlap, the model's leave-one-out probabilities are the only witness.
+`USUAL_ACCURACY`. Where experts do not overlap, the model's leave-one-out probabilities are the only check.
 """
 
 from collections.abc import Mapping, Sequence

@@ -14,7 +14,7 @@ from warm_snorkel.utils.threads import one_thread
 
 MAX_PENDING_BYTES = 2**25
 
-Line = tuple[int, float, float]  # answers, the share of labels changed, and the mean confidence
+Entry = tuple[int, float, float]  # answers, the share of labels changed, and the mean confidence
 
 
 class Refit(NamedTuple):
@@ -27,14 +27,14 @@ class Refit(NamedTuple):
 class History:
     """Refits are measured when somebody looks, since that takes as long as an answer otherwise does."""
 
-    measured: tuple[Line, ...] = ()
+    measured: tuple[Entry, ...] = ()
     rows: Rows | None = None
     labels: Positions | None = None  # of the rows, after the last measured refit
     pending: tuple[Refit, ...] = ()
     pending_bytes: int = 0
 
     @property
-    def lines(self) -> tuple[Line, ...]:
+    def entries(self) -> tuple[Entry, ...]:
         return self._caught_up.measured
 
     @property
@@ -56,15 +56,15 @@ class History:
     @cached_property
     @one_thread()
     def _caught_up(self) -> "History":
-        lines, before = list(self.measured), self.labels
+        entries, before = list(self.measured), self.labels
         for n_answers, predictor, costs in self.pending:
             assert self.rows is not None
             probabilities = predictor.probabilities(self.rows)
             labels = predicted(costs, "abstain", probabilities)
             changed = 0.0 if before is None else float(np.mean(labels != before))
-            lines.append((n_answers, changed, float(top_two(probabilities)[0].mean())))
+            entries.append((n_answers, changed, float(top_two(probabilities)[0].mean())))
             before = labels
-        return History(tuple(lines), self.rows, before)
+        return History(tuple(entries), self.rows, before)
 
 
 def _size(value: Any) -> int:

@@ -80,8 +80,8 @@ class Encoder:
     """What a fit learns about the pool's columns. It encodes other rows in the same way."""
 
     cardinality: int
-    soft_parts: Positions  # (parts, 2): the (rule, class) pairs of rules with parameters or scores
-    scored: Positions  # the soft parts that belong to `label=` rules
+    soft_parts: Positions  # (pairs, 2): the LF-class pairs of rules with parameters or scores
+    scored: Positions  # the soft pairs that belong to `label=` rules
     scales: Scales
     features: FeatureCoder
 
@@ -90,7 +90,7 @@ class Encoder:
         """Fit to a sample, given the (rules, classes) vote counts of the whole pool."""
         traces = sample.traces or ()
         initial = np.empty(0) if parameters is None else parameters.initial
-        parts = [
+        pairs = [
             (rule, voted)
             for rule, trace in enumerate(traces)
             if trace.scored or (parameters is not None and parameters.named(rule))
@@ -100,8 +100,8 @@ class Encoder:
         empty = [name for name in made if sample.columns[name].isna().all()]  # no text, or nothing to embed
         return cls(
             cardinality=counts.shape[1],
-            soft_parts=np.array(parts, np.intp).reshape(-1, 2),
-            scored=np.flatnonzero([traces[rule].scored for rule, _ in parts]),
+            soft_parts=np.array(pairs, np.intp).reshape(-1, 2),
+            scored=np.flatnonzero([traces[rule].scored for rule, _ in pairs]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
             features=FeatureCoder.learn(sample.columns.drop(columns=empty)),
         )

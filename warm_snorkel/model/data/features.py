@@ -53,12 +53,12 @@ def _no_tokens(n_rows: int) -> Any:
     return sparse.csr_array((n_rows, 0), dtype=np.float32)
 
 
-@saved_as("NumberCoder")
+@saved_as("NumberCoder", has_missing="has_gaps")
 @dataclass(frozen=True)
 class NumberCoder:
     column: Any
     scale: QuantileScale
-    has_gaps: bool
+    has_missing: bool
 
     @classmethod
     def learn(cls, name: Any, numbers: Floats) -> Self:
@@ -184,8 +184,8 @@ class FeatureCoder:
     def is_word(self) -> Mask:
         """For each column of `Features.matrix`."""
         tokens = [coder.is_text for coder in self.tokens for _ in coder.hashes]
-        gaps = [False for coder in self.numbers if coder.has_gaps]
-        return np.array([False] * self.n_dense + tokens + gaps, bool)
+        flags = [False for coder in self.numbers if coder.has_missing]
+        return np.array([False] * self.n_dense + tokens + flags, bool)
 
     def encode(self, frame: pd.DataFrame) -> Features:
         dense = np.empty((len(frame), len(self.numbers)), np.float32, order="F")
@@ -196,10 +196,10 @@ class FeatureCoder:
                     f"The feature {coder.column!r} held numbers or times at fit, but holds other values "
                     "here. Convert it with pandas.to_numeric, to_datetime or to_timedelta."
                 )
-            gaps = np.isnan(numbers)
-            dense[:, place] = np.where(gaps, 0, coder.scale.score(numbers))
-            if coder.has_gaps:
-                blocks.append(sparse.csr_array(gaps[:, None], dtype=np.float32))
+            is_missing = np.isnan(numbers)
+            dense[:, place] = np.where(is_missing, 0, coder.scale.score(numbers))
+            if coder.has_missing:
+                blocks.append(sparse.csr_array(is_missing[:, None], dtype=np.float32))
         if self.vectors:
             dense = np.hstack([dense, *(coder.encode(frame[coder.column]) for coder in self.vectors)])
         return Features(dense, sparse.hstack(blocks, format="csr") if blocks else _no_tokens(len(frame)))
@@ -265,7 +265,7 @@ def as_strings(column: pd.Series) -> pd.Series:
     cells = column.astype(object).where(column.notna(), "")
     if pd.api.types.infer_dtype(cells) == "string":
         return cells.astype(str)
-    return cells.astype(str).str.removesuffix(".0")  # one gap in a file turns the code 3 into 3.0
+    return cells.astype(str).str.removesuffix(".0")  # one missing cell in a file turns the code 3 into 3.0
 
 
 def _hashed(strings: pd.Series, is_text: bool) -> sparse.csr_array:

@@ -13,6 +13,7 @@ from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
 from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
 from warm_snorkel.rules.graph.renumber import renumbered
 from warm_snorkel.utils.names import did_you_mean
+from warm_snorkel.utils.validation import column_of
 
 
 class Unchanged(NamedTuple):
@@ -60,7 +61,7 @@ class Tracer:
 
 def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:
     """An `Embed` gives a column of vectors, last, and keeps the cells that are text for their words."""
-    columns = frame[list(dict.fromkeys(map(_column_of, features)))]
+    columns = frame[list(dict.fromkeys(map(column_of, features)))]
     embeds = [each for each in features if isinstance(each, Embed)]
     if embeds:
         columns = columns.copy(deep=False)
@@ -77,13 +78,9 @@ def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress
     return columns
 
 
-def _column_of(feature: Hashable) -> Hashable:
-    return feature.column if isinstance(feature, Embed) else feature
-
-
 def _check_columns(frame: pd.DataFrame, features: Sequence[Hashable]) -> None:
     repeated = set(frame.columns[frame.columns.duplicated()])
-    for name in map(_column_of, features):
+    for name in map(column_of, features):
         if name in repeated:
             raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
         if name not in frame.columns:

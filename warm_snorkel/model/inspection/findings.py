@@ -12,6 +12,7 @@ from warm_snorkel.model.inspection.changes import solved_threshold
 from warm_snorkel.model.inspection.names import NamedParameter
 from warm_snorkel.model.inspection.summary import RuleStats, originals
 from warm_snorkel.rules.graph.printing import UNNAMED, number_text
+from warm_snorkel.utils.names import counted
 
 KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")
 FAR_SHARE = 0.25  # of the pool's rows, whose votes changed
@@ -63,9 +64,8 @@ class Findings:
             f"where blind guesses would get {precision.chance[rule]:.0%}."
         )
         if answered := precision.answered[rule]:
-            text += (
-                f" It agrees with {precision.agreed[rule]:,} of the {_count(answered, 'answer')} on its rows."
-            )
+            answers = counted(answered, "answer")
+            text += f" It agrees with {precision.agreed[rule]:,} of the {answers} on its rows."
         return text
 
     def _reach(self) -> Iterator[tuple[int, str, str]]:
@@ -91,7 +91,7 @@ class Findings:
                 yield (
                     rule,
                     "moved far",
-                    f"{self._moves(own[rule])}That changed its vote on {_count(changed, 'row')} of "
+                    f"{self._moves(own[rule])}That changed its vote on {counted(changed, 'row')} of "
                     f"{pool.n_rows:,}. Check that it still means what was intended.",
                 )
 
@@ -136,14 +136,10 @@ class Findings:
             yield (
                 rule,
                 "votes on missing",
-                f"It votes on {_count(counts[rule], 'row')} where a value that it reads is missing. "
+                f"It votes on {counted(counts[rule], 'row')} where a value that it reads is missing. "
                 "If that is not meant, make it abstain there.",
             )
 
     def _copies(self) -> Iterator[tuple[int, str, str]]:
         for rule, original in originals(self.names, self.written, self.refined).items():
             yield rule, "copy", f"It copies the votes of {original}, so it adds no evidence."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -110,7 +110,7 @@ class PaperLearner(Learner):
         """Lines 12 and 13: gradient steps on the cross-entropy of all answers, with the weights fixed."""
         rows, accuracy = self.pool.take(answers.positions), self._weigh(standardised)[0]
         soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_parts.T
-        # A part that no longer votes has no accuracy, but needs a gradient to come back.
+        # An LF-class pair that no longer votes has no accuracy, but needs a gradient to come back.
         soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
         weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
         constant = torch.from_numpy(self.options.prior + rows.fixed @ by_class(accuracy))
@@ -133,11 +133,11 @@ class PaperLearner(Learner):
         return tau.detach().numpy()
 
     def _weigh(self, standardised: Floats) -> tuple[Floats, Floats]:
-        """Lines 3 and 4: Snorkel's accuracy of each part, and P(vote | class), from the crisp votes."""
+        """Lines 3 and 4: Snorkel's accuracy of each LF-class pair, and P(vote | class), from crisp votes."""
         votes, k = self.pool.sample.votes_at(self.values_of(standardised)), self.cardinality
         last = self._last_weights  # read once, since copies of a model share their learner
         if last is None or not np.array_equal(last[0], votes):
-            # Soft rules are split into their one-class parts. Other rules go in whole, as Snorkel has them.
+            # Soft rules are split into LF-class pairs. Other rules go in whole, as Snorkel has them.
             fired = (one_hot(votes, k).sum(axis=0) > 0).reshape(-1, k)
             is_soft = np.isin(np.arange(len(fired)), self.pool.encoder.soft_parts[:, 0])
             columns: list[tuple[int, np.ndarray]] = []

@@ -27,7 +27,7 @@ from snorkel.labeling import LabelingFunction
 from snorkel.map import BaseMapper, LambdaMapper
 
 from warm_snorkel.limits import MAX_RULES
-from warm_snorkel.rules.lf.param import numbers_in, parts
+from warm_snorkel.rules.lf.param import leaves_of, numbers_in
 from warm_snorkel.utils.serialization import saved_as
 
 PYTHON = sys.implementation.cache_tag
@@ -98,10 +98,10 @@ def _fixed_parameters(lf: LabelingFunction) -> dict[str, Any]:
     """What refinement cannot change: the choices, and the other values that are not numbers."""
     choices = {name: each for name, each in _choices(lf).items() if each is not None}
     return choices | {
-        name + path: part
+        name + path: leaf
         for name, value in getattr(lf, "params", {}).items()
-        for path, part in parts(value)
-        if name not in choices and ((numbers := numbers_in(part)) is None or not np.isfinite(numbers).all())
+        for path, leaf in leaves_of(value)
+        if name not in choices and ((numbers := numbers_in(leaf)) is None or not np.isfinite(numbers).all())
     }
 
 

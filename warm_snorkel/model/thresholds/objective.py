@@ -15,7 +15,7 @@ from warm_snorkel.utils.arrays import Floats, Mask, Votes
 
 
 @dataclass(frozen=True)
-class Settings:
+class SearchConstants:
     """`benchmarks/rules.py` measures what they give."""
 
     kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
@@ -29,21 +29,21 @@ class Settings:
     plateau: float = 0.7  # deviations of the best score within which a value counts as best too
     stretch: float = 0.6  # of an interval, in ranks: the model sees a blurred boundary as too sharp
 
-    def given(self, exactness: float) -> "Settings":
+    def given(self, exactness: float) -> "SearchConstants":
         """Where the rules are likely to be exact, a boundary lies at even odds and the guess may be right."""
         return replace(
             self, kappa=self.kappa + exactness * (1 - self.kappa), credible=self.credible * (1 + exactness)
         )
 
 
-TUNED = Settings()
+TUNED = SearchConstants()
 BARRIER = 20.0  # the score lost for each unit of precision lost beyond the tolerance
 
 Fired = dict[int, Mask]  # for each class that a rule can vote, (candidates, n) votes
 
 
 class Objective:
-    def __init__(self, draws: Floats, costs: Floats, written: Votes, tuned: Settings) -> None:
+    def __init__(self, draws: Floats, costs: Floats, written: Votes, tuned: SearchConstants) -> None:
         """`draws` holds (n, classes, draws) probabilities, and `written` the (n, rules) votes as written."""
         self.tuned, self._written = tuned, written.T
         self.n, self.k, self.n_draws = draws.shape

@@ -1,4 +1,4 @@
-"""Join rows that were traced apart. Each piece may have met other branches of a rule."""
+"""Join rows that were traced apart. Each partition may have met other branches of a rule."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -91,26 +91,26 @@ def aligned(traces: Sequence[RuleTrace], kind_of: Callable[[Comparison], Any]) -
     return numbers
 
 
-def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
-    """One rule's trace over all the pieces' rows, in order."""
-    if len(pieces) == 1:
-        return pieces[0]
-    size = sum(piece.size for piece in pieces)
+def join_traces(partitions: Sequence[RuleTrace]) -> RuleTrace:
+    """One rule's trace over all the partitions' rows, in order."""
+    if len(partitions) == 1:
+        return partitions[0]
+    size = sum(partition.size for partition in partitions)
     members: dict[int, list[tuple[Positions, Comparison]]] = defaultdict(list)
     masks: dict[int, dict[Any, Mask]] = defaultdict(lambda: defaultdict(lambda: np.zeros(size, bool)))
     missing, start = np.zeros(size, bool), 0
-    for piece, place in zip(pieces, aligned(pieces, lambda each: each.kind), strict=True):
-        span = slice(start, start := start + piece.size)
-        for at, comparison in zip(place, piece.comparisons, strict=True):
+    for partition, place in zip(partitions, aligned(partitions, lambda each: each.kind), strict=True):
+        span = slice(start, start := start + partition.size)
+        for at, comparison in zip(place, partition.comparisons, strict=True):
             members[at].append((np.arange(span.start, span.stop), comparison))
-        for label, terms in piece.terms.items():
+        for label, terms in partition.terms.items():
             for term in terms:
                 literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
                 masks[label][literals][span] |= True if term.rows is None else term.rows
-        if piece.missing is not None:
-            missing[span] = piece.missing
+        if partition.missing is not None:
+            missing[span] = partition.missing
     return replace(
-        pieces[0],
+        partitions[0],
         size=size,
         comparisons=tuple(joined(each, size) for each in members.values()),
         terms={
@@ -118,8 +118,10 @@ def join_traces(pieces: Sequence[RuleTrace]) -> RuleTrace:
             for label, terms in masks.items()
         },
         missing=missing if missing.any() else None,
-        reached=frozenset().union(*(piece.reached for piece in pieces)),
-        grid=max((piece.grid for piece in pieces), key=lambda grid: len(grid.axes) if grid else 0),
+        reached=frozenset().union(*(partition.reached for partition in partitions)),
+        grid=max(
+            (partition.grid for partition in partitions), key=lambda grid: len(grid.axes) if grid else 0
+        ),
     )
 
 

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from snorkel.types import DataPoint
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
 from warm_snorkel.rules.graph.dtype_promotion import PromotingTensor
-from warm_snorkel.rules.lf.param import Param, map_parts, numbers_in, parts
+from warm_snorkel.rules.lf.param import Param, leaves_of, map_leaves, numbers_in
 from warm_snorkel.rules.lf.pickling import ByValue
 from warm_snorkel.rules.lf.votes import ABSTAIN, as_number, as_score, as_vote
 
@@ -71,7 +72,7 @@ class SoftLabelingFunction(LabelingFunction):
         self.declared = {key: item for key, item in params.items() if isinstance(item, Param)}
         self._unrefined: SoftLabelingFunction | None = None  # this rule before its values were moved
         self._uses_torch = label is not None or any(
-            isinstance(part, torch.Tensor) for _, part in parts(self.params)
+            isinstance(leaf, torch.Tensor) for _, leaf in leaves_of(self.params)
         )
 
     def __call__(self, x: DataPoint) -> int:
@@ -134,7 +135,7 @@ class SoftLabelingFunction(LabelingFunction):
             yield first
             if bounded := {name: value for name, value in self.params.items() if self._has_bounds(name)}:
                 yield first | bounded
-        yield map_parts(self.params, lambda _, part: part)
+        yield map_leaves(self.params, lambda _, leaf: leaf)
 
     def _has_choices(self, name: str) -> bool:
         return name in self.declared and self.declared[name].choices is not None
@@ -161,7 +162,7 @@ def as_tensors(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: as_tensors(item) for key, item in value.items()}
     if isinstance(value, torch.nn.Module):
-        return map_parts(value, lambda _, weight: weight)
+        return map_leaves(value, lambda _, weight: weight)
     numbers = rectangular(value)
     if numbers is None:
         return [as_tensors(item) for item in value] if isinstance(value, list | tuple) else value
@@ -183,7 +184,7 @@ def _check_arguments(name: str, f: Any, resources: Mapping[str, Any], params: An
     if not isinstance(params, Mapping) or not all(isinstance(key, str) for key in params):
         raise RuleError(f"Rule {name!r} has params={params!r}. Give names and values, such as {{'low': 3}}.")
     for key, value in params.items():
-        if any(path and isinstance(part, Param) for path, part in parts(value)):
+        if any(path and isinstance(leaf, Param) for path, leaf in leaves_of(value)):
             raise RuleError(
                 f"Rule {name!r} has a Param inside {key!r}. Wrap the whole value, as in Param([1, 2], "
                 "bounds=(0, 5)), or give each number its own name."
@@ -235,3 +236,11 @@ class soft_labeling_function(labeling_function):
         return SoftLabelingFunction(
             self.name or f.__name__, f, self.resources, self.pre, params=self.params, label=self.label
         )
+
+
+def closure_of(function: FunctionType) -> dict[str, Any]:
+    try:
+        cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    except ValueError:  # a cell is still empty
+        return {}
+    return dict(zip(function.__code__.co_freevars, cells, strict=True))

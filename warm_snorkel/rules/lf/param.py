@@ -51,8 +51,8 @@ class Param:
         low, high = self.limits
         if not low < high:
             raise RuleError(f"bounds={self.bounds!r} leave no room. Give (low, high) with low below high.")
-        for _, part in parts(self.value):
-            numbers = numbers_in(part)
+        for _, leaf in leaves_of(self.value):
+            numbers = numbers_in(leaf)
             if numbers is not None and ((numbers < low) | (numbers > high)).any():
                 raise RuleError(
                     f"The value {self.value!r} is outside bounds={self.bounds!r}. Move it or widen them."
@@ -89,7 +89,7 @@ class Param:
         """Give the numbers that stand for a value of this parameter; none if it is not among the choices."""
         if self.by_position:
             return np.flatnonzero([_equal(choice, value) for choice in self.choices or ()])[:1].astype(float)
-        arrays = (numbers_in(part) for _, part in parts(value))
+        arrays = (numbers_in(leaf) for _, leaf in leaves_of(value))
         found = np.hstack([[], *(a.ravel() for a in arrays if a is not None and np.isfinite(a).all())])
         if self.choices is None or len(self.choices) > MAX_GRID_VALUES:
             return found
@@ -114,8 +114,8 @@ def _equal(a: Any, b: Any) -> bool:
     return a is b or (isinstance(a, bool) == isinstance(b, bool) and bool(a == b))
 
 
-def map_parts(value: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
-    """Rebuild `value` with each number, array or tensor replaced by `change(path, part)`.
+def map_leaves(value: Any, change: Callable[[str, Any], Any], path: str = "") -> Any:
+    """Rebuild `value` with each number, array or tensor replaced by `change(path, leaf)`.
 
     A module comes back as a view in evaluation mode, so the original's state is never touched.
     """
@@ -131,7 +131,7 @@ def map_parts(value: Any, change: Callable[[str, Any], Any], path: str = "") -> 
                 for name, weight in value._parameters.items()
             },
             _modules={
-                name: child if child is None else map_parts(child, change, f"{path}.{name}")
+                name: child if child is None else map_leaves(child, change, f"{path}.{name}")
                 for name, child in value._modules.items()
             },
         )
@@ -139,28 +139,28 @@ def map_parts(value: Any, change: Callable[[str, Any], Any], path: str = "") -> 
     if isinstance(value, Mapping):
         mapping = copy.copy(value) if isinstance(value, dict) else {}  # a defaultdict keeps its default
         for key, item in value.items():
-            mapping[key] = map_parts(item, change, f"{path}[{key!r}]")
+            mapping[key] = map_leaves(item, change, f"{path}[{key!r}]")
         return mapping
     if isinstance(value, list | tuple):
-        items = [map_parts(item, change, f"{path}[{at}]") for at, item in enumerate(value)]
+        items = [map_leaves(item, change, f"{path}[{at}]") for at, item in enumerate(value)]
         return getattr(value, "_make", type(value))(items)
     return change(path, value)
 
 
-def parts(value: Any) -> list[tuple[str, Any]]:
+def leaves_of(value: Any) -> list[tuple[str, Any]]:
     """List the numbers, arrays and tensors in `value`, each with its path, such as "[0]"."""
     found: list[tuple[str, Any]] = []
-    map_parts(value, lambda path, part: found.append((path, part)))
+    map_leaves(value, lambda path, leaf: found.append((path, leaf)))
     return found
 
 
-def numbers_in(part: Any) -> np.ndarray | None:
-    """Give a part as a float64 array of its own shape, or None if it is not made of real numbers."""
-    if isinstance(part, torch.Tensor):
-        return None if part.dtype == torch.bool or part.is_complex() else part.detach().cpu().double().numpy()
-    if isinstance(part, np.ndarray | np.generic):
-        return np.asarray(part, dtype=float) if part.dtype.kind in "iuf" else None
-    return np.array(float(part)) if isinstance(part, int | float) and not isinstance(part, bool) else None
+def numbers_in(leaf: Any) -> np.ndarray | None:
+    """Give a leaf as a float64 array of its own shape, or None if it is not made of real numbers."""
+    if isinstance(leaf, torch.Tensor):
+        return None if leaf.dtype == torch.bool or leaf.is_complex() else leaf.detach().cpu().double().numpy()
+    if isinstance(leaf, np.ndarray | np.generic):
+        return np.asarray(leaf, dtype=float) if leaf.dtype.kind in "iuf" else None
+    return np.array(float(leaf)) if isinstance(leaf, int | float) and not isinstance(leaf, bool) else None
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> Iterator[str]:
@@ -168,32 +168,32 @@ def element_names(name: str, shape: tuple[int, ...]) -> Iterator[str]:
     return (f"{name}{list(at)}" if at else name for at in np.ndindex(shape))
 
 
-def on_grid(part: Any, numbers: np.ndarray, param: Param | None) -> Any:
-    """Give a part that holds `numbers` as a choice or as whole numbers; None if it need not."""
-    if param is None or isinstance(part, torch.Tensor):
+def on_grid(leaf: Any, numbers: np.ndarray, param: Param | None) -> Any:
+    """Give a leaf that holds `numbers` as a choice or as whole numbers; None if it need not."""
+    if param is None or isinstance(leaf, torch.Tensor):
         return None
-    if param.choices is not None and not isinstance(part, np.ndarray):
+    if param.choices is not None and not isinstance(leaf, np.ndarray):
         return next((choice for choice in param.choices if choice == numbers[0]), None)
     is_limited = param.choices is not None or np.isfinite(param.limits).all()
-    if not is_limited or not is_whole(part) or (numbers % 1).any():
+    if not is_limited or not is_whole(leaf) or (numbers % 1).any():
         return None
-    return numbers.astype(int).reshape(part.shape) if isinstance(part, np.ndarray) else int(numbers[0])
+    return numbers.astype(int).reshape(leaf.shape) if isinstance(leaf, np.ndarray) else int(numbers[0])
 
 
-def is_whole(part: Any) -> bool:
-    return isinstance(part, int) or (isinstance(part, np.ndarray | np.generic) and part.dtype.kind in "iu")
+def is_whole(leaf: Any) -> bool:
+    return isinstance(leaf, int) or (isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "iu")
 
 
-def moved_to(part: Any, numbers: np.ndarray, widen: bool) -> Any:
-    """Give a part of the same kind that holds `numbers`. Integers become float64; with `widen`, all do."""
-    if isinstance(part, torch.Tensor):
-        dtype = part.dtype if part.is_floating_point() and not widen else torch.float64
-        return torch.tensor(numbers, dtype=dtype).reshape(part.shape)
-    if isinstance(part, np.ndarray | np.generic):
-        array = numbers.astype(part.dtype if part.dtype.kind == "f" and not widen else float).reshape(
-            part.shape
+def moved_to(leaf: Any, numbers: np.ndarray, widen: bool) -> Any:
+    """Give a leaf of the same kind that holds `numbers`. Integers become float64; with `widen`, all do."""
+    if isinstance(leaf, torch.Tensor):
+        dtype = leaf.dtype if leaf.is_floating_point() and not widen else torch.float64
+        return torch.tensor(numbers, dtype=dtype).reshape(leaf.shape)
+    if isinstance(leaf, np.ndarray | np.generic):
+        array = numbers.astype(leaf.dtype if leaf.dtype.kind == "f" and not widen else float).reshape(
+            leaf.shape
         )
-        return array if isinstance(part, np.ndarray) else array[()]
+        return array if isinstance(leaf, np.ndarray) else array[()]
     return float(numbers[0])
 
 

@@ -18,11 +18,11 @@ from warm_snorkel.rules.lf.param import (
     copied,
     element_names,
     is_whole,
-    map_parts,
+    leaves_of,
+    map_leaves,
     moved_to,
     numbers_in,
     on_grid,
-    parts,
 )
 from warm_snorkel.rules.lf.pickling import RuleList
 
@@ -80,11 +80,11 @@ class ParameterSet:
                 declared = lf.declared.get(name)
                 leaves = self._leaves[at][name] = []
                 own = zip(_leaves(value, declared), _leaves(snapshot.params[name], declared), strict=True)
-                for (path, part), (_, kept) in own:
+                for (path, leaf), (_, kept) in own:
                     numbers = (
-                        declared.numbers(part) if declared and declared.by_position else numbers_in(part)
+                        declared.numbers(leaf) if declared and declared.by_position else numbers_in(leaf)
                     )
-                    if declared and declared.choices is not None and not len(declared.numbers(part)):
+                    if declared and declared.choices is not None and not len(declared.numbers(leaf)):
                         raise RuleError(
                             f"Rule {lf.name!r} has {name}={value!r}, which is not among its choices."
                         )
@@ -93,8 +93,8 @@ class ParameterSet:
                         continue
                     # A value edited through `lf.params` no longer matches the Param that it came from.
                     key: Any = (id(declared) if declared else (at, name), path, numbers.tobytes())
-                    if isinstance(part, torch.nn.Parameter):
-                        key = id(part)
+                    if isinstance(leaf, torch.nn.Parameter):
+                        key = id(leaf)
                     if key not in starts:
                         starts[key], total = total, total + numbers.size
                         check_limit(
@@ -108,7 +108,7 @@ class ParameterSet:
                         )
                         if declared:
                             self._declared |= dict.fromkeys(
-                                range(starts[key], total), (declared, is_whole(part))
+                                range(starts[key], total), (declared, is_whole(leaf))
                             )
                     leaves.append(
                         ParameterLeaf(name + path, kept, range(starts[key], starts[key] + numbers.size))
@@ -116,10 +116,10 @@ class ParameterSet:
         self.initial, self.lower, self.upper = np.concatenate(blocks).T.copy()
 
     def leaves(self, rule: int) -> dict[str, list[ParameterLeaf]]:
-        """Give each parameter's numbers, arrays and tensors, in the order that `map_parts` visits them."""
+        """Give each parameter's numbers, arrays and tensors, in the order that `map_leaves` visits them."""
         return self._leaves[rule]
 
-    def parts(self, rule: int) -> list[ParameterLeaf]:
+    def all_leaves(self, rule: int) -> list[ParameterLeaf]:
         """List all the leaves of a rule."""
         return [leaf for leaves in self._leaves[rule].values() for leaf in leaves]
 
@@ -133,7 +133,7 @@ class ParameterSet:
     def named(self, rule: int) -> list[tuple[str, int]]:
         """List the name and parameter index of each number of the rule at this position."""
         pairs: list[tuple[str, int]] = []
-        for name, value, param_indices in self.parts(rule):
+        for name, value, param_indices in self.all_leaves(rule):
             if param_indices:
                 shape = () if self._choices_at(param_indices[0]) else getattr(value, "shape", ())
                 pairs += zip(element_names(name, shape), param_indices, strict=True)
@@ -186,23 +186,23 @@ class ParameterSet:
             return self.shown(spans[0][0], values[spans[0][0]])
         remaining = iter(spans)
 
-        def move(_: str, part: Any) -> Any:
+        def move(_: str, leaf: Any) -> Any:
             span = next(remaining)
             if not span or (values[span] == self.initial[span]).all():
-                return part
-            if (exact := on_grid(part, values[span], param)) is not None:
+                return leaf
+            if (exact := on_grid(leaf, values[span], param)) is not None:
                 return exact
-            if not isinstance(part, torch.nn.Parameter):
-                return moved_to(part, values[span], widen)
-            part.data = moved_to(part, values[span], False)
-            return part
+            if not isinstance(leaf, torch.nn.Parameter):
+                return moved_to(leaf, values[span], widen)
+            leaf.data = moved_to(leaf, values[span], False)
+            return leaf
 
-        moved = map_parts(value, move)
+        moved = map_leaves(value, move)
         return value if isinstance(value, torch.nn.Module) else moved
 
 
 def _leaves(value: Any, param: Param | None) -> list[tuple[str, Any]]:
-    return [("", value)] if param and param.by_position else parts(value)
+    return [("", value)] if param and param.by_position else leaves_of(value)
 
 
 def _range(param: Param | None, guess: np.ndarray) -> tuple[float, float]:

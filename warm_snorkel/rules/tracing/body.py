@@ -17,7 +17,7 @@ from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
 from warm_snorkel.rules.graph.expression import Kind
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, call_first, rectangular
-from warm_snorkel.rules.lf.param import map_parts
+from warm_snorkel.rules.lf.param import map_leaves
 from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet
 from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
 from warm_snorkel.rules.proxies.array import Array
@@ -52,7 +52,7 @@ class Body:
         self.name: str = lf.name
         self.soft = isinstance(lf, SoftLabelingFunction)
         self.label: int | None = lf.label if self.soft else None
-        self.parts: list[ParameterLeaf] = parameters.parts(position) if parameters else []
+        self.leaves: list[ParameterLeaf] = parameters.all_leaves(position) if parameters else []
         self.names = (
             {param_index: name for name, param_index in parameters.named(position)} if parameters else {}
         )
@@ -64,7 +64,7 @@ class Body:
             or type(lf)._preprocess_data_point is not LabelingFunction._preprocess_data_point
         )
         self.pre: list[Any] = [] if self.opaque else lf._pre
-        self.symbolic = parameters is not None and (bool(self.parts) or self.label is not None)
+        self.symbolic = parameters is not None and (bool(self.leaves) or self.label is not None)
         self._parameters, self._position = parameters, position
         self._indices = parameters.indices(position) if parameters else {}
         # The parameters that reach the body as real values, at each point of a grid.
@@ -90,9 +90,9 @@ class Body:
         )
 
     @property
-    def traced_parts(self) -> list[ParameterLeaf]:
+    def traced_leaves(self) -> list[ParameterLeaf]:
         on_grid = self.grid_indices
-        return [part for part in self.parts if part.param_indices and part.param_indices[0] not in on_grid]
+        return [leaf for leaf in self.leaves if leaf.param_indices and leaf.param_indices[0] not in on_grid]
 
     def at_points(self, grid: Grid) -> list["Body"]:
         """Give this body at each point of its grid."""
@@ -149,7 +149,7 @@ class Body:
         for name in self.on_grid:
             what = f"choices for {name!r} of rule {self.name!r}"
             check_limit(what, len(self.lf.declared[name].choices), MAX_GRID_VALUES, "Give fewer, or bounds.")
-        for name, value, param_indices in self.parts:
+        for name, value, param_indices in self.leaves:
             if param_indices is None:
                 shown = "a Series" if isinstance(value, pd.Series) else repr(value)
                 raise unrefinable(self.name, [name], f"{shown} is not a finite number", _number_advice(value))
@@ -174,14 +174,14 @@ class Body:
     def _proxy(self, run: Run, value: Any, remaining: list[ParameterLeaf]) -> Any:
         """Mirror what `SoftLabelingFunction` passes to the body."""
         if self.label is None or isinstance(value, torch.nn.Module):
-            return map_parts(value, lambda *_: _part_proxy(run, remaining.pop()))
+            return map_leaves(value, lambda *_: _leaf_proxy(run, remaining.pop()))
         if isinstance(value, Mapping):
             return {key: self._proxy(run, item, remaining) for key, item in value.items()}
         numbers = rectangular(value)
         if numbers is None:
             return [self._proxy(run, item, remaining) for item in value]
         param_indices: list[int] = []
-        map_parts(value, lambda *_: param_indices.extend(remaining.pop().param_indices or ()))
+        map_leaves(value, lambda *_: param_indices.extend(remaining.pop().param_indices or ()))
         if not param_indices:
             return torch.tensor(numbers)
         return parameter_tensor(
@@ -238,8 +238,8 @@ def _grid_advice(name: str, value: Any) -> str:
     )
 
 
-def _part_proxy(run: Run, part: ParameterLeaf) -> Any:
-    _, value, param_indices = part
+def _leaf_proxy(run: Run, leaf: ParameterLeaf) -> Any:
+    _, value, param_indices = leaf
     if not param_indices:
         return value
     if isinstance(value, torch.Tensor):
@@ -258,7 +258,7 @@ def _part_proxy(run: Run, part: ParameterLeaf) -> Any:
 
 
 def given_numbers(value: Any) -> list[Any]:
-    """List a part's numbers with the types that the user gave them."""
+    """List a leaf's numbers with the types that the user gave them."""
     if isinstance(value, torch.Tensor):
         return value.flatten().tolist()
     return list(value.flat) if isinstance(value, np.ndarray) else [value]

@@ -36,7 +36,7 @@ class Test:
 
 
 @dataclass
-class Findings:
+class Observations:
     """A rule's tests, and the rows on which each set of outcomes leads to each vote."""
 
     tests: list[Test] = field(default_factory=list)
@@ -48,12 +48,12 @@ class Findings:
         self.paths[vote, literals] = rows if earlier is None else earlier | rows
 
 
-def merged(findings: Findings) -> Findings:
+def merged(observed: Observations) -> Observations:
     """Join tests that are one comparison: the same place on different rows, or the same numbers twice."""
-    result = Findings(columns=findings.columns)
+    result = Observations(columns=observed.columns)
     by_expr: dict[Expression, list[int]] = defaultdict(list)
     positions = []
-    for test in findings.tests:
+    for test in observed.tests:
         for position in by_expr[test.expr][-_MERGE_CANDIDATES:]:
             if joined := _joined(result.tests[position], test):
                 result.tests[position] = joined
@@ -63,7 +63,7 @@ def merged(findings: Findings) -> Findings:
             by_expr[test.expr].append(position)
             result.tests.append(test)
         positions.append(position)
-    for (vote, literals), rows in findings.paths.items():
+    for (vote, literals), rows in observed.paths.items():
         result.add_path(vote, frozenset((positions[at], outcome) for at, outcome in literals), rows)
     return result
 
@@ -101,11 +101,11 @@ def _differ(old: Input, new: Input, rows: Mask) -> bool:
 
 
 def build_trace(
-    body: Body, table: Table, findings: Findings, comparisons: list[Comparison], reached: set[Expression]
+    body: Body, table: Table, observed: Observations, comparisons: list[Comparison], reached: set[Expression]
 ) -> RuleTrace:
     """Simplify the paths, and keep the comparisons that can sway a vote."""
     paths: dict[int, list[tuple[Literals, Mask]]] = defaultdict(list)
-    for (vote, literals), rows in findings.paths.items():
+    for (vote, literals), rows in observed.paths.items():
         if vote >= 0:
             paths[vote].append((literals, rows))
     terms = {vote: prime_terms(paths[vote], table.size) for vote in sorted(paths)}
@@ -123,9 +123,9 @@ def build_trace(
             if found
         },
         body.label is not None,
-        missing_rows(table, findings.columns),
+        missing_rows(table, observed.columns),
         frozenset().union(
-            *(test.expr.param_indices for test in findings.tests), *(expr.param_indices for expr in reached)
+            *(test.expr.param_indices for test in observed.tests), *(expr.param_indices for expr in reached)
         ),
     )
 
@@ -188,8 +188,8 @@ def _evaluator(
         return Evaluator(steps, param_indices)
     given = {
         param_index: number
-        for part in body.traced_parts
-        for param_index, number in zip(part.param_indices or (), given_numbers(part.value), strict=True)
+        for leaf in body.traced_leaves
+        for param_index, number in zip(leaf.param_indices or (), given_numbers(leaf.value), strict=True)
     }
     return ObjectEvaluator(steps, param_indices, given)
 

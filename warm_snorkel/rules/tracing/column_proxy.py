@@ -17,7 +17,7 @@ from warm_snorkel.rules.proxies.base import Lifted
 from warm_snorkel.rules.proxies.paths import Run
 from warm_snorkel.rules.proxies.scalar import DIVISIONS, Scalar, input_expression, kind_of
 from warm_snorkel.rules.proxies.tensor import Held
-from warm_snorkel.rules.tracing.build import Findings, Test
+from warm_snorkel.rules.tracing.build import Observations, Test
 from warm_snorkel.utils.arrays import Mask
 
 _MAX_ELEMENTS = 256  # with a longer array, going row by row is quicker
@@ -38,7 +38,7 @@ _VECTORISED: dict[Any, Any] = {
 }
 
 
-class Column(Scalar):
+class ColumnProxy(Scalar):
     """A number that differs from row to row, and depends on no parameter."""
 
     __slots__ = ("cell_type", "key", "odd", "sources", "text", "values")
@@ -82,7 +82,7 @@ class Column(Scalar):
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         run = self.run
-        key = run.key(op, func, *[i.key if type(i) is Column else (type(i), i) for i in operands])
+        key = run.key(op, func, *[i.key if type(i) is ColumnProxy else (type(i), i) for i in operands])
         result = run.results.get(key)
         if result is None:
             with np.errstate(all="ignore"):
@@ -94,16 +94,16 @@ class Column(Scalar):
             return result
         return result.cell_type(run.fork_on(result.values))
 
-    def _calculate(self, key: int, op: str, operands: tuple[Any, ...], func: Any) -> "Column":
-        columns = [item for item in operands if type(item) is Column]
-        if any(kind_of(item, "ge")[1] for item in operands if type(item) is not Column):
+    def _calculate(self, key: int, op: str, operands: tuple[Any, ...], func: Any) -> "ColumnProxy":
+        columns = [item for item in operands if type(item) is ColumnProxy]
+        if any(kind_of(item, "ge")[1] for item in operands if type(item) is not ColumnProxy):
             self.refuse("numbers that float64 cannot imitate")
-        examples = [item.example() if type(item) is Column else item for item in operands]
+        examples = [item.example() if type(item) is ColumnProxy else item for item in operands]
         cell_type = self._result_type(op, func, examples)
         in_python = cell_type in (bool, int, float)
         if func is None or type(func) is np.ufunc or func in _VECTORISED:
             dtype = None if in_python else np.result_type(*examples)
-            arrays = [item._as(dtype) if type(item) is Column else item for item in operands]
+            arrays = [item._as(dtype) if type(item) is ColumnProxy else item for item in operands]
             on_arrays = _VECTORISED.get(func, func) or OPERATORS[op]
             if func is None and op == "pow" and cell_type in (int, float, np.float64):
                 on_arrays = np.float_power  # rounds as a scalar does; np.power takes short cuts
@@ -121,10 +121,10 @@ class Column(Scalar):
             values = values.astype(float, copy=False)
         elif values.dtype != np.dtype(cell_type):
             self.refuse("a type that differs between a scalar and an array")
-        texts = [item.text if type(item) is Column else number_text(item) for item in operands]
+        texts = [item.text if type(item) is ColumnProxy else number_text(item) for item in operands]
         text = "" if values.dtype == bool else operation_text(op, *texts)
         sources = frozenset().union(*(column.sources for column in columns))
-        result = Column(self.run, key, values, cell_type, text, sources)
+        result = ColumnProxy(self.run, key, values, cell_type, text, sources)
         if cell_type is int:
             result.odd = ~(np.abs(values) < EXACT_INTEGERS)
         elif cell_type is float and (op in (*DIVISIONS, "pow") or func not in (None, float, min, max)):
@@ -132,7 +132,7 @@ class Column(Scalar):
             if self.run.keeps_nan and op not in DIVISIONS:
                 result.odd &= ~np.isnan(sum(column.values for column in columns))
             elif op in DIVISIONS:
-                divisor = operands[1].values if type(operands[1]) is Column else operands[1]
+                divisor = operands[1].values if type(operands[1]) is ColumnProxy else operands[1]
                 result.odd &= divisor == 0
         return result
 
@@ -170,12 +170,12 @@ def _mapped(func: Callable[..., Any], operands: tuple[Any, ...], cell_type: type
         except (ArithmeticError, ValueError):
             return math.nan
 
-    size = next(len(item.values) for item in operands if type(item) is Column)
-    cells = [_cells(item) if type(item) is Column else [item] * size for item in operands]
+    size = next(len(item.values) for item in operands if type(item) is ColumnProxy)
+    cells = [_cells(item) if type(item) is ColumnProxy else [item] * size for item in operands]
     return np.fromiter(map(guarded, *cells), float if cell_type is int else cell_type, size)
 
 
-def _cells(column: Column) -> list[Any]:
+def _cells(column: ColumnProxy) -> list[Any]:
     return column.values.tolist() if column.cell_type in (int, float) else list(column.values)
 
 
@@ -188,8 +188,8 @@ class ColumnRun(Run):
         self.max_elements = _MAX_ELEMENTS
         self.by_level = by_level  # numeric columns that the body must see as real values
         self.keeps_nan = keeps_nan
-        self.findings = Findings()
-        self.results: dict[int, Column] = {}
+        self.observed = Observations()
+        self.results: dict[int, ColumnProxy] = {}
         self.doubtful: Mask | None = None  # rows where rounding may have decided a comparison
         self.rows = table.all_rows
         self.literals: dict[int, bool] = {}
@@ -207,12 +207,12 @@ class ColumnRun(Run):
     def key(self, *description: Any) -> int:
         return self._keys.setdefault(description, len(self._keys))
 
-    def remember(self, column: Column) -> None:
+    def remember(self, column: ColumnProxy) -> None:
         if self._bytes < _CACHED_BYTES:
             self._bytes += column.values.nbytes
             self.results[column.key] = column
 
-    def ranked(self, columns: list[Column], rank: int, descending: bool) -> Column:
+    def ranked(self, columns: list[ColumnProxy], rank: int, descending: bool) -> ColumnProxy:
         """Give each row's value at this rank among some columns. NaN comes last."""
         key = self.key("ranked", rank, descending, *[column.key for column in columns])
         if key in self.results:
@@ -223,17 +223,17 @@ class ColumnRun(Run):
         name = ordinal(rank + 1) + ("largest" if descending else "smallest")
         text = operation_text(name, *(column.text for column in columns))
         sources = frozenset().union(*(column.sources for column in columns))
-        result = Column(self, key, sign * stacked[:, rank], columns[0].cell_type, text, sources)
+        result = ColumnProxy(self, key, sign * stacked[:, rank], columns[0].cell_type, text, sources)
         self.remember(result)
         return result
 
     def release(self) -> None:
         """Free the arrays now; proxies point back at the run, so they would wait for the collector."""
-        self.results, self._cells, self._forks, self.findings = {}, {}, [], Findings()
+        self.results, self._cells, self._forks, self.observed = {}, {}, [], Observations()
 
     def hidden_nan(self) -> list[Mask]:
         """Mark the missing values that the body has not seen as real NaN."""
-        masks = map(self.table.missing, self.findings.columns if self.keeps_nan else ())
+        masks = map(self.table.missing, self.observed.columns if self.keeps_nan else ())
         return [mask for mask in masks if mask is not None]
 
     def doubt(self, rows: Mask) -> None:
@@ -255,7 +255,7 @@ class ColumnRun(Run):
     def cell(self, name: Any) -> Any:
         """Read a column: a proxy for numbers, and real values for missing cells, text and flags."""
         if name not in self._cells:
-            self.findings.columns.add(name)
+            self.observed.columns.add(name)
             self._cells[name] = self._read(name)
         return self._cells[name]
 
@@ -264,11 +264,11 @@ class ColumnRun(Run):
         if numbers is None:
             return self._split(lambda: self.table.levels(name) or self.refuse("too many distinct values"))
         values, cell_type, missing_levels = numbers
-        column = Column(self, self.key(name), values, cell_type, str(name), frozenset([name]))
+        column = ColumnProxy(self, self.key(name), values, cell_type, str(name), frozenset([name]))
         missing = self.table.missing(name)
         if missing is None:
             return column
-        if all(type(gap) is cell_type for _, gap in missing_levels):
+        if all(type(cell) is cell_type for _, cell in missing_levels):
             if self.keeps_nan:
                 return column
             self._with_missing.add(name)
@@ -283,20 +283,20 @@ class ColumnRun(Run):
         return self.literals[position]
 
     def note(self, expr: Expression, inputs: tuple[Any, ...], site: Site | None) -> int:
-        """Give a test's position in the findings, adding it if it is new."""
+        """Give a test's position in the observed, adding it if it is new."""
         if expr.exotic:
             self.refuse("numbers that float64 cannot imitate")
-        key = (expr, *[(entry.key,) if type(entry) is Column else entry for entry in inputs])
+        key = (expr, *[(entry.key,) if type(entry) is ColumnProxy else entry for entry in inputs])
         if key not in self._tests:
-            self._tests[key] = len(self.findings.tests)
+            self._tests[key] = len(self.observed.tests)
             filled: dict[Any, Input] = {}
             for name, entry in zip(key[1:], inputs, strict=True):
                 filled[name] = filled.get(name) or self._input(entry)
-            self.findings.tests.append(Test(expr, site, [filled[name] for name in key[1:]], self.rows))
+            self.observed.tests.append(Test(expr, site, [filled[name] for name in key[1:]], self.rows))
         return self._tests[key]
 
     def _reach(self, position: int) -> tuple[bool, bool]:
-        test = self.findings.tests[position]
+        test = self.observed.tests[position]
         test.rows = test.rows if test.rows is self.rows else test.rows | self.rows
         return False, True
 
@@ -309,7 +309,7 @@ class ColumnRun(Run):
     def _input(self, entry: Any) -> Input:
         if type(entry) is Held:
             return Input(entry.tensor.detach().clone())
-        if type(entry) is not Column:
+        if type(entry) is not ColumnProxy:
             return Input(np.float64(entry))
         name = next(iter(entry.sources))
         raw = entry.key == self.key(name)

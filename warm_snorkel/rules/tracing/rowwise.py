@@ -21,7 +21,7 @@ from warm_snorkel.rules.proxies.paths import FAULT, Run, both_ways
 from warm_snorkel.rules.proxies.tensor import Held
 from warm_snorkel.rules.tracing.body import ArrayMode, Body
 from warm_snorkel.rules.tracing.build import (
-    Findings,
+    Observations,
     Test,
     build_comparison,
     build_trace,
@@ -174,7 +174,7 @@ class RowTracer(PlainTracer):
         )
         self._function = body.with_proxies(self._run)
         self._tests: dict[Any, tuple[int, Mask, list[Any]]] = {}
-        self._findings = Findings()
+        self._findings = Observations()
         self._shapes: dict[Any, int] = {}
         self._last_error: Exception | None = None
 
@@ -261,10 +261,10 @@ class RowTracer(PlainTracer):
             Test(expr, site, [store.input() for store in stores], reached)
             for (site, expr, _), (_, reached, stores) in self._tests.items()
         ]
-        findings = merged(self._findings)
-        comparisons = [build_comparison(body, table, test, self.columns) for test in findings.tests]
+        observed = merged(self._findings)
+        comparisons = [build_comparison(body, table, test, self.columns) for test in observed.tests]
         try:
-            trace = build_trace(body, table, findings, comparisons, self._run.reached)
+            trace = build_trace(body, table, observed, comparisons, self._run.reached)
             wrong = _settle_ties(trace, self.votes, body.initial)
         except TooManyBranches:
             raise too_many_branches(body.name) from None

@@ -11,6 +11,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.rules.frames.cells import SERIES_NAMES
+from warm_snorkel.rules.lf.function import closure_of
 
 Use = tuple[str, str]  # an attribute of the row, and where the code reads it
 
@@ -43,20 +44,12 @@ def _uses_in_call(function: Any, position: int, given: Any, seen: set[Any]) -> I
             return
         seen.add((function, position))
         if position < code.co_argcount:
-            scope = {**function.__globals__, **_closure(function), **given}
+            scope = {**function.__globals__, **closure_of(function), **given}
             yield from _uses_in_code(code, {code.co_varnames[position]}, scope, seen)
         yield from _uses_in_call(vars(function).get("__wrapped__"), position, given, seen)
     elif isinstance(inspect.getattr_static(type(function), "__call__", None), FunctionType):
         inner = function._f if isinstance(function, LabelingFunction) else function.__call__
         yield from _uses_in_call(inner, position, given, seen)
-
-
-def _closure(function: FunctionType) -> dict[str, Any]:
-    try:
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    except ValueError:  # a cell is still empty
-        return {}
-    return dict(zip(function.__code__.co_freevars, cells, strict=True))
 
 
 def _uses_in_code(code: CodeType, rows: set[str], scope: dict[str, Any], seen: set[Any]) -> Iterator[Use]:

@@ -13,7 +13,7 @@ from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class
 from warm_snorkel.rules.proxies.paths import FAULT
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.build import Findings, build_comparison, build_trace, merged
+from warm_snorkel.rules.tracing.build import Observations, build_comparison, build_trace, merged
 from warm_snorkel.rules.tracing.column_proxy import ColumnRun
 from warm_snorkel.utils.arrays import Floats, Mask
 
@@ -37,7 +37,7 @@ def trace_by_column(body: Body, table: Table) -> ColumnTrace | None:
         try:
             return _trace(body, run)
         except TooManyBranches:
-            if keeps_nan or all(table.missing(name) is None for name in run.findings.columns):
+            if keeps_nan or all(table.missing(name) is None for name in run.observed.columns):
                 return None
             keeps_nan = True
         except GraphBreak as graph_break:
@@ -63,23 +63,23 @@ def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
         vote, score = body.outcome(run, function(run.start()))
         if score:
             run.require(*score)
-        run.findings.add_path(vote, frozenset(run.literals.items()), run.rows)
+        run.observed.add_path(vote, frozenset(run.literals.items()), run.rows)
         validation.update(_firsts(run.rows, run.hidden_nan()))
         if run.inexact:  # arrays of objects treat NaN unlike arrays of floats
             validation.update(_spread(run.rows))
-        if len(run.findings.paths) > MAX_BRANCHES:
+        if len(run.observed.paths) > MAX_BRANCHES:
             return None
     if body.rebound.needs_real_cells:  # a helper in another module is only read once it is called
         return None
-    findings = merged(run.findings)
-    comparisons = [build_comparison(body, table, test, findings.columns) for test in findings.tests]
-    if not _add_validation_rows(validation, findings, comparisons, body.initial, run):
+    observed = merged(run.observed)
+    comparisons = [build_comparison(body, table, test, observed.columns) for test in observed.tests]
+    if not _add_validation_rows(validation, observed, comparisons, body.initial, run):
         return None
     if run.doubtful is not None:
         validation.update(np.flatnonzero(run.doubtful).tolist())
     for missing in run.hidden_nan():
         validation.update(_spread(missing))
-    trace = build_trace(body, table, findings, comparisons, run.reached)
+    trace = build_trace(body, table, observed, comparisons, run.reached)
     votes = trace.votes(body.initial)
     rows = np.array(sorted(validation))
     real = FastRows(table, rows)
@@ -88,16 +88,20 @@ def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
 
 
 def _add_validation_rows(
-    validation: set[int], findings: Findings, comparisons: list[Comparison], values: Floats, run: ColumnRun
+    validation: set[int],
+    observed: Observations,
+    comparisons: list[Comparison],
+    values: Floats,
+    run: ColumnRun,
 ) -> bool:
     """Add rows that take each path now, or where arithmetic may go wrong. False if some row faults."""
     outcomes = [comparison.holds(values) for comparison in comparisons]
-    for (vote, literals), rows in findings.paths.items():
+    for (vote, literals), rows in observed.paths.items():
         taken = Term(rows, tuple(literals)).met(outcomes, len(rows))
         if vote == FAULT and taken.any():
             return False
         validation.update(_firsts(taken, run.hidden_nan()))
-    for test, comparison in zip(findings.tests, comparisons, strict=True):
+    for test, comparison in zip(observed.tests, comparisons, strict=True):
         if isinstance(comparison, Formula):
             left, right = comparison.sides(values).T
             ties = near_ties(left, right, comparison.evaluator.rounding)
