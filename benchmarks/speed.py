@@ -1,4 +1,4 @@
-"""Speed, growth and memory, against the goals in docs/performance.md.
+"""Speed, growth and memory: the figures of docs/performance.md.
 
     python -m benchmarks.speed [NAME ...] [--quick] [--repeats N]
 
@@ -10,10 +10,11 @@ import argparse
 import torch
 from threadpoolctl import threadpool_limits
 
-from benchmarks.timing import caps, cluster, growth, ratios, wide
+from benchmarks.timing import caps, cluster, commands, floor, growth, ratios, wide
 from benchmarks.timing.clock import Settings
 
 BENCHMARKS = {
+    "floor": floor.floor,
     "apply": ratios.apply,
     "answer": ratios.answer,
     "matrix": ratios.matrix,
@@ -21,7 +22,7 @@ BENCHMARKS = {
     "growth": growth.growth,
     "memory": growth.memory,
     "wide": wide.calls,
-    "startup": wide.startup,
+    "commands": commands.commands,
     "limits": caps.limits,
     "dask": cluster.larger_than_memory,
 }

@@ -1,6 +1,7 @@
 """Seeded, synthetic pools and rules. Answers are simulated from the generating classes."""
 
 import re
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import torch
 from snorkel.labeling import LabelingFunction
 from snorkel.preprocess import LambdaPreprocessor
 
-from warm_snorkel import SoftLabelingFunction, WARMLabelModel
+from warm_snorkel import Param, SoftLabelingFunction, WARMLabelModel
 
 WORDS = np.array([f"word{number}" for number in range(3_000)])
 
@@ -44,7 +45,19 @@ class Workload(NamedTuple):
         ]
 
 
-def _threshold_rule(name: str, column: str, cut: float, above: int, below: int) -> SoftLabelingFunction:
+def threshold_rules(rules: int, classes: int = 2, columns: int = 0, rare: bool = False) -> list[dict[str, Any]]:
+    """Each rule's name, column, cut and votes. With two classes, half vote on both sides of the cut."""
+    cuts = np.random.default_rng(0).uniform(*((2.4, 3.2) if rare else (-0.2, 1.4)), rules).round(2).tolist()
+    described = []
+    for rule, cut in enumerate(cuts):
+        column = rule % (columns or rules)
+        above = column % classes
+        below = 1 - above if classes == 2 and not rare and rule % 4 < 2 else -1
+        described.append({"name": f"rule{rule}", "column": f"c{column}", "cut": cut, "above": above, "below": below})
+    return described
+
+
+def _threshold_rule(name: str, column: str, cut: float, above: int, below: int) -> LabelingFunction:
     return SoftLabelingFunction(name, lambda x, cut: above if x[column] > cut else below, params={"cut": cut})
 
 
@@ -58,17 +71,52 @@ def numeric(
     for column, each in enumerate(values):
         each += (gold == column % classes) * (0.8 if classes == 2 else 2.0)
     frame = pd.DataFrame(values.T, columns=[f"c{column}" for column in range(columns)], copy=False)
-    cuts = np.random.default_rng(0).uniform(*((2.4, 3.2) if rare else (-0.2, 1.4)), rules).round(2).tolist()
-    lfs: list[LabelingFunction] = []
-    for rule, cut in enumerate(cuts):
-        voted = rule % columns % classes
-        below = 1 - voted if classes == 2 and not rare and rule % 4 < 2 else -1
-        lfs.append(_threshold_rule(f"rule{rule}", f"c{rule % columns}", cut, voted, below))
+    lfs = [_threshold_rule(**rule) for rule in threshold_rules(rules, classes, columns, rare)]
     return Workload(frame, gold, lfs, classes)
 
 
 def with_features(work: Workload) -> Workload:
     return work._replace(features=list(work.frame))
+
+
+def embedded(rows: int) -> Workload:
+    """A column of 384-long unit vectors, from 40 topics that each lean to one class."""
+    work, random = numeric(rows), np.random.default_rng(1)
+    topics = 2 * random.integers(20, size=rows) + (work.gold ^ (random.random(rows) < 0.1))
+    vectors = random.standard_normal((rows, 384), np.float32)
+    vectors += 0.6 * random.standard_normal((40, 384), np.float32)[topics]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return work._replace(frame=work.frame.assign(vector=list(vectors)), features=["vector"])
+
+
+def curved(rows: int) -> Workload:
+    """The classes differ in the mean of each column, and in the distance from the origin of four."""
+    work = numeric(rows)
+    work.frame.iloc[:, :4] *= np.where(work.gold, 2.0, 0.7)[:, None]
+    return with_features(work)
+
+
+def windows(rows: int, body: Callable[..., int], **params: Any) -> Workload:
+    """Windows of 128 readings. Those of class 1 hold a spike, and a tone of 14 cycles."""
+    random = np.random.default_rng(0)
+    gold, waves = random.integers(2, size=rows), random.standard_normal((rows, 128))
+    waves[np.arange(rows), random.integers(128, size=rows)] += 4 * gold
+    waves += 0.4 * gold[:, None] * np.sin(2 * np.pi * 14 * np.arange(128) / 128)
+    rule = SoftLabelingFunction("wave", body, params=params or {"h": 2.5})
+    return Workload(pd.DataFrame({"wave": list(waves)}), gold, [rule])
+
+
+def bands(rows: int) -> Workload:
+    """One rule whose band's edges are in a mask, and whose percentile is on a grid."""
+    cycles = np.fft.rfftfreq(128, 1 / 128)
+
+    def body(x: Any, low: float, high: float, power: float, q: float, h: float) -> int:
+        spectrum = np.abs(np.fft.rfft(x.wave)) ** 2 / 128
+        if spectrum[(cycles >= low) & (cycles < high)].sum() > power:
+            return 1
+        return 0 if np.percentile(np.abs(x.wave), q) < h else -1
+
+    return windows(rows, body, low=9.0, high=13.0, power=8.0, q=Param(95, choices=[90, 95, 99, 100]), h=2.0)
 
 
 def tangled(rows: int) -> Workload:
