@@ -6,11 +6,12 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
-from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.arrays import Floats, chunks
 from warm_snorkel.utils.serialization import saved_as
 
 KNOT_SCORES = np.linspace(-3.5, 3.5, 57)
 BEYOND = 0.4  # how far past the data's last score any value can lie
+MIN_SORTED = 2_000  # fewer values are not worth sorting
 
 
 @saved_as("RankScale")
@@ -39,7 +40,17 @@ class QuantileScale:
         )
 
     def score(self, values: Floats | float) -> Any:
-        return np.interp(values, self.values, self.scores)
+        if not isinstance(values, np.ndarray) or values.ndim != 1 or len(values) < MIN_SORTED:
+            return np.interp(values, self.values, self.scores)
+        # `interp` searches from its last knot, so it is three times as quick on values roughly in order.
+        # The top 16 bits of a value's distance from the middle order them, by a radix sort.
+        scores, middle = np.empty(len(values)), self.values[len(self.values) // 2]
+        for chunk in chunks(len(values), 8):
+            with np.errstate(over="ignore"):
+                bits = (values[chunk] - middle).astype(np.float32).view(np.uint32)
+            order = np.argsort((bits >> 16).astype(np.uint16), kind="stable")
+            scores[chunk][order] = np.interp(values[chunk][order], self.values, self.scores)
+        return scores
 
     def value(self, scores: Floats | float) -> Any:
         return np.interp(scores, self.scores, self.values)
