@@ -14,7 +14,7 @@ import psutil
 
 from benchmarks.timing import workloads
 from benchmarks.timing.clock import Line, Settings, seconds, spelt
-from warm_snorkel import LimitError, SoftLabelingFunction, WARMLabelModel
+from warm_snorkel import LimitError, Param, SoftLabelingFunction, WARMLabelModel
 from warm_snorkel import limits as stated
 
 Job = Callable[[], Any]
@@ -54,6 +54,17 @@ def _parameters(count: int) -> Job:
     return _session(workloads.numeric(1_000, 1)._replace(lfs=[rule]))
 
 
+def _grid(rows: int, choices: int) -> Job:
+    params = {"cut": Param(0, choices=list(range(choices)))}
+    rule = SoftLabelingFunction("grid", lambda x, cut: int(round(x.c0, cut) > 0), params=params)
+    return _session(workloads.numeric(rows, 1)._replace(lfs=[rule]))
+
+
+def _masks(rows: int, length: int) -> Job:
+    work = workloads.windows(10, lambda x, h: int(np.any(x.wave > h)))
+    return _session(work._replace(frame=pd.DataFrame({"wave": [np.arange(float(length))] * rows})))
+
+
 def _numeric(answers: int = 30, **shape: int) -> Job:
     return _session(workloads.numeric(**shape), answers)
 
@@ -65,6 +76,9 @@ PAST = {
     "Classes": lambda: partial(WARMLabelModel, 10**9),
     "Branches in one rule": partial(_branches, 40),
     "Parameters": partial(_parameters, 10 * stated.MAX_PARAMETERS),
+    "Values on a grid": partial(_grid, 1_000, stated.MAX_GRID_VALUES + 1),
+    "Runs of a grid": partial(_grid, stated.MAX_GRID_RUNS // 100, 101),
+    "Cells under a mask": partial(_masks, stated.MAX_ARRAY_CELLS // 10_000, 10_001),
     "Answers": partial(_numeric, stated.MAX_ANSWERS + 1, rows=stated.MAX_ANSWERS + 1, rules=3),
 }
 AT = {
@@ -102,10 +116,12 @@ def _capped(side: str, name: str) -> str:
 
 
 def limits(settings: Settings) -> Iterator[Line]:
+    context = get_context("forkserver")
+    context.set_forkserver_preload([__name__])
     for side, (jobs, gigabytes, most_seconds) in CAPS.items():
         for name in jobs:
             if settings.only in f"{side} {name}" and (side == "past" or settings.shrink == 1):
-                with ProcessPoolExecutor(1, get_context("spawn")) as process:
+                with ProcessPoolExecutor(1, context) as process:
                     try:
                         outcome = process.submit(_capped, side, name).result()
                     except BrokenProcessPool:

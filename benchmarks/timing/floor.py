@@ -49,7 +49,9 @@ def _answer(
         answered[row] = work.gold[row]
 
     work.answer(model), step()
-    theirs, ours = zip(*((seconds(step), seconds(partial(work.answer, model))) for _ in range(STEPS)), strict=True)
+    theirs, ours = zip(
+        *((seconds(step), seconds(partial(work.answer, model))) for _ in range(STEPS)), strict=True
+    )
     return median(theirs), median(ours)
 
 
@@ -97,7 +99,9 @@ def floor(settings: Settings) -> Iterator[Line]:
         "The same with curved boundaries, 30 answers": lambda: _answer(workloads.curved(rows), 30, forest),
         "The same with curved boundaries, 300 answers": lambda: _answer(workloads.curved(rows), 300, forest),
         "`report`": lambda: _report(numeric(rows), repeats),
-        "`report` with 20 classes, on a twentieth of the rows": lambda: _report(many_classes(rows // 20), repeats),
+        "`report` with 20 classes, on a twentieth of the rows": lambda: _report(
+            many_classes(rows // 20), repeats
+        ),
         "`warm label`, ten times the rows": lambda: commands.label_and_floor(10 * rows, repeats),
         "`np.any` over 1,000 windows": lambda: _windows(repeats),
         "An answer on Dask, a hundred times the rows": lambda: _dask(100 // settings.shrink),
@@ -105,4 +109,9 @@ def floor(settings: Settings) -> Iterator[Line]:
     for name, job in jobs.items():
         if settings.only in name:
             theirs, ours = job()
-            yield {"Work": name, "Floor": spelt(theirs), "Ours": spelt(ours), "Ratio": f"{ours / theirs:#.3g}x"}
+            yield {
+                "Work": name,
+                "Floor": spelt(theirs),
+                "Ours": spelt(ours),
+                "Ratio": f"{ours / theirs:#.3g}x",
+            }

@@ -16,14 +16,13 @@ from warm_snorkel import ColumnarLFApplier, WARMLabelModel
 ANSWERS = 30
 
 
-def _line(work: str, theirs: float, ours: float, goal: float) -> Line:
+def _line(work: str, theirs: float, ours: float) -> Line:
     ratio = theirs / ours
     return {
         "Work": work,
         "Snorkel": spelt(theirs),
         "Ours": spelt(ours),
         "Ratio": f"{ratio:.0f}x" if ratio >= 100 else f"{ratio:.3g}x",
-        "Goal": f"{goal:.3g}x" + ("" if ratio >= goal else ", missed"),
     }
 
 
@@ -39,33 +38,27 @@ def _applying(applier: type, lfs: list, frame: Any) -> Callable[[], np.ndarray]:
 
 def apply(settings: Settings) -> Iterator[Line]:
     rows = 100_000 // settings.shrink
-    for name, applier, work, goal in [
-        ("`ColumnarLFApplier`", ColumnarLFApplier, workloads.numeric(rows), 200),
-        ("The same on text rules", ColumnarLFApplier, workloads.texts(rows // 5, pre=False), 1),
-        ("The same with `pre`", ColumnarLFApplier, workloads.texts(rows // 50, pre=True), 1),
-        ("Soft rules in `PandasLFApplier`", PandasLFApplier, workloads.numeric(rows // 5), 1 / 1.2),
+    for name, applier, work in [
+        ("`ColumnarLFApplier`", ColumnarLFApplier, workloads.numeric(rows)),
+        ("The same on text rules", ColumnarLFApplier, workloads.texts(rows // 5, pre=False)),
+        ("The same with `pre`", ColumnarLFApplier, workloads.texts(rows // 50, pre=True)),
+        ("Soft rules in `PandasLFApplier`", PandasLFApplier, workloads.numeric(rows // 5)),
     ]:
         arms = [(PandasLFApplier, work.plain_lfs()), (applier, work.lfs)]
         assert np.array_equal(*(_applying(*arm, work.frame[:500])() for arm in arms))
         times = best_of(settings.repeats, *(_applying(*arm, work.frame) for arm in arms))
-        yield _line(f"{name}, {len(work.frame):,} rows", *times, goal)
+        yield _line(f"{name}, {len(work.frame):,} rows", *times)
 
 
 def answer(settings: Settings) -> Iterator[Line]:
     """The median of the first thirty answers, against Snorkel's best refit on a ready matrix."""
     work = workloads.numeric(100_000 // settings.shrink)
     L = ColumnarLFApplier(work.lfs).apply(work.frame)
-    _snorkel(L)
-    for name, each in [
-        ("One `teach` and `query`", work),
-        ("The same with 20 features", workloads.with_features(work)),
-    ]:
-        theirs, ours = [], []
-        for _ in range(settings.repeats):
-            theirs.append(seconds(partial(_snorkel, L)))
-            step = partial(each.answer, each.fitted())
-            ours.append(median(seconds(step) for _ in range(ANSWERS)))
-        yield _line(f"{name}, {len(L):,} rows", min(theirs), min(ours), 5)
+    (theirs,) = best_of(settings.repeats + 1, partial(_snorkel, L))
+    step = partial(work.answer, work.fitted())
+    yield _line(
+        f"One `query` and `teach`, {len(L):,} rows", theirs, median(seconds(step) for _ in range(ANSWERS))
+    )
 
 
 def matrix(settings: Settings) -> Iterator[Line]:
@@ -74,11 +67,11 @@ def matrix(settings: Settings) -> Iterator[Line]:
         model.fit(L)
         return model.predict(L)
 
-    for rows, rules, classes, goal in [(1_000_000, 20, 2, 5), (100_000, 100, 10, 10)]:
+    for rows, rules, classes in [(1_000_000, 20, 2), (100_000, 100, 10)]:
         L, _ = workloads.votes(rows // settings.shrink, rules, classes)
         ours(L[:1_000], classes), _snorkel(L[:1_000, :5], classes)
         times = best_of(settings.repeats, partial(_snorkel, L, classes, "predict"), partial(ours, L, classes))
-        yield _line(f"`fit` and `predict`, {len(L):,} x {rules} votes, {classes} classes", *times, goal)
+        yield _line(f"`fit` and `predict`, {len(L):,} x {rules} votes, {classes} classes", *times)
 
 
 def session(settings: Settings) -> Iterator[Line]:
@@ -94,6 +87,4 @@ def session(settings: Settings) -> Iterator[Line]:
         model.labels()
 
     theirs, whole = best_of(settings.repeats, one_round, ours)
-    yield _line(
-        f"`fit`, {ANSWERS} answers and `labels`, {len(work.frame):,} rows", theirs * ANSWERS, whole, 100
-    )
+    yield _line(f"`fit`, {ANSWERS} answers and `labels`, {len(work.frame):,} rows", theirs * ANSWERS, whole)

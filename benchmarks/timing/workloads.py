@@ -32,10 +32,10 @@ class Workload(NamedTuple):
         model.teach(dict(enumerate(self.gold[:answers])))
         return model
 
-    def answer(self, model: WARMLabelModel, count: int = 1) -> None:
+    def answer(self, model: WARMLabelModel, count: int = 1, by: str | None = None) -> None:
         for _ in range(count):
             (row,) = model.query(1)
-            model.teach({row: self.gold[row]})
+            model.teach({row: self.gold[row]}, by=by)
 
     def plain_lfs(self) -> list[LabelingFunction]:
         """The same rules, as a Snorkel user has them."""
@@ -45,7 +45,9 @@ class Workload(NamedTuple):
         ]
 
 
-def threshold_rules(rules: int, classes: int = 2, columns: int = 0, rare: bool = False) -> list[dict[str, Any]]:
+def threshold_rules(
+    rules: int, classes: int = 2, columns: int = 0, rare: bool = False
+) -> list[dict[str, Any]]:
     """Each rule's name, column, cut and votes. With two classes, half vote on both sides of the cut."""
     cuts = np.random.default_rng(0).uniform(*((2.4, 3.2) if rare else (-0.2, 1.4)), rules).round(2).tolist()
     described = []
@@ -53,7 +55,9 @@ def threshold_rules(rules: int, classes: int = 2, columns: int = 0, rare: bool =
         column = rule % (columns or rules)
         above = column % classes
         below = 1 - above if classes == 2 and not rare and rule % 4 < 2 else -1
-        described.append({"name": f"rule{rule}", "column": f"c{column}", "cut": cut, "above": above, "below": below})
+        described.append(
+            {"name": f"rule{rule}", "column": f"c{column}", "cut": cut, "above": above, "below": below}
+        )
     return described
 
 
