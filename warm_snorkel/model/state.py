@@ -125,7 +125,7 @@ class StatefulModel(LabelModel):
         return model
 
     def save(self, destination: str | os.PathLike[str]) -> None:
-        """Write parameters, answers and skips, never rows, to one JSON file, replacing it atomically."""
+        """Write parameters, answers and skips, but not the pool, to one JSON file, atomically."""
         write_model(destination, self._record())
 
     def load(self, source: str | os.PathLike[str], *, check_rules: bool = True) -> None:
