@@ -33,13 +33,14 @@ def _classifier(name: str, work: Workload) -> Learn:
     return learn
 
 
+_regression, _forest = partial(_classifier, "Active learning"), partial(_classifier, "Forest")
+
+
 def _by_hand(work: Workload) -> Learn:
     return simulation.by_hand(np.stack(work.frame["vector"].tolist()), work.fitted().votes(), work.classes)
 
 
-def _answer(
-    work: Workload, answers: int, peer: Callable[[Workload], Learn] = partial(_classifier, "Active learning")
-) -> Times:
+def _answer(work: Workload, answers: int, peer: Callable[[Workload], Learn] = _regression) -> Times:
     """The medians of the next steps of both loops, which take turns and start from the same answers."""
     model, learn = work.fitted(answers), peer(work)
     answered = np.where(np.arange(len(work.gold)) < answers, work.gold, -1)
@@ -87,7 +88,6 @@ def _dask(partitions: int) -> Times:
 
 def floor(settings: Settings) -> Iterator[Line]:
     rows, repeats = 100_000 // settings.shrink, settings.repeats
-    forest = partial(_classifier, "Forest")
     many_classes = partial(numeric, rules=60, classes=20)
     jobs: dict[str, Callable[[], Any]] = {
         "One `query` and `teach`": lambda: _answer(numeric(rows), 15),
@@ -96,8 +96,8 @@ def floor(settings: Settings) -> Iterator[Line]:
         "The same with 20 classes and 60 rules": lambda: _answer(many_classes(rows), 60),
         "The same after 2,000 answers": lambda: _answer(numeric(rows), 2_000),
         "The same with an embedding": lambda: _answer(workloads.embedded(rows), 30, _by_hand),
-        "The same with curved boundaries, 30 answers": lambda: _answer(workloads.curved(rows), 30, forest),
-        "The same with curved boundaries, 300 answers": lambda: _answer(workloads.curved(rows), 300, forest),
+        "The same with curved boundaries, 30 answers": lambda: _answer(workloads.curved(rows), 30, _forest),
+        "The same with curved boundaries, 300 answers": lambda: _answer(workloads.curved(rows), 300, _forest),
         "`report`": lambda: _report(numeric(rows), repeats),
         "`report` with 20 classes, on a twentieth of the rows": lambda: _report(
             many_classes(rows // 20), repeats

@@ -20,7 +20,7 @@ from warm_snorkel.model.data.quantiles import BEYOND, QuantileScale
 from warm_snorkel.rules import Comparison, RuleTrace, breakpoints
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.grid.comparison import Gridded
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, chunks, systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 WIDTH = 0.3
@@ -281,7 +281,10 @@ class SoftRules:
 
     def margins(self, standardised: Floats) -> Floats:
         """Give (pairs, n) margins."""
-        return self.logic.margins(self._compared(standardised))
+        # A block at a time, since the literals of a whole pool can take far more memory than its margins.
+        if len(blocks := chunks(self.table.shape[1], len(self.logic.literal_rows) // 8)) <= 1:
+            return self.logic.margins(self._compared(standardised))
+        return np.hstack([self.take(block).margins(standardised) for block in blocks])
 
     def margins_along(self, standardised: Floats, param_index: int, candidates: Floats) -> Floats:
         """Give (pairs, candidates * n) margins, with each of the `candidates` for `param_index`."""
