@@ -16,6 +16,9 @@ class RowProxy:
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError
 
+    def get(self: Any, name: Any, default: Any = None) -> Any:
+        return default if type(name) is str and name not in self else self[name]
+
     def __init_subclass__(cls) -> None:
         if "_refuse" not in vars(cls):
             return
@@ -65,9 +68,6 @@ class FastRows:
 
             def __contains__(self, name: Any) -> bool:
                 return name in table.df.columns
-
-            def get(self, name: Any, default: Any = None) -> Any:
-                return default if type(name) is str and name not in self else self[name]
 
         self._row_class = Row
         self._size = len(rows)

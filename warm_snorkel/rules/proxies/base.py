@@ -81,6 +81,23 @@ class Proxy:
         return self
 
 
+class Symbolic(Proxy):
+    """A proxy that is an expression over parameters, with the `inputs` that fill it."""
+
+    __slots__ = ("expr", "inputs")
+
+    def __init__(self, run: Run, expr: Expression, inputs: tuple[Any, ...] = ()) -> None:
+        self.run = run
+        self.expr = expr
+        self.inputs = inputs
+
+    def refuse(self, why: str) -> NoReturn:
+        self.run.refuse(why, param_indices=self.expr.param_indices)
+
+    def lifted(self, op: str) -> Lifted:
+        return self.expr, self.inputs
+
+
 def _define_operators() -> None:
     def forward(op: str) -> Any:
         return lambda *operands: apply(op, operands, None)

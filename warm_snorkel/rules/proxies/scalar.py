@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -22,8 +22,8 @@ from warm_snorkel.rules.proxies.base import (
     HANDLERS,
     NUMBER_RANK,
     Deferred,
-    Lifted,
     Proxy,
+    Symbolic,
     apply,
     clip,
     is_proxy,
@@ -101,26 +101,15 @@ def numpy_round(a: Any, decimals: Any = 0, **_: Any) -> Any:
     return np.rint(np.multiply(a, scale)) / scale if decimals else np.rint(a)
 
 
-class Number(Scalar):
+class Number(Scalar, Symbolic):
     """A number that depends on parameters."""
 
-    __slots__ = ("expr", "inputs")
+    __slots__ = ()
     rank = NUMBER_RANK
     __pandas_priority__ = 5_000  # so that a Series leaves its operators to us
 
-    def __init__(self, run: Run, expr: Expression, inputs: tuple[Any, ...] = ()) -> None:
-        self.run = run
-        self.expr = expr
-        self.inputs = inputs
-
     def example(self) -> Any:
         return _EXAMPLES[self.expr.kind] if self.expr.sample is None else self.expr.sample
-
-    def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, param_indices=self.expr.param_indices)
-
-    def lifted(self, op: str) -> Lifted:
-        return self.expr, self.inputs
 
     def __bool__(self) -> bool:
         self.refuse("it is tested for being zero")

@@ -3,15 +3,15 @@
 import operator
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
 
-from warm_snorkel.rules.graph.expression import Expression, Kind
+from warm_snorkel.rules.graph.expression import Kind
 from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATIONS, OPERATORS
 from warm_snorkel.rules.graph.torch_eval import Nested, Operand, assemble, replay, to_scalar
-from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Proxy, apply, combine, is_proxy
+from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Symbolic, apply, combine, is_proxy
 from warm_snorkel.rules.proxies.paths import Run, counting
 from warm_snorkel.rules.proxies.scalar import Number
 
@@ -48,25 +48,14 @@ class Held:
         return type(other) is Held and self.key == other.key
 
 
-class Tensor(Proxy):
+class Tensor(Symbolic):
     """A tensor that depends on parameters, or on every row at once."""
 
-    __slots__ = ("expr", "inputs")
+    __slots__ = ()
     rank = 2
-
-    def __init__(self, run: Run, expr: Expression, inputs: tuple[Any, ...] = ()) -> None:
-        self.run = run
-        self.expr = expr
-        self.inputs = inputs
 
     def example(self) -> Any:
         return self.expr.sample
-
-    def refuse(self, why: str) -> NoReturn:
-        self.run.refuse(why, param_indices=self.expr.param_indices)
-
-    def lifted(self, op: str) -> Lifted:
-        return self.expr, self.inputs
 
     def compute(self, op: str, operands: tuple[Any, ...], func: Any) -> Any:
         if op not in OPERATORS and op not in OPERATIONS:

@@ -317,7 +317,7 @@ class ColumnRun(Run):
 
 
 class RowGroup(RowProxy):
-    """Stands in for `x`."""
+    """The proxy for `x`."""
 
     __slots__ = ("_run",)
     _run: ColumnRun
@@ -339,6 +339,3 @@ class RowGroup(RowProxy):
 
     def __contains__(self, name: Any) -> bool:
         return name in self._run.table.df.columns
-
-    def get(self, name: Any, default: Any = None) -> Any:
-        return default if type(name) is str and name not in self else self[name]
