@@ -49,7 +49,7 @@ def test_active_learning_starts_with_one_row_of_each_class_and_learns(gold):
     assert curve[20] > 0.95
 
 
-def test_the_regression_takes_gaps_categories_and_text(gold):
+def test_the_regression_takes_missing_values_categories_and_text(gold):
     table = pd.DataFrame(
         {
             "level": np.where(np.arange(300) % 7, 1.0, np.nan),

@@ -15,7 +15,7 @@ def test_the_curves_stand_beside_their_peers(warm, clinic):
     assert "simulated" in Path("report.html").read_text(encoding="utf-8")
 
 
-def test_two_rules_and_gaps_in_the_gold_column(warm, clinic):
+def test_two_rules_and_missing_values_in_the_gold_column(warm, clinic):
     Path("rules.py").write_text(Path("rules.py").read_text() + "lfs = lfs[:2]")
     clinic.assign(outcome=clinic["outcome"].head(10)).to_csv("table.csv", index=False)
     result = warm(SIMULATE)

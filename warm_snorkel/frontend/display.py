@@ -26,8 +26,8 @@ def row_votes(model: Any, row: Hashable) -> list[Vote]:
     from warm_snorkel import WARMLabelModel
 
     if isinstance(model, WARMLabelModel):
-        lines = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
-        votes = list(map(Vote, lines["rule"], lines["vote"], lines["because"]))
+        shares = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
+        votes = list(map(Vote, shares["rule"], shares["vote"], shares["because"]))
     else:
         cast = model.votes(model.rows([row]))[0].tolist()
         votes = [Vote(lf.name, vote, "") for lf, vote in zip(model.lfs, cast, strict=True)]

@@ -72,22 +72,22 @@ class RuleCards:
         summary = self._model.rule_summary()
         found, changes, changed_votes = _by_rule(findings), _by_rule(self.changes), self._changed_votes()
         cards = []
-        lines: list[Any] = list(summary.itertuples())
-        for number, line in enumerate(lines):
-            lf, own = self.lfs.get(line.rule), changes[line.rule]
+        records: list[Any] = list(summary.itertuples())
+        for number, record in enumerate(records):
+            lf, own = self.lfs.get(record.rule), changes[record.rule]
             plotted = own[:MAX_PLOTS_IN_A_RULE]
             wording = Wording(self._classes, self._names, {change.parameter: change for change in own})
             cards.append(
                 RuleCard(
-                    line,
+                    record,
                     f"rule-{number + 1}",
                     self._sentence(wording, lf, number, own) if lf else Markup(),
                     _description(lf) if lf else "",
                     bodies.source(lf) if lf else "",
-                    found[line.rule],
+                    found[record.rule],
                     [self._panel(wording, change) for change in plotted],
                     len(own) - len(plotted),
-                    changed_votes[line.rule],
+                    changed_votes[record.rule],
                 )
             )
         gravity = {rule: at for at, rule in enumerate(dict.fromkeys(findings["rule"]))}
@@ -123,9 +123,9 @@ class RuleCards:
     def _changed_votes(self) -> dict[str, list[ChangedVote]]:
         quoted: dict[str, list[ChangedVote]] = defaultdict(list)
         if self.changes["votes_changed"].any() and self._string_columns(self.lfs.values()):
-            for rule, lines in _by_rule(self._model.changed_votes(QUOTES_IN_A_RULE)).items():
-                if texts := self.texts([line.row for line in lines], [self.lfs[rule]]):
-                    quoted[rule] = [ChangedVote(e.row, texts[e.row], e.before, e.after) for e in lines]
+            for rule, rows in _by_rule(self._model.changed_votes(QUOTES_IN_A_RULE)).items():
+                if texts := self.texts([each.row for each in rows], [self.lfs[rule]]):
+                    quoted[rule] = [ChangedVote(e.row, texts[e.row], e.before, e.after) for e in rows]
         return quoted
 
     def _sentence(self, wording: Wording, lf: Any, number: int, changes: list[Any]) -> Markup:
@@ -170,17 +170,17 @@ class RuleCards:
         if len(self._answers) and len(self.changes):
             is_large = len(self.changes) * len(self._classes) > LARGE
             steps = self._model.threshold_paths(PATH_POINTS_IF_LARGE if is_large else PATH_POINTS)
-            for rule, lines in _by_rule(steps).items():
-                for step in lines:
+            for rule, rows in _by_rule(steps).items():
+                for step in rows:
                     paths[rule, step.parameter][step.answers] = step.value
         return paths
 
 
 def _by_rule(table: pd.DataFrame) -> dict[str, list[Any]]:
-    lines: dict[Any, list[Any]] = defaultdict(list)
-    for line in table.itertuples():
-        lines[line.rule].append(line)
-    return lines
+    rows: dict[Any, list[Any]] = defaultdict(list)
+    for row in table.itertuples():
+        rows[row.rule].append(row)
+    return rows
 
 
 def _is_text(cell: Any) -> bool:

@@ -30,7 +30,7 @@ def figure(value: float, span: float = math.inf) -> str:
 
 
 def before(change: Any) -> str:
-    """The first value in a line of `changes()`, with enough digits to differ from the refined one."""
+    """The first value in a row of `changes()`, with enough digits to differ from the refined one."""
     return _parameter(change.before, change)
 
 

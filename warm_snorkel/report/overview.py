@@ -82,8 +82,8 @@ def answer_checks(model: Reportable) -> AnswerChecks:
 def weakest_class(audit: Any) -> WeakClass | None:
     """The precision or recall that the accuracy would hide, if there is one."""
     measures = [
-        WeakClass(class_id, measure, *(line[measure + end] for end in ("", "_low", "_high")))
-        for class_id, line in audit.by_class.iterrows()
+        WeakClass(class_id, measure, *(row[measure + end] for end in ("", "_low", "_high")))
+        for class_id, row in audit.by_class.iterrows()
         for measure in ("recall", "precision")
     ]
     weak = [each for each in measures if each.value < audit.accuracy - WEAK_MARGIN]
@@ -105,11 +105,11 @@ def costs(model: Reportable) -> list[tuple[int, int | None, float]] | str | None
         return model.costs
     matrix = model.cost_matrix / mildest_cost(model)
     errors: list[tuple[int, int | None, float]] = []
-    for true, line in enumerate(matrix):
-        if len(set(np.delete(line, true))) == 1:
-            errors.append((true, None, line.max()))
+    for true, row in enumerate(matrix):
+        if len(set(np.delete(row, true))) == 1:
+            errors.append((true, None, row.max()))
         else:
-            errors += [(true, label, cost) for label, cost in enumerate(line)]
+            errors += [(true, label, cost) for label, cost in enumerate(row)]
     return sorted((error for error in errors if error[2] > 1), key=lambda error: -error[2])[:MAX_COSTS]
 
 

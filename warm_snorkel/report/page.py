@@ -96,7 +96,7 @@ def report_html(
         costs=overview.costs(model),
         mildest_cost=overview.mildest_cost(model),
         answers=answers,
-        texts=cards.texts([line.Index for line in answers.doubtful + answers.leaned_on], cards.lfs.values()),
+        texts=cards.texts([each.Index for each in answers.doubtful + answers.leaned_on], cards.lfs.values()),
         experts=overview.experts(model),
         features=[str(getattr(each, "column", each)) for each in model.features or ()],
         feature_share=model.feature_share() if model.features else 0.0,

@@ -69,7 +69,7 @@ def columns_in(node: ast.AST) -> list[str]:
 
 
 class Wording:
-    """Words one rule. `changes` holds its lines of `changes()` by parameter; `names` renames columns."""
+    """Words one rule. `changes` holds its rows of `changes()` by parameter; `names` renames columns."""
 
     def __init__(self, classes: Sequence[str], names: Mapping[str, str], changes: Mapping[str, Any]) -> None:
         self._classes, self._names, self._changes = classes, names, changes

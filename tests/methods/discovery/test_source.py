@@ -39,7 +39,7 @@ def assert_same_votes(finder, frame, classes=None):
 
 
 @pytest.mark.parametrize("kind", COLUMNS)
-def test_rules_vote_alike_in_every_form_and_abstain_on_gaps(kind):
+def test_rules_vote_alike_in_every_form_and_abstain_on_missing_values(kind):
     frame = pd.DataFrame({"the value": COLUMNS[kind].copy(), "other": "x"})
     frame.loc[36:, "the value"] = None
     expected = np.where(frame.index < 36, GOLD, -1)

@@ -36,7 +36,7 @@ def test_cells_that_are_not_text_give_no_words(df, gold):
     np.testing.assert_allclose(model.predict_proba(frame), by_hand.predict_proba(frame), atol=1e-4)
 
 
-def test_dask_gives_the_same_model_with_gaps(df, gold):
+def test_dask_gives_the_same_model_with_missing_values(df, gold):
     frame = df.assign(note=df.note.where(df.index >= 100))
     lazy, features = dd.from_pandas(frame, 3), [Embed("note", letters), "age"]
     on_dask, on_pandas = (interview(fitted(each, features=features), gold, 3) for each in (lazy, frame))

@@ -60,7 +60,7 @@ def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch):
     np.testing.assert_allclose(Embed("text").vectors(texts[::-1])[::-1], alone, atol=1e-5)
 
 
-def test_untidy_text_is_embedded_and_gaps_are_nan():
+def test_untidy_text_is_embedded_and_missing_values_are_nan():
     cells = pd.Series(["12", 12, None, np.nan, " \n", "", "half a pair \ud83d"], [3] * 7, object)
     vectors = Embed("text").vectors(cells)
     assert np.isnan(vectors).all(axis=1).tolist() == [False, False, True, True, True, True, False]

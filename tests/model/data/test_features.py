@@ -32,7 +32,7 @@ def test_vectors_are_numbers_in_any_container_and_unit(df, gold, vectors, tmp_pa
     assert (later.predict_proba(frame) == model.predict_proba(frame)).all()
 
 
-def test_vectors_may_have_gaps_but_not_other_lengths(df, gold, vectors):
+def test_vectors_may_have_missing_values_but_not_other_lengths(df, gold, vectors):
     vectors[3, 2] = np.nan
     model, frame = taught_with(df, gold, [None, [], *vectors[2:]])
     assert np.isfinite(interview(model, gold, 1).predict_proba(frame)).all()

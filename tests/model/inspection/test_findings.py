@@ -58,7 +58,7 @@ def test_a_threshold_in_the_wrong_units_is_flagged_though_it_is_repaired(otherwi
     assert model.lfs[-1].params["t"] < 4
 
 
-def test_copies_gaps_and_silent_rules_are_found_with_no_answers():
+def test_copies_missing_values_and_silent_rules_are_found_with_no_answers():
     frame = FRAME.assign(a=FRAME.a.mask(FRAME.index < 10))
     model = with_rule(
         above("b", 1.8, name="again"), LabelingFunction("never", lambda x: -1), frame=frame, answers=0

@@ -47,7 +47,7 @@ def test_the_shares_of_an_explanation_sum_to_the_log_odds(settings, answers):
     assert ("(features)" in set(explanation.rule)) == ("features" in settings)
 
 
-def test_the_summary_flags_copies_silent_rules_and_votes_on_gaps(df, gold):
+def test_the_summary_flags_copies_silent_rules_and_votes_on_missing_values(df, gold):
     df.loc[:9, "pulse"] = np.nan
     lfs = [*rules(), LabelingFunction("again", rules()[3]), LabelingFunction("never", lambda x: -1)]
     model = interview(fitted(df, lfs=lfs), gold)

@@ -56,7 +56,7 @@ FRAMES = {
         "np.dot([x.c, x.a], [t, 1]) <= 0.3",
     ],
 )
-def test_calls_agree_with_the_plain_function_at_ties_and_gaps(rule, same_as_snorkel, test, cells, by_row):
+def test_calls_agree_with_the_plain_function_at_ties_and_nan(rule, same_as_snorkel, test, cells, by_row):
     source = f"return 1 if {test} else 0"
     if by_row:
         source = f"try:\n    {source}\nexcept KeyError:\n    return -1"

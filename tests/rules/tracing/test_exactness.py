@@ -216,7 +216,7 @@ def test_decimals(t, rule, same_as_snorkel):
         "d = sum(x[k] for k in 'abcdefgh') - t\nreturn 2 if d != d else d > 25",
     ],
 )
-def test_many_columns_with_gaps(source, rule, same_as_snorkel):
+def test_many_columns_with_missing_values(source, rule, same_as_snorkel):
     rng = np.random.default_rng(0)
     df = pd.DataFrame(rng.integers(0, 9, (600, 8)), columns=list("abcdefgh")).mask(rng.random((600, 8)) < 0.3)
     same_as_snorkel(rule(source, t=6), df, [4])

@@ -91,9 +91,9 @@ def show_progress(model: Any, *, audited: bool) -> None:
 def show_audit(audit: Any, classes: Sequence[str]) -> None:
     """The accuracy, and each class's precision and recall, on rows that the model was not taught."""
 
-    def estimate(line: pd.Series, name: str) -> str:
-        low, high = percent(line[f"{name}_low"]), percent(line[f"{name}_high"])
-        return NOTHING if pd.isna(line[name]) else f"{percent(line[name])} ({low} to {high})"
+    def estimate(row: pd.Series, name: str) -> str:
+        low, high = percent(row[f"{name}_low"]), percent(row[f"{name}_high"])
+        return NOTHING if pd.isna(row[name]) else f"{percent(row[name])} ({low} to {high})"
 
     say(
         f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence "
@@ -103,8 +103,8 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
     show_table(
         ["Class", "Precision", "Recall"],
         (
-            [classes[c], estimate(line, "precision"), estimate(line, "recall")]
-            for c, line in audit.by_class.iterrows()
+            [classes[c], estimate(row, "precision"), estimate(row, "recall")]
+            for c, row in audit.by_class.iterrows()
         ),
     )
 
