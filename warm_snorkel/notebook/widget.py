@@ -227,15 +227,15 @@ def _cell_text(value: Any) -> str:
 def _thresholds(changes: pd.DataFrame) -> list[dict[str, Any]]:
     """The parameters that changed the most votes, each with its places on a track from 0 to 1."""
     shown = changes.nlargest(MAX_THRESHOLDS, "votes_changed").sort_index() if len(changes) else changes
-    shown = []
+    entries = []
     for change in shown.itertuples():
         entry = {
             "name": f"{change.rule} · {change.parameter}",
             "before": formatting.before(change),
             "after": formatting.after(change),
         }
-        shown.append(entry | _places(change))
-    return shown
+        entries.append(entry | _places(change))
+    return entries
 
 
 def _places(change: Any) -> dict[str, Any]:
