@@ -30,7 +30,8 @@ def changes(reader: Reader, refinement: Refinement, votes_changed: Positions) ->
         interval = float(refinement.low[index]), float(refinement.high[index])
         assert reader.parameters is not None
         before, after = (reader.parameters.shown(index, each) for each in (written, refinement.values[index]))
-        if not isinstance(before, float):  # such choices have no order
+        # Other choices have no order. Tuples are equal only if their NaNs are one object.
+        if not isinstance(before, float) or np.isnan(interval).all():
             interval = np.nan, np.nan
         records.append((rule_name, name, before, after, interval, votes_changed[rule]))
     return pd.DataFrame(
