@@ -121,7 +121,9 @@ def measure(server: LocalStudio, idle_url: str, rules: Path, size: int, rounds: 
     studio.client.ml.create(project=arms["defaults"][0], url=idle_url, title="idle")
     project, ids = arms["same settings"]
     attach(studio, project, Endpoint(idle_url))
-    TaskQueue(studio, project, "warm-snorkel").place(ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1])
+    TaskQueue(studio, project, "warm-snorkel", lambda tasks: {}).place(
+        ids[: len(FORMS) * SUBMITS * (WARM_UP + rounds) + 1]
+    )
 
     model = WARMLabelModel(lfs=load_rules(rules).lfs)
     model.fit(table.set_axis(arms["warm"][1]))

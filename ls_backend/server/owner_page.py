@@ -62,13 +62,13 @@ class OwnerPage:
 
     def report(self) -> str:
         version, project_model, _ = self._snapshot(with_data=False)
-        about = project_model.about(self._project, self._title)
+        model, about = project_model.model, project_model.about(self._project, self._title)
         if not isinstance(project_model.model, Inspectable):
             return "<p>There is no report without tasks, or for a method that does not refine the rules.</p>"
         with self._drawing:
             if self._report[0] != version:
                 # The link needs no login, so the report quotes no text.
-                self._report = version, report_html(project_model.model, quotes=False, **about)
+                self._report = version, report_html(model, quotes=False, **about)
             return self._report[1]
 
     def labels(self) -> bytes:
