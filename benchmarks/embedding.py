@@ -9,7 +9,7 @@ import torch
 from sentence_transformers import SentenceTransformer
 
 from warm_snorkel import Embed
-from warm_snorkel.model.data import sentence_encoder
+from warm_snorkel.model.data.features import sentence_encoder
 
 
 def timed(function, *arguments):

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from warm_snorkel.errors import NotFittedError
     from warm_snorkel.estimator import WARMClassifier
     from warm_snorkel.model import WARMLabelModel
-    from warm_snorkel.model.data.embedding import Embed
+    from warm_snorkel.model.data.features.embedding import Embed
     from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
 
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "Embed": ".model.data.embedding",
+    "Embed": ".model.data.features.embedding",
     "NotFittedError": ".errors",
     "WARMClassifier": ".estimator",
     "WARMLabelModel": ".model",

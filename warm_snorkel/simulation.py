@@ -20,9 +20,9 @@ from sklearn.svm import SVC
 from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.data.features import as_numbers, as_strings
+from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.utils.arrays import closeness, softmax
-from warm_snorkel.utils.random_state import global_generators_restored
+from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 
 MIN_SNORKEL_RULES = 3
 MAX_CATEGORIES = 100

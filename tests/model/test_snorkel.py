@@ -11,7 +11,7 @@ from snorkel.utils import probs_to_preds
 
 from tests.model.clinic import fitted, noisy_votes
 from warm_snorkel import RuleError, SoftLabelingFunction, WARMLabelModel
-from warm_snorkel.utils.random_state import global_generators_restored
+from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 
 
 def fit(L, classes=2, method="bayes", **options):

@@ -10,7 +10,7 @@ from warm_snorkel.files.feature_columns import choose_features, named_features
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.settings import Settings
-from warm_snorkel.model.data.embedding import DEFAULT_MODEL, Embed
+from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
 from warm_snorkel.utils.names import find_column, fold, listing
 
 

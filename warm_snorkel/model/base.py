@@ -24,9 +24,9 @@ from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.concurrency.locking import synchronized
+from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.frames import as_pandas, is_frame
-from warm_snorkel.utils.locking import synchronized
-from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.utils.validation import checked_whole
 
 Answers = Mapping[Any, int] | pd.Series | pd.DataFrame

@@ -11,7 +11,7 @@ from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.interfaces import Estimate, Predictor, Refinement
 from warm_snorkel.model.data.encoding import Encoder
 from warm_snorkel.model.data.origins import at_guesses, origins_in
-from warm_snorkel.model.data.soft_rules import Scales
+from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints

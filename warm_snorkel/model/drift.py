@@ -15,7 +15,7 @@ from scipy.stats import hypergeom
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from warm_snorkel.model.data.encoding import Traced
-from warm_snorkel.model.data.features import as_numbers, as_strings
+from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.utils.arrays import Floats, count_votes, systematic_sample

@@ -16,7 +16,7 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.model.paper.learner import PaperLearner
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.concurrency.locking import synchronized
 
 METHODS = {"bayes": BayesLearner, "paper": PaperLearner}
 

@@ -25,8 +25,8 @@ from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.state import StatefulModel, taught_rows
 from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
-from warm_snorkel.utils.locking import synchronized
 
 logger = logging.getLogger(__name__)
 

@@ -19,8 +19,8 @@ from warm_snorkel.model.active.decisions import Costs, checked_costs
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
-from warm_snorkel.model.data.embedding import Embed
 from warm_snorkel.model.data.encoding import Encoder
+from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.origins import Taught
 from warm_snorkel.model.data.pool import Pool
@@ -28,7 +28,7 @@ from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.edited_rules import RuleSource, RuleVersions
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
-from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
 from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
 

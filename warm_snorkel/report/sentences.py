@@ -23,7 +23,7 @@ from warm_snorkel.report.keywords import (
     library_call,
     pattern_words,
 )
-from warm_snorkel.rules.graph.printing import UNNAMED
+from warm_snorkel.rules.expressions.printing import UNNAMED
 
 MAX_CLAUSES = 8
 MAX_KEYWORDS = 40

@@ -18,8 +18,8 @@ from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, by_class, one_hot, softmax
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
-from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.ties import probs_to_preds
 from warm_snorkel.utils.validation import checked_whole
 

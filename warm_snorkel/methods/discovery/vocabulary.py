@@ -13,7 +13,7 @@ from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.candidate import Candidate
 from warm_snorkel.methods.discovery.words import words_in
-from warm_snorkel.model.data.features import MAX_CATEGORIES, MAX_WORDS, NUMERIC_KINDS, FeatureCoder
+from warm_snorkel.model.data.features.coders import MAX_CATEGORIES, MAX_WORDS, NUMERIC_KINDS, FeatureCoder
 
 MIN_ROWS = 20  # that hold a word or category; fewer in a pool of under a thousand rows
 MAX_SHARE = 0.9  # of the rows, for a word

@@ -22,11 +22,11 @@ from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.features import Features
+from warm_snorkel.model.data.features.coders import Features
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
-from warm_snorkel.utils.locking import synchronized
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
 
 # (steps, learning rate) of each phase

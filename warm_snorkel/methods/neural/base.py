@@ -19,8 +19,8 @@ from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas, is_frame
-from warm_snorkel.utils.locking import synchronized
 
 
 @dataclass(frozen=True)

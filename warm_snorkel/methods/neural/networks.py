@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.data.features import Features
+from warm_snorkel.model.data.features.coders import Features
 from warm_snorkel.utils.arrays import Positions, chunks
-from warm_snorkel.utils.random_state import global_generators_restored
+from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 from warm_snorkel.utils.serialization import saved_as
 
 # A network from (n, inputs) to (n, classes) logits, or a function from those two sizes to one.

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from warm_snorkel.methods.neural.base import NeuralPredictor
 from warm_snorkel.methods.neural.networks import DROPOUT, Network, as_inputs, in_chunks, perceptron
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.features import Features
+from warm_snorkel.model.data.features.coders import Features
 from warm_snorkel.utils.arrays import Floats, Votes
 from warm_snorkel.utils.serialization import saved_as
 

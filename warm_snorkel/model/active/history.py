@@ -10,7 +10,7 @@ from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Estimate, Predictor
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.utils.arrays import Floats, Positions, top_two
-from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.concurrency.threads import one_thread
 
 MAX_PENDING_BYTES = 2**25
 

@@ -13,7 +13,7 @@ from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.data.soft_rules import Scales
+from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.rules import ParameterSet, snapped
 from warm_snorkel.utils.arrays import Floats, Positions, one_hot
 from warm_snorkel.utils.serialization import saved_as

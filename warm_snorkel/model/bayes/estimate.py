@@ -16,7 +16,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.thresholds.labels import centred_draws
 from warm_snorkel.model.thresholds.search import refine_thresholds
 from warm_snorkel.utils.arrays import Floats, Positions, softmax
-from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.concurrency.threads import one_thread
 
 VOTE, PROCESS, EXACT = range(3)
 MIN_WEIGHT = 0.02  # a model with less is left out

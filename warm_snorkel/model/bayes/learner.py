@@ -8,7 +8,7 @@ from warm_snorkel.model.bayes.priors import Priors
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.concurrency.threads import one_thread
 
 
 class BayesLearner(Learner):

@@ -7,7 +7,7 @@ import numpy as np
 
 from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.soft_rules import Scales
+from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.utils.arrays import Floats, Mask, chunks, softmax
 from warm_snorkel.utils.serialization import saved_as
 
@@ -79,7 +79,7 @@ class RuleTerm:
 
     def logits(self, rows: Rows) -> Floats:
         logits, weights = np.empty((self.soft.shape[1], len(rows))), self.soft.T.astype(np.float32)
-        pieces = chunks(len(rows), len(self.soft) // 2) if len(rows.encoder.soft_parts) else [slice(None)]
+        pieces = chunks(len(rows), len(self.soft) // 2) if len(rows.encoder.soft_pairs) else [slice(None)]
         for chunk in pieces:
             margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.standardised)
             logits[:, chunk] = weights @ soft_basis(margins, rows.lacks_fixed_votes[chunk], self.soft)
@@ -93,7 +93,7 @@ class RuleTerm:
         k = row.encoder.cardinality
         shares = np.zeros((row.votes.shape[1] + 1, k))
         basis = soft_basis(row.soft.margins(self.standardised), row.lacks_fixed_votes, self.soft)
-        np.add.at(shares, np.tile(row.encoder.soft_parts[:, 0], len(WIDTHS)), (basis * self.soft)[:-2])
+        np.add.at(shares, np.tile(row.encoder.soft_pairs[:, 0], len(WIDTHS)), (basis * self.soft)[:-2])
         np.add.at(shares, row.fixed.indices // k, self.fixed[row.fixed.indices])
         if self.uses_features:
             shares[-1] = self._feature_logits(row)[0]

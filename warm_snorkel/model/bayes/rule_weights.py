@@ -6,7 +6,7 @@ from warm_snorkel.model.bayes.hyperparameters import RulePrior
 from warm_snorkel.model.bayes.logits import RuleTerm, soft_basis
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.soft_rules import CERTAIN
+from warm_snorkel.model.data.soft.rules import CERTAIN
 from warm_snorkel.utils.arrays import Floats, by_class, contrast_spread, correlations, firsts
 
 MAX_FIXED_SPREAD = 5.0  # of the plain rules' summed log-odds
@@ -20,7 +20,7 @@ class RuleWeights:
     def __init__(
         self, rows: Rows, standardised: Floats, agreement: Agreement, prior: RulePrior, is_exact: bool
     ) -> None:
-        (rules, classes), k = rows.encoder.soft_parts.T, rows.encoder.cardinality
+        (rules, classes), k = rows.encoder.soft_pairs.T, rows.encoder.cardinality
         margins, n_pairs = rows.soft.margins(standardised), len(rules)
         self.basis = basis = soft_basis(margins, rows.lacks_fixed_votes)
         can_vote = (margins.max(axis=1) > -CERTAIN / 2) | (agreement.rate[rules, classes] > 0)

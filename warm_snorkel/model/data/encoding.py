@@ -11,9 +11,10 @@ from scipy import sparse
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
-from warm_snorkel.model.data.features import FeatureCoder, Features
+from warm_snorkel.model.data.features.coders import FeatureCoder, Features
 from warm_snorkel.model.data.row_hashes import RowHashes, content_order
-from warm_snorkel.model.data.soft_rules import Scales, SoftRules
+from warm_snorkel.model.data.soft.rules import SoftRules
+from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.rules import ParameterSet, RuleTrace
 from warm_snorkel.rules.graph.concat import confined, join_traces
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, one_hot
@@ -74,13 +75,13 @@ class Traced:
         )
 
 
-@saved_as("Encoder")
+@saved_as("Encoder", soft_pairs="soft_parts")
 @dataclass(frozen=True)
 class Encoder:
     """What a fit learns about the pool's columns. It encodes other rows in the same way."""
 
     cardinality: int
-    soft_parts: Positions  # (pairs, 2): the LF-class pairs of rules with parameters or scores
+    soft_pairs: Positions  # (pairs, 2): the LF-class pairs of rules with parameters or scores
     scored: Positions  # the soft pairs that belong to `label=` rules
     scales: Scales
     features: FeatureCoder
@@ -100,7 +101,7 @@ class Encoder:
         empty = [name for name in made if sample.columns[name].isna().all()]  # no text, or nothing to embed
         return cls(
             cardinality=counts.shape[1],
-            soft_parts=np.array(pairs, np.intp).reshape(-1, 2),
+            soft_pairs=np.array(pairs, np.intp).reshape(-1, 2),
             scored=np.flatnonzero([traces[rule].scored for rule, _ in pairs]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
             features=FeatureCoder.learn(sample.columns.drop(columns=empty)),
@@ -109,19 +110,19 @@ class Encoder:
     @property
     def reads_frame(self) -> bool:
         """Whether a frame tells the model more than its votes do."""
-        return bool(len(self.soft_parts) or self.features.columns)
+        return bool(len(self.soft_pairs) or self.features.columns)
 
     def for_votes(self) -> Self:
         """An encoder that does only what crisp votes need."""
-        return replace(self, soft_parts=self.soft_parts[:0], scored=self.scored[:0], features=FeatureCoder())
+        return replace(self, soft_pairs=self.soft_pairs[:0], scored=self.scored[:0], features=FeatureCoder())
 
     def encode(self, traced: Traced) -> "Rows":
         if traced.traces is None:
-            soft = SoftRules.of_votes(traced.votes, self.soft_parts, self.scales)
+            soft = SoftRules.of_votes(traced.votes, self.soft_pairs, self.scales)
             return Rows(
                 self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.row_hashes, None
             )
-        soft = SoftRules.of_traces(traced.traces, self.soft_parts, self.scales, len(traced.votes))
+        soft = SoftRules.of_traces(traced.traces, self.soft_pairs, self.scales, len(traced.votes))
         return Rows(
             self, traced.votes, soft, self.features.encode(traced.columns), traced.row_hashes, traced.traces
         )
@@ -170,7 +171,7 @@ class Rows:
     def fixed(self) -> sparse.csr_array:
         """(n, rules * classes) indicators of the votes of the rules that are not soft."""
         is_fixed = np.ones(self.votes.shape[1], bool)
-        is_fixed[self.encoder.soft_parts[:, 0]] = False
+        is_fixed[self.encoder.soft_pairs[:, 0]] = False
         if not is_fixed.any():
             empty: Any = sparse.csr_array((len(self), len(is_fixed) * self.encoder.cardinality), dtype="f4")
             return empty

@@ -3,7 +3,7 @@
 import numpy as np
 
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.soft_rules import stepwise_parameters
+from warm_snorkel.model.data.soft.rules import stepwise_parameters
 from warm_snorkel.rules.grid.search import Bounds, best_settings
 from warm_snorkel.utils.arrays import Floats, Positions
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from warm_snorkel.model.data.features import as_numbers, as_strings
+from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.utils.arrays import (
     Floats,

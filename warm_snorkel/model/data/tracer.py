@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import RuleError, WarmError
-from warm_snorkel.model.data.embedding import Embed
 from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
+from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
 from warm_snorkel.rules.graph.renumber import renumbered
 from warm_snorkel.utils.names import did_you_mean

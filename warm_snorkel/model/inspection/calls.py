@@ -17,8 +17,8 @@ from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.resume.answer_log import parse_answers
+from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
-from warm_snorkel.utils.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
 
 

@@ -16,8 +16,8 @@ from warm_snorkel.model.thresholds.search import threshold_intervals
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.rules.graph.trace import SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Positions
+from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.progress import bar
-from warm_snorkel.utils.threads import one_thread
 from warm_snorkel.utils.validation import checked_whole
 
 MIN_POINTS, MAX_POINTS = 4, 20

@@ -11,7 +11,7 @@ from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.inspection.changes import solved_threshold
 from warm_snorkel.model.inspection.names import NamedParameter
 from warm_snorkel.model.inspection.summary import RuleStats, originals
-from warm_snorkel.rules.graph.printing import UNNAMED, number_text
+from warm_snorkel.rules.expressions.printing import UNNAMED, number_text
 from warm_snorkel.utils.names import counted
 
 KINDS = ("backwards", "no better than chance", "never fires", "moved far", "votes on missing", "copy")

@@ -13,7 +13,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.inspection.caching import once_per_estimate
 from warm_snorkel.model.inspection.precision import Precision, PrecisionEstimator
 from warm_snorkel.utils.arrays import Floats, Positions, chunks
-from warm_snorkel.utils.threads import one_thread
+from warm_snorkel.utils.concurrency.threads import one_thread
 
 
 @dataclass(frozen=True)

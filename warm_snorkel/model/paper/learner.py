@@ -12,12 +12,13 @@ from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, R
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.data.soft_rules import WIDTH, Scales
+from warm_snorkel.model.data.soft.rules import WIDTH
+from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.model.paper.snorkel_fit import LeanLabelModel
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions, Votes, by_class, chunks, one_hot, sigmoid, softmax
+from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 from warm_snorkel.utils.progress import bar
-from warm_snorkel.utils.random_state import global_generators_restored
 from warm_snorkel.utils.serialization import saved_as
 
 LEARNING_RATE = 0.02  # in standardised parameters
@@ -41,7 +42,7 @@ class SoftVote(Predictor):
 
     def probabilities(self, rows: Rows) -> Floats:
         logits = self.balance + rows.fixed @ by_class(self.accuracy)
-        rules, classes = rows.encoder.soft_parts.T
+        rules, classes = rows.encoder.soft_pairs.T
         weights = by_class(self.accuracy)[rules * len(self.balance) + classes]
         for chunk in chunks(len(rows), len(rules)) if len(rules) else ():
             logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
@@ -53,7 +54,7 @@ class SoftVote(Predictor):
     def shares(self, row: Rows) -> Floats:
         """What each rule adds to each class's logit on one row, as (rules, classes)."""
         votes = row.fixed.toarray().reshape(self.accuracy.shape).astype(float)
-        votes[tuple(row.encoder.soft_parts.T)] = self._soft_votes(row)[:, 0]
+        votes[tuple(row.encoder.soft_pairs.T)] = self._soft_votes(row)[:, 0]
         return votes * self.accuracy
 
     def _soft_votes(self, rows: Rows) -> Floats:
@@ -92,7 +93,7 @@ class PaperLearner(Learner):
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         start = standardised = self.pool.encoder.scales.start
-        if len(self.pool.encoder.soft_parts) and len(start):
+        if len(self.pool.encoder.soft_pairs) and len(start):
             reached = {}
             for count in bar(list(_rounds(len(answers))), "Refining", "round", self.options.progress_bar):
                 so_far = answers.take(slice(count))
@@ -109,7 +110,7 @@ class PaperLearner(Learner):
     def _descend(self, standardised: Floats, answers: AnswerArrays) -> Floats:
         """Lines 12 and 13: gradient steps on the cross-entropy of all answers, with the weights fixed."""
         rows, accuracy = self.pool.take(answers.positions), self._weigh(standardised)[0]
-        soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_parts.T
+        soft_rules, (rules, classes) = rows.soft.as_scores(), self.pool.encoder.soft_pairs.T
         # An LF-class pair that no longer votes has no accuracy, but needs a gradient to come back.
         soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
         weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
@@ -139,7 +140,7 @@ class PaperLearner(Learner):
         if last is None or not np.array_equal(last[0], votes):
             # Soft rules are split into LF-class pairs. Other rules go in whole, as Snorkel has them.
             fired = (one_hot(votes, k).sum(axis=0) > 0).reshape(-1, k)
-            is_soft = np.isin(np.arange(len(fired)), self.pool.encoder.soft_parts[:, 0])
+            is_soft = np.isin(np.arange(len(fired)), self.pool.encoder.soft_pairs[:, 0])
             columns: list[tuple[int, np.ndarray]] = []
             for rule in np.flatnonzero(fired.any(axis=1)).tolist():
                 voted = np.flatnonzero(fired[rule])

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.soft_rules import WIDTH
+from warm_snorkel.model.data.soft.rules import WIDTH
 from warm_snorkel.utils.arrays import Floats, sigmoid, systematic_sample
 
 MAX_ROWS, MIN_ROWS = 1_000, 200
@@ -20,7 +20,7 @@ def fit_jointly(
     rows: Rows, vote_gains: Floats, penalty: float, values: Floats, indices: list[int], bounds: Floats
 ) -> Floats:
     """New values for `indices`. `vote_gains` is what a (class, row) vote adds to the score."""
-    scales, (rules, classes) = rows.encoder.scales, rows.encoder.soft_parts.T
+    scales, (rules, classes) = rows.encoder.scales, rows.encoder.soft_pairs.T
     if MAX_SLOPES // len(values) < MIN_ROWS:
         return values[indices]
     some = systematic_sample(len(rows), min(MAX_ROWS, MAX_SLOPES // len(values)))

@@ -1,1 +1,1 @@
-"""A traced rule: its expressions and comparisons, and their evaluation."""
+"""A traced rule: its comparisons, and the ways in which their outcomes lead to a vote."""

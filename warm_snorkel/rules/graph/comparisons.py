@@ -9,10 +9,10 @@ from typing import Any, Self, cast
 import numpy as np
 from scipy.special import logit
 
-from warm_snorkel.rules.graph.array_eval import ArrayEvaluator
-from warm_snorkel.rules.graph.numpy_eval import Evaluator
-from warm_snorkel.rules.graph.operations import NEGATED, OPERATORS, ORDERINGS
-from warm_snorkel.rules.graph.printing import UNNAMED, number_text
+from warm_snorkel.rules.expressions.array_eval import ArrayEvaluator
+from warm_snorkel.rules.expressions.numpy_eval import Evaluator
+from warm_snorkel.rules.expressions.operations import NEGATED, OPERATORS, ORDERINGS
+from warm_snorkel.rules.expressions.printing import UNNAMED, number_text
 from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from warm_snorkel.rules.graph.expression import Step
-from warm_snorkel.rules.graph.numpy_eval import Evaluator
-from warm_snorkel.rules.graph.printing import UNNAMED, operation_text
+from warm_snorkel.rules.expressions.expression import Step
+from warm_snorkel.rules.expressions.numpy_eval import Evaluator
+from warm_snorkel.rules.expressions.printing import UNNAMED, operation_text
 from warm_snorkel.rules.graph.trace import SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask
 

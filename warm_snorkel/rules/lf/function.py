@@ -14,7 +14,7 @@ from snorkel.types import DataPoint
 
 from warm_snorkel.errors import RuleError
 from warm_snorkel.limits import MAX_CLASSES
-from warm_snorkel.rules.graph.dtype_promotion import PromotingTensor
+from warm_snorkel.rules.expressions.dtype_promotion import PromotingTensor
 from warm_snorkel.rules.lf.param import Param, leaves_of, map_leaves, numbers_in
 from warm_snorkel.rules.lf.pickling import ByValue
 from warm_snorkel.rules.lf.votes import ABSTAIN, as_number, as_score, as_vote

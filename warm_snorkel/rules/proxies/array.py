@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.limits import MAX_BRANCHES
+from warm_snorkel.rules.expressions.array_eval import LOGIC
+from warm_snorkel.rules.expressions.expression import Kind, Vector
+from warm_snorkel.rules.expressions.operations import COMPARISONS, MIRRORED, OPERATIONS, ORDERINGS
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
-from warm_snorkel.rules.graph.array_eval import LOGIC
-from warm_snorkel.rules.graph.expression import Kind, Vector
-from warm_snorkel.rules.graph.operations import COMPARISONS, MIRRORED, OPERATIONS, ORDERINGS
 from warm_snorkel.rules.proxies.base import Deferred, Lifted, Proxy, clip, combine, is_proxy
 from warm_snorkel.rules.proxies.count import Count
 from warm_snorkel.rules.proxies.elementwise import elementwise

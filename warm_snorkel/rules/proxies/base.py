@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.rules.graph.expression import Expression
-from warm_snorkel.rules.graph.operations import ARITHMETIC, COMPARISONS, OPERATORS, UFUNC_NAMES
+from warm_snorkel.rules.expressions.expression import Expression
+from warm_snorkel.rules.expressions.operations import ARITHMETIC, COMPARISONS, OPERATORS, UFUNC_NAMES
 from warm_snorkel.rules.proxies.paths import Run
 from warm_snorkel.utils.times import Temporal
 

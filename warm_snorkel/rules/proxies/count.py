@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from warm_snorkel.rules.graph.expression import Kind, Vector
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS, UFUNC_NAMES
+from warm_snorkel.rules.expressions.expression import Kind, Vector
+from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATORS, UFUNC_NAMES
 from warm_snorkel.rules.proxies.base import Deferred, is_proxy
 from warm_snorkel.rules.proxies.paths import Counting, counting
 from warm_snorkel.rules.proxies.scalar import DIVISIONS, Number

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.rules.graph.operations import MIRRORED, OPERATORS, ORDERINGS
+from warm_snorkel.rules.expressions.operations import MIRRORED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.proxies.base import Proxy, combine, is_proxy
 from warm_snorkel.rules.proxies.scalar import Number
 from warm_snorkel.utils.times import Temporal, as_times

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.rules.graph.operations import MIRRORED, OPERATORS, ORDERINGS
+from warm_snorkel.rules.expressions.operations import MIRRORED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.proxies.base import apply, is_proxy
 from warm_snorkel.rules.proxies.paths import counting
 from warm_snorkel.rules.proxies.scalar import Number

@@ -8,9 +8,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn
 
 from warm_snorkel.limits import MAX_BRANCHES
+from warm_snorkel.rules.expressions.expression import Expression, Graph
+from warm_snorkel.rules.expressions.printing import Site
 from warm_snorkel.rules.graph.errors import GraphBreak, TooManyBranches
-from warm_snorkel.rules.graph.expression import Expression, Graph
-from warm_snorkel.rules.graph.printing import Site
 
 FAULT = -2  # the vote of a branch that raises or returns no vote
 

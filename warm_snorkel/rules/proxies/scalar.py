@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
-from warm_snorkel.rules.graph.expression import Expression, Kind, Vector
-from warm_snorkel.rules.graph.operations import (
+from warm_snorkel.rules.expressions.expression import Expression, Kind, Vector
+from warm_snorkel.rules.expressions.operations import (
     COMPARISONS,
     MIRRORED,
     OPERATIONS,
     OPERATORS,
     ORDERINGS,
 )
-from warm_snorkel.rules.graph.printing import Site
+from warm_snorkel.rules.expressions.printing import Site
+from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
 from warm_snorkel.rules.proxies.base import (
     HANDLERS,
     NUMBER_RANK,

@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from scipy import integrate
 
-from warm_snorkel.rules.graph.operations import OPERATIONS
+from warm_snorkel.rules.expressions.operations import OPERATIONS
 from warm_snorkel.rules.proxies.array import Array, on_arrays
 from warm_snorkel.rules.proxies.base import apply, is_proxy
 from warm_snorkel.rules.proxies.count import counting_sum

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from warm_snorkel.rules.graph.expression import Kind
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATIONS, OPERATORS
-from warm_snorkel.rules.graph.torch_eval import Nested, Operand, assemble, replay, to_scalar
+from warm_snorkel.rules.expressions.expression import Kind
+from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATIONS, OPERATORS
+from warm_snorkel.rules.expressions.torch_eval import Nested, Operand, assemble, replay, to_scalar
 from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Symbolic, apply, combine, is_proxy
 from warm_snorkel.rules.proxies.paths import Run, counting
 from warm_snorkel.rules.proxies.scalar import Number

@@ -13,8 +13,8 @@ import torch
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.limits import MAX_GRID_VALUES, check_limit
+from warm_snorkel.rules.expressions.expression import Kind
 from warm_snorkel.rules.graph.errors import Unrefinable, unrefinable
-from warm_snorkel.rules.graph.expression import Kind
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, call_first, rectangular
 from warm_snorkel.rules.lf.param import map_leaves

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from warm_snorkel.rules.expressions.array_eval import REDUCTIONS, ArrayEvaluator
+from warm_snorkel.rules.expressions.expression import Expression, Input, Step, Vector, flatten
+from warm_snorkel.rules.expressions.numpy_eval import Evaluator, ObjectEvaluator
+from warm_snorkel.rules.expressions.printing import UNNAMED, Site, compared_source, step_texts
+from warm_snorkel.rules.expressions.torch_eval import TorchEvaluator
 from warm_snorkel.rules.frames.cells import Table
-from warm_snorkel.rules.graph.array_eval import REDUCTIONS, ArrayEvaluator
 from warm_snorkel.rules.graph.comparisons import Formula, Score, Threshold, without_sigmoid
 from warm_snorkel.rules.graph.dnf import Literals, prime_terms
-from warm_snorkel.rules.graph.expression import Expression, Input, Step, Vector, flatten
-from warm_snorkel.rules.graph.numpy_eval import Evaluator, ObjectEvaluator
-from warm_snorkel.rules.graph.printing import UNNAMED, Site, compared_source, step_texts
 from warm_snorkel.rules.graph.solve import solve_threshold
-from warm_snorkel.rules.graph.torch_eval import TorchEvaluator
 from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
 from warm_snorkel.rules.tracing.body import Body, given_numbers
 from warm_snorkel.utils.arrays import Mask

@@ -6,13 +6,13 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from warm_snorkel.rules.expressions.expression import Expression, Input
+from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATIONS, OPERATORS
+from warm_snorkel.rules.expressions.printing import Site, number_text, operation_text, ordinal
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS, Level, Table
 from warm_snorkel.rules.frames.fast_rows import RowProxy
 from warm_snorkel.rules.graph.comparisons import near_ties
 from warm_snorkel.rules.graph.errors import TooManyBranches
-from warm_snorkel.rules.graph.expression import Expression, Input
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATIONS, OPERATORS
-from warm_snorkel.rules.graph.printing import Site, number_text, operation_text, ordinal
 from warm_snorkel.rules.proxies.base import Lifted
 from warm_snorkel.rules.proxies.paths import Run
 from warm_snorkel.rules.proxies.scalar import DIVISIONS, Scalar, input_expression, kind_of

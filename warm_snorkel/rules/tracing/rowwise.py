@@ -9,11 +9,11 @@ import numpy as np
 
 from warm_snorkel.errors import LimitError
 from warm_snorkel.limits import MAX_ARRAY_CELLS, MAX_BRANCHES, check_limit
+from warm_snorkel.rules.expressions.expression import Expression, Input, Vector
+from warm_snorkel.rules.expressions.printing import Site
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
-from warm_snorkel.rules.graph.expression import Expression, Input, Vector
-from warm_snorkel.rules.graph.printing import Site
 from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class, as_number
 from warm_snorkel.rules.proxies.base import PROXY

@@ -25,7 +25,7 @@ class Design:
         basis = np.hstack([soft.T, self._fixed], dtype=float)
 
         def jacobian() -> Jacobian:
-            n, k, n_pairs = len(rows), table.shape[1], len(rows.encoder.soft_parts)
+            n, k, n_pairs = len(rows), table.shape[1], len(rows.encoder.soft_pairs)
             votes = soft[:-2].reshape(len(WIDTHS), n_pairs, n)
             steepness = votes * (1 - votes) / (blur * WIDTHS[:, None, None])
             weights = table[: len(soft) - 2].reshape(len(WIDTHS), n_pairs, k)

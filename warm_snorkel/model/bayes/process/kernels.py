@@ -111,7 +111,7 @@ class FeatureTerm:
         (point,) = self.coordinates.of(row)
         own = point[:, None] * self.linear + (0 if self.radial is None else self.radial.attributions(point))
         owners = np.full(len(point), -1)
-        owners[: len(self.coordinates.pairs)] = row.encoder.soft_parts[self.coordinates.pairs, 0]
+        owners[: len(self.coordinates.pairs)] = row.encoder.soft_pairs[self.coordinates.pairs, 0]
         shares = np.zeros((row.votes.shape[1] + 1, len(self.offsets)))
         np.add.at(shares, owners, own)
         shares[-1] += (row.features.tokens @ self.tokens)[0]

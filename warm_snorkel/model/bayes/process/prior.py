@@ -134,7 +134,7 @@ class ProcessPrior:
         if self.reads_text:  # given the margins, it would only copy the rules
             stretch[: len(self.coordinates.pairs)] = 0
         word_stretch = 0.5 if coder.vectors or not self._has_words else 1.7
-        is_soft = len(rows.encoder.soft_parts) > 0
+        is_soft = len(rows.encoder.soft_pairs) > 0
         table = (
             self_train(
                 points * stretch,

@@ -9,7 +9,7 @@ from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.bayes.logits import Term
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.soft_rules import WIDTH
+from warm_snorkel.model.data.soft.rules import WIDTH
 from warm_snorkel.utils.arrays import Floats, by_class, chunks, one_hot, sigmoid, softmax
 from warm_snorkel.utils.serialization import saved_as
 
@@ -91,6 +91,6 @@ class WeightedVote(Predictor):
         scored = rows.encoder.scored
         if not len(scored):
             return scored, np.empty(0)
-        pairs = rows.encoder.soft_parts[scored]
+        pairs = rows.encoder.soft_pairs[scored]
         margins = rows.soft.as_scores().margins(rows.encoder.scales.start)[scored]
         return pairs, sigmoid(-margins / WIDTH) * (rows.votes[:, pairs[:, 0]] >= 0).T

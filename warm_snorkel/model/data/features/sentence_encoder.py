@@ -13,7 +13,7 @@ import torch
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.utils.arrays import Floats, Positions
-from warm_snorkel.utils.random_state import global_generators_restored
+from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 
 CPU_BATCH_TOKENS = 1_024  # so that a batch's activations stay in the processor's cache
 GPU_BATCH_TOKENS = 16_384

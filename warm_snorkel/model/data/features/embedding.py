@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import check_limit
-from warm_snorkel.model.data.sentence_encoder import load_encoder, model_key
+from warm_snorkel.model.data.features.sentence_encoder import load_encoder, model_key
 from warm_snorkel.utils.progress import BAR_OPTIONS
 from warm_snorkel.utils.serialization import saved_as
 

@@ -12,7 +12,7 @@ import torch
 from scipy import sparse
 
 from warm_snorkel import Embed, LimitError, WarmError
-from warm_snorkel.model.data import embedding
+from warm_snorkel.model.data.features import embedding
 from warm_snorkel.utils.serialization import from_json, to_json
 
 TEXTS = pd.Series(

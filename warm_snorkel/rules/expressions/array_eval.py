@@ -11,9 +11,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from warm_snorkel.rules.graph.expression import Step, Vector
-from warm_snorkel.rules.graph.numpy_eval import BLOCK_CELLS, Evaluator
-from warm_snorkel.rules.graph.operations import COMPARISONS, OPERATORS, ORDERINGS
+from warm_snorkel.rules.expressions.expression import Step, Vector
+from warm_snorkel.rules.expressions.numpy_eval import BLOCK_CELLS, Evaluator
+from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATORS, ORDERINGS
 from warm_snorkel.utils.arrays import Floats, Mask
 
 _SLOPE_WIDTH = 1 / 64  # of the range of the values that a mask compares

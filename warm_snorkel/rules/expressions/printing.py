@@ -7,9 +7,9 @@ from itertools import islice
 from types import CodeType
 from typing import Any
 
-from warm_snorkel.rules.graph.array_eval import REDUCTIONS
-from warm_snorkel.rules.graph.expression import Input, Step, Vector
-from warm_snorkel.rules.graph.operations import ARITHMETIC, COMPARISONS
+from warm_snorkel.rules.expressions.array_eval import REDUCTIONS
+from warm_snorkel.rules.expressions.expression import Input, Step, Vector
+from warm_snorkel.rules.expressions.operations import ARITHMETIC, COMPARISONS
 
 Site = tuple[CodeType, int]  # a function, and the offset of one of its instructions
 

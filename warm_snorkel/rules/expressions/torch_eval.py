@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from warm_snorkel.rules.graph.dtype_promotion import call_promoting
-from warm_snorkel.rules.graph.expression import Step
-from warm_snorkel.rules.graph.numpy_eval import Evaluator
-from warm_snorkel.rules.graph.operations import OPERATIONS
+from warm_snorkel.rules.expressions.dtype_promotion import call_promoting
+from warm_snorkel.rules.expressions.expression import Step
+from warm_snorkel.rules.expressions.numpy_eval import Evaluator
+from warm_snorkel.rules.expressions.operations import OPERATIONS
 from warm_snorkel.utils.arrays import Floats
 
 

@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from warm_snorkel.rules.graph.expression import Step
-from warm_snorkel.rules.graph.operations import OPERATIONS, OPERATORS
+from warm_snorkel.rules.expressions.expression import Step
+from warm_snorkel.rules.expressions.operations import OPERATIONS, OPERATORS
 from warm_snorkel.utils.arrays import Floats
 
 BLOCK_CELLS = 2_000_000

@@ -1,0 +1,1 @@
+"""The columns named in `features`, as numbers: their coders and embeddings."""

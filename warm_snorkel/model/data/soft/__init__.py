@@ -1,0 +1,1 @@
+"""Traced rules as smooth functions of their standardised parameters."""

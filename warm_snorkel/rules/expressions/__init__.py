@@ -1,0 +1,1 @@
+"""The two sides of a comparison: their expressions, evaluated, differentiated and printed."""

@@ -1,0 +1,1 @@
+"""What threads share: a model, the number of BLAS threads and the global random generators."""
