@@ -61,7 +61,7 @@ def _grid(rows: int, choices: int) -> Job:
 
 
 def _masks(rows: int, length: int) -> Job:
-    work = workloads.windows(10, lambda x, h: int(np.any(x.wave > h)))
+    work = workloads.windows(10, lambda x, h: int(np.mean(x.wave > h) > 0.5))
     return _session(work._replace(frame=pd.DataFrame({"wave": [np.arange(float(length))] * rows})))
 
 
