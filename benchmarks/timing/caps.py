@@ -61,8 +61,9 @@ def _grid(rows: int, choices: int) -> Job:
 
 
 def _masks(rows: int, length: int) -> Job:
-    work = workloads.windows(10, lambda x, h: int(np.mean(x.wave > h) > 0.5))
-    return _session(work._replace(frame=pd.DataFrame({"wave": [np.arange(float(length))] * rows})))
+    work = workloads.windows(10, lambda x, h: int(x.wave[x.wave > h].sum() > 5))
+    waves = np.lib.stride_tricks.sliding_window_view(np.arange(rows + length - 1.0), length)
+    return _session(work._replace(frame=pd.DataFrame({"wave": list(waves)})))
 
 
 def _numeric(answers: int = 30, **shape: int) -> Job:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from warm_snorkel import RuleError, SoftLabelingFunction
+from warm_snorkel import LimitError, RuleError, SoftLabelingFunction
 from warm_snorkel.rules import ParameterSet, best_settings, breakpoints, trace_rules
 
 LONG = 1_100  # past the limit of branches
@@ -196,3 +196,17 @@ def test_a_long_array_that_cannot_be_followed_says_what_to_write(signals, rule):
     lf = rule("np.convolve(x.w > t, np.ones(2), 'valid').max() > 1", t=2.0)
     with pytest.raises(RuleError, match=r"numpy\.convolve.*'t': Param\(2.0, bounds=\(1.0, 4.0\)\)"):
         trace_rules(ParameterSet([lf]), signals)
+
+
+def test_too_many_numbers_under_a_mask_are_refused_before_all_rows_run(monkeypatch):
+    monkeypatch.setattr("warm_snorkel.rules.tracing.rowwise.MAX_ARRAY_CELLS", 1_000_000)
+    waves, seen = np.lib.stride_tricks.sliding_window_view(np.arange(10_000.0), LONG), set()
+
+    def loud(x, t):
+        seen.add(x.name)
+        return int(x.w[x.w > t].sum() > 5)
+
+    lf = SoftLabelingFunction("loud", loud, params={"t": 2.0})
+    with pytest.raises(LimitError, match="rows times the longest"):
+        trace_rules(ParameterSet([lf]), pd.DataFrame({"w": list(waves)}))
+    assert len(seen) < len(waves) / 2

@@ -119,19 +119,20 @@ class _VectorStore:
     """One input's arrays: one for all rows if they are equal, else a matrix padded with NaN."""
 
     def __init__(self, first: Vector, size: int) -> None:
-        self._first, self._size = first, size
+        self._first, self._size, self._width = first, size, 0
         self._others: dict[int, Vector] = {}
 
     def add(self, rows: list[int], items: tuple[Vector, ...]) -> None:
         self._others.update((row, item) for row, item in zip(rows, items, strict=True) if item != self._first)
+        self._width = max(self._width, *(len(each.data) // each.dtype.itemsize for each in items))
+        if self._others:
+            what = "numbers in the arrays that a rule compares (rows times the longest)"
+            check_limit(what, self._size * self._width, MAX_ARRAY_CELLS, "Use a Dask frame, or a sample.")
 
     def input(self) -> Input:
         if not self._others:
             return Input(self._first)
-        width = max(len(each.data) // each.dtype.itemsize for each in (self._first, *self._others.values()))
-        what = "numbers in the arrays that a rule compares (rows times the longest)"
-        check_limit(what, self._size * width, MAX_ARRAY_CELLS, "Use a Dask frame, or a sample.")
-        matrix = np.full((self._size, width), np.nan)
+        matrix = np.full((self._size, self._width), np.nan)
         for row, own in enumerate(matrix):
             array = self._others.pop(row, self._first).array
             own[: len(array)] = array
