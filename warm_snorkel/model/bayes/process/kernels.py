@@ -16,10 +16,11 @@ PATH_STEPS = 32
 
 
 def squared_distances(a: Floats, b: Floats) -> Floats:
-    distances = a @ (-2 * b).T
-    distances += np.einsum("ij,ij->i", a, a)[:, None]
-    distances += np.einsum("ij,ij->i", b, b)
-    return np.maximum(distances, 0, out=distances)
+    """By one product, in which two more columns add the squared lengths."""
+    of_a, of_b = (np.einsum("ij,ij->i", each, each)[:, None] for each in (a, b))
+    left = np.concatenate([a, of_a, np.ones_like(of_a)], axis=1)
+    distances = left @ np.concatenate([-2 * b, np.ones_like(of_b), of_b], axis=1).T
+    return np.abs(distances, out=distances)  # rounding can leave one just below 0
 
 
 def radial_kernels(a: Floats, b: Floats) -> list[Floats]:
@@ -27,7 +28,7 @@ def radial_kernels(a: Floats, b: Floats) -> list[Floats]:
     distances = squared_distances(a, b)
     kernels = [np.exp(np.negative(distances, out=distances), out=distances)]
     for _ in RATES[1:]:
-        narrower = np.maximum(kernels[-1], FLOOR)
+        narrower = kernels[-1] + FLOOR
         narrower *= narrower
         kernels.append(np.multiply(narrower, narrower, out=narrower))
     return kernels

@@ -1,5 +1,6 @@
 """The posterior's mode for more answers than expectation propagation can take, in time linear in them."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -28,35 +29,37 @@ def find_weights(
     design[:, m:] = inputs.dense
     for chunk in chunks(n, m):
         design[chunk, :m] = sites.radial(inputs.points[chunk], centres)
-    own = sites.radial(centres, centres) + 1e-3 * sites.radial.variances.sum() * np.eye(m)
-    penalty = linalg.block_diag(own, np.diag(1 / sites.variances[:width])) / SHRINKAGE
+    penalty = np.diag(np.r_[np.full(m, 1e-3 * sites.radial.variances.sum()), 1 / sites.variances[:width]])
+    penalty[:m, :m] += sites.radial(centres, centres)
+    penalty /= SHRINKAGE
     # L-BFGS works in coordinates in which the curvature is about even.
     some = design[systematic_sample(n, CURVATURE_ROWS)]
-    curvature = (some.T @ some) * (TYPICAL_CURVATURE * n / len(some)) + penalty
+    curvature = np.multiply(some.T @ some, TYPICAL_CURVATURE * n / len(some), dtype=float)
+    curvature += penalty
     curvature.flat[:: len(curvature) + 1] *= 1 + 1e-5
-    factor = linalg.cholesky(curvature, lower=True, check_finite=False)
-    root = linalg.lapack.dtrtri(factor, lower=True)[0]
+    factor = linalg.cholesky(curvature.T, lower=True, overwrite_a=True, check_finite=False)
+    solve = partial(linalg.lapack.dtrtrs, factor, lower=True)
     sparse_penalty = 1 / sites.variances[width:, None] / SHRINKAGE
     counts = 0 if inputs.sparse is None else inputs.sparse.power(2).sum(axis=0)[:, None]
     sparse_root = 1 / np.sqrt(TYPICAL_CURVATURE * counts + sparse_penalty)
 
     def weights(x: Floats) -> tuple[Floats, Floats]:
         x = x.reshape(-1, k)
-        return root.T @ x[: m + width], sparse_root * x[m + width :]
+        return solve(x[: m + width], trans=1)[0], sparse_root * x[m + width :]
 
     def loss_and_gradient(x: Floats) -> tuple[float, Floats]:
         dense, rest = weights(x)
-        logits = base + design @ dense.astype(np.float32)
+        logits = base + _times(design, dense.astype(np.float32))
         p = softmax(logits if inputs.sparse is None else logits + inputs.sparse @ rest)
         slopes, pull, sparse_pull = (
             likelihood.gradient(p)[0].astype(np.float32),
-            penalty @ dense,
+            _times(penalty, dense),
             sparse_penalty * rest,
         )
         loss = ((dense * pull).sum() + (rest * sparse_pull).sum()) / 2 - likelihood.log(p).sum()
         if inputs.sparse is not None:
             sparse_pull -= inputs.sparse.T @ slopes
-        return loss, np.vstack([root @ (pull - design.T @ slopes), sparse_root * sparse_pull]).ravel()
+        return loss, np.vstack([solve(pull - _times(design.T, slopes))[0], sparse_root * sparse_pull]).ravel()
 
     start = np.zeros((m + len(sites.variances)) * k)
     options: Any = {"maxiter": MAX_STEPS, "ftol": 3e-4, "maxcor": 5}
@@ -66,3 +69,10 @@ def find_weights(
     determined = len(sites.inverse) - sites.inverse.diagonal() @ sites.site_variances
     complexity = determined * (1 + np.log(n / len(sites.inverse))) / 2
     return np.vstack([dense[m:], rest]), dense[:m], float(-found.fun - complexity)
+
+
+def _times(matrix: Floats, columns: Floats) -> Floats:
+    """BLAS multiplies two columns twice as quickly one at a time."""
+    return (
+        matrix @ columns if columns.shape[1] > 2 else np.array([matrix @ each for each in columns.T.copy()]).T
+    )
