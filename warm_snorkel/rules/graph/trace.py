@@ -40,7 +40,7 @@ class Comparison(ABC):
         """The parameters that select elements of an array, such as the edges of a band."""
         return ()
 
-    def join(self, pieces: list[tuple[Positions, Any]], size: int) -> "Comparison | None":
+    def join(self, partitions: list[tuple[Positions, Any]], size: int) -> "Comparison | None":
         """Join comparisons of this kind, each with its rows, if that takes more than keeping them apart."""
         return None
 

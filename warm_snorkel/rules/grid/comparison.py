@@ -140,10 +140,10 @@ class Gridded(Comparison):
         member = self.at(self.grid.nearest(values))
         return "" if member is None else member.describe(values)
 
-    def join(self, pieces: list[tuple[Positions, Any]], size: int) -> Comparison:
+    def join(self, partitions: list[tuple[Positions, Any]], size: int) -> Comparison:
         members = []
         for point in range(len(self.members)):
-            present = [(rows, member) for rows, piece in pieces if (member := piece.at(point))]
+            present = [(rows, member) for rows, partition in partitions if (member := partition.at(point))]
             members.append(joined(present, size) if present else None)
         return replace(self, members=members, size=size, _rows=None, _taken={})
 

@@ -69,7 +69,7 @@ def best_settings(
     if not (grids or any(masks)) or not gains.size:
         return values
     some = systematic_sample(gains.shape[1], _MAX_ROWS)
-    search = _Search([trace.take(some) for trace in traces], gains[:, some], parameters, on_grids)
+    search = _GridSearch([trace.take(some) for trace in traces], gains[:, some], parameters, on_grids)
     values = snapped(traces, values)
     for grid in grids:
         values = search.best(grid, values, _RESTRAINT)
@@ -90,7 +90,7 @@ def best_settings(
     return values
 
 
-class _Search:
+class _GridSearch:
     def __init__(
         self, traces: list[RuleTrace], gains: Floats, parameters: ParameterSet | Bounds, on_grids: set[int]
     ) -> None:
