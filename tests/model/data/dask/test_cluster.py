@@ -57,11 +57,10 @@ def refined(df, gold):
     return interview(fitted(df, lfs=[*rules(), score_rule(), network_rule()]), gold)
 
 
-def kill_the_fullest_worker(client):
-    held = client.has_what()
-    address = max(held, key=lambda worker: len(held[worker]))
-    os.kill(client.run(os.getpid, workers=[address])[address], signal.SIGKILL)
-    while address in client.nthreads():
+def kill(client, addresses):
+    for pid in client.run(os.getpid, workers=addresses).values():
+        os.kill(pid, signal.SIGKILL)
+    while set(addresses) & set(client.nthreads()):
         time.sleep(0.05)
 
 
@@ -70,7 +69,8 @@ def test_a_spilled_pool_agrees_with_pandas_though_a_worker_is_killed(client, tmp
     frame, lfs = dd.read_parquet(write_parquet(df, tmp_path, 8)), [*rules(), score_rule()]
     ours = interview(fitted(frame, lfs=lfs, features=FEATURES), gold, 2)
     assert sum(client.run(lambda dask_worker: len(dask_worker.data.slow)).values()) >= 8
-    kill_the_fullest_worker(client)
+    held = client.has_what()
+    kill(client, [max(held, key=lambda worker: len(held[worker]))])
     theirs = interview(fitted(df, lfs=lfs, features=FEATURES), gold, 4)
     assert_same_model(interview(ours, gold, 2), theirs, frame, df)
 
@@ -78,7 +78,7 @@ def test_a_spilled_pool_agrees_with_pandas_though_a_worker_is_killed(client, tmp
 def test_files_that_change_before_a_worker_is_lost_are_noticed(client, df, gold, tmp_path):
     model = interview(fitted(dd.read_parquet(write_parquet(df, tmp_path, 4))), gold, 2)
     write_parquet(df[::-1], tmp_path, 4)
-    kill_the_fullest_worker(client)
+    kill(client, list(client.has_what()))  # a survivor could still hold the rows as they were
     with pytest.raises(WarmError, match="no longer has the same rows"):
         model.labels().compute()
     model.fit(dd.read_parquet(write_parquet(df, tmp_path, 4)))
