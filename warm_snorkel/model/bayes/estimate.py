@@ -75,25 +75,16 @@ class BayesEstimate(Estimate):
         """The probability that the rules are exact, as written or once their thresholds are right."""
         return float(self.weights[VOTE] + self.weights[EXACT]) if len(self.answers) else 0.0
 
-    def _logits(self, fold: Fold, of_process: Floats | None = None) -> Floats:
-        """What `predictor` gives, from what is known of the fold."""
-        vote, process, exact = self._scales.tolist()
-        logits = vote * fold.vote_logits if vote else np.zeros(1, np.float32)
-        if process:
-            logits = logits + process * (
-                self._process.logits(fold.inputs) if of_process is None else of_process
-            )
-        return logits + exact * self._exact.term.logits(fold.rows) if self._exact and exact else logits
-
     @cached_property
     def _on_reference(self) -> Floats:
         return self._process.logits(self.priors.reference.inputs)
 
     @cached_property
     def reference_probabilities(self) -> Floats:
-        return softmax(
-            self._logits(self.priors.reference, self._on_reference if self._scales[PROCESS] else None)
-        )
+        """What `predictor` gives, from what is already known of those rows."""
+        fold, (vote, process, exact) = self.priors.reference, self._scales.tolist()
+        logits = vote * fold.vote_logits + (process * self._on_reference if process else 0)
+        return softmax(logits + (exact * self._exact.term.logits(fold.rows) if self._exact and exact else 0))
 
     @cached_property
     def joint_probs(self) -> Floats:
@@ -143,10 +134,17 @@ class BayesEstimate(Estimate):
         return refine_thresholds(rows, learner.parameters, draws, self.costs, posterior, self.exact_weight)
 
     def left_out(self, answers: AnswerArrays) -> Floats:
-        """The exact model needs no refit for this: an answer that it takes for a slip does not move it."""
+        """Under the models that can learn, for the vote as written would blame an answer for its threshold.
+
+        The exact model needs no refit for this: an answer that it takes for a slip does not move it.
+        """
         if not len(answers):
             return np.empty((0, self.learner.cardinality))
-        return softmax(self._logits(self._answered, self._process.left_out()))[np.argsort(self._order)]
+        logits = self._process.sharpness * self._process.left_out()
+        if self._exact is not None and (exact := self.weights[EXACT]):
+            share = exact / (exact + self.weights[PROCESS])
+            logits = (1 - share) * logits + share * self._exact.term.logits(self._answered.rows)
+        return softmax(logits)[np.argsort(self._order)]
 
     def influence(self, answers: AnswerArrays) -> Floats:
         """For each answer, the share of the labels that would change without it."""

@@ -78,6 +78,8 @@ def best_settings(
         stride = {at: 1 + len(axis) // MAX_STEPS for at, axis in axes.items()}
         coarse = {at: np.union1d(axis[:: stride[at]], values[at]) for at, axis in axes.items()}
         values = search.best(Grid.over(coarse, values), values, _RESTRAINT)
+        for at, axis in coarse.items():  # that grid tries only some of the combinations
+            values = search.best(Grid.over({at: axis}, values), values, _RESTRAINT / 10)
         for _ in range(2):
             near = {
                 at: axis[np.argsort(abs(axis - values[at]))[: 2 * _ZOOM + stride[at]]]
