@@ -77,7 +77,8 @@ class LookAhead:
         self._probabilities = softmax(logits * sharpness)
         self._explorer = Explorer(fold, answered, classes, self._probabilities, relevance)
         # The posterior's own doubt reaches further from the boundary than the calibrated one, and finds more.
-        self._doubt = 1.001 - cost_weighted(softmax(logits * moderation), self._costs).T.max(axis=0)
+        scores = (cost_weighted(self._probabilities, self._costs).T + 1e-30) ** (moderation / sharpness)
+        self._doubt = 1.001 - scores.max(axis=0) / scores.sum(axis=0)
 
     def query(self, closed: Positions, n: int) -> Positions:
         """Up to `n` positions, best first, no two of which the model sees as the same row."""
