@@ -57,7 +57,8 @@ def _read_regular(path: Path, text: bytes, top: list[Row], separator: str) -> Sh
     try:
         table = pyarrow.csv.read_csv(
             body,
-            pyarrow.csv.ReadOptions(column_names=names),
+            # Memory that other threads allocate is not reused, which costs more than they save.
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),
