@@ -37,13 +37,13 @@ class Event(BaseModel):
     action: str
 
 
-class Task(BaseModel):
+class TaskPayload(BaseModel):
     id: int
     data: dict[str, Any]
 
 
 class Batch(BaseModel):
-    tasks: list[Task]
+    tasks: list[TaskPayload]
 
 
 def create_app(backend: Backend) -> ASGIApp:

@@ -9,9 +9,12 @@ from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.rules.lf.pickling import RuleList
 from warm_snorkel.rules.tracing import check_refinable, trace_rules
 
+Cut = SolvedThreshold  # its released name
+
 __all__ = [
     "ColumnarLFApplier",
     "Comparison",
+    "Cut",
     "Param",
     "ParameterSet",
     "RuleList",

@@ -7,7 +7,7 @@ import numpy as np
 from warm_snorkel.model.active.interfaces import Estimate, Learner, Progress, Refinement
 from warm_snorkel.model.bayes.exact.model import ExactPosterior
 from warm_snorkel.model.bayes.likelihood import Likelihood
-from warm_snorkel.model.bayes.logits import Logits, Term
+from warm_snorkel.model.bayes.logits import Logits, LogitTerm
 from warm_snorkel.model.bayes.priors import Fold, Priors
 from warm_snorkel.model.bayes.process.model import ProcessPosterior
 from warm_snorkel.model.bayes.queries import Gaps, LookAhead, contrasts_of
@@ -38,7 +38,7 @@ class BayesEstimate(Estimate):
         self.weights = self._scales = np.eye(3)[VOTE]
         if len(answers):
             self._weigh()
-        terms: list[tuple[Term, float]] = [(priors.vote, self._scales[VOTE])]
+        terms: list[tuple[LogitTerm, float]] = [(priors.vote, self._scales[VOTE])]
         if self._scales[PROCESS]:
             terms += [(term, self._scales[PROCESS]) for term in self._process.terms]
         if self._exact is not None:

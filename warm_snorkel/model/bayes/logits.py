@@ -15,7 +15,7 @@ from warm_snorkel.utils.serialization import saved_as
 WIDTHS = np.array([0.1, 1.6], np.float32)
 
 
-class Term(Protocol):
+class LogitTerm(Protocol):
     """A dataclass of plain data, marked with `saved_as`."""
 
     def logits(self, rows: Rows) -> Floats:
@@ -28,7 +28,7 @@ class Term(Protocol):
 @saved_as("Mixture", terms="scorers")
 @dataclass(frozen=True)
 class Logits(Predictor):
-    terms: tuple[Term, ...]
+    terms: tuple[LogitTerm, ...]
     weights: Floats
     sharpness: float = 1.0  # the inverse temperature
     reads_votes_alone: bool = False  # whether a vote matrix is enough

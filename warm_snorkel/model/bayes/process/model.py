@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from warm_snorkel.model.bayes.likelihood import Likelihood
-from warm_snorkel.model.bayes.logits import Term
+from warm_snorkel.model.bayes.logits import LogitTerm
 from warm_snorkel.model.bayes.process.kernels import RadialFunction
 from warm_snorkel.model.bayes.process.many_answers import find_weights
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
@@ -63,7 +63,7 @@ class ProcessPosterior:
         )
 
     @cached_property
-    def terms(self) -> tuple[Term, Term]:
+    def terms(self) -> tuple[LogitTerm, LogitTerm]:
         return self.prior.terms(self.sites.gains, self._weights, self._radial)
 
     def logits(self, inputs: Inputs) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
-from warm_snorkel.model.bayes.logits import Term, soft_basis
+from warm_snorkel.model.bayes.logits import LogitTerm, soft_basis
 from warm_snorkel.model.bayes.process.coordinates import Coordinates
 from warm_snorkel.model.bayes.process.kernels import FeatureTerm, RadialFunction, RadialKernel
 from warm_snorkel.model.bayes.process.self_training import self_train
@@ -179,7 +179,9 @@ class ProcessPrior:
         joined = sparse.hstack(rest, format="csr", dtype=np.float32) if rest else None
         return Inputs(means.astype(np.float32), np.hstack(dense, dtype=np.float32), joined, points)
 
-    def terms(self, gains: Floats, weights: Floats, radial: RadialFunction | None) -> tuple[Term, Term]:
+    def terms(
+        self, gains: Floats, weights: Floats, radial: RadialFunction | None
+    ) -> tuple[LogitTerm, LogitTerm]:
         """The function that has these `gains` on the means and (columns, classes) `weights`, for any rows."""
         soft, table, vectors, fixed, words = np.split(weights, self._ends)
         votes = gains[0] * self._vote_table + self._rule_sd[:, None] * np.vstack([soft, fixed])

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from warm_snorkel.model.active.interfaces import Predictor
-from warm_snorkel.model.bayes.logits import Term
+from warm_snorkel.model.bayes.logits import LogitTerm
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.soft.rules import WIDTH
@@ -25,7 +25,7 @@ class WeightedVote(Predictor):
     weight: Floats  # (rules, classes)
     duplicate_weight: Floats  # (rules, classes): 1, shared between copies
     conflict_prior: Floats  # (classes,)
-    features: Term | None = None
+    features: LogitTerm | None = None
     min_standing: int = 1  # how many agreeing votes, with no dissent, the features cannot overturn
 
     @classmethod
