@@ -24,6 +24,7 @@ VOTE_SHARPNESS, VOTE_SHARPNESS_PRIOR = np.array([0.5, 1, 2, 4]), np.log([0.35, 0
 DRAWS = 64
 SETTLED_GAIN, SETTLED_SHARE = (0.0003, 0.003), 0.05  # of the expected loss, within those bounds
 MIN_ANSWERS_PER_CLASS = 5
+MAX_COST_RATIO = 30
 
 
 class BayesEstimate(Estimate):
@@ -197,6 +198,9 @@ class BayesEstimate(Estimate):
         # The look-ahead sees neither the kernel's own learning nor classes beyond the runner-up.
         gain *= tuned.realised_gain * (k / 2) ** 0.3 * (max(n, 3) / 30) ** -0.2
         gain *= 1 - self.weights[EXACT] / 2  # whose soft thresholds overstate what is left to find
+        # Under uneven costs it also misses the costly rows that the model has yet to suspect.
+        errors = self.costs[self.costs > 0]
+        gain *= min(errors.max() / errors.min(), MAX_COST_RATIO) ** (1 / 3) if len(errors) else 1
         loss = (self.reference_probabilities @ self.costs).min(axis=1).mean()
         # A class that has hardly been seen can still change everything, until it seems not to exist.
         is_seen = np.bincount(answers.classes, minlength=k).min() > 2
