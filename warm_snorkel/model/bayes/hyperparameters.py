@@ -1,4 +1,4 @@
-"""Every tuned number of the default method. `benchmarks/constants.py` ablates and refits them.
+"""The main tuned numbers of the default method. `benchmarks/constants.py` ablates and refits them.
 
 Weights, variances and spreads are in log-odds. The variances are only starting points: the evidence of the
 answers moves them.
