@@ -123,7 +123,7 @@ def test_earlier_labels_and_reports_are_rewritten(warm, clinic, suffix):
 def test_answers_of_the_first_release_open_whole_and_can_be_added_to(
     warm, tmp_path, monkeypatch, table, name
 ):
-    monkeypatch.chdir(shutil.copytree(RELEASED, tmp_path / "job"))
+    monkeypatch.chdir(shutil.copytree(RELEASED / "1", tmp_path / "job"))
     saved = pd.read_csv(name, dtype=str).dropna(subset="label")
     expected = dict(zip(saved.iloc[:, 0], saved["label"], strict=True))
     job = f"{table} --rules rules.py --answers {name}"
@@ -132,6 +132,20 @@ def test_answers_of_the_first_release_open_whole_and_can_be_added_to(
     assert "Saved 7 answers" in warm(f"ask {job}", "1\n").out
     assert warm(f"label {job} --out labels.csv").status == 0
     assert answered().items() > expected.items()
+
+
+def test_a_job_of_format_2_opens_whole_with_its_side_files(warm, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(RELEASED / "2", tmp_path / "job"))
+    released, job = pd.read_csv("labels.csv", dtype={"patient": str}), "table.csv --answers answers.csv"
+    assert warm("predict table.csv --rules rules.py --model model.json --id patient --out p.csv").status == 0
+    assert pd.read_csv("p.csv").p_disease.tolist() == pytest.approx(released.p_disease.tolist(), abs=1e-5)
+    assert "of 3 random rows" in warm(f"label {job} --rules rules.py --out a.csv").out
+    assert answered("a.csv") == answered()
+    # The record of the guesses takes the refined rules back to where they began.
+    assert warm(f"label {job} --rules refined.py --out b.csv").status == 0
+    assert Path("b.csv").read_text() == Path("a.csv").read_text()
+    pd.read_csv("table.csv", dtype=str).query("patient != '037'").to_csv("table.csv", index=False)
+    assert "Saved 14 answers" in warm(f"ask {job} --rules rules.py --by ann --questions 1", "1\n").out
 
 
 FULL_DISK = """

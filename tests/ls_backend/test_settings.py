@@ -1,5 +1,7 @@
 """The rules file's settings, costs, vectors and several annotators, from `init` to `export`."""
 
+from pathlib import Path
+
 import httpx
 import numpy as np
 import pandas as pd
@@ -84,6 +86,16 @@ def test_the_settings_and_the_flags_of_serve_reach_every_command(server, owner, 
         for words in (f"Label Studio project {project.id}", "clinic.py", "pressure at rest", helper.email):
             assert words in page
     assert PRIVATE in report.read_text() and PRIVATE not in shown
+
+
+def test_a_released_projects_record_gives_its_options(server, owner, project, tmp_path):
+    description = Path(__file__).with_name("released-description.txt").read_text()
+    owner.call("PATCH", f"projects/{project.id}/", {"description": description})
+    export_labels(server.connect(), project.id, JobSettings(load_rules(RULES)), tmp_path / "labels.csv", None)
+    expected = fresh_model(project.table, features=["age", "sugar"], costs={1: 9}, seed=3).labels()
+    written = pd.read_csv(tmp_path / "labels.csv")
+    assert written["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
+    assert written["label"].tolist() == [CLASSES[found] for found in expected["label"]]
 
 
 def test_predictions_and_ticks_follow_the_costs(server, project):

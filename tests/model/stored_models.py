@@ -1,4 +1,4 @@
-"""The jobs whose model files, as the first release wrote them, are in `stored/`."""
+"""The jobs whose model files, as released, are in `stored/`, in a folder for each format."""
 
 import numpy as np
 import pandas as pd
@@ -55,10 +55,16 @@ JOBS = {
     ),
 }
 
+LATER_JOBS = {  # from format 2 on
+    "unanswered-features": (lambda: WARMLabelModel(3, lfs=rules(3), features=["age", "note"]), 0, False, {}),
+    "unanswered-costs": (lambda: WARMLabelModel(lfs=rules(), costs={1: 10}), 0, False, {}),
+    "experts": (lambda: WARMLabelModel(lfs=rules(), features=["age"], costs={1: 3}), 12, False, {}),
+}
+
 
 def job_data(name):
     """The pool of a job, and its answers."""
-    build, n_answers, is_matrix, _ = JOBS[name]
+    build, n_answers, is_matrix, _ = (JOBS | LATER_JOBS)[name]
     df, ill = ward_round(build().cardinality)
     if is_matrix:
         votes = np.array([[lf(row) for lf in rules()] for row in df.itertuples()])

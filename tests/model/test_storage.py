@@ -20,7 +20,7 @@ from tests.model.clinic import (
     rules,
     score_rule,
 )
-from tests.model.stored_models import JOBS, job_data, ward_round
+from tests.model.stored_models import JOBS, LATER_JOBS, job_data, ward_round
 from warm_snorkel import NotFittedError, Param, SoftLabelingFunction, WarmError, WARMLabelModel
 from warm_snorkel.methods import IWS
 
@@ -40,6 +40,7 @@ def loaded(path, lfs):
 @pytest.mark.parametrize(
     "settings", [{"features": FEATURES}, {"method": "paper"}, {"acquisition": "random", "seed": 4}]
 )
+@pytest.mark.slow
 def test_a_loaded_model_predicts_at_once_and_resumes_after_fit(path, settings, answers):
     def lfs():
         return [*rules(3), score_rule(), network_rule()]
@@ -208,29 +209,44 @@ def test_a_stored_file_of_version_1_still_loads_and_resumes():
 
 
 STORED = Path(__file__).with_name("stored")
-EXPECTED = json.loads((STORED / "expected.json").read_text())
+
+
+def expected_of(version, name):
+    return json.loads((STORED / version / "expected.json").read_text())[name]
 
 
 @pytest.mark.filterwarnings("ignore:A vote matrix")
-@pytest.mark.parametrize("name", JOBS)
-def test_the_first_releases_files_predict_as_they_did_and_resume(name, path):
-    (data, answers), model, expected = job_data(name), JOBS[name][0](), EXPECTED[name]
-    for source in (STORED / f"{name}.json", path):
+@pytest.mark.parametrize(
+    ("version", "name"), [*(("1", name) for name in JOBS), *(("2", name) for name in JOBS | LATER_JOBS)]
+)
+def test_released_files_predict_as_they_did_and_resume(version, name, path):
+    (build, _, _, options), expected = (JOBS | LATER_JOBS)[name], expected_of(version, name)
+    (data, answers), model = job_data(name), build()
+    for source in (STORED / version / f"{name}.json", path):
         model.load(source)
         np.testing.assert_allclose(model.predict_proba(data)[:16], expected["probabilities"], atol=1e-5)
         np.testing.assert_allclose(model.get_weights(), expected["weights"], atol=1e-5)
         assert [getattr(lf, "params", {}) for lf in model.lfs or []] == expected["params"]
+        if version != "1":
+            assert model.predict(data)[:16].tolist() == expected["labels"]
         model.save(path)
-    fresh = JOBS[name][0]()
-    fresh.fit(data, **JOBS[name][3])
+    fresh = build()
+    fresh.fit(data, **options)
     if answers:
-        fresh.teach(model.answers)
+        fresh.teach(model.annotations)
     model.fit(data)
     assert model.answers.to_dict() == answers
     np.testing.assert_allclose(model.predict_proba(data), fresh.predict_proba(data), atol=1e-6)
 
 
-def test_the_first_releases_verdicts_load():
+def test_a_released_file_keeps_each_experts_answers():
+    model = loaded(STORED / "2" / "experts.json", rules())
+    assert model.annotators().set_index("annotator").answers.to_dict() == {"ann": 12, "bo": 12, "cy": 4}
+    assert model.disagreements().disagreed.sum() == 2
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_released_verdicts_load(version):
     iws = IWS(features=["note", "age"])
-    iws.load(STORED / "iws.json")
-    assert {str(rule): verdict for rule, verdict in iws.answers.items()} == EXPECTED["iws"]
+    iws.load(STORED / version / "iws.json")
+    assert {str(rule): verdict for rule, verdict in iws.answers.items()} == expected_of(version, "iws")
