@@ -125,6 +125,7 @@ def test_a_clone_keeps_shared_parameters_and_copies_no_resources():
     assert hot.params["t"] == cool.params["t"] < 38.5
 
 
+@pytest.mark.slow
 def test_a_pickle_predicts_in_a_new_process_and_holds_no_rows(tmp_path):
     @soft_labeling_function(params={"limit": 90})
     def racing(x, limit):

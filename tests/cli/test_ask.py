@@ -121,6 +121,7 @@ def test_many_classes_are_typed_in_full(warm, clinic):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a Unix terminal")
 @pytest.mark.parametrize("ending", ["ctrl-c", "kill"])
+@pytest.mark.slow
 def test_one_key_on_a_terminal_is_on_disk_before_the_next_question(clinic, ending):
     import pexpect
 

@@ -65,6 +65,7 @@ def test_a_failure_leaves_the_earlier_labels(warm, clinic):
 
 
 @pytest.mark.parametrize("method", QUERYING_METHODS)
+@pytest.mark.slow
 def test_every_method_asks_and_labels(warm, clinic, method):
     options = f"--answers answers.csv --id patient --method {method}"
     options += " --features age,pulse,dip" if method == "astra" else ""

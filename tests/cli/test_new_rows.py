@@ -50,6 +50,7 @@ def test_a_model_replaces_only_a_model(warm, answers):
 
 @pytest.mark.parametrize("gone", [1, 20, 30])
 @pytest.mark.filterwarnings("ignore:.*is read as text")
+@pytest.mark.slow
 def test_answers_still_teach_after_their_rows_leave(warm, clinic, answers, gone):
     days = pd.date_range("2024-01-01", periods=200).strftime("%Y-%m-%d")
     clinic = clinic.assign(day=days, code=clinic["patient"].str[-2:], smokes=clinic["age"] > 50)

@@ -18,6 +18,7 @@ def labels(warm, flags=""):
 
 
 @pytest.mark.parametrize("flags", [FLAGS, "--features all", "--method paper"])
+@pytest.mark.slow
 def test_label_and_ask_reuse_what_ask_used(warm, clinic, flags):
     warm(f"ask {JOB} {flags}", REPLIES)
     assert labels(warm) == labels(warm, flags) != labels(warm, "--features none --method bayes")
@@ -66,6 +67,7 @@ def test_gold_labels_under_any_name_reach_neither_the_expert_nor_the_features(wa
 
 
 @pytest.mark.parametrize("flags", ["", "--features all"])
+@pytest.mark.slow
 def test_with_ids_the_order_of_the_rows_does_not_matter(warm, clinic, flags):
     questions, results = [], []
     for table in (clinic, clinic.sort_values("outcome"), clinic.sample(frac=1, random_state=0)):

@@ -9,6 +9,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
 @pytest.mark.parametrize("script", sorted(EXAMPLES.glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_each_script_improves_on_its_rules(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("sys.argv", [str(script)])
@@ -18,6 +19,7 @@ def test_each_script_improves_on_its_rules(script, tmp_path, monkeypatch, capsys
     assert script.name in (EXAMPLES / "README.md").read_text()
 
 
+@pytest.mark.slow
 def test_the_notebook_trains_a_better_classifier(tmp_path):
     notebook = nbformat.read(EXAMPLES / "train_classifier.ipynb", as_version=4)
     notebook.cells.append(nbformat.v4.new_code_cell("assert after > before"))

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from warm_snorkel.cli import main
 from warm_snorkel.datasets import demo_table
@@ -21,6 +22,7 @@ def warm(command, monkeypatch):
         assert not stopped.code, command
 
 
+@pytest.mark.slow
 def test_the_guide_runs_and_does_what_it_says(tmp_path, monkeypatch, capsys):
     gold, said, names = demo_table().diagnosis, [], {"__name__": "__main__"}
 

@@ -136,6 +136,7 @@ def test_a_new_answer_replaces_the_old_one_or_a_skip(model):
     assert list(model.skipped) == [4]
 
 
+@pytest.mark.slow
 def test_a_new_process_gives_the_same_model():
     program = (
         "import sys; from tests.model.clinic import *; df, gold = patients();"
@@ -193,6 +194,7 @@ def test_editing_the_frame_after_fit_does_not_reach_the_model(df, taught):
 
 
 @pytest.mark.parametrize("make", [score_rule, network_rule])
+@pytest.mark.slow
 def test_scores_and_networks_are_refined(df, gold, method, make):
     df["pulse"] -= 15  # so that the score as written fires too seldom
     model = interview(fitted(df, lfs=[make(), rules()[3]], method=method), gold, 40)
@@ -365,6 +367,7 @@ class TestMatrices:
 
 
 @pytest.mark.parametrize("shown", [True, False])
+@pytest.mark.slow
 def test_long_work_shows_a_bar_unless_fit_was_told_not_to(df, capsys, shown):
     def slow(x):
         time.sleep(0.03)

@@ -56,6 +56,7 @@ def test_a_first_rule_that_is_mostly_wrong_does_not_invert_the_labels():
     [{}, {"dependencies": [(1, 2)]}, {"dependencies": [(1, 2)], "penalty": 1, "normalize": False}],
     ids=["default", "declared", "published"],
 )
+@pytest.mark.slow
 def test_a_typical_run_finds_the_best_label_for_each_pattern_of_its_synthetic_set(synthetic, options):
     L, gold = synthetic
     models = [answered(ActiveWeaSuL(seed=seed, **options), L, gold, 30) for seed in range(3)]

@@ -26,6 +26,7 @@ def tumours():
 
 
 @pytest.mark.parametrize("name", shapes.GENERATED)
+@pytest.mark.slow
 def test_true_thresholds_are_found_in_every_shape(name):
     shape = shapes.generated(name, seed=1)
     model = fitted(WARMLabelModel(shape.cardinality, lfs=shape.rules), shape.frame)
@@ -46,6 +47,7 @@ def test_thirty_answers_mend_rough_rules_and_features_add_more(tumours):
     assert curve(30, features=df.columns)[-1] > max(rules_alone[-1], 0.97)
 
 
+@pytest.mark.slow
 def test_a_tenth_of_wrong_answers_does_little_harm(tumours):
     df, gold = tumours
     accuracies = []

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from benchmarks import shapes, tasks
 from benchmarks.scoring import calibration_error, fitted, interview
@@ -12,6 +13,7 @@ def on(shape):
     return fitted(WARMLabelModel(shape.cardinality, lfs=shape.rules), shape.frame)
 
 
+@pytest.mark.slow
 def test_intervals_hold_the_true_threshold_and_narrow_with_answers():
     held, widths = [], []
     for seed in range(12):

@@ -43,6 +43,7 @@ def shuffled(items, seed):
 @pytest.mark.parametrize("build", MODELS.values(), ids=MODELS)
 @settings(few, max_examples=2)
 @given(seed=seeds)
+@pytest.mark.slow
 def test_the_same_questions_and_model_in_any_order(build, seed):
     df, gold = patients(150, seed=seed)
     first, second = build(all_rules()), build(shuffled(all_rules(), seed))

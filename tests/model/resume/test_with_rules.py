@@ -38,6 +38,7 @@ def counted(name, word, runs):
     [lambda lfs: [*lfs, aged()], lambda lfs: lfs[:2] + lfs[3:], lambda lfs: [network_rule(), *lfs[::-1]]],
     ids=["added", "dropped", "reordered"],
 )
+@pytest.mark.slow
 def test_it_is_the_model_that_a_fresh_start_gives(df, gold, method, edit):
     settings, options = (
         {"method": method, "costs": {1: 2}, "seed": 3},

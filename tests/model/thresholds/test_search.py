@@ -71,6 +71,7 @@ def test_with_no_answers_nothing_moves_and_the_intervals_are_wide():
     assert all(low <= 2.0 <= high and high - low > 0.5 for low, high in changes.interval)
 
 
+@pytest.mark.slow
 def test_intervals_hold_a_blurred_boundary():
     held = []
     for seed in range(12):

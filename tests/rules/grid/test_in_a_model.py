@@ -94,6 +94,7 @@ def applied(lfs, df):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow
 def test_the_refined_rule_is_right_and_votes_as_the_model_says(name, tmp_path):
     model, (lf, truth), new = taught(name), case(name), rows(1, 100)
     np.testing.assert_array_equal(model.votes(), applied(model.lfs, rows(0)))

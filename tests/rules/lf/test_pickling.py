@@ -53,6 +53,7 @@ def test_rules_and_what_holds_them_are_copied_whole(copied):
     assert refined[1]._pre[0] is refined[2]._pre[0]
 
 
+@pytest.mark.slow
 def test_a_model_opens_in_a_process_that_never_saw_its_rules(tmp_path):
     (tmp_path / "rules.py").write_text(
         "from snorkel.labeling import labeling_function\n"

@@ -348,6 +348,7 @@ def frames(draw, unit):
 
 @settings(max_examples=250, deadline=None, derandomize=True, database=None)
 @given(source=BODIES, unit=UNITS, by_row=st.booleans(), data=st.data())
+@pytest.mark.slow
 def test_generated_rules_on_generated_frames(source, unit, by_row, data, rule, same_as_snorkel):
     df = data.draw(frames(unit))
     s, t, *moved = (data.draw(CELLS) * unit for _ in range(4))

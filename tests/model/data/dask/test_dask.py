@@ -45,6 +45,7 @@ def branching_rules():
 
 
 @pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.slow
 def test_every_call_agrees_with_pandas(method, classes):
     df, gold = patients(900, classes)
     order = df.sort_values(["ward", "smoker"]).index

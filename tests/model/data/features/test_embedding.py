@@ -45,6 +45,7 @@ def transformer():
     return SentenceTransformer(embedding.DEFAULT_MODEL, device="cpu")
 
 
+@pytest.mark.slow
 def test_the_default_model_gives_the_vectors_of_sentence_transformers(transformer):
     vectors = Embed("text").vectors(TEXTS)
     assert (vectors.shape, vectors.dtype) == ((6, 384), np.float32)
