@@ -15,6 +15,7 @@ from warm_snorkel.model.active.decisions import checked_costs
 from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate, Learner
+from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.prediction import PredictingModel
@@ -24,6 +25,7 @@ from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
+from warm_snorkel.utils.arrays import Positions
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.frames import as_pandas, is_frame
@@ -108,7 +110,7 @@ class ActiveLabelModel(PredictingModel):
         if not (n := min(n, pool.n_rows - len(closed))):
             return []
         with one_thread():
-            return pool.names(estimate.query_by(self.acquisition, closed, n)).tolist()
+            return self._offer(estimate.query_by(self.acquisition, closed, n), ASKED)
 
     def rows(self, rows: Any) -> pd.DataFrame:
         """Some rows of the pool as they were at `fit`, to show to the expert."""
@@ -120,12 +122,18 @@ class ActiveLabelModel(PredictingModel):
 
         A row keeps one answer for each expert named in `by`, and these are weighed by the experts' estimated
         accuracy. An answer without a name is ground truth: it wins, and a new one replaces it.
+
+        Rows that neither `query` nor `audit_sample` gave count as volunteered, unless a frame's `origin`
+        column says otherwise.
         """
-        self._keep(self._fitted().answer_log.with_answers(self._estimate().learner.pool, answers, by))
+        pool = self._estimate().learner.pool
+        self._keep(self._fitted().answer_log.with_answers(pool, answers, by, self._offered))
 
     def set_answers(self, answers: Answers, skips: Any = ()) -> None:
         """Hold these answers and skips, and no others. It refits once, and only if the answers differ."""
-        self._keep(self._fitted().answer_log.replaced(self._estimate().learner.pool, answers, skips))
+        answer_log, pool = self._fitted().answer_log, self._estimate().learner.pool
+        self._keep(answer_log.replaced(pool, answers, skips, self._offered))
+        self._remember_offers(answer_log)
 
     def skip(self, rows: Any) -> None:
         """Never ask about these rows. A row that has an answer keeps it."""
@@ -138,6 +146,7 @@ class ActiveLabelModel(PredictingModel):
             self._keep(state.answer_log.without(state.result.learner.pool, rows, by))
         else:  # so that `fit` can go on without a row that is gone
             self._state = replace(state, answer_log=state.answer_log.without(None, rows, by))
+        self._remember_offers(state.answer_log)
 
     @property
     def answers(self) -> pd.Series:
@@ -149,6 +158,13 @@ class ActiveLabelModel(PredictingModel):
         """Every expert's answers, indexed by row: `annotator` (None for ground truth) and `label`."""
         state = self._state
         return state.answer_log.table(state.current_fingerprints) if state else AnswerLog().table(None)
+
+    @property
+    def origins(self) -> pd.Series:
+        """For each answered row, how it came: "asked" by `query`, "audited", or "volunteered"."""
+        answer_log = self._state.answer_log if self._state else AnswerLog()
+        origins = list(answer_log.origins_by_name.values())
+        return pd.Series(origins, answer_log.index(answer_log.classes), object, name="origin")
 
     def annotators(self) -> pd.DataFrame:
         """For each named expert: `annotator, answers`, estimated `accuracy`, and `agreement` with others."""
@@ -177,6 +193,16 @@ class ActiveLabelModel(PredictingModel):
         """One row for each refit since `fit`, measured on a fixed sample of the pool."""
         entries = self._state.history.entries if self._state else ()
         return pd.DataFrame(entries, columns=["answers", "labels_changed", "confidence"])
+
+    def _offer(self, positions: Positions, origin: str) -> list[Hashable]:
+        """The rows' names. Whenever they are answered, it is with this origin."""
+        rows = self._estimate().learner.pool.names(positions).tolist()
+        self._offered.update(dict.fromkeys(rows, origin))
+        return rows
+
+    def _remember_offers(self, before: AnswerLog) -> None:
+        """A question whose answer is withdrawn is still a question."""
+        self._offered |= {row: each for row, each in before.origins_by_name.items() if each != VOLUNTEERED}
 
     def _options(self, reader: Reader, data: Any, stated: dict[str, Any]) -> FitOptions:
         n_rules, names = reader.count_rules(data), names_of(reader.given)

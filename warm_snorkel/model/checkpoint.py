@@ -1,6 +1,7 @@
 """What a model file holds, and how its rules are matched with the caller's."""
 
 import warnings
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Any
@@ -60,6 +61,7 @@ class Record:
     options: dict[str, Any] | None = None  # those stated in `fit`
     order: Positions | None = None  # where each column of a bare matrix is among the model's rules
     profile: Profile | None = None
+    offered: tuple[tuple[Hashable, str], ...] = ()  # questions that have no answer yet, with their origins
 
     def upgraded(self) -> "Record":
         """Fill in what version 1 of the format left out, as far as the rest tells it."""

@@ -101,6 +101,7 @@ class StatefulModel(LabelModel):
         self._reader = Reader.of(lfs)
         self._source = RuleSource(lfs, self._reader.given)
         self._state: State | None = None
+        self._offered: dict[Hashable, str] = {}  # the origin for each row that was put to the expert
         self._has_warned = False
 
     def __getattr__(self, name: str) -> Any:
@@ -122,6 +123,7 @@ class StatefulModel(LabelModel):
             state.stated,
             profile=state.current_profile,
         )
+        model._offered = {}
         return model
 
     def save(self, destination: str | os.PathLike[str]) -> None:
@@ -157,6 +159,7 @@ class StatefulModel(LabelModel):
         ]
         if not callable(self.acquisition):
             settings["acquisition"] = self.acquisition
+        answered = state.answer_log.origins_by_name
         return Record(
             model=self._saved_as,
             settings=settings,
@@ -170,6 +173,7 @@ class StatefulModel(LabelModel):
             options=state.stated,
             order=self._reader.order if parameters is None else None,
             profile=state.current_profile,
+            offered=tuple(each for each in self._offered.items() if each[0] not in answered),
         )
 
     def _own_record(self, record: Any, source: object) -> Record:
@@ -193,7 +197,7 @@ class StatefulModel(LabelModel):
         if not callable(self.acquisition):
             self.acquisition = record.settings.get("acquisition", self.acquisition)
         self.costs = record.settings.get("costs") if self._given_costs is None else self._given_costs
-        self._reader = reader
+        self._reader, self._offered = reader, dict(record.offered)
         self._state = State(
             record.encoder,
             record.summary,

@@ -18,7 +18,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.utils.atomic import replacing
 
 FORMAT = "warm-snorkel model"
-VERSION = 2  # version 1 lacks some fields, which have defaults
+VERSION = 3  # earlier versions lack some fields, which have defaults
 _LABEL_READERS: dict[str, Callable[[str], Any]] = {
     "time": pd.Timestamp,
     "date": datetime.date.fromisoformat,

@@ -85,12 +85,13 @@ class Snuba(RuleDiscovery):
             if fingerprints
             else AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
         )
-        log = log if answers is None else log.with_answers(pool, answers)
+        log = log if answers is None else log.with_answers(pool, answers, None, {})
         self._data, self._answer_log, self._committed = replace(data, pool=pool), log, None
 
     def teach(self, answers: Mapping[Any, int] | pd.Series) -> None:
         """Add a mapping or Series of row to class, such as another model's `answers`."""
-        self._answer_log, self._committed = self._answer_log.with_answers(self._fitted().pool, answers), None
+        self._answer_log = self._answer_log.with_answers(self._fitted().pool, answers, None, {})
+        self._committed = None
 
     def forget(self, rows: Any) -> None:
         """Withdraw the answers of these rows."""

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Floats, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
+
+# How a row came to be answered. Only a volunteered one can have been chosen for its class or its label.
+ASKED, AUDITED, VOLUNTEERED = ORIGINS = ("asked", "audited", "volunteered")
 
 
 @dataclass(frozen=True)
@@ -16,16 +19,19 @@ class AnswerArrays:
     classes: Positions
     # The chance that each answer is at random, beyond an expert's usual slips. Left out, it is 0.
     noise: Floats = field(default_factory=lambda: np.empty(0))
+    is_volunteered: Mask = field(default_factory=lambda: np.empty(0, bool))  # left out, none is
 
     def __post_init__(self) -> None:
         if not len(self.noise):
             object.__setattr__(self, "noise", np.zeros(len(self.positions)))
+        if not len(self.is_volunteered):
+            object.__setattr__(self, "is_volunteered", np.zeros(len(self.positions), bool))
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, which: Positions | slice) -> "AnswerArrays":
-        return AnswerArrays(self.positions[which], self.classes[which], self.noise[which])
+    def take(self, which: Positions | Mask | slice) -> "AnswerArrays":
+        return AnswerArrays(*(each[which] for each in vars(self).values()))
 
     def cover(self, pool: Pool) -> bool:
         """Whether every row has an answer. Those of rows that have left the pool do not count."""

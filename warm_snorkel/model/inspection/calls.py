@@ -12,6 +12,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Progress, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
+from warm_snorkel.model.data.answers import AUDITED
 from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
@@ -120,7 +121,7 @@ class InspectableModel(ActiveLabelModel):
         """
         estimate = self._estimate()
         positions = draw_audit(estimate, self._fitted().answer_log, checked_whole("n", n, least=1))
-        return estimate.learner.pool.names(positions).tolist()
+        return self._offer(positions, AUDITED)
 
     def audit(self, answers: Mapping[Any, int] | pd.Series) -> Audit:
         """Estimate accuracy, precision and recall on the unanswered rows, from answers to `audit_sample`.

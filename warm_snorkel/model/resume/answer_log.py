@@ -1,6 +1,6 @@
 """The experts' answers and skips."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import mode
 from typing import Any, Self
@@ -10,7 +10,7 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.annotators import Annotations, Annotator, Consensus, Panel
-from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED, AnswerArrays
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.carried_answers import ATTRIBUTE, relabelled, stamp
@@ -38,12 +38,18 @@ class AnswerLog:
     noise: dict[int, float] = field(default_factory=dict)
     accuracies: dict[Annotator, float] = field(default_factory=dict)
     n_rows: int | None = None  # of the pool; the positions from here on are rows that have left it
+    origins: dict[int, str] = field(default_factory=dict)  # of the answers that were not asked for
 
     @property
     def answers(self) -> AnswerArrays:
         positions, classes = np.fromiter(self.classes, np.intp), np.fromiter(self.classes.values(), np.intp)
         noise = [self.noise.get(position, 0.0) for position in self.classes] if self.noise else []
-        return AnswerArrays(positions, classes, np.array(noise))
+        is_volunteered = [self.origins.get(at) == VOLUNTEERED for at in self.classes] if self.origins else []
+        return AnswerArrays(positions, classes, np.array(noise), np.array(is_volunteered, bool))
+
+    @property
+    def origins_by_name(self) -> dict[Hashable, str]:
+        return {self.names[position]: self.origins.get(position, ASKED) for position in self.classes}
 
     @property
     def closed(self) -> Positions:
@@ -62,7 +68,7 @@ class AnswerLog:
         return [self.annotations.get(position) or {None: answer} for position, answer in self.classes.items()]
 
     def has_same_answers(self, other: "AnswerLog") -> bool:
-        if list(self.classes) != list(other.classes):
+        if list(self.classes) != list(other.classes) or self.origins != other.origins:
             return False
         return (
             self.given() == other.given()
@@ -83,8 +89,9 @@ class AnswerLog:
         noise = dict(zip(self.classes, consensus.noise.tolist(), strict=True))
         return replace(self, classes=classes, noise=noise, accuracies=consensus.accuracies)
 
-    def with_answers(self, pool: Pool, answers: Any, by: Any = None) -> Self:
-        new = parse_annotations(pool, answers, by)
+    def with_answers(self, pool: Pool, answers: Any, by: Any, known: Mapping[Hashable, str]) -> Self:
+        """A row that has an answer keeps its origin. Another has the one stated, or else that in `known`."""
+        new, stated = parse_annotations(pool, answers, by)
         classes, annotations = dict(self.classes), dict(self.annotations)
         for (position, name), answer in new.items():
             if name is not None or position in annotations:
@@ -94,7 +101,10 @@ class AnswerLog:
         check_count(len(classes), len({name for row in annotations.values() for name in row} - {None}))
         skips = {position: None for position in self.skips if position not in classes}
         names = self.names | _named(pool, [position for position, _ in new if position not in self.names])
-        return replace(self, skips=skips, names=names)._unweighed(classes, annotations)
+        fresh = (position for position, _ in new if position not in self.classes)
+        added = {at: stated.get(at) or known.get(names[at], VOLUNTEERED) for at in fresh}
+        origins = self.origins | {at: origin for at, origin in added.items() if origin != ASKED}
+        return replace(self, skips=skips, names=names, origins=origins)._unweighed(classes, annotations)
 
     def _unweighed(self, classes: dict[int, int], annotations: dict[int, Annotations]) -> Self:
         """Until the answers are weighed again, ground truth or else the commonest answer stands for a row."""
@@ -105,12 +115,12 @@ class AnswerLog:
     def with_skips_of(self, other: "AnswerLog") -> Self:
         return replace(self, skips=other.skips, names=other.names)
 
-    def replaced(self, pool: Pool, answers: Any, skips: Any) -> "AnswerLog":
+    def replaced(self, pool: Pool, answers: Any, skips: Any, known: Mapping[Hashable, str]) -> "AnswerLog":
         """These answers and skips, and no others."""
         skipped = self.listed(skips, pool)
         return (
             AnswerLog(levels=self.levels, n_rows=self.n_rows)
-            .with_answers(pool, answers)
+            .with_answers(pool, answers, None, {**known, **self.origins_by_name})
             .with_skips(pool, skipped)
         )
 
@@ -118,7 +128,7 @@ class AnswerLog:
         """The answers, with the digests of their rows."""
         answers = pd.Series(list(self.classes.values()), self.index(self.classes), np.int64, name="label")
         if fingerprints is not None and self.classes:
-            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, fingerprints)
+            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, fingerprints, self.origins)
         return answers
 
     def table(self, fingerprints: RowFingerprints | None) -> pd.DataFrame:
@@ -160,7 +170,7 @@ class AnswerLog:
         def rest(table: dict[int, Any]) -> dict[int, Any]:
             return {position: value for position, value in table.items() if position not in gone}
 
-        log = replace(self, skips=rest(self.skips), names=rest(self.names))
+        log = replace(self, skips=rest(self.skips), names=rest(self.names), origins=rest(self.origins))
         return log._unweighed(rest(self.classes), rest(annotations))
 
     def moved_to(self, pool: Pool, fingerprints: RowFingerprints) -> "AnswerLog":
@@ -180,6 +190,7 @@ class AnswerLog:
             pool.levels,
             {new[was]: row for was, row in self.annotations.items()},
             n_rows=pool.n_rows,
+            origins={new[was]: origin for was, origin in self.origins.items()},
         )
 
     def listed(self, rows: Any, pool: Pool | None) -> list[Hashable]:
@@ -231,7 +242,7 @@ def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
     """Check a mapping or Series of row to class, and key it by position."""
     if isinstance(answers, pd.DataFrame):
         raise WarmError("Pass a mapping or Series of row to class, not a DataFrame.")
-    return {position: answer for (position, _), answer in parse_annotations(pool, answers).items()}
+    return {position: answer for (position, _), answer in parse_annotations(pool, answers)[0].items()}
 
 
 def _named(pool: Pool, positions: list[int]) -> dict[int, Hashable]:

@@ -1,7 +1,7 @@
 """Answers that know their rows outside the model.
 
-`model.answers` holds its rows' digests in `attrs`, which pandas keeps through slicing, copying and pickling.
-They are one string, so that copying is free and Parquet can store them.
+`model.answers` holds its rows' digests and origins in `attrs`, which pandas keeps through slicing, copying
+and pickling. They are one string, so that copying is free and Parquet can store them.
 """
 
 from collections.abc import Hashable, Mapping
@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.answers import ASKED
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.fingerprints import RowFingerprints, renumbered
@@ -24,20 +25,32 @@ _MEND = (
 )
 
 
-def stamp(names: Mapping[int, Hashable], classes: Mapping[int, int], fingerprints: RowFingerprints) -> str:
-    """All three are by position in the pool that was answered."""
-    return to_json(({position: names[position] for position in classes}, dict(classes), fingerprints))
+def stamp(
+    names: Mapping[int, Hashable],
+    classes: dict[int, int],
+    fingerprints: RowFingerprints,
+    origins: dict[int, str],
+) -> str:
+    """All four are by position in the pool that was answered."""
+    return to_json(({position: names[position] for position in classes}, classes, fingerprints, origins))
+
+
+def carried_origins(answers: Any) -> list[str | None]:
+    """Each answer's origin in the model that it comes from, or None."""
+    if not isinstance(answers, pd.Series) or ATTRIBUTE not in answers.attrs:
+        return [None] * len(answers)
+    names, _, _, *origins = from_json(answers.attrs[ATTRIBUTE])  # older answers have no origins
+    known, old = dict(*origins), _old_positions(answers.index.tolist(), names)
+    return [None if was is None else known.get(was, ASKED) for was in old]
 
 
 def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
     """Give a model's answers the labels that their rows have in `pool`, or raise. Other input passes."""
     if not isinstance(answers, pd.Series) or ATTRIBUTE not in answers.attrs:
         return answers
-    names, classes, fingerprints = from_json(answers.attrs[ATTRIBUTE])
-    by_name = {spelt(name): position for position, name in names.items()}
-    by_name |= {name: position for position, name in names.items()}
+    names, classes, fingerprints, *_ = from_json(answers.attrs[ATTRIBUTE])
     labels = answers.index.tolist()
-    old = [by_name.get(label, by_name.get(spelt(label))) for label in labels]
+    old = _old_positions(labels, names)
     known = {was: label for was, label in zip(old, labels, strict=True) if was is not None}
     if not known:
         return answers
@@ -54,6 +67,12 @@ def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
         [moved.get(was, label) for was, label in zip(old, labels, strict=True)], tupleize_cols=False
     )
     return pd.Series(answers.array, index, name=answers.name)
+
+
+def _old_positions(labels: list[Hashable], names: dict[int, Hashable]) -> list[int | None]:
+    by_name = {spelt(name): position for position, name in names.items()}
+    by_name |= {name: position for position, name in names.items()}
+    return [by_name.get(label, by_name.get(spelt(label))) for label in labels]
 
 
 def _in_place(

@@ -10,22 +10,29 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ANNOTATORS, MAX_ANSWERS, check_limit
 from warm_snorkel.model.active.annotators import Annotator
+from warm_snorkel.model.data.answers import ORIGINS
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.resume.carried_answers import relabelled
+from warm_snorkel.model.resume.carried_answers import carried_origins, relabelled
 from warm_snorkel.utils.frames import as_pandas
 
 
-def parse_annotations(pool: Pool, answers: Any, by: Any = None) -> dict[tuple[int, Annotator | None], int]:
-    """Key a mapping, a Series, or a frame like `model.annotations`, by position and annotator."""
+def parse_annotations(
+    pool: Pool, answers: Any, by: Any = None
+) -> tuple[dict[tuple[int, Annotator | None], int], dict[int, str]]:
+    """Key a mapping, a Series, or a frame like `model.annotations`, by position and annotator.
+
+    Also gives the origins that the answers state or carry, by position. A row's first one counts.
+    """
     if isinstance(answers, pd.DataFrame) and {"annotator", "label"} <= set(answers.columns):
         if by is not None:
             raise WarmError("This frame names the annotator of each answer. Leave out `by`.")
         names = [None if pd.isna(name) else checked_annotator(name) for name in answers["annotator"].tolist()]
+        origins = _stated_origins(answers) if "origin" in answers else carried_origins(answers["label"])
         answers = relabelled(answers["label"], pool, are_classes=False)
     elif isinstance(answers, Mapping | pd.Series):
         check_count(len(answers))
         names = [None if by is None else checked_annotator(by)] * len(answers)
-        answers = relabelled(answers, pool)
+        origins, answers = carried_origins(answers), relabelled(answers, pool)
     elif as_pandas(answers) is not answers:
         raise WarmError("A Polars or Arrow column has no index to name rows by. Pass a dict of row to class.")
     else:
@@ -48,7 +55,14 @@ def parse_annotations(pool: Pool, answers: Any, by: Any = None) -> dict[tuple[in
                 f"Row {row!r} has two different answers{whose}, so its class is ambiguous. "
                 "Keep one, or teach each with its expert's name in `by`."
             )
-    return parsed
+    return parsed, {at: origin for at, origin in zip(positions[::-1], origins[::-1], strict=True) if origin}
+
+
+def _stated_origins(answers: pd.DataFrame) -> list[str | None]:
+    origins = [None if pd.isna(origin) else origin for origin in answers["origin"].tolist()]
+    if unknown := [origin for origin in origins if origin is not None and origin not in ORIGINS]:
+        raise WarmError(f"An answer's origin is one of {list(ORIGINS)}, or missing; not {unknown[0]!r}.")
+    return origins
 
 
 def checked_annotator(name: Any) -> Annotator:
