@@ -145,7 +145,9 @@ class ActiveLabelModel(PredictingModel):
         if isinstance(state.result, Estimate):
             self._keep(state.answer_log.without(state.result.learner.pool, rows, by))
         else:  # so that `fit` can go on without a row that is gone
-            self._state = replace(state, answer_log=state.answer_log.without(None, rows, by))
+            if (answer_log := state.answer_log.without(None, rows, by)).needs_weighing:
+                answer_log = answer_log.with_consensus(answer_log.panel(self.cardinality).consensus())
+            self._state = replace(state, answer_log=answer_log)
         self._remember_offers(state.answer_log)
 
     @property
@@ -167,17 +169,25 @@ class ActiveLabelModel(PredictingModel):
         return pd.Series(origins, answer_log.index(answer_log.classes), object, name="origin")
 
     def annotators(self) -> pd.DataFrame:
-        """For each named expert: `annotator, answers`, estimated `accuracy`, and `agreement` with others."""
+        """For each named expert: `annotator, answers, accuracy, accuracy_low, accuracy_high, agreement`.
+
+        The accuracy is an estimate, with a 90% interval. `agreement` is with the others, on shared rows.
+        """
         state = self._fitted()
-        panel, accuracies = state.answer_log.panel(self.cardinality), state.answer_log.accuracies
-        if panel.annotators and not accuracies:
-            modelled = (
-                state.result.left_out(state.answer_log.answers)
-                if isinstance(state.result, Estimate)
-                else None
-            )
-            accuracies = panel.consensus(modelled).accuracies
-        return panel.summary(accuracies)
+        panel, ratings = state.answer_log.panel(self.cardinality), state.answer_log.ratings
+        if panel.annotators and not ratings:
+            result, answers = state.result, state.answer_log.answers
+            ratings = panel.consensus(
+                result.left_out(answers) if isinstance(result, Estimate) else None
+            ).ratings
+        return panel.summary(ratings)
+
+    def disputes(self) -> pd.DataFrame:
+        """The rows on which experts disagree and nothing settles it, least sure first.
+
+        `label` is the likelier class, with its `probability`; `answers` is a dict of annotator to class.
+        """
+        return self._fitted().answer_log.disputes()
 
     def disagreements(self) -> pd.DataFrame:
         """For each two experts with rows in common: `annotator, other, shared, disagreed`."""

@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,12 @@ from warm_snorkel.errors import DriftWarning, WarmError
 from warm_snorkel.model.active.decisions import cost_matrix, predicted
 from warm_snorkel.model.active.interfaces import Estimate, Predictor
 from warm_snorkel.model.active.labels import gold_labels, is_fit_to_train_on, label_table
-from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.answers import Verdict
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.origins import refined_rules
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.model.drift import PROFILE_ROWS, Counts, Profile
-from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.state import StatefulModel, taught_rows
 from warm_snorkel.utils.arrays import Floats, systematic_sample
@@ -79,13 +78,15 @@ class PredictingModel(StatefulModel):
     def labels(self, df: Any = None) -> pd.DataFrame:
         """For each row of the pool, or of `df`: `label`, `p_0`, `p_1`, ... and `source`.
 
-        Answers override the model. It warns if the rows of `df` look unlike the pool, as `drift` tells.
+        Answers override the model; where experts disagree, with the probabilities that weighing them gives.
+        It warns if the rows of `df` look unlike the pool, as `drift` tells.
         """
         state, df = self._fitted(), as_pandas(df)
         table = partial(label_table, self._predictor_for(df), self._costs())
+        verdicts, names = state.answer_log.verdicts(), state.answer_log.names
         if (pool := self._own_pool(df)) is not None:
-            return pool.tabulate(partial(table, state.answer_log.answers))
-        label = partial(_label_new_rows, table, state.encoder, state.answer_log, state.current_fingerprints)
+            return pool.tabulate(partial(table, verdicts))
+        label = partial(_label_new_rows, table, state.encoder, verdicts, names, state.current_fingerprints)
         if is_dask_frame(df):
             from warm_snorkel.model.data.dask.graphs import tabulate_lazily
 
@@ -102,8 +103,8 @@ class PredictingModel(StatefulModel):
     def training_set(self, df: Any = None, *, return_probs: bool = False) -> tuple[Any, ...]:
         """`(rows, labels)` to train on, from the pool or `df`; and their probabilities if `return_probs`.
 
-        Answered rows are included. Ties are left out, and so are rows with no evidence, unless answers have
-        shown which class most of those are.
+        Answered rows are included. Ties and `disputes` are left out, and so are rows with no evidence, unless
+        answers have shown which class most of those are.
         """
         table: Any = self.labels(df := as_pandas(df))
         keeps = partial(is_fit_to_train_on, self._fitted().history.answers > 0)
@@ -250,15 +251,15 @@ def _count(profile: Profile, traced: Traced) -> Counts:
 def _label_new_rows(
     table: Callable[..., pd.DataFrame],
     encoder: Encoder,
-    answer_log: AnswerLog,
+    verdicts: Mapping[int, Verdict],
+    names: dict[int, Hashable],
     fingerprints: RowFingerprints,
     traced: Traced,
     data: Any,
 ) -> pd.DataFrame:
-    found = fingerprints.recognised(data, answer_log.names) if is_frame(data) and answer_log.classes else {}
-    answers = [(now, answer_log.classes[was]) for was, now in found.items() if was in answer_log.classes]
-    labels = table(AnswerArrays(*np.array(answers, np.intp).reshape(-1, 2).T), encoder.encode(traced), 0)
-    return labels.set_axis(traced.columns.index)
+    found = fingerprints.recognised(data, names) if is_frame(data) and verdicts else {}
+    here = {now: verdicts[was] for was, now in found.items() if was in verdicts}
+    return table(here, encoder.encode(traced), 0).set_axis(traced.columns.index)
 
 
 def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:

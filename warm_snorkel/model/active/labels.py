@@ -10,12 +10,12 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.decisions import predicted
 from warm_snorkel.model.active.interfaces import Predictor
-from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.answers import Verdict
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.utils.arrays import Floats, Mask, top_two
 from warm_snorkel.utils.frames import as_pandas
 
-SOURCES = ("answer", "model", "no evidence")
+SOURCES = ("answer", "model", "no evidence", "dispute")
 CONFIDENT, MOSTLY = 0.8, 0.7  # probabilities of the likeliest class
 
 
@@ -40,7 +40,7 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 
 
 def label_table(
-    predictor: Predictor, costs: Floats, answers: AnswerArrays, rows: Rows, start: int
+    predictor: Predictor, costs: Floats, verdicts: Mapping[int, Verdict], rows: Rows, start: int
 ) -> pd.DataFrame:
     """The `labels()` of the rows from position `start` on."""
     probabilities = predictor.probabilities(rows)
@@ -48,11 +48,11 @@ def label_table(
     source = np.full(len(rows), SOURCES.index("model"), np.int8)
     if not predictor.uses_features:
         source[_lacks_evidence(predictor, rows, probabilities)] = SOURCES.index("no evidence")
-    here = answers.take(
-        np.flatnonzero((answers.positions >= start) & (answers.positions < start + len(rows)))
-    )
-    probabilities[here.positions - start] = np.eye(probabilities.shape[1])[here.classes]
-    labels[here.positions - start], source[here.positions - start] = here.classes, SOURCES.index("answer")
+    positions = np.fromiter(verdicts, np.intp) - start
+    for at in positions[(positions >= 0) & (positions < len(rows))].tolist():
+        labels[at], chances, is_disputed = verdicts[start + at]
+        source[at] = SOURCES.index("dispute" if is_disputed else "answer")
+        probabilities[at] = _completed(chances or {labels[at]: 1.0}, probabilities.shape[1])
     return pd.DataFrame(
         {
             "label": labels,
@@ -60,6 +60,13 @@ def label_table(
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }
     )
+
+
+def _completed(chances: Mapping[int, float], k: int) -> Floats:
+    """The classes that nobody gave share what is left."""
+    probabilities = np.full(k, max(1 - sum(chances.values()), 0) / max(k - len(chances), 1), float)
+    probabilities[list(chances)] = list(chances.values())
+    return probabilities / probabilities.sum()
 
 
 def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> Mask:
@@ -75,4 +82,4 @@ def is_fit_to_train_on(has_answers: bool, table: pd.DataFrame) -> Mask:
     is_kept = (table["source"] != "no evidence").to_numpy()
     if has_answers:
         is_kept = is_kept | (top_two(table.filter(like="p_").to_numpy())[0] >= MOSTLY)
-    return np.asarray(is_kept & (table["label"] >= 0))
+    return np.asarray(is_kept & (table["label"] >= 0) & (table["source"] != "dispute"))

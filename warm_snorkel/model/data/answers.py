@@ -1,6 +1,8 @@
 """The answers that a method learns from, as arrays."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +11,14 @@ from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
 # How a row came to be answered. Only a volunteered one can have been chosen for its class or its label.
 ASKED, AUDITED, VOLUNTEERED = ORIGINS = ("asked", "audited", "volunteered")
+
+
+class Verdict(NamedTuple):
+    """What the answers make of one row."""
+
+    label: int
+    chances: Mapping[int, float] | None  # if experts disagree: of the classes that they gave
+    is_disputed: bool
 
 
 @dataclass(frozen=True)

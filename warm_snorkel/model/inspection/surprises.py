@@ -17,7 +17,7 @@ def surprises(estimate: Estimate, answer_log: AnswerLog) -> pd.DataFrame:
 
 
 def answers_to_recheck(estimate: Estimate, answer_log: AnswerLog, n: int) -> pd.DataFrame:
-    """Ranked by the share of labels that asking again is expected to mend."""
+    """Unsettled disputes first, and then by the share of labels that asking again is expected to mend."""
     table = _checked(estimate, answer_log)[["answer", "probability"]]
     influence = _influence(estimate, answer_log)
     probability = table.probability.to_numpy()
@@ -25,7 +25,8 @@ def answers_to_recheck(estimate: Estimate, answer_log: AnswerLog, n: int) -> pd.
     slipped /= slipped + (1 - SLIP_RATE) * probability
     # An answer always decides its own row's label.
     gain = slipped * (influence + 1 / estimate.learner.pool.n_rows)
-    return table.assign(influence=influence).iloc[np.argsort(-gain, kind="stable")[:n]]
+    is_disputed = np.isin(answer_log.answers.positions, answer_log.disputed)
+    return table.assign(influence=influence).iloc[np.lexsort((-gain, ~is_disputed))[:n]]
 
 
 def _influence(estimate: Estimate, answer_log: AnswerLog) -> Floats:

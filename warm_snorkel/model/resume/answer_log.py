@@ -2,15 +2,15 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from statistics import mode
+from statistics import mode, multimode
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.active.annotators import Annotations, Annotator, Consensus, Panel
-from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED, AnswerArrays
+from warm_snorkel.model.active.annotators import Annotations, Annotator, Consensus, Panel, Rating
+from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED, AnswerArrays, Verdict
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.resume.carried_answers import ATTRIBUTE, relabelled, stamp
@@ -20,6 +20,7 @@ from warm_snorkel.utils.arrays import Mask, Positions
 from warm_snorkel.utils.frames import as_plain_column
 from warm_snorkel.utils.serialization import saved_as
 
+SETTLED = 0.9  # the probability from which a class ends a dispute
 _EARLIER = " If the row has left a rolling window, pass a frame that holds it: `fit(df, earlier=rows)`."
 
 
@@ -36,9 +37,12 @@ class AnswerLog:
     # Of the rows that a named expert answered. For those, `classes` holds the consensus.
     annotations: dict[int, Annotations] = field(default_factory=dict)
     noise: dict[int, float] = field(default_factory=dict)
-    accuracies: dict[Annotator, float] = field(default_factory=dict)
+    accuracies: dict[Annotator, float] = field(default_factory=dict)  # of older files; see `ratings`
     n_rows: int | None = None  # of the pool; the positions from here on are rows that have left it
     origins: dict[int, str] = field(default_factory=dict)  # of the answers that were not asked for
+    ratings: dict[Annotator, Rating] = field(default_factory=dict)
+    # Where experts disagree and there is no ground truth: the probability of each class that they gave.
+    contested: dict[int, dict[int, float]] = field(default_factory=dict)
 
     @property
     def answers(self) -> AnswerArrays:
@@ -87,7 +91,41 @@ class AnswerLog:
     def with_consensus(self, consensus: Consensus) -> Self:
         classes = dict(zip(self.classes, consensus.classes.tolist(), strict=True))
         noise = dict(zip(self.classes, consensus.noise.tolist(), strict=True))
-        return replace(self, classes=classes, noise=noise, accuracies=consensus.accuracies)
+        contested = {
+            position: {answer: float(probabilities[answer]) for answer in sorted(set(row.values()))}
+            for position, row, probabilities in zip(
+                classes, self.given(), consensus.probabilities, strict=True
+            )
+            if None not in row and len(set(row.values())) > 1
+        }
+        return replace(self, classes=classes, noise=noise, ratings=consensus.ratings, contested=contested)
+
+    @property
+    def disputed(self) -> list[int]:
+        """Contested rows whose class is neither clearly likely nor the commonest answer; least sure first."""
+        sure = {position: chances[self.classes[position]] for position, chances in self.contested.items()}
+        return [
+            position
+            for position in sorted(sure, key=lambda position: (sure[position], position))
+            if sure[position] < SETTLED
+            and multimode(self.annotations[position].values()) != [self.classes[position]]
+        ]
+
+    def disputes(self) -> pd.DataFrame:
+        disputed = self.disputed
+        columns = {
+            "label": np.array([self.classes[at] for at in disputed], np.int64),
+            "probability": np.array([self.contested[at][self.classes[at]] for at in disputed], float),
+            "answers": np.array([dict(self.annotations[at]) for at in disputed], object),
+        }
+        return pd.DataFrame(columns, self.index(disputed))
+
+    def verdicts(self) -> dict[int, Verdict]:
+        """What overrides the model on each answered row."""
+        disputed = set(self.disputed)
+        return {
+            at: Verdict(label, self.contested.get(at), at in disputed) for at, label in self.classes.items()
+        }
 
     def with_answers(self, pool: Pool, answers: Any, by: Any, known: Mapping[Hashable, str]) -> Self:
         """A row that has an answer keeps its origin. Another has the one stated, or else that in `known`."""
@@ -110,7 +148,15 @@ class AnswerLog:
         """Until the answers are weighed again, ground truth or else the commonest answer stands for a row."""
         stand_ins = {at: row[None] if None in row else mode(row.values()) for at, row in annotations.items()}
         named = {position: row for position, row in annotations.items() if row.keys() - {None}}
-        return replace(self, classes=classes | stand_ins, annotations=named, noise={}, accuracies={})
+        return replace(
+            self,
+            classes=classes | stand_ins,
+            annotations=named,
+            noise={},
+            accuracies={},
+            ratings={},
+            contested={},
+        )
 
     def with_skips_of(self, other: "AnswerLog") -> Self:
         return replace(self, skips=other.skips, names=other.names)
