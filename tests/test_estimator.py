@@ -211,3 +211,13 @@ def test_bad_input_names_its_cause_and_leaves_it_unfitted(settings, y, message):
         classifier.fit(X, y)
     with pytest.raises(NotFittedError):
         classifier.predict(X)
+
+
+def test_the_labels_in_y_are_volunteered():
+    X, gold, _ = patients()
+    missed = (gold == 1) & (X.temperature < 39).to_numpy()
+    model = WARMLabelModel(lfs=RULES)
+    model.fit(X)
+    model.teach(pd.DataFrame({"annotator": None, "label": 1, "origin": "volunteered"}, X.index[missed]))
+    classifier = WARMClassifier(RULES).fit(X, np.where(missed, 1, -1))
+    assert classifier.predict_proba(X) == pytest.approx(model.predict_proba(X))

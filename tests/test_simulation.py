@@ -85,3 +85,8 @@ def test_answered_rows_are_scored_on_the_models_own_prediction(method):
 def test_the_peers_read_vectors_and_dates_as_numbers():
     table = pd.DataFrame({"vector": [[1, 5], [3, 2]], "day": ["2020-01-01", "2021-01-01"]})
     np.testing.assert_allclose(sim.design_matrix(table), [[1, 5, -1], [3, 2, 1]])
+
+
+def test_simulated_answers_are_asked(votes, gold):
+    list(sim.simulated_answers(model := WARMLabelModel(3), votes, gold, 3))
+    assert model.origins.tolist() == ["asked"] * 3

@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from warm_snorkel.cli.terminal.prompt import Screen
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.frontend.saved_model import open_with_model
 
 ASK = "ask table.csv --rules rules.py --answers answers.csv"
 LABEL = "label table.csv --rules rules.py --out labels.csv"
@@ -17,6 +19,27 @@ RELEASED = Path(__file__).parents[1] / "files" / "released"
 def answered(name="labels.csv"):
     labels = pd.read_csv(name, dtype=str).query("source == 'answer'")
     return dict(zip(labels.iloc[:, 0], labels["label"], strict=True))
+
+
+def origins(warm, job):
+    """How many answers of each origin the model of `warm label` has."""
+    assert warm(f"label {job} --out labels.csv --save saved.json").status == 0
+    _, model = open_with_model(Path(job.split()[0]), Path("rules.py"), Settings(), Path("saved.json"))
+    return model.origins.value_counts().to_dict()
+
+
+def test_typed_answers_stay_volunteered_among_questions_and_audits(warm, clinic):
+    job = ASK.removeprefix("ask ")
+    Path("answers.csv").write_text("row,label\n0,healthy\n1,disease\n")
+    assert origins(warm, job) == {"volunteered": 2}
+    warm(ASK, "u\n0\n1\n1\n1\n")  # the last typed answer is given anew, then three questions
+    warm(f"{ASK} --audit 1", "0\n")
+    warm(f"{ASK} --recheck 5", "0\n" * 5)
+    saved = pd.read_csv("answers.csv")
+    assert saved["asked"].tolist() == ["volunteered"] * 2 + ["asked"] * 3 + ["audit"] + ["recheck"] * 5
+    with Path("answers.csv").open("a") as file:
+        file.write(f"{min(set(range(200)) - set(saved['row']))},healthy,,,\n")
+    assert origins(warm, job) == {"volunteered": 3, "asked": 3, "audited": 1}
 
 
 @pytest.fixture
@@ -129,9 +152,11 @@ def test_answers_of_the_first_release_open_whole_and_can_be_added_to(
     job = f"{table} --rules rules.py --answers {name}"
     assert "of 2 random rows" in warm(f"label {job} --out labels.csv").out
     assert answered() == expected
+    assert origins(warm, job) == {"asked": 4, "audited": 2}
     assert "Saved 7 answers" in warm(f"ask {job}", "1\n").out
     assert warm(f"label {job} --out labels.csv").status == 0
     assert answered().items() > expected.items()
+    assert origins(warm, job) == {"asked": 5, "audited": 2}
 
 
 def test_a_job_of_format_2_opens_whole_with_its_side_files(warm, tmp_path, monkeypatch):
@@ -141,6 +166,7 @@ def test_a_job_of_format_2_opens_whole_with_its_side_files(warm, tmp_path, monke
     assert pd.read_csv("p.csv").p_disease.tolist() == pytest.approx(released.p_disease.tolist(), abs=1e-5)
     assert "of 3 random rows" in warm(f"label {job} --rules rules.py --out a.csv").out
     assert answered("a.csv") == answered()
+    assert origins(warm, f"{job} --rules rules.py") == {"asked": 10, "audited": 3}
     # The record of the guesses takes the refined rules back to where they began.
     assert warm(f"label {job} --rules refined.py --out b.csv").status == 0
     assert Path("b.csv").read_text() == Path("a.csv").read_text()

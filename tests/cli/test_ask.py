@@ -86,7 +86,7 @@ def test_an_audit_is_blind_resumes_and_is_reported_by_label(warm, clinic):
     warm(ASK, "1\n0\n")
     assert "Because" not in warm(f"{ASK} --audit 5", "0\n0\n").out
     measured = re.search("Audit: .* of 5 random rows.*", warm(f"{ASK} --audit 5", "0\n" * 9).out)[0]
-    assert saved()["asked"].tolist() == ["", "", *["audit"] * 5]
+    assert saved()["asked"].tolist() == ["asked", "asked", *["audit"] * 5]
     shown = warm(
         "label table.csv --rules rules.py --answers answers.csv --out labels.csv --report r.html"
     ).out

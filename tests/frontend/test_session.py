@@ -19,6 +19,14 @@ def fitted(table):
     return model
 
 
+def test_rows_may_be_named_by_several_levels():
+    table = pd.DataFrame({"age": np.arange(20, 70)}, pd.MultiIndex.from_product([["a", "b"], range(25)]))
+    (model := fitted(table)).teach({("a", 0): 0})
+    session = Session.of(model, table)
+    session.answer(row := session.next_row(), 1)
+    assert model.origins.to_dict() == {("a", 0): "volunteered", row: "asked"}
+
+
 @pytest.mark.parametrize("index", [None, np.arange(50)[::-1] * 3, [f"p{number}" for number in range(50)]])
 @pytest.mark.parametrize("name", [None, "answers.csv"])
 def test_a_session_keeps_what_python_taught_and_resumes_from_its_file(tmp_path, index, name):

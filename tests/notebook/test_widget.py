@@ -54,6 +54,21 @@ def test_answers_skips_and_undo_reach_the_model():
     assert (model.answers.to_dict(), model.skipped.tolist()) == ({0: 0}, [])
 
 
+@pytest.mark.parametrize("name", [None, "answers.csv"])
+def test_questions_are_asked_and_the_models_own_answers_keep_their_origins(tmp_path, name):
+    model, path = fitted(), name and tmp_path / name
+    (audited,) = model.audit_sample(1)
+    model.teach({audited: PATIENTS.label[audited], 0: 0})
+    widget = model.annotate(answers=path)
+    row = widget.row
+    widget.answer(1)
+    assert model.origins.to_dict() == {audited: "audited", 0: "volunteered", row: "asked"}
+    if path:
+        path.write_text(f"{path.read_text()}59,1,,\n")
+        (resumed := fitted()).annotate(answers=path)
+        assert resumed.origins.to_dict() == {row: "asked", 59: "volunteered"}
+
+
 def test_a_press_for_a_question_that_is_gone_is_ignored():
     widget = (model := fitted()).annotate()
     turn = widget.question["turn"]

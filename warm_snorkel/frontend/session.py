@@ -12,6 +12,7 @@ from warm_snorkel.files import Answers, AnswersFile, RulesFile
 from warm_snorkel.files.answers.lines import check_appendable, lock_beside, read_lines
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
+from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
 from warm_snorkel.utils.names import matching
 
 
@@ -35,6 +36,7 @@ class Session:
         self._unsaved: list[Annotation] = []
         self._undoable: list[tuple[Hashable, int | None]] = []
         self._again: list[Hashable] = []  # undone rows, which come back first
+        self._kinds: dict[Hashable, str] = {}  # of the rows that this sitting's kind does not fit
         self._locks = ExitStack()
         self._catch_up()
         if file:
@@ -44,7 +46,10 @@ class Session:
                 own = [each for each in self._own() if each.row in self.given.asked]
                 # An undone row is asked again, and must not turn from a chosen row into an audit row.
                 while own and (own[-1].kind == kind or own[-1].label is None):
-                    self._undoable.insert(0, (own[-1].row, own.pop().label))
+                    last = own.pop()
+                    self._undoable.insert(0, (last.row, last.label))
+                    if not kind and last.origin == VOLUNTEERED:  # nor from a typed one into a question
+                        self._kinds[last.row] = VOLUNTEERED
 
     @classmethod
     def of(
@@ -80,9 +85,9 @@ class Session:
         """Keep an answer, or a skip if `class_id` is None. Returns the row's earlier answer, if it stands."""
         earlier = None
         if self.file:
-            earlier = self.file.record(row, class_id, kind=self.kind)
+            earlier = self.file.record(row, class_id, kind=self._kinds.get(row, self.kind or ASKED))
         else:
-            self._unsaved.append(Annotation(row, "", class_id))
+            self._unsaved.append(Annotation(row, "", class_id, origin=ASKED))
         self._undoable.append((row, class_id))
         self._again = [other for other in self._again if other != row]
         self._catch_up()
@@ -124,10 +129,8 @@ class Session:
         # Audit answers stay untaught here, so that they keep measuring the model.
         answers = now.to_teach(with_audit=False)
         if len(others := model.annotations.drop(index=list(ours), errors="ignore")):
-            if isinstance(answers, dict):
-                answers = pd.DataFrame({"annotator": None, "label": pd.Series(answers, dtype=int)})
             answers = pd.concat([others, answers]) if len(answers) else others
-        taught = set(answers if isinstance(answers, dict) else answers.index)
+        taught = set(answers.index)
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
         self.model, self.given = model, now

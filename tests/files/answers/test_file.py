@@ -83,13 +83,33 @@ def test_editing_keeps_the_mark_the_title_the_separator_and_the_notes(file, mark
     before = f"{mark}Second review\nPatient;Label;note\n7;disease;sure, mostly\n012;;see the scan\n"
     file.path.write_text(before)
     file.record("012", 0)
-    assert without_checks(file) == before.replace("012;;", "012;healthy;")
+    assert without_stamps(file) == before.replace("012;;", "012;healthy;")
     file.undo("012", 0)
-    assert without_checks(file) == before
+    assert without_stamps(file) == before
 
 
-def without_checks(file):
-    return re.sub(";[^;\n]*$", "", file.path.read_text(), flags=re.MULTILINE)
+def without_stamps(file):
+    return re.sub("(;[^;\n]*){2}$", "", file.path.read_text(), flags=re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    ("text", "origin"),
+    [
+        ("patient,label\n007,1\n", "volunteered"),
+        ("patient,label,asked\n007,1,\n012,,skipped\n", "asked"),
+        ("patient,label,asked\n007,1,\n012,0,asked\n", "volunteered"),
+        ("patient,label,asked,row_check\n007,1,,\n012,,skipped,\n", "volunteered"),
+        ("patient,label,asked\n007,1,Audit\n", "audited"),
+        ("patient,label,asked\n007,1,asked\n007,0,recheck\n", "asked"),
+        ("patient,label,asked,by\n007,1,volunteered,ann\n007,0,recheck,bob\n", "volunteered"),
+        ("patient,label,asked,by\n007,1,volunteered,ann\n007,0,asked,bob\n", "asked"),
+    ],
+)
+def test_a_line_keeps_its_origin_when_the_file_is_added_to(file, text, origin):
+    file.path.write_text(text)
+    for _ in range(2):
+        assert set(file.read().to_teach(with_audit=True).loc[["007"], "origin"]) == {origin}
+        file.record("p4", 1, kind="asked")
 
 
 def test_two_writers_lose_nothing(file):

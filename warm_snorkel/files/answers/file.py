@@ -25,6 +25,7 @@ from warm_snorkel.files.outputs import as_text
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import Settings
+from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
 from warm_snorkel.utils.names import fold, listing, matching
 
 SKIPPED, SECOND_OPINION = "skipped", "second opinion"
@@ -62,7 +63,7 @@ class AnswersFile:
             self._last_read = {saved: self._answers(header, lines) if header else Answers()}
         return self._last_read[saved]
 
-    def record(self, row: Hashable, class_id: int | None, *, kind: str = "") -> int | None:
+    def record(self, row: Hashable, class_id: int | None, *, kind: str = VOLUNTEERED) -> int | None:
         """Save an answer of this `kind`, or a skip if `class_id` is None. It is on disk when this returns.
 
         The annotator's earlier answer is never erased, and stands unless this is a recheck. If it stands,
@@ -110,6 +111,7 @@ class AnswersFile:
             if lines:
                 self.read()  # another terminal may have used another version of the table
             finder, spare, by = self._finder(header), Line(header, {}), self._annotator_heading(header)
+            _state_kinds(header, lines)
             own = [line for line in lines if finder.candidates(line) == [row]]
             lines.append(spare)
             yield finder, lines, [line for line in own if fold(line[by]) == fold(self.annotator)]
@@ -123,13 +125,14 @@ class AnswersFile:
                 f"{self.path} holds the model's own labels, which are not answers. "
                 "Keep only the rows that were checked, and only the id and label columns."
             )
+        _state_kinds(header, lines)
         rows = finder.rows([line for line in lines if line[LABEL] or fold(line[KIND]) == SKIPPED], self.path)
         spellings = {fold(self.annotator): self.annotator}
         groups: dict[tuple[Hashable, str], list[Line]] = {}
         for line, row in rows.items():
             groups.setdefault((row, spellings.setdefault(fold(line[by]), line[by])), []).append(line)
         return Answers.of(
-            Annotation(row, annotator, *self._last_word(own, finder))
+            Annotation(row, annotator, *self._last_word(own, finder), _origin(own))
             for (row, annotator), own in groups.items()
         )
 
@@ -187,3 +190,19 @@ class AnswersFile:
             if is_unsure(line[LABEL]):
                 return None
             raise WarmError(f"{line.place}: {error}") from None
+
+
+def _state_kinds(header: list[str], lines: list[Line]) -> None:
+    """Say how each answer came that does not say so: an earlier release asked it, or a person typed it."""
+    kinds = {line[KIND] for line in lines} - {""}
+    # The first release stamped no line of a file with ids, so only a skip or an audit gives it away.
+    is_first_format = kinds and kinds <= {SKIPPED, AUDIT} and not matching(CHECK, header)
+    for line in lines:
+        if line[LABEL] and not line[KIND]:
+            line[KIND] = ASKED if is_first_format or line[CHECK] or line[SETTINGS] else VOLUNTEERED
+
+
+def _origin(lines: list[Line]) -> str:
+    """How the row of these lines came to be answered. Asking again does not make it a question."""
+    kinds = {fold(line[KIND]) for line in lines}
+    return ASKED if kinds & {ASKED, SKIPPED} else AUDITED if AUDIT in kinds else VOLUNTEERED

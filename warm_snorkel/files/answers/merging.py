@@ -8,6 +8,8 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
+from warm_snorkel.model.data.answers import ORIGINS, VOLUNTEERED
+
 
 class Annotation(NamedTuple):
     """One annotator's last word on a row. `label` is None for a skip, and `annotator` may be unnamed."""
@@ -16,6 +18,7 @@ class Annotation(NamedTuple):
     annotator: str
     label: int | None
     kind: str = ""
+    origin: str = VOLUNTEERED
 
 
 AUDIT, RECHECK = "audit", "recheck"
@@ -57,16 +60,16 @@ class Answers:
     def without(self, rows: Collection[Hashable]) -> Self:
         return self.of(each for each in self.annotations if each.row not in rows)
 
-    def to_teach(self, *, with_audit: bool) -> pd.DataFrame | dict[Hashable, int]:
-        """What a model takes: `annotator` and `label` by row, or plain classes if nobody is named."""
+    def to_teach(self, *, with_audit: bool) -> pd.DataFrame:
+        """What a model takes: `annotator`, `label` and `origin` by row."""
         chosen = self._chosen()
         given = [each for each in self.annotations if each.label is not None and each.row in chosen]
         if with_audit:
             given += [each for each in self.annotations if each.label is not None and each.row not in chosen]
-        if not any(each.annotator for each in given):
-            return {each.row: each.label for each in given if each.label is not None}
-        table = pd.DataFrame(given, columns=Annotation._fields)
-        return table.set_index("row").rename_axis(None)[["annotator", "label"]]
+        # A row that was put to one expert is a question, whoever else has typed an answer to it.
+        origins = {each.row: origin for origin in ORIGINS[::-1] for each in given if each.origin == origin}
+        lines = [(each.row, each.annotator or None, each.label, origins[each.row]) for each in given]
+        return pd.DataFrame(lines, columns=["row", "annotator", "label", "origin"]).set_index("row")
 
     def _chosen(self) -> set[Hashable]:
         return {each.row for each in self.annotations if each.label is not None and each.kind != AUDIT}
@@ -94,6 +97,8 @@ def merge_answers(by_file: Mapping[Path, Answers]) -> Answers:
     latest: dict[tuple[Hashable, str], Annotation] = {}
     for path, each in given:
         named = each._replace(annotator=each.annotator or names[path])
-        if named.label is not None or named[:2] not in latest:
+        if (earlier := latest.get(named[:2])) and earlier.label is not None:
+            named = named._replace(origin=min(earlier.origin, named.origin, key=ORIGINS.index))
+        if named.label is not None or not earlier:
             latest[named[:2]] = named
     return Answers.of(latest.values())
