@@ -25,10 +25,9 @@ def export_labels(
     quotes: bool = True,
 ) -> None:
     """Write one line per task. This only reads from Label Studio, and needs no running backend."""
-    recorded = recorded_options(studio, project)
-    if not recorded and not settings.options.over(settings.rules.settings).given():
+    if not recorded_options(studio, project) and not settings.options.over(settings.rules.settings).given():
         log.info("No options are recorded with the project, so the defaults are used.")
-    settings = settings.over(recorded)
+    settings = settings.of_project(studio, project)
     loop = Loop(studio, project, settings)
     model, answers = loop.project_model.model, loop.project_model.answers.given
     if model is None:

@@ -13,7 +13,7 @@ from filelock import FileLock
 from label_studio_ml.model import LabelStudioMLBase
 
 from ls_backend.api.client import Studio
-from ls_backend.api.project_record import ProjectRecord, recorded_options
+from ls_backend.api.project_record import ProjectRecord
 from ls_backend.api.project_setup import SETTINGS, apply_settings, authorize_webhooks, basic_login
 from ls_backend.sync.job_settings import MODEL_OPTIONS, JobSettings
 from ls_backend.sync.loop import Loop
@@ -102,7 +102,7 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
     if login := _login():
         authorize_webhooks(studio, project, backends[0].url, login)
-    settings = settings.over(recorded_options(studio, project))
+    settings = settings.of_project(studio, project)
     loop = Loop(studio, project, settings, display=display, title=title)
     with _project_lock(project):
         ProjectRecord(settings.record(display.blind)).write(studio, project)

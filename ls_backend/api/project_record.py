@@ -9,9 +9,11 @@ from typing import Any
 
 from ls_backend.api.client import Studio
 from ls_backend.api.project_setup import TITLE
+from ls_backend.api.task_queries import CONTENT, TaskQueries, annotated_after
 
 LINK_LINE = re.compile(r"^Progress and labels: \S+/owner/([\w-]{43})/[ \t\r]*$\n?", re.MULTILINE)
 OPTIONS_LINE = re.compile(r"^warm-studio options: (\{.*\})[ \t\r]*$\n?", re.MULTILINE)
+ASKED_UNTIL = "asked_until"
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,18 @@ def recorded_options(studio: Studio, project: int) -> dict[str, Any]:
     with suppress(json.JSONDecodeError):
         return json.loads(found[1]) if found else {}
     return {}
+
+
+def asked_until(studio: Studio, project: int) -> int:
+    """The id of the last annotation from before questions were marked, or 0. Up to it, all are asked."""
+    queries = TaskQueries(studio, project)
+    # Before the record is read, since another process writes that first.
+    was_served = any(version.startswith("warm-") for version in queries.prediction_counts())
+    recorded = recorded_options(studio, project)
+    if ASKED_UNTIL in recorded or not (recorded or was_served):
+        return recorded.get(ASKED_UNTIL, 0)
+    tasks = queries.where(CONTENT, annotated_after(0))
+    return max((each["id"] for task in tasks for each in task.annotations), default=0)
 
 
 def _description(studio: Studio, project: int) -> str:

@@ -21,6 +21,7 @@ from warm_snorkel.utils.names import matching
 
 # Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
 DISPLAY_KEY = "warm_row"
+ASKED_KEY = "warm_asked"  # in the `meta` of a task that was served as a question
 MAX_SHORT_VALUE = 40  # characters; a longer value gets the whole width, under its name
 
 

@@ -50,9 +50,8 @@ def serve(
     elif host in ANY_ADDRESS:
         raise WarmError(f"With --host {host}, give --backend-url: where Label Studio finds this machine.")
     check_not_served(studio, project)
-    recorded = recorded_options(studio, project)
-    settings = settings.over(recorded)
-    if recorded.get("blind") and not display.blind:
+    settings = settings.of_project(studio, project)
+    if recorded_options(studio, project).get("blind") and not display.blind:
         log.warning("The project was last served with --blind. Annotators now see the model's view.")
     with listen(host, port, "--host and --port") as listener:
         own_url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"

@@ -1,12 +1,14 @@
 """Who gave which answer, from annotations that may be skips or may disagree. The model weighs them."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ls_backend.api.labeling_config import LabelingConfig, is_empty
+from ls_backend.sync.task_cache import TaskCache
+from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
 
 Annotation = dict[str, Any]
 
@@ -18,28 +20,32 @@ class ProjectAnswers(NamedTuple):
     skipped: set[int]  # not to be asked again
     unreadable: set[int]  # annotated, but with no known choice
     conflicting: set[int]  # with ground truths that disagree
+    origins: dict[int, str]
 
     def unweighed(self) -> dict[Any, int]:
         """Each task's ground truth or else its first answer, for where there is no model to ask."""
         return {task: by.get(None, next(iter(by.values()))) for task, by in self.given.items()}
 
     def frame(self, tasks: pd.Index) -> pd.DataFrame:
-        """The answers about `tasks`, in the form of `model.annotations`."""
+        """The answers about `tasks`, as a model takes them."""
         lines = [(task, *each) for task, by in self.given.items() if task in tasks for each in by.items()]
-        return pd.DataFrame(lines, columns=["task", "annotator", "label"]).set_index("task")
+        frame = pd.DataFrame(lines, columns=["task", "annotator", "label"]).set_index("task")
+        return frame.assign(origin=frame.index.map(self.origins))
 
 
 def read_answers(
-    annotations: Mapping[int, list[Annotation]], config: LabelingConfig, author: Callable[[Annotation], str]
+    cache: TaskCache, config: LabelingConfig, author: Callable[[Annotation], str], asked_until: int
 ) -> ProjectAnswers:
     """A skip is never a label, even with a choice in it."""
-    answers = ProjectAnswers({}, set(), set(), set())
+    answers = ProjectAnswers({}, set(), set(), set(), {})
     # An empty annotation is a slip of the hand: its task stays open.
     kept = {
         task: sorted((each for each in found if not is_empty(each)), key=lambda each: each["id"])
-        for task, found in annotations.items()
+        for task, found in cache.annotations.items()
     }
     for task in sorted(filter(kept.get, kept), key=lambda task: kept[task][0]["id"]):
+        is_asked = task in cache.asked or kept[task][0]["id"] <= asked_until
+        answers.origins[task] = ASKED if is_asked else VOLUNTEERED
         submitted = [each for each in kept[task] if not each["was_cancelled"]]
         truths: list[tuple[str, int]] = []
         others: list[tuple[str, int]] = []

@@ -5,6 +5,8 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+from ls_backend.api.client import Studio
+from ls_backend.api.project_record import ASKED_UNTIL, asked_until, recorded_options
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
 from warm_snorkel.files.settings import DEFAULTS, EXAMPLES, UNRECORDED, Settings
@@ -23,6 +25,7 @@ class JobSettings:
     rules: RulesFile
     options: Settings = field(default_factory=Settings)
     tag: str | None = None
+    asked_until: int = 0
 
     def record(self, blind: bool) -> dict[str, Any]:
         """What to keep with the project. `instead_of` has the rules file's settings that a flag overrode."""
@@ -33,7 +36,11 @@ class JobSettings:
             if name in MODEL_OPTIONS and written.flag(name) != self.options.flag(name)
         }
         own = {"tag": self.tag, "blind": blind, "instead_of": overridden}
-        return json.loads(self.options.to_text()) | {name: value for name, value in own.items() if value}
+        own = {name: value for name, value in own.items() if value}
+        return json.loads(self.options.to_text()) | own | {ASKED_UNTIL: self.asked_until}
+
+    def of_project(self, studio: Studio, project: int) -> Self:
+        return replace(self.over(recorded_options(studio, project)), asked_until=asked_until(studio, project))
 
     def over(self, recorded: dict[str, Any]) -> Self:
         """The flags, over the rules file's settings, over the `recorded` ones. It says what it did.

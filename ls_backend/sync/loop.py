@@ -211,6 +211,9 @@ class Loop:
                     self._presumed.add(passed)
                     self._held[passed] = time.time()
         self._held[task] = time.time()
+        # While we run, a task of the reserve comes up only if someone picked it from the table.
+        if task in front and self._is_open(task):
+            self.cache.mark_asked(task)
         if sum(map(self._is_free, set(front))) < 2:
             self._offer(FREE_TASKS)
 

@@ -32,7 +32,7 @@ class ProjectModel:
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.answers = ProjectAnswers({}, set(), set(), set())
+        self.answers = ProjectAnswers({}, set(), set(), set(), {})
         self.likely_gold: list[str] = []
         self.refits = 0
         self._choice: FeatureChoice | None = None
@@ -52,7 +52,7 @@ class ProjectModel:
 
     def follow(self, cache: TaskCache) -> None:
         """Become the model that a fresh start on `cache` would give."""
-        answers = read_answers(cache.annotations, self.config, self.author)
+        answers = read_answers(cache, self.config, self.author, self.settings.asked_until)
         try:
             if cache.revision != self._revision or self._features_changed(answers):
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
@@ -168,7 +168,8 @@ class ProjectModel:
             )
         self.answers = answers
         # The order counts too: the paper's method depends on it.
-        if self.model is None or (taught := (list(answers.given.items()), answers.skipped)) == self._taught:
+        taught = list(answers.given.items()), answers.skipped, answers.origins
+        if self.model is None or taught == self._taught:
             return
         skips = sorted(task for task in answers.skipped if task in self.pool.index)
         self.model.set_answers(answers.frame(self.pool.index), skips)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ls_backend.api.task_data import DISPLAY_KEY, origin
+from ls_backend.api.task_data import ASKED_KEY, DISPLAY_KEY, origin
 from ls_backend.api.task_queries import (
     CONTENT,
     DATA,
@@ -37,6 +37,7 @@ class TaskCache:
         self.data: dict[int, dict[str, Any]] = {}
         self.annotations: dict[int, list[dict[str, Any]]] = {}
         self.origins: dict[int, tuple[str | None, int | None]] = {}  # the owner's file, and the row in it
+        self.asked: set[int] = set()  # served as questions
         self.revision = 0
         self._stamps: dict[int, datetime] = {}
         self._known_until = self._newest = BEGINNING
@@ -110,6 +111,12 @@ class TaskCache:
         groups = (list(self.data), list(self.annotations))
         self.reread(task for ids in groups for task in self._random.sample(ids, min(len(ids), SPOT_CHECK)))
 
+    def mark_asked(self, task: int) -> None:
+        """Note in the task itself that it was a question, where a restart and an export will find it."""
+        if task not in self.asked:
+            self._queries.add_meta(task, {ASKED_KEY: True})
+            self.asked.add(task)
+
     def holds(self, task: int, data: dict[str, Any]) -> bool:
         """Whether the copy of a task has this data."""
         return self.data.get(task) == _without_display(data)
@@ -146,6 +153,9 @@ class TaskCache:
             self.annotations[task.id] = annotations
         changed |= self._keep_data(task)
         self._stamps[task.id] = task.updated_at
+        self.asked.discard(task.id)
+        if isinstance(task.meta, dict) and task.meta.get(ASKED_KEY):
+            self.asked.add(task.id)
         return changed
 
     def _keep_data(self, task: Any) -> bool:
@@ -161,6 +171,7 @@ class TaskCache:
         for task in ids:
             del self.data[task], self.origins[task]
             self._stamps.pop(task, None)
+            self.asked.discard(task)
             self.annotations.pop(task, None)
             self.revision += 1
             self._dropped = True

@@ -147,6 +147,11 @@ class Project:
         self.table = pd.concat([self.table, table.set_axis(ids)]) if len(self.table) else table.set_axis(ids)
         return ids
 
+    def answer_next(self, user):
+        task = user.next_task(self)
+        user.annotate(task["id"], label(truth(task["data"])))
+        return task["id"]
+
     def delete(self, task):
         self.owner.call("DELETE", f"tasks/{task}/")
         self.table = self.table.drop(index=task)

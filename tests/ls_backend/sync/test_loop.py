@@ -4,9 +4,11 @@ import httpx
 import pandas as pd
 import pytest
 
+from ls_backend.export import export_labels
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import FREE_TASKS, MAX_PRESUMED, SMALL_PROJECT, Loop
 from tests.ls_backend.support import (
+    ROOT,
     RULES,
     Project,
     clinic_rules,
@@ -41,6 +43,55 @@ def test_twenty_of_twenty_tasks_are_the_librarys_own_across_a_kill(owner, projec
     assert len(model.answers) == 20
     assert len(model.changes().query("before != after"))
     backend.reaches(model)
+
+
+def origins(server, project):
+    """As a backend that starts now, or an export, finds them."""
+    settings = JobSettings(load_rules(RULES)).of_project(studio := server.connect(), project.id)
+    return Loop(studio, project.id, settings).project_model.model.origins.to_dict()
+
+
+def test_only_the_tasks_that_were_served_count_as_asked(server, owner, project, serve, tmp_path):
+    (imported,) = project.add(patients(1, seed=1), annotations=[{"result": label(0), "ground_truth": False}])
+    backend = serve(project)
+    owner.call("PATCH", f"tasks/{project.queue()[0]}/", {"meta": {"ward": 7}})
+    served = project.answer_next(owner)
+    # Both have been ranked: one is opened from the table, and one is selected there and labelled.
+    owner.annotate(opened := project.queue()[1], label(1))
+    selected = project.predictions("warm-snorkel")[-1]["task"]
+    chosen = {"selectedItems": {"all": False, "included": [selected]}}
+    assert owner.call("POST", "dm/actions", chosen, id="next_task", project=project.id)["id"] == selected
+    owner.annotate(selected, label(1))
+    held = owner.next_task(project)["id"]
+    backend.kill()
+    owner.annotate(held, label(0))
+
+    backend = serve(project, "--blind")
+    asked, volunteered = [served, held], [imported, opened, selected]
+    expected = dict.fromkeys(asked, "asked") | dict.fromkeys(volunteered, "volunteered")
+    assert origins(server, project) == expected
+    assert owner.call("GET", f"tasks/{served}/")["meta"] == {"ward": 7, "warm_asked": True}
+
+    live = project.answer_next(owner)
+    assert origins(server, project) == expected | {live: "asked"}
+    settings = JobSettings(load_rules(RULES))
+    export_labels(server.connect(), project.id, settings, tmp_path / "labels.csv", None)
+    assert httpx.get(f"{backend.page}labels.csv").content == (tmp_path / "labels.csv").read_bytes()
+
+
+@pytest.mark.parametrize("release", [1, 2])
+def test_annotations_made_under_an_earlier_release_count_as_asked(server, owner, project, serve, release):
+    old, new = project.table.index[:2].tolist()
+    if release == 1:
+        owner.call("POST", "predictions/", {"task": old, "result": [], "model_version": "warm-0a1b2c-r3"})
+    else:
+        description = (ROOT / "tests/ls_backend/released-description.txt").read_text()
+        owner.call("PATCH", f"projects/{project.id}/", {"description": description})
+    owner.annotate(old, label(0))
+    assert origins(server, project) == {old: "asked"}
+    serve(project).kill()
+    owner.annotate(new, label(1))
+    assert origins(server, project) == {old: "asked", new: "volunteered"}
 
 
 def test_annotating_or_editing_any_task_reorders_the_queue_before_it_returns(owner, project, serve):
