@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
@@ -25,13 +26,14 @@ from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.validation import checked_whole
 
 Answers = Mapping[Any, int] | pd.Series | pd.DataFrame
+FOLDS = 3
 
 
 @synchronized
@@ -176,10 +178,9 @@ class ActiveLabelModel(PredictingModel):
         state = self._fitted()
         panel, ratings = state.answer_log.panel(self.cardinality), state.answer_log.ratings
         if panel.annotators and not ratings:
-            result, answers = state.result, state.answer_log.answers
-            ratings = panel.consensus(
-                result.left_out(answers) if isinstance(result, Estimate) else None
-            ).ratings
+            result = state.result
+            modelled = _held_out(result.learner, state.answer_log) if isinstance(result, Estimate) else None
+            ratings = panel.consensus(modelled).ratings
         return panel.summary(ratings)
 
     def disputes(self) -> pd.DataFrame:
@@ -265,11 +266,11 @@ class ActiveLabelModel(PredictingModel):
 
     @one_thread()
     def _learn(self, learner: Learner, answer_log: AnswerLog) -> tuple[Estimate, AnswerLog]:
-        """With several experts, a first fit helps to weigh them."""
+        """With several experts, earlier fits help to weigh them."""
         if answer_log.needs_weighing:
             panel = answer_log.panel(self.cardinality)
-            first = answer_log.with_consensus(panel.consensus()).answers
-            answer_log = answer_log.with_consensus(panel.consensus(learner.learn(first).left_out(first)))
+            first = answer_log.with_consensus(panel.consensus())
+            answer_log = answer_log.with_consensus(panel.consensus(_held_out(learner, first)))
         return learner.learn(answer_log.answers), answer_log
 
     def _warn_of_matrix(self) -> None:
@@ -282,6 +283,21 @@ class ActiveLabelModel(PredictingModel):
                 stacklevel=5,
             )
             self._has_warned = True
+
+
+@one_thread()
+def _held_out(learner: Learner, answer_log: AnswerLog) -> Floats:
+    """The answered rows' probabilities, each from a fit that never saw its answer.
+
+    `left_out` will not do: an answer also moves thresholds and hyperparameters, and that flatters its expert.
+    """
+    answers, pool, k = answer_log.answers, learner.pool, learner.cardinality
+    folds, modelled = pool.hashes_at(answers.positions).content % FOLDS, np.empty((len(answers), k))
+    for fold in np.unique(folds):
+        predictor = learner.learn(answers.take(folds != fold)).predictor
+        modelled[folds == fold] = predictor.probabilities(pool.take(answers.positions[folds == fold]))
+    modelled[answer_log.are_corrections(modelled.argmax(axis=1))] = 1 / k
+    return modelled
 
 
 def _rerun(reader: Reader, pool: Pool, before: RuleVersions) -> tuple[Pool, RuleVersions]:

@@ -43,6 +43,108 @@ def test_the_model_tells_experts_apart_who_share_no_rows(model, gold):
     assert model.disagreements().empty
 
 
+def rated(model):
+    return model.annotators().set_index("annotator")
+
+
+def probabilities(labels):
+    return labels.filter(like="p_").to_numpy()
+
+
+@pytest.mark.parametrize("has_truth", [False, True])
+def test_one_right_on_6_of_15_is_rated_below_one_right_on_19_of_20(model, gold, has_truth):
+    model.teach({row: gold[row] ^ (row >= 6) for row in range(15)}, by="poor")
+    model.teach({row: gold[row] ^ (row == 15) for row in range(15, 35)}, by="good")
+    if has_truth:
+        model.teach(dict(enumerate(gold[:35])))
+    poor, good = rated(model).loc["poor"], rated(model).loc["good"]
+    assert poor.accuracy < 0.7 and 0.85 < good.accuracy < 0.95 < good.accuracy_high
+    assert poor.accuracy_low < 0.4 < poor.accuracy_high
+
+
+def test_two_disputes_rate_nobody(model, gold):
+    rows = model.query(2)
+    model.teach({row: gold[row] for row in rows}, by="ann")
+    model.teach({row: 1 - gold[row] for row in rows}, by="bo")
+    table = rated(model)
+    assert (table.accuracy_low < 0.5).all() and (table.accuracy_high > 0.85).all()
+    assert np.ptp(table.accuracy) < 0.2
+    assert set(model.disputes().index) == set(rows)
+    assert probabilities(model.labels().loc[rows]).max() < 0.9
+
+
+@pytest.mark.parametrize("overlap", [False, True])
+def test_intervals_hold_the_true_accuracy_and_narrow(model, gold, overlap):
+    holds, widths = [], {10: [], 40: []}
+    for seed in range(8):
+        for n in widths:
+            rows = np.random.default_rng(seed).permutation(300)[: 3 * n].reshape(3, n)
+            model.set_answers(
+                opinions(gold, rows[0] if overlap else dict(zip(ACCURACIES, rows, strict=True)), seed)
+            )
+            table = rated(model)
+            holds += pd.Series(ACCURACIES).between(table.accuracy_low, table.accuracy_high).tolist()
+            widths[n].append((table.accuracy_high - table.accuracy_low).mean())
+    assert np.mean(holds) > 0.8 and np.mean(widths[40]) < 0.7 * np.mean(widths[10])
+
+
+def test_correcting_the_model_does_not_count_against_an_expert(model, gold):
+    wrong = np.flatnonzero(model.labels().label != gold)
+    model.teach({row: gold[row] for row in wrong[:15]}, by="ann")
+    assert rated(model).accuracy["ann"] > 0.75 and rated(model).accuracy_high["ann"] > 0.95
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_dispute_stays_uncertain_wherever_its_row_is_labelled(classes, method, tmp_path):
+    df, gold = patients(classes=classes)
+    model, given = fitted(df, classes, method=method), {"ann": gold[3], "bo": (gold[3] + 1) % classes}
+    for name, answer in given.items():
+        model.teach({3: answer, 4: gold[4]}, by=name)
+    model.save(tmp_path / "model.json")
+    loaded = WARMLabelModel(lfs=rules(classes))
+    loaded.load(tmp_path / "model.json")
+    pd.testing.assert_frame_equal(loaded.disputes(), model.disputes())
+    ((row, label, probability, answers),) = model.disputes().itertuples()
+    assert (row, label, answers) == (3, model.answers[3], given) and 1 / classes < probability < 0.9
+    for each, rows in [(model, None), (model, df[::-1]), (loaded, df)]:
+        labels, kept = each.labels(rows).loc[[3, 4]], each.training_set(rows)[0].index
+        assert labels.source.tolist() == ["dispute", "answer"] and labels.label.tolist() == [label, gold[4]]
+        np.testing.assert_allclose(probabilities(labels).max(axis=1), [probability, 1], atol=1e-5)
+        np.testing.assert_allclose(probabilities(labels).sum(axis=1), 1)
+        assert 3 not in kept and 4 in kept
+    loaded.forget(4)
+    assert loaded.disputes().index.tolist() == [3]
+
+
+@pytest.mark.parametrize("by", ["cy", None])
+def test_a_third_answer_or_ground_truth_settles_a_dispute(model, by):
+    empty, (row,) = model.disputes(), model.query(1)
+    model.teach({row: 0}, by="ann")
+    model.teach({row: 1}, by="bo")
+    assert list(empty) == list(model.disputes()) == ["label", "probability", "answers"] and empty.empty
+    model.teach({row: 1}, by=by)
+    label = model.labels().loc[row]
+    assert model.disputes().empty and row in model.training_set()[0].index
+    assert (label.label, label.source, label.p_1 == 1) == (1, "answer", by is None)
+
+
+def test_a_proven_expert_settles_a_dispute_with_a_poor_one(model, gold):
+    model.teach(dict(enumerate(gold[:30])))
+    model.teach(dict(enumerate(gold[:31])), by="good")
+    model.teach({row: gold[row] ^ (row % 2 == 0) for row in range(31)}, by="poor")
+    assert model.disputes().empty and 0.9 < probabilities(model.labels())[30, gold[30]] < 1
+
+
+def test_a_dispute_teaches_less_than_an_agreement(df):
+    disputed, agreed = fitted(df), fitted(df)
+    before, rows = agreed.predict_proba(df), agreed.query(4)
+    for model, other in [(disputed, 0), (agreed, 1)]:
+        model.teach(dict.fromkeys(rows, 1), by="ann")
+        model.teach(dict.fromkeys(rows, other), by="bo")
+    moved = [abs(model.predict_proba(df) - before)[rows].mean() for model in (disputed, agreed)]
+    assert moved[0] < moved[1] / 2
+
+
 def test_one_named_expert_is_taken_at_their_word(df, gold, method):
     named, unnamed = fitted(df, method=method), fitted(df, method=method)
     named.teach(dict(enumerate(gold[:6])), by="ann")
@@ -83,6 +185,8 @@ def test_order_does_not_matter_and_forgetting_undoes(df, gold):
     other.teach(table.sample(frac=1, random_state=0))
     other.forget(range(12), by="cy")
     assert appearance(one, df) == appearance(other, df)
+    assert one.annotators().equals(other.annotators()) and one.labels().equals(other.labels())
+    assert one.disputes().equals(other.disputes())
     other.forget(other.annotations)
     assert appearance(other, df) == appearance(fitted(df), df)
 

@@ -1,6 +1,6 @@
 """Weighs several experts' answers by their accuracy: Dawid and Skene (1979), with one accuracy for each.
 
-A row's class follows the model's leave-one-out probabilities, under a calibration that is unknown too. Few
+A row's class follows the model's held-out probabilities, under a calibration that is unknown too. Few
 answers cannot tell a poor expert from a poor model, so the joint posterior is sampled, and not maximised.
 """
 

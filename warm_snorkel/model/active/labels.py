@@ -48,11 +48,14 @@ def label_table(
     source = np.full(len(rows), SOURCES.index("model"), np.int8)
     if not predictor.uses_features:
         source[_lacks_evidence(predictor, rows, probabilities)] = SOURCES.index("no evidence")
-    positions = np.fromiter(verdicts, np.intp) - start
-    for at in positions[(positions >= 0) & (positions < len(rows))].tolist():
-        labels[at], chances, is_disputed = verdicts[start + at]
-        source[at] = SOURCES.index("dispute" if is_disputed else "answer")
-        probabilities[at] = _completed(chances or {labels[at]: 1.0}, probabilities.shape[1])
+    here = {at - start: verdict for at, verdict in verdicts.items() if start <= at < start + len(rows)}
+    answered, classes = list(here), [verdict.label for verdict in here.values()]
+    labels[answered], source[answered] = classes, SOURCES.index("answer")
+    probabilities[answered] = np.eye(probabilities.shape[1])[classes]
+    for at, (_, chances, is_disputed) in here.items():
+        if chances:
+            probabilities[at] = _completed(chances, probabilities.shape[1])
+            source[at] = SOURCES.index("dispute" if is_disputed else "answer")
     return pd.DataFrame(
         {
             "label": labels,

@@ -21,6 +21,7 @@ from warm_snorkel.utils.frames import as_plain_column
 from warm_snorkel.utils.serialization import saved_as
 
 SETTLED = 0.9  # the probability from which a class ends a dispute
+CORRECTING = 0.25  # one who agrees with the model less often than this was looking for its errors
 _EARLIER = " If the row has left a rolling window, pass a frame that holds it: `fit(df, earlier=rows)`."
 
 
@@ -87,6 +88,14 @@ class AnswerLog:
     def needs_weighing(self) -> bool:
         """Whether the answers come from several sources. One expert alone is taken at their word."""
         return bool(self.annotations) and len({name for row in self.given() for name in row}) > 1
+
+    def are_corrections(self, predicted: Positions) -> Mask:
+        """For each answer, whether its row seems to be chosen because the model is wrong about it."""
+        answers = self.answers
+        alone = [repr(*row) if len(row) == 1 else None for row in self.given()]
+        volunteers = pd.Series(alone, dtype=object).where(answers.is_volunteered)
+        agreement = pd.Series(predicted == answers.classes, dtype=float).groupby(volunteers).transform("mean")
+        return (agreement < CORRECTING).to_numpy()
 
     def with_consensus(self, consensus: Consensus) -> Self:
         classes = dict(zip(self.classes, consensus.classes.tolist(), strict=True))
