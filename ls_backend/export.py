@@ -37,7 +37,7 @@ def export_labels(
         raise WarmError(f"--report needs a method that refines the rules; {method!r} does not.")
     write_project_labels(loop.project_model, loop.cache, out)
     log.info("Wrote %s. Tasks: %s. Answers: %s.", out, f"{len(loop.cache.data):,}", f"{len(answers):,}")
-    show_annotators(model)
+    show_annotators(model, "task")
     if report:
         about = loop.project_model.about(project, studio.project(project, ["title"])["title"])
         write_report(model, report, quotes=quotes, **about)

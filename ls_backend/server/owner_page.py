@@ -12,10 +12,10 @@ import jinja2
 from ls_backend.api.client import Studio
 from ls_backend.sync.labels import write_project_labels
 from ls_backend.sync.loop import Loop
-from ls_backend.sync.project_model import ProjectModel
+from ls_backend.sync.project_model import ProjectModel, name_tasks
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel.report import Inspectable, report_html
-from warm_snorkel.report.formatting import after, before, percent
+from warm_snorkel.report.formatting import after, before, expert_accuracy, percent
 
 MAX_LINES = 10
 TEMPLATES = jinja2.Environment(
@@ -25,7 +25,7 @@ TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-TEMPLATES.filters.update(percent=percent, before=before, after=after)
+TEMPLATES.filters.update(percent=percent, before=before, after=after, expert_accuracy=expert_accuracy)
 
 
 class OwnerPage:
@@ -55,6 +55,7 @@ class OwnerPage:
             classes=project_model.config.visible,
             annotators=_annotators(project_model, cache),
             pairs=_disagreements(model) if model is not None else [],
+            disputes=name_tasks(rows) if model is not None and len(rows := model.disputes().index) else "",
             has_costs=model is not None and model.costs is not None,
             progress=model.progress() if refines else None,
             changes=_largest_changes(model) if refines else [],

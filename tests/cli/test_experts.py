@@ -27,6 +27,8 @@ def test_experts_in_one_file_or_several_are_weighed_and_beat_their_majority(warm
     assert result.err == ""
     apart = pd.read_csv("labels.csv")
     assert ((apart["label"] == "disease") == truth).mean() > ((sum(given.values()) > 1) == truth).mean()
+    low, high = map(int, re.search(r"bob +200 +\d+% \((\d+)% to (\d+)%\)", result.out).groups())
+    assert low < 100 * (given["bob"] == truth).mean() < high
     assert f"ann and bob disagree on {(given['ann'] != given['bob']).sum()} of 200" in result.out
 
     together = pd.concat(given, names=["Expert", "row"]).rename("label").reset_index()
@@ -68,3 +70,17 @@ def test_a_second_expert_rechecks_and_cannot_undo_the_first(warm, clinic):
     assert "Ann and Bob disagree on 1 of 1" in shown
     saved = pd.read_csv("answers.csv")
     assert saved[["annotator", "label"]].to_numpy().tolist() == [["Ann", "disease"], ["Bob", "healthy"]]
+
+
+def test_unsettled_disputes_are_listed_and_come_first_for_an_expert_who_has_not_seen_them(warm, clinic):
+    Path("answers.csv").write_text("row,label,by\n3,0,ann\n3,1,bob\n8,1,ann\n8,0,bob\n")
+    shown = warm(f"{LABEL} --answers answers.csv").out
+    assert shown.count("cannot tell yet") == 2
+    assert re.search("dispute on 2 rows: row '[38]', '[38]'", shown)
+    assert "Dispute" not in warm(f"{ASK} --by Ann").out + warm(ASK).out
+
+    shown = warm(f"{ASK} --by cat", "0\nu\n1\ns\n").out
+    settled, _, again, skipped = re.findall(r"Dispute: row (\d+)", shown.partition("Question")[0])
+    assert ({settled, skipped}, again) == ({"3", "8"}, settled)
+    assert f"dispute on 1 row: row '{skipped}'" in shown
+    assert pd.read_csv("answers.csv")["asked"].tolist() == [*["volunteered"] * 4, "recheck", "skipped"]

@@ -69,6 +69,15 @@ def test_questions_are_asked_and_the_models_own_answers_keep_their_origins(tmp_p
         assert resumed.origins.to_dict() == {row: "asked", 59: "volunteered"}
 
 
+def test_a_named_expert_is_first_asked_to_settle_a_dispute(tmp_path):
+    (path := tmp_path / "answers.csv").write_text("row,label,annotator\n30,0,ann\n30,1,bob\n")
+    widget = (model := fitted()).annotate(answers=path, by="cat")
+    assert widget.row == 30
+    widget.answer(1)
+    assert widget.row != 30
+    assert (len(model.disputes()), model.origins.to_dict()) == (0, {30: "volunteered"})
+
+
 def test_a_press_for_a_question_that_is_gone_is_ignored():
     widget = (model := fitted()).annotate()
     turn = widget.question["turn"]

@@ -193,6 +193,20 @@ def test_it_shows_who_disagrees_with_whom(show):
     pairs = page.locator("#disagreements li").all_inner_texts()
     assert len(pairs) == 2
     assert all("<third>" in pair and "6 of the 20 rows" in pair for pair in pairs)
+    third = model.annotators().set_index("annotator").loc["<third>"]
+    assert f"({percent(third.accuracy_low)} to {percent(third.accuracy_high)})" in page.inner_text("#experts")
+    assert not page.locator("#disputes").count()
+
+
+def test_it_lists_unsettled_disputes_and_rates_nobody_on_them(show):
+    model = taught(three_rules(62), patients()[0], {})
+    model.teach({3: 0, 8: 1}, by="first")
+    model.teach({3: 1, 8: 0}, by="<second>")
+    page = show(model, classes=CLASSES)
+    assert page.inner_text("#experts").count("cannot tell yet") == 2
+    assert set(page.locator("#disputes tbody th").all_inner_texts()) == {"3", "8"}
+    assert "<second>: ill" in page.inner_text("#disputes")
+    assert "dispute 2 rows" in page.inner_text("#attention")
 
 
 def test_markup_in_names_and_data_stays_text(show):

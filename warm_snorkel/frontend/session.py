@@ -13,7 +13,7 @@ from warm_snorkel.files.answers.lines import check_appendable, lock_beside, read
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
-from warm_snorkel.utils.names import matching
+from warm_snorkel.utils.names import fold, matching
 
 
 class Session:
@@ -77,8 +77,12 @@ class Session:
             done = {each.row for each in self._own() if each.kind == RECHECK}
             done |= {row for row, _ in self._undoable}
             rows = [r for r in self.model.answers_to_recheck(len(done) + 1).index if r not in done]
+        elif self.kind == AUDIT:
+            rows = self.model.audit_sample(1)
+        elif rows := self._disputes()[:1]:
+            self._kinds[rows[0]] = RECHECK  # which leaves the row's origin as it is
         else:
-            rows = self.model.audit_sample(1) if self.kind == AUDIT else self.model.query(1)
+            rows = self.model.query(1)
         return rows[0] if rows else None
 
     def answer(self, row: Hashable, class_id: int | None) -> int | None:
@@ -110,6 +114,13 @@ class Session:
 
     def close(self) -> None:
         self._locks.close()
+
+    def _disputes(self) -> list[Hashable]:
+        """The files' unsettled rows that our expert, if named, has neither answered nor skipped."""
+        if not self.file or not (name := fold(self.file.annotator)):
+            return []
+        unseen = {*self.given.asked} - {e.row for e in self.given.annotations if fold(e.annotator) == name}
+        return [row for row in self.model.disputes().index.tolist() if row in unseen]
 
     def _own(self) -> list[Annotation]:
         if not self.file or not self.file.path.exists():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 NOTHING = "\u2013"
+POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
 
 
 def figure(value: float, span: float = math.inf) -> str:
@@ -81,6 +82,14 @@ def percent(share: float) -> str:
     if math.isnan(share):
         return NOTHING
     return "<1%" if 0 < share <= 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def expert_accuracy(expert: Any) -> str:
+    """For a row of `annotators()`."""
+    low, high = expert.accuracy_low, expert.accuracy_high
+    if low < POOR and high > GOOD:
+        return "cannot tell yet"
+    return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
 
 
 def column_name(text: str, names: Mapping[str, str]) -> str:

@@ -9,7 +9,7 @@ from warm_snorkel.report.protocol import Reportable
 
 MAX_DOUBTFUL = 20
 MAX_LEANED_ON = 3
-MAX_PAIRS = 10
+MAX_PAIRS = MAX_DISPUTES = 10
 MAX_COSTS = 6
 UNSURE = 0.35  # the reach of a recall's interval below it
 WEAK_MARGIN = 0.15  # below the accuracy, from which a class's precision or recall belongs beside it
@@ -44,7 +44,9 @@ class WeakClass(NamedTuple):
 
 class Experts(NamedTuple):
     annotators: list[Any]
-    pairs: list[Any]  # rows of `disagreements()`, the most at odds first
+    pairs: list[Any]  # rows of `disagreements()`, those with the most first
+    n_disputes: int
+    disputes: list[Any]  # the first rows of `disputes()`
 
 
 def label_counts(model: Reportable) -> LabelCounts:
@@ -55,7 +57,7 @@ def label_counts(model: Reportable) -> LabelCounts:
     blind, rest = (sizes[mask].groupby(level="label").sum() for mask in (is_blind, ~is_blind))
     return LabelCounts(
         int(sizes.sum()),
-        int(sizes[sources == "answer"].sum()),
+        int(sizes[sources.isin(["answer", "dispute"])].sum()),
         [int(rest.get(class_id, 0)) for class_id in range(model.cardinality)],
         int(rest.get(-1, 0)),
         int(blind.sum()),
@@ -118,5 +120,10 @@ def experts(model: Reportable) -> Experts | None:
     if len(annotators := model.annotators()) < 2:
         return None
     pairs = model.disagreements().query("disagreed > 0")
-    pairs = pairs.iloc[np.argsort(-(pairs["disagreed"] / pairs["shared"]).to_numpy(), kind="stable")]
-    return Experts(list(annotators.itertuples()), list(pairs.head(MAX_PAIRS).itertuples()))
+    disputes = model.disputes()
+    return Experts(
+        list(annotators.itertuples()),
+        list(pairs.head(MAX_PAIRS).itertuples()),
+        len(disputes),
+        list(disputes.head(MAX_DISPUTES).itertuples()),
+    )

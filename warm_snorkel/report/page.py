@@ -155,6 +155,7 @@ def _template(name: str) -> jinja2.Template:
         before=formatting.before,
         after=formatting.after,
         interval=formatting.interval,
+        expert_accuracy=formatting.expert_accuracy,
         figure=formatting.figure,
         percent=formatting.percent,
         counted=counted,

@@ -45,6 +45,15 @@ def test_it_follows_the_answers_and_keeps_names_as_text(owner, project, serve, m
         assert labels["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
 
 
+def test_it_names_a_disputed_task_and_rates_nobody_on_it(server, owner, project, serve):
+    task = project.table.index[5]
+    for class_id, user in enumerate([owner, *project.team(server, 1)]):
+        user.annotate(task, label(class_id))
+    page = get(serve(project).page).text
+    assert f"dispute on task {task}." in page
+    assert page.count("cannot tell yet") == 2
+
+
 def test_an_empty_project_has_a_page(owner, serve):
     backend = serve(Project.create(owner, pd.DataFrame()))
     assert all(get(backend.page + part).is_success for part in ("", "report", "labels.csv"))

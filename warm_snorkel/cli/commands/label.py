@@ -67,7 +67,7 @@ def label(
 
     if task.refines:
         summary.show_rules(model, names, task.rules.names)
-    summary.show_annotators(model)
+    summary.show_annotators(model, task.key_name)
     summary.show_labels(labels, task.rules.classes, len(model.answers))
     if not len(model.answers):
         say("To refine the rules, collect some answers with warm ask.")

@@ -52,7 +52,7 @@ class Interview:
             if given.audit:
                 summary.show_audit(self.model.audit(given.audit), classes)
             summary.show_progress(self.model, audited=bool(given.audit))
-        summary.show_annotators(self.model)
+        summary.show_annotators(self.model, self.task.key_name)
         say(f"Saved {self._saved()} in {self._sources()}. Next, run warm label with them.")
 
     def _model_for(self, given: Answers) -> Any:
@@ -86,11 +86,9 @@ class Interview:
                 else "Every row has been answered or skipped."
             )
             return False
-        title = (
-            f"{self.kind.title()} {self._done() + 1} of {self.goal}"
-            if self.kind
-            else f"Question {taught + 1}"
-        )
+        title = "Dispute" if row in self.session.given.asked else f"Question {taught + 1}"
+        if self.kind:
+            title = f"{self.kind.title()} {self._done() + 1} of {self.goal}"
         self.screen.show(title, row, self.model)
         is_due = not self.kind and not self.told_settled and taught % CHECK_EVERY == 0
         if is_due and self.task.refines and self.model.progress().settled:

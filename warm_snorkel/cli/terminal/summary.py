@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.report.formatting import NOTHING, after, before, interval, percent
-from warm_snorkel.utils.names import counted
+from warm_snorkel.report.formatting import NOTHING, after, before, expert_accuracy, interval, percent
+from warm_snorkel.utils.names import counted, listing
 
 MAX_CHANGES = 20
 MAX_LISTED = 5
@@ -47,21 +47,24 @@ def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
         )
 
 
-def show_annotators(model: Any) -> None:
-    """How far each of several experts is trusted, and who disagrees with whom."""
+def show_annotators(model: Any, key_name: str) -> None:
+    """How far each of several experts is trusted, who disagrees with whom, and which rows stay in dispute."""
     if len(annotators := model.annotators()) < 2:
         return
     show_table(
-        ["Annotator", "Answers", "Estimated accuracy"],
-        ([each.annotator, f"{each.answers:,}", percent(each.accuracy)] for each in annotators.itertuples()),
+        ["Annotator", "Answers", "Accuracy (90% interval)"],
+        ([each.annotator, f"{each.answers:,}", expert_accuracy(each)] for each in annotators.itertuples()),
     )
-    pairs = (
-        model.disagreements().query("disagreed > 0").sort_values("disagreed", ascending=False, kind="stable")
-    )
-    for pair in pairs.head(MAX_CHANGES).itertuples():
+    for pair in model.disagreements().query("disagreed > 0").head(MAX_CHANGES).itertuples():
         say(
             f"{pair.annotator} and {pair.other} disagree on {pair.disagreed:,} "
             f"of {counted(pair.shared, 'shared row')}."
+        )
+    if len(disputed := model.disputes().index):
+        say(
+            f"Nothing settles the dispute on {counted(len(disputed), 'row')}: "
+            f"{key_name} {listing(disputed, MAX_LISTED)}. Ask another expert.",
+            "yellow",
         )
 
 
