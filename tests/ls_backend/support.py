@@ -55,13 +55,14 @@ def label(class_id):
     return choice(CLASSES[class_id].title())
 
 
-def fresh_model(table, answers=(), skips=(), **settings):
+def fresh_model(table, answers=(), skips=(), origin="volunteered", **settings):
     """What the library gives by itself. An answer is a class, or classes by annotator."""
     model = WARMLabelModel(**{"lfs": clinic_rules.lfs} | settings)
     model.fit(table)
     given = {task: by if isinstance(by, dict) else {EMAIL: by} for task, by in dict(answers).items()}
     lines = [(task, *each) for task, by in given.items() for each in by.items()]
-    model.teach(pd.DataFrame(lines, columns=["task", "annotator", "label"]).set_index("task"))
+    frame = pd.DataFrame(lines, columns=["task", "annotator", "label"]).set_index("task")
+    model.teach(frame.assign(origin=origin))
     model.skip(list(skips))
     return model
 
@@ -257,7 +258,7 @@ class Backend:
     def reaches(self, model):
         """Wait until the queue is `model`'s, then compare the predictions too."""
         labels = model.labels()
-        sample = labels.index[(labels["label"] >= 0) & (labels["source"] != "answer")][:40]
+        sample = labels.index[(labels["label"] >= 0) & ~labels.index.isin(model.answers.index)][:40]
 
         def check():
             assert self.project.queue() == model.query(4)

@@ -107,7 +107,7 @@ def test_hotkeys_lose_no_answer_on_the_stock_template(server, owner, serve, page
     expect(page.get_by_text(task["data"]["note"], exact=True).last).to_be_visible()
     page.get_by_role("checkbox", name="Sick").check()
     next_task(page, button(page, "^Submit").click)
-    backend.reaches(fresh_model(project.table, answers | {task["id"]: 1}))
+    backend.reaches(fresh_model(project.table, answers | {task["id"]: 1}, origin="asked"))
 
 
 def test_work_goes_on_while_a_task_is_held_and_the_backend_is_dead(server, owner, serve, page):

@@ -199,7 +199,7 @@ def test_nested_choices_are_answers_and_can_be_preselected(owner, serve):
     task = owner.next_task(project)
     assert task["predictions"][0]["result"] in (choice(["Sick"]), choice(["Healthy"]))
     owner.annotate(task["id"], choice(["Sick"]))
-    backend.reaches(fresh_model(project.table, {task["id"]: 1}))
+    backend.reaches(fresh_model(project.table, {task["id"]: 1}, origin="asked"))
 
 
 def test_another_models_connection_is_left_alone(server, owner, project):

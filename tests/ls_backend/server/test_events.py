@@ -21,12 +21,12 @@ class Scene:
 
     def __init__(self, owner, project, backend, deaf):
         self.owner, self.project, self.backend = owner, project, backend
-        self.answers, self.skips, self.broken = {}, set(), []
+        self.answers, self.skips, self.broken, self.served = {}, set(), [], {}
         self.deaf = deaf
 
     def model(self):
         table = self.project.table.drop(index=self.broken).infer_objects()
-        return fresh_model(table, self.answers, self.skips)
+        return fresh_model(table, self.answers, self.skips, lambda given: given.index.map(self.served))
 
     def best(self):
         return self.model().query(1)[0]
@@ -120,6 +120,8 @@ def test_an_empty_annotation_puts_its_task_back_in_the_queue(scene):
 
     eventually(deleted)
     assert scene.owner.next_task(scene.project)["id"] == task
+    if not scene.deaf:  # or else the backend never hears that the task was served
+        scene.served[task] = "asked"
     scene.answer(1)
     scene.settles()
 

@@ -41,7 +41,7 @@ def test_it_follows_the_answers_and_keeps_names_as_text(owner, project, serve, m
     labels = pd.read_csv(io.BytesIO(get(backend.page + "labels.csv").content), index_col="task_id")
     assert labels.loc[task, ["label", "source"]].tolist() == ["sick", "answer"]
     if method == "bayes":
-        expected = fresh_model(project.table, {task: 1}).labels()
+        expected = fresh_model(project.table, {task: 1}, origin="asked").labels()
         assert labels["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
 
 

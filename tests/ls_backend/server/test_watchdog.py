@@ -26,7 +26,7 @@ def test_a_suspended_backend_turns_requests_away_and_catches_up_afterwards(owner
         assert httpx.get(f"{backend.url}/health", timeout=PATIENCE_SECONDS).is_success
 
     eventually(answers_again)
-    backend.reaches(fresh_model(project.table, {task: 1}))
+    backend.reaches(fresh_model(project.table, {task: 1}, origin="asked"))
     backend.kill()
 
     def port_is_free():

@@ -99,7 +99,7 @@ def test_annotating_or_editing_any_task_reorders_the_queue_before_it_returns(own
     serve(project)
     for task in project.table.index[[90, 20, 70]]:
         annotation = owner.annotate(task, label(0))
-        model.teach({task: 0})
+        model.teach(pd.DataFrame({"annotator": None, "label": 0, "origin": "volunteered"}, [task]))
         assert project.queue() == model.query(4)
         owner.call("PATCH", f"annotations/{annotation}/", {"result": label(1)})
         model.teach({task: 1})
@@ -171,7 +171,7 @@ def test_those_who_closed_their_tabs_spoil_no_order_even_after_a_restart(server,
     serve(project)
     answers = {}
     for _ in range(3):
-        ranking = fresh_model(project.table, answers).query(len(held) + 4)
+        ranking = fresh_model(project.table, answers, origin="asked").query(len(held) + 4)
         task = owner.next_task(project)["id"]
         assert task == next(task for task in ranking if task not in held)
         answers[task] = truth(project.table.loc[task])
@@ -205,7 +205,7 @@ def test_annotators_get_dissimilar_tasks_however_many_arrive(server, owner, serv
         task = held.pop(0)
         answers[task] = {user.email: (answer := truth(project.table.loc[task]))}
         user.annotate(task, label(answer))
-        ranking = fresh_model(project.table, answers).query(len(held) + 4)
+        ranking = fresh_model(project.table, answers, origin="asked").query(len(held) + 4)
         best_free = next(task for task in ranking if task not in held)
         held.append(user.next_task(project)["id"])
         assert held[-1] == best_free
@@ -269,7 +269,8 @@ def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
         if served:
             loop.predict({task: project.table.loc[task].to_dict()})
         owner.annotate(task, label(1), was_cancelled=skip)
-        model.skip([task]) if skip else model.teach({task: 1})
+        answer = {"annotator": None, "label": 1, "origin": "asked" if served else "volunteered"}
+        model.skip([task]) if skip else model.teach(pd.DataFrame(answer, [task]))
         sent.clear()
         loop.after_annotation()
         requests = list(sent)
@@ -285,7 +286,9 @@ def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
         project.delete(project.table.index[position])
     loop.catch_up()
     assert sorted(loop.cache.data) == project.table.index.tolist()
-    assert project.queue() == fresh_model(project.table, model.answers, model.skipped).query(4)
+    fresh = fresh_model(project.table, skips=model.skipped)
+    fresh.teach(model.answers, by=owner.email)
+    assert project.queue() == fresh.query(4)
 
 
 def test_a_restart_of_label_studio_loses_nothing(server, owner, project, serve):
