@@ -117,7 +117,7 @@ def test_a_project_of_the_first_release_is_added_to_served_and_exported(server, 
     assert "Rows added: 5. Already in the project: 15." in done.stdout, done.stderr
     assert "diagnosis" not in str(project.tasks())
     project.table = table.set_axis([task["id"] for task in project.tasks()])
-    serve(project).reaches(fresh_model(project.table, {project.table.index[0]: 1}))
+    serve(project).reaches(fresh_model(project.table, {project.table.index[0]: 1}, origin="asked"))
     assert "What the rules say" not in project.settings()["label_config"]
 
 

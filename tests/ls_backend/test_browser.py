@@ -147,7 +147,7 @@ def test_the_owner_follows_the_answers_and_downloads_the_labels(server, owner, p
     screenshot(page, "studio-owner-dark")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the labels").click()
-    assert (pd.read_csv(download.value.path())["source"] == "answer").sum() == 12
+    assert pd.read_csv(download.value.path())["source"].isin(["answer", "dispute"]).sum() == 12
     backend.kill()
     expect(page.get_by_role("alert")).to_contain_text("does not answer")
 
