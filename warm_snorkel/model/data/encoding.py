@@ -55,9 +55,9 @@ class Traced:
 
     @property
     def _exact_columns(self) -> pd.DataFrame:
-        """Text stands for its embedding, whose last bits depend on the other rows in its batch."""
+        """By name. Text stands for its embedding, whose last bits depend on the rest of its batch."""
         inexact = [name for name, text in _embedded(self.columns).items() if self.columns[text].notna().any()]
-        return self.columns.drop(columns=inexact) if inexact else self.columns
+        return self.columns[sorted((name for name in self.columns if name not in inexact), key=str)]
 
     def hashed(self, initial: Floats) -> Self:
         return replace(
