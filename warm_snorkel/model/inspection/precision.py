@@ -17,8 +17,9 @@ NO_POSTERIOR = 0.17  # the spread of a method that gives none
 DEVIATIONS = 1.8  # that held about 90% on the tuning sets
 
 BACKWARDS = 0.8  # of chance
-CLOSE_TO_CHANCE, USEFUL = 0.3, 0.8  # log odds ratios against chance
+CLOSE_TO_CHANCE, USEFUL, EXCELLENT = 0.3, 0.8, 2  # log odds ratios against chance
 UNLIKELY, UNLUCKY = 0.15, 0.05
+MIN_REFUTING = 2  # answers against a rule
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,10 @@ class PrecisionEstimator:
         of_rows = 1 / (4 * coverage * len(self._pool.sample))
         reach = DEVIATIONS * np.sqrt(spread**2 + of_model + of_rows)
         low, high = np.sin(np.clip([_angle(value) - reach, _angle(value) + reach], 0, np.pi / 2)) ** 2
+        # The model's view alone condemns no rule, unless it leaves no room for doubt.
+        is_refuted = (answered - agreed >= MIN_REFUTING) | (high < chance)
+        is_backwards &= is_refuted
+        is_like_chance &= is_refuted & (_lead(high, chance) < EXCELLENT)
         return Precision(value, low, high, chance, answered, agreed, is_backwards, is_like_chance)
 
     def _joint_probs(self, values: Floats) -> Floats:
