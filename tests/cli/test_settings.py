@@ -131,7 +131,10 @@ def test_an_edit_to_the_rules_file_overrides_what_was_asked_with_aloud(warm, cli
 
 def test_costs_move_labels_and_no_probability(warm, clinic):
     Path("answers.csv").write_text("row,label\n")
-    plain, costly = (pd.read_csv(io.StringIO(labels(warm, flags))) for flags in ("", "--costs disease=50"))
+    plain, costly = (
+        pd.read_csv(io.StringIO(labels(warm, flags)))
+        for flags in ("--class-balance 1,1", "--class-balance 1,1 --costs disease=50")
+    )
     assert (costly["label"] == "disease").sum() > (plain["label"] == "disease").sum()
     assert labels(warm, "--class-balance disease=5%") == labels(warm, "--class-balance 19,1") != labels(warm)
     labels(warm, "--costs Balanced")

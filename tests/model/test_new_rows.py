@@ -79,7 +79,7 @@ def test_the_training_set_has_answered_rows_and_none_without_evidence(df, gold):
 
 def test_answers_can_show_the_class_of_rows_on_which_no_rule_votes(df):
     model = fitted(df, lfs=rules()[3:])
-    model.teach(dict.fromkeys(df.index[df.smoker == 0][:15], 0))
+    interview(model, df.smoker, 30)
     for each in (model, model.without_pool()):
         assert each.training_set(df)[1].equals(df.smoker.rename("label"))
 

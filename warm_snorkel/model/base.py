@@ -296,7 +296,10 @@ def _held_out(learner: Learner, answer_log: AnswerLog) -> Floats:
     for fold in np.unique(folds):
         predictor = learner.learn(answers.take(folds != fold)).predictor
         modelled[folds == fold] = predictor.probabilities(pool.take(answers.positions[folds == fold]))
-    modelled[answer_log.are_corrections(modelled.argmax(axis=1))] = 1 / k
+    if answers.is_volunteered.any():
+        shown = learner.learn(answers.take(~answers.is_volunteered)).predictor
+        labels = shown.probabilities(pool.take(answers.positions)).argmax(axis=1)
+        modelled[answer_log.are_corrections(labels)] = 1 / k
     return modelled
 
 

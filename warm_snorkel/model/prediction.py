@@ -103,8 +103,8 @@ class PredictingModel(StatefulModel):
     def training_set(self, df: Any = None, *, return_probs: bool = False) -> tuple[Any, ...]:
         """`(rows, labels)` to train on, from the pool or `df`; and their probabilities if `return_probs`.
 
-        Answered rows are included. Ties and `disputes` are left out, and so are rows with no evidence, unless
-        answers have shown which class most of those are.
+        Answered rows are included. Left out are ties, `disputes`, rows that are probably not of their
+        likeliest class, and rows with no evidence, unless answers have shown which class most of those are.
         """
         table: Any = self.labels(df := as_pandas(df))
         keeps = partial(is_fit_to_train_on, self._fitted().history.answers > 0)
@@ -179,15 +179,15 @@ class PredictingModel(StatefulModel):
     @property
     def cost_matrix(self) -> np.ndarray:
         """`costs` as a (true class, predicted class) matrix, with "balanced" worked out."""
-        return self._costs().copy()
-
-    def _costs(self) -> Floats:
-        """`Estimate.costs`, also after `load`."""
         state = self._fitted()
         if isinstance(state.result, Estimate):
-            return state.result.costs
+            return state.result.costs.copy()
         shares = np.array(state.stated.get("class_balance", state.result.class_balance))
         return cost_matrix(self.costs, shares / shares.sum())
+
+    def _costs(self) -> Floats:
+        """`Estimate.decision_costs`, also after `load`."""
+        return self.cost_matrix ** self._fitted().result.predictor.cost_weight
 
     def _predictor_for(self, data: Any) -> Predictor:
         state = self._fitted()

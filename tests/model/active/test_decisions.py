@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.model.clinic import fitted, interview, rules
+from tests.model.clinic import fitted, interview, patients, rules
 from warm_snorkel import WarmError, WARMLabelModel
 from warm_snorkel.methods import ActiveWeaSuL
 
@@ -13,6 +13,8 @@ MATRIX = [[0, 1, 4], [2, 0, 1], [9, 3, 0]]
 @pytest.mark.parametrize("costs", [{1: 10}, pd.Series({1: 10, 0: 1}), [[0, 1], [10, 0]], [[5, 6], [13, 3]]])
 def test_a_costly_class_is_predicted_from_one_chance_in_eleven(df, gold, method, costs):
     model, plain = fitted(df, method=method, costs=costs), fitted(df, method=method)
+    for each in (model, plain):
+        each.fit(df, class_balance=[0.5, 0.5])
     np.testing.assert_array_equal(model.predict_proba(df), plain.predict_proba(df))
     expected = plain.predict_proba(df)[:, 1] > 1 / 11
     assert (model.predict(df) == expected).all()
@@ -20,8 +22,9 @@ def test_a_costly_class_is_predicted_from_one_chance_in_eleven(df, gold, method,
     assert model.score(df, gold)["accuracy"] == np.mean(expected == gold)
 
 
-def test_a_matrix_gives_the_lowest_expected_cost_on_dask_too(df):
-    model = fitted(df, 3, costs=MATRIX)
+def test_a_matrix_gives_the_lowest_expected_cost_on_dask_too():
+    df, gold = patients(classes=3)
+    model = interview(fitted(df, 3, costs=MATRIX), gold, 20)
     expected = (model.predict_proba(df) @ MATRIX).argmin(axis=1)
     assert (model.predict(df) == expected).all()
     assert (model.predict(dd.from_pandas(df, 2)).compute() == expected).all()

@@ -29,12 +29,15 @@ def test_intervals_hold_the_true_threshold_and_narrow_with_answers():
     assert np.median(widths[1::2]) < np.median(widths[::2]) / 2
 
 
+@pytest.mark.slow
 def test_probabilities_are_close_to_calibrated():
-    df, gold = tasks.two_clusters(2_000, seed=0, centres=((0.0, 0.8), (-0.6, 0.0)))
-    lfs = [stump.rule(str(number)) for number, stump in enumerate(tasks.SYNTHETIC_STUMPS)]
-    model = fitted(WARMLabelModel(lfs=lfs), df)
-    interview(model, df, gold)
-    assert calibration_error(model.predict_proba(df), gold) < 0.07
+    lfs, errors = [stump.rule(str(number)) for number, stump in enumerate(tasks.SYNTHETIC_STUMPS)], []
+    for seed in range(24):  # one run's error is anywhere from 0.02 to 0.14
+        df, gold = tasks.two_clusters(2_000, seed=seed, centres=((0.0, 0.8), (-0.6, 0.0)))
+        model = fitted(WARMLabelModel(lfs=lfs), df)
+        interview(model, df, gold)
+        errors.append(calibration_error(model.predict_proba(df), gold))
+    assert np.mean(errors) < 0.07
 
 
 def test_progress_settles_only_once_answers_stop_helping():

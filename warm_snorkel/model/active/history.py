@@ -46,7 +46,7 @@ class History:
         is_due = self.pending_bytes > MAX_PENDING_BYTES or "_caught_up" in vars(self)
         past, refit = (
             self._caught_up if is_due else self,
-            Refit(n_answers, estimate.predictor, estimate.costs),
+            Refit(n_answers, estimate.predictor, estimate.decision_costs),
         )
         size = past.pending_bytes + _size(refit.predictor)
         return History(

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -29,19 +28,14 @@ class Refinement:
     high: Floats
 
 
-class Progress(NamedTuple):
-    """Whether more answers are still worth asking for."""
-
-    answers: int
-    expected_gain: float  # the accuracy that ten more answers are expected to add; NaN if unknown
-    settled: bool
-
-
 class Predictor(ABC):
     """All that prediction needs, and nothing of the pool.
 
     A subclass is a dataclass of plain data (see `saved_as`), because it is saved and sent to workers.
     """
+
+    # The exponent on the costs in a decision. Costs overshoot on probabilities that miss the class balance.
+    cost_weight: float = 1.0
 
     @abstractmethod
     def probabilities(self, rows: Rows) -> Floats:
@@ -90,10 +84,14 @@ class Estimate:
 
     @cached_property
     def costs(self) -> Floats:
-        """The (true class, predicted class) matrix that every decision minimises; its diagonal is 0."""
+        """The (true class, predicted class) matrix of what errors cost; its diagonal is 0."""
         options = self.learner.options
         is_estimated = isinstance(options.costs, str) and not options.prior_is_stated
         return cost_matrix(options.costs, self.class_balance if is_estimated else options.prior)
+
+    @property
+    def decision_costs(self) -> Floats:
+        return self.costs**self.predictor.cost_weight
 
     @cached_property
     def votes_changed(self) -> Positions:
@@ -103,9 +101,6 @@ class Estimate:
     def left_out(self, answers: AnswerArrays) -> Floats:
         """(answers, classes) probabilities of the answered rows, each as if it had no answer."""
         return self.predictor.probabilities(self.learner.pool.take(answers.positions))
-
-    def progress(self, answers: AnswerArrays) -> Progress:
-        return Progress(len(answers), float("nan"), answers.cover(self.learner.pool))
 
     def query(self, closed: Positions, n: int) -> Positions:
         """The method's query strategy: the best `n` positions that are not `closed`. There are enough."""

@@ -82,7 +82,8 @@ def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> 
 
 def is_fit_to_train_on(has_answers: bool, table: pd.DataFrame) -> Mask:
     """Of a `label_table`. Answers can show that the rows on which no rule votes are mostly of one class."""
-    is_kept = (table["source"] != "no evidence").to_numpy()
-    if has_answers:
-        is_kept = is_kept | (top_two(table.filter(like="p_").to_numpy())[0] >= MOSTLY)
+    confidence = top_two(table.filter(like="p_").to_numpy())[0]
+    is_kept = np.where(
+        table["source"] == "no evidence", has_answers & (confidence >= MOSTLY), confidence >= 0.5
+    )
     return np.asarray(is_kept & (table["label"] >= 0) & (table["source"] != "dispute"))

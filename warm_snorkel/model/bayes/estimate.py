@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from warm_snorkel.model.active.interfaces import Estimate, Learner, Progress, Refinement
+from warm_snorkel.model.active.interfaces import Estimate, Learner, Refinement
 from warm_snorkel.model.bayes.exact.model import ExactPosterior
 from warm_snorkel.model.bayes.likelihood import Likelihood
 from warm_snorkel.model.bayes.logits import Logits, LogitTerm
@@ -20,18 +20,18 @@ from warm_snorkel.utils.concurrency.threads import one_thread
 
 VOTE, PROCESS, EXACT = range(3)
 MIN_WEIGHT = 0.02  # a model with less is left out
-VOTE_SHARPNESS, VOTE_SHARPNESS_PRIOR = np.array([0.5, 1, 2, 4]), np.log([0.35, 0.35, 0.2, 0.1])
+MIN_COST_WEIGHT = 0.07  # costs always settle the close calls
 DRAWS = 64
-SETTLED_GAIN, SETTLED_SHARE = (0.0003, 0.003), 0.05  # of the expected loss, within those bounds
-MIN_ANSWERS_PER_CLASS = 5
-MAX_COST_RATIO = 30
 
 
 class BayesEstimate(Estimate):
     predictor: Logits
 
-    def __init__(self, learner: Learner, priors: Priors, answers: AnswerArrays) -> None:
-        self.learner, self.priors, self.answers = learner, priors, answers
+    def __init__(
+        self, learner: Learner, priors: Priors, answers: AnswerArrays, fair: "BayesEstimate | None" = None
+    ) -> None:
+        """If the `answers` end in imputed ones, `fair` is the estimate that the real evidence supports."""
+        self.learner, self.priors, self.answers, self._fair = learner, priors, answers, fair
         self._order = answers.order(learner.pool)
         self._sorted = answers.take(self._order)
         self._answered = Fold(self._sorted.positions, learner.pool.take(self._sorted.positions), priors)
@@ -45,36 +45,34 @@ class BayesEstimate(Estimate):
         if self._exact is not None:
             terms.append((self._exact.term, self._scales[EXACT]))
         kept, scales = zip(*(each for each in terms if each[1]), strict=True)
-        super().__init__(learner, Logits(kept, np.array(scales), reads_votes_alone=not len(answers)))
+        known = len(self.fair.answers) / priors.tuned.trusted_answers
+        doubt = priors.vote_doubt * self.weights[VOTE] / (1 + known)
+        cost_weight = 1.0 if learner.options.prior_is_stated else float(np.clip(known, MIN_COST_WEIGHT, 1))
+        super().__init__(learner, Logits(kept, np.array(scales), 1.0, not len(answers), doubt, cost_weight))
 
     def _weigh(self) -> None:
         """The vote as written is the whole model with no answers, and its prior odds fall as they come."""
         priors, tuned, n = self.priors, self.priors.tuned, len(self._sorted)
-        likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
-        by_sharpness = likelihood.tempered(self._answered.vote_logits, VOTE_SHARPNESS) + VOTE_SHARPNESS_PRIOR
-        of_vote = np.logaddexp.reduce(by_sharpness)
-        # The first questions are the rows that the vote is least sure of, so its misses there count for less.
-        against = (
-            max(self._process.log_evidence - of_vote, 0) * tuned.vote_patience / (n + tuned.vote_patience)
-        )
-        evidence = [of_vote + against + np.log(tuned.vote_odds / n), self._process.log_evidence, -np.inf]
+        evidence = np.array([-np.inf, self._process.log_evidence, -np.inf])
+        if priors.process.rules.is_voted.all():  # or else the rules cannot be the whole truth as written
+            likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
+            of_vote = likelihood.log(softmax(self._answered.vote_logits)).sum()
+            evidence[VOTE] = of_vote + np.log(tuned.vote_odds / n)
         if priors.exact is not None:
             self._exact = ExactPosterior(priors.exact, self._answered.rows, self._sorted)
             evidence[EXACT] = self._exact.laplace.log_evidence + np.log(tuned.exact_odds)
-        weights = softmax(np.array([evidence]))[0]
+        weights = softmax(evidence[None])[0]
         weights = np.maximum(weights - MIN_WEIGHT, 0)
         self.weights = weights / weights.sum()
-        sharpness = np.exp(np.exp(by_sharpness - of_vote) @ np.log(VOTE_SHARPNESS))
-        self._scales = self.weights * [sharpness, self._process.sharpness, 1]
+        self._scales = self.weights * [1, self._process.sharpness, 1]
 
     @cached_property
     def _process(self) -> ProcessPosterior:
         return ProcessPosterior(self.priors.process, self._answered.inputs, self._sorted)
 
     @property
-    def exact_weight(self) -> float:
-        """The probability that the rules are exact, as written or once their thresholds are right."""
-        return float(self.weights[VOTE] + self.weights[EXACT]) if len(self.answers) else 0.0
+    def fair(self) -> "BayesEstimate":
+        return self._fair or self
 
     @cached_property
     def _on_reference(self) -> Floats:
@@ -85,7 +83,8 @@ class BayesEstimate(Estimate):
         """What `predictor` gives, from what is already known of those rows."""
         fold, (vote, process, exact) = self.priors.reference, self._scales.tolist()
         logits = vote * fold.vote_logits + (process * self._on_reference if process else 0)
-        return softmax(logits + (exact * self._exact.term.logits(fold.rows) if self._exact and exact else 0))
+        logits = logits + (exact * self._exact.term.logits(fold.rows) if self._exact and exact else 0)
+        return self.predictor.of_logits(logits)
 
     @cached_property
     def joint_probs(self) -> Floats:
@@ -93,9 +92,7 @@ class BayesEstimate(Estimate):
 
     @cached_property
     def class_balance(self) -> Floats:
-        if not len(self.answers):
-            return self.priors.agreement.prior
-        return super().class_balance
+        return self.priors.agreement.prior if not len(self.answers) else super().class_balance
 
     @one_thread()
     def label_draws(self, rows: Rows) -> Floats:
@@ -105,14 +102,8 @@ class BayesEstimate(Estimate):
         if self._exact is not None and n_exact:
             draws.append(self._exact.logit_draws(rows, n_exact, seed))
         if n_exact < DRAWS:
-            centre = self._process.logits(fold.inputs)
-            if len(self.answers) and self.weights[VOTE]:
-                vote = self._scales[VOTE] * fold.vote_logits / min(self._process.sharpness, 1)
-                centre = (vote + self.weights[PROCESS] * centre) / (1 - self.weights[EXACT])
-            draws.append(
-                centre[:, :, None].astype(np.float32)
-                + self._process.deviations(fold.inputs, DRAWS - n_exact, seed)
-            )
+            deviations = self.fair._process.deviations(fold.inputs, DRAWS - n_exact, seed)
+            draws.append(self._process.logits(fold.inputs)[:, :, None].astype(np.float32) + deviations)
         logits = np.concatenate(draws, axis=2, dtype=np.float32)
         logits -= logits.max(axis=1, keepdims=True)
         np.exp(np.maximum(logits, -60, out=logits), out=logits)
@@ -130,9 +121,10 @@ class BayesEstimate(Estimate):
             ends = np.quantile(self._exact.parameter_draws(DRAWS, learner.options.seed), [0.05, 0.95], axis=0)
             start = learner.values_of(self._exact.term.standardised) if self.weights[EXACT] > 0.5 else initial
             posterior = Refinement(start, *map(learner.values_of, ends))
-        rows, positions = learner.pool.reference, self.priors.reference.positions
+        rows, positions = learner.pool.reference, learner.pool.reference_positions
         draws = centred_draws(self.label_draws(rows), self.reference_probabilities, positions, self.answers)
-        return refine_thresholds(rows, learner.parameters, draws, self.costs, posterior, self.exact_weight)
+        are_exact = float(1 - self.weights[PROCESS])  # as written, or once their thresholds are right
+        return refine_thresholds(rows, learner.parameters, draws, self.costs, posterior, are_exact)
 
     def left_out(self, answers: AnswerArrays) -> Floats:
         """Under the models that can learn, for the vote as written would blame an answer for its threshold.
@@ -145,17 +137,17 @@ class BayesEstimate(Estimate):
         if self._exact is not None and (exact := self.weights[EXACT]):
             share = exact / (exact + self.weights[PROCESS])
             logits = (1 - share) * logits + share * self._exact.term.logits(self._answered.rows)
-        return softmax(logits)[np.argsort(self._order)]
+        return softmax(logits)[np.argsort(self._order)[: len(answers)]]
 
     def influence(self, answers: AnswerArrays) -> Floats:
         """For each answer, the share of the labels that would change without it."""
-        process, shares = self._process, np.zeros(len(answers))
+        process, shares = self._process, np.zeros(len(self.answers))
         logits = self._on_reference * process.sharpness
         contrasts, gaps = contrasts_of(softmax(logits), self.costs)[:2]
         shares[process.subset] = (
             process.pulls(self.priors.reference.inputs, contrasts) * process.sharpness > gaps[:, None]
         ).mean(axis=0)
-        return shares[np.argsort(self._order)]
+        return shares[np.argsort(self._order)[: len(answers)]]
 
     @cached_property
     def _look_ahead(self) -> LookAhead:
@@ -182,28 +174,7 @@ class BayesEstimate(Estimate):
         return {name: value for name, value in vars(self).items() if name != "_look_ahead"}
 
     def query(self, closed: Positions, n: int) -> Positions:
-        picked = self._look_ahead.query(closed, n)
+        picked = self.fair._look_ahead.query(closed, n)
         if len(picked) == n:
             return picked
         return np.r_[picked, self.query_by("margin", np.r_[closed, picked], n - len(picked))]
-
-    @one_thread()
-    def progress(self, answers: AnswerArrays) -> Progress:
-        n, k, tuned = len(answers), self.learner.cardinality, self.priors.tuned
-        if answers.cover(self.learner.pool):
-            return Progress(n, 0.0, True)
-        # There is nothing to gain if the vote is right as written, which only its evidence can show.
-        of_vote = self.weights[VOTE] * n / (tuned.vote_odds * (n + 10))
-        gain = self._look_ahead.gain_of(10) * (1 - of_vote / (1 - self.weights[VOTE] + of_vote) if n else 1)
-        # The look-ahead sees neither the kernel's own learning nor classes beyond the runner-up.
-        gain *= tuned.realised_gain * (k / 2) ** 0.3 * (max(n, 3) / 30) ** -0.2
-        gain *= 1 - self.weights[EXACT] / 2  # whose soft thresholds overstate what is left to find
-        # Under uneven costs it also misses the costly rows that the model has yet to suspect.
-        errors = self.costs[self.costs > 0]
-        gain *= min(errors.max() / errors.min(), MAX_COST_RATIO) ** (1 / 3) if len(errors) else 1
-        loss = (self.reference_probabilities @ self.costs).min(axis=1).mean()
-        # A class that has hardly been seen can still change everything, until it seems not to exist.
-        is_seen = np.bincount(answers.classes, minlength=k).min() > 2
-        has_looked = n >= MIN_ANSWERS_PER_CLASS * k * (1 if is_seen else 10)
-        is_negligible = gain < np.clip(SETTLED_SHARE * loss, *SETTLED_GAIN)
-        return Progress(n, float(gain), bool(has_looked and is_negligible))

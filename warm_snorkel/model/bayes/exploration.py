@@ -1,4 +1,4 @@
-"""Questions for classes and regions that have no answer, where a model can be sure and wrong."""
+"""Questions for classes, rules and regions that have few answers, where a model can be sure and wrong."""
 
 import numpy as np
 
@@ -6,10 +6,7 @@ from warm_snorkel.model.bayes.priors import Fold
 from warm_snorkel.model.bayes.process.kernels import squared_distances
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, scatter, softmax, systematic_sample
 
-# Every so many questions may explore: for a class, and for a small or a large region. The rates are those of
-# the radial kernel that says which rows an answer speaks for.
-CLASS_TURN, NEAR_TURN, FAR_TURN, FIRST_FAR_TURN = 2, 3, 7, 14
-NEAR_RATE, FAR_RATE = 14.0, 4.0
+REGION_RATE = 4.0  # of the radial kernel that says which rows an answer speaks for
 SAMPLE_ROWS = 256
 MAX_REMEMBERED = 400  # answers, in judging what is far from them
 
@@ -24,67 +21,68 @@ class Explorer:
     def __init__(
         self, fold: Fold, answered: Fold, classes: Positions, probabilities: Floats, relevance: Floats
     ) -> None:
-        self._fold, self._answered, self._probabilities, self._relevance = (
-            fold,
-            answered,
-            probabilities,
-            relevance,
-        )
-        self._n_answers, self._unseen = (
-            len(classes),
-            np.bincount(classes, minlength=probabilities.shape[1]) == 0,
-        )
+        self._fold, self._answered, self._tuned = fold, answered, fold.priors.tuned
+        self._probabilities, self._relevance = probabilities, relevance
+        self._unseen = np.bincount(classes, minlength=probabilities.shape[1]) == 0
 
     def pick(self, picked: list[int], candidates: Positions, is_open: Mask) -> int | None:
         """The row of the fold to follow those `picked`, if it is exploration's turn and one is worth it."""
-        turn, priors = self._n_answers + len(picked), self._fold.priors
-        period = CLASS_TURN + turn // (20 * len(self._unseen))  # a class may not occur at all
-        if self._n_answers and self._unseen.any() and turn % period == period - 1:
+        tuned, n_answers = self._tuned, len(self._answered.positions)
+        turn = n_answers + len(picked)
+        period = tuned.class_turn + turn // (20 * len(self._unseen))  # a class may not occur at all
+        if n_answers and self._unseen.any() and turn % period == period - 1:
             return self._for_class(picked, is_open, turn // period)
-        if not self._fold.inputs.points.shape[1]:
-            return None
-        rows = candidates[is_open[candidates]]
-        if turn >= FIRST_FAR_TURN and turn % FAR_TURN == 0:
-            # A column that the answers have not yet shown to matter may matter far from them.
-            relevance = priors.process.radial.relevance
-            return self._for_region(picked, rows, relevance, FAR_RATE, priors.tuned.min_far_coverage)
-        if turn % NEAR_TURN == NEAR_TURN - 1:
-            return self._for_region(picked, rows, self._relevance, NEAR_RATE, priors.tuned.min_coverage)
-        return None
-
-    def _distances(self, picked: list[int], points: Floats, relevance: Floats) -> Floats:
-        """From each of the scaled `points` to the nearest row that is answered or picked, squared."""
-        known = self._answered.inputs.points[systematic_sample(self._n_answers, MAX_REMEMBERED)]
-        known = np.vstack([known, self._fold.inputs.points[picked]]) * relevance
-        return squared_distances(known, points).min(axis=0)
+        if turn > tuned.region_turn and turn % tuned.region_turn == 0 and len(self._relevance):
+            return self._for_region(picked, candidates[is_open[candidates]])
+        return self._for_rule(picked, is_open) if turn and turn % tuned.rule_turn == 0 else None
 
     def _for_class(self, picked: list[int], is_open: Mask, attempt: int) -> int:
         """By turns, the row for which the rules speak most, and the middle of a cluster of such rows."""
-        inputs = self._fold.inputs
-        chance = softmax(inputs.means[0])[:, self._unseen].T.max(axis=0) * is_open + 1e-9 * is_open
-        if inputs.points.shape[1]:
-            points = inputs.points * self._relevance
-            distances = self._distances(picked, points, self._relevance) + 1e-6
-            if attempt % 2:
-                rows, shares = weighted_sample(chance**3 * -np.expm1(-FAR_RATE * distances))
-                rate = 1.5 / np.median(distances[rows])
-                gains = _coverage(points[rows], points[rows], distances[rows], rate) @ shares
-                return int(rows[(gains * chance[rows]).argmax()])
+        chance = (softmax(self._fold.inputs.means[0])[:, self._unseen].sum(axis=1) + 1e-9) * is_open
+        if len(self._relevance) and attempt % 2:
+            return self._typical(picked, chance)
+        if len(self._relevance):
+            distances = self._distances(picked, self._fold.inputs.points * self._relevance, self._relevance)
             chance *= np.minimum(distances, np.quantile(distances, 0.3)) ** 0.5  # not beside an answer
         noise = scatter(np.arange(len(chance)), self._fold.priors.seed + attempt) ** 0.15
-        return int(np.where(is_open, chance * noise, -1).argmax())
+        return int((chance * noise).argmax())
 
-    def _for_region(
-        self, picked: list[int], rows: Positions, relevance: Floats, rate: float, least: float
-    ) -> int | None:
-        points = self._fold.inputs.points
+    def _for_rule(self, picked: list[int], is_open: Mask) -> int | None:
+        """A typical row of the rule that carries most labels for each answer on its rows."""
+        votes = self._fold.rows.votes
+        carries = (self._probabilities.argmax(axis=1) == votes.T).astype(np.float32)
+        carries *= is_open / np.maximum(carries.sum(axis=0), 1)  # rules that agree share a label
+        checks = (np.vstack([self._answered.rows.votes, votes[picked]]) >= 0).sum(axis=0)
+        unchecked = carries.mean(axis=1) / (1 + checks)
+        if unchecked.max() < self._tuned.min_unchecked:
+            return None
+        own = carries[unchecked.argmax()]
+        return self._typical(picked, own) if len(self._relevance) else int(own.argmax())
+
+    def _for_region(self, picked: list[int], rows: Positions) -> int | None:
+        # A column that the answers have not yet shown to matter may matter far from them.
+        points, relevance = self._fold.inputs.points, self._fold.priors.process.radial.relevance
         pool = points[systematic_sample(len(points), SAMPLE_ROWS)] * relevance
-        gains = _coverage(
-            points[rows] * relevance, pool, self._distances(picked, pool, relevance), rate
-        ).mean(axis=1)
+        distances = self._distances(picked, pool, relevance)
+        gains = _coverage(points[rows] * relevance, pool, distances, REGION_RATE).mean(axis=1)
         # Where one class is nearly all, a region is seldom worth a look.
         variety = 2 * (1 - (self._probabilities.mean(axis=0) ** 2).sum())
-        return int(rows[gains.argmax()]) if gains.max() * variety > least else None
+        return int(rows[gains.argmax()]) if gains.max() * variety > self._tuned.min_coverage else None
+
+    def _typical(self, picked: list[int], weights: Floats) -> int:
+        """The middle of the largest cluster of heavy rows that lies far from the answers."""
+        points = self._fold.inputs.points * self._relevance
+        distances = self._distances(picked, points, self._relevance)
+        rows, shares = weighted_sample(weights**3 * -np.expm1(-REGION_RATE * distances.astype(float)))
+        rate = 1.5 / np.median(distances[rows])
+        gains = _coverage(points[rows], points[rows], distances[rows], rate) @ shares
+        return int(rows[(gains * weights[rows]).argmax()])
+
+    def _distances(self, picked: list[int], points: Floats, relevance: Floats) -> Floats:
+        """From each of the scaled `points` to the nearest row that is answered or picked, squared."""
+        known = self._answered.inputs.points[systematic_sample(len(self._answered.positions), MAX_REMEMBERED)]
+        known = np.vstack([known, self._fold.inputs.points[picked]]) * relevance
+        return squared_distances(known, points).min(axis=0) + 1e-6
 
 
 def _coverage(candidates: Floats, targets: Floats, distances: Floats, rate: float) -> Floats:

@@ -19,6 +19,7 @@ class RulePrior:
     wide_sd: float  # relative to `weight_sd`
     fixed_gain: float  # on a plain rule's weight in the vote
     fixed_sd: float  # of a plain rule's weight
+    breadth_sd: float  # added to that, relative to the weight, for a rule as common as its class
     silence_sd: float  # of the weight on no rule voting
     offset_sd: float
     slip_rate: float  # the share of answers that are at random
@@ -31,7 +32,8 @@ class Hyperparameters:
     fitted_share: float = 0.6  # of a vote's weight; dependence between rules makes the fit extreme
     conflict_prior: float = 0.3
     unanswered_gain: float = 0.7  # on the self-trained logits, beside the vote
-    vote_patience: float = 10.0  # the answers by which its misses count half
+    vote_doubt: float = 0.33  # the chance that the rules mislead about a row, relative to their error rate
+    trusted_answers: float = 20.0  # from which the class balance is known well enough to apply costs in full
     vote_odds: float = 10.0  # prior odds against the Gaussian process, at one answer
 
     # Exact rules
@@ -44,6 +46,7 @@ class Hyperparameters:
         wide_sd=0.1,
         fixed_gain=1.0,
         fixed_sd=0.6,
+        breadth_sd=0.0,
         silence_sd=0.7,
         offset_sd=0.35,
         slip_rate=0.05,
@@ -61,6 +64,7 @@ class Hyperparameters:
         wide_sd=0.7,
         fixed_gain=2.0,
         fixed_sd=0.68,
+        breadth_sd=0.5,
         silence_sd=0.88,
         offset_sd=0.55,
         slip_rate=0.013,
@@ -88,19 +92,21 @@ class Hyperparameters:
     relevance_strength: float = 0.4  # the precision of each coordinate's log relevance
 
     # Its probabilities
-    moderation: float = 0.56  # how fast the posterior's variance flattens them
-    sharpness: float = 0.92
-    text_sharpness: float = 1.15  # with words or vectors
-    separation_weight: float = 0.95
-    sharpness_growth: float = 0.17
+    moderation: float = 0.42  # how fast the posterior's variance flattens them
+    sharpness: float = 0.75
+    text_sharpness: float = 1.12  # with words or vectors, whose many directions overstate the variance
+    left_out_share: float = 0.7  # the answers' say in the temperature; they also chose the kernel
+    imbalance_gain: float = 0.5  # the log of the sharpening where one class has all the labels
 
     # Queries
     doubt_power: float = 0.4  # favours candidates whose own label is in doubt
     own_row_weight: float = 3.0  # of an answer's gain on its own row
     answer_information: float = 0.67  # relative to a sure answer's
-    min_coverage: float = 0.028  # the share of the pool that an exploring question must speak for
-    min_far_coverage: float = 0.004
-    realised_gain: float = 1.1  # the real gain of ten answers, as a multiple of the look-ahead's
+    class_turn: int = 3  # every so many questions may look for a class, check a rule, or visit a region
+    rule_turn: int = 5
+    region_turn: int = 7
+    min_unchecked: float = 0.02  # the share of the labels that a rule may carry for each answer on its rows
+    min_coverage: float = 0.004  # the share of the pool that an exploring question must speak for
 
 
 TUNED = Hyperparameters()

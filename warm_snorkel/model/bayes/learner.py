@@ -1,7 +1,12 @@
 """The default method, which `docs/default-method.md` describes."""
 
+from functools import cached_property
+
+import numpy as np
+
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Learner
+from warm_snorkel.model.active.selection import Selection
 from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.bayes.hyperparameters import TUNED
 from warm_snorkel.model.bayes.priors import Priors
@@ -9,6 +14,8 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.concurrency.threads import one_thread
+
+MOSTLY = 0.6
 
 
 class BayesLearner(Learner):
@@ -21,4 +28,27 @@ class BayesLearner(Learner):
 
     @one_thread()
     def learn(self, answers: AnswerArrays) -> BayesEstimate:
-        return BayesEstimate(self, self.priors, answers)
+        """Volunteered answers teach as asked ones do, unless they look chosen."""
+        if not answers.is_volunteered.any():
+            return BayesEstimate(self, self.priors, answers)
+        volunteered, asked = answers.take(answers.is_volunteered), answers.take(~answers.is_volunteered)
+        selection, taught = (
+            Selection(self._unanswered, volunteered),
+            BayesEstimate(self, self.priors, answers),
+        )
+        is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
+        fair = None
+        # Unless the labels were mostly right anyway, these may correct what the asked answers made of them.
+        if len(asked) and min(selection.share_right, is_foretold[answers.is_volunteered].mean()) < MOSTLY:
+            fair = BayesEstimate(self, self.priors, asked)
+            selection = max(Selection(fair, volunteered), selection, key=lambda each: each.log_odds)
+        if selection.log_odds < 0 and not selection.is_turned_round(taught):
+            return taught
+        fair = fair or BayesEstimate(self, self.priors, asked)
+        return BayesEstimate(
+            self, self.priors, selection.completed(answers, fair.reference_probabilities), fair
+        )
+
+    @cached_property
+    def _unanswered(self) -> BayesEstimate:
+        return BayesEstimate(self, self.priors, AnswerArrays(*np.empty((2, 0), np.intp)))

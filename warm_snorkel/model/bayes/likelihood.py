@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, Positions, softmax
+from warm_snorkel.utils.arrays import Floats, Positions
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,6 @@ class Likelihood:
 
     def log(self, probabilities: Floats) -> Floats:
         return np.log(self.of_answers(probabilities))
-
-    def tempered(self, logits: Floats, factors: Floats) -> Floats:
-        """The log-likelihood of all the answers under each of the `factors` on their (n, classes) logits."""
-        n, k = logits.shape
-        probabilities = softmax(np.multiply.outer(factors, logits).reshape(-1, k))
-        return (
-            self.take(np.tile(np.arange(n), len(factors)))
-            .log(probabilities)
-            .reshape(len(factors), n)
-            .sum(axis=1)
-        )
 
     def gradient(self, probabilities: Floats) -> tuple[Floats, Floats]:
         """Of `log` by the (n, classes) logits; and the chance that each answer was meant, and is no noise."""

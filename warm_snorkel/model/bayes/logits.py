@@ -32,6 +32,8 @@ class Logits(Predictor):
     weights: Floats
     sharpness: float = 1.0  # the inverse temperature
     reads_votes_alone: bool = False  # whether a vote matrix is enough
+    doubt: Floats | None = None  # for each class, the chance that a row is of it whatever the terms say
+    cost_weight: float = 1.0
 
     @property
     def takes_matrix(self) -> bool:
@@ -55,7 +57,14 @@ class Logits(Predictor):
         return sum(others, first)
 
     def probabilities(self, rows: Rows) -> Floats:
-        return softmax(self.logits(rows))
+        return self.of_logits(self.logits(rows))
+
+    def of_logits(self, logits: Floats) -> Floats:
+        probabilities = softmax(logits)
+        if self.doubt is not None and self.doubt.any():
+            probabilities *= 1 - self.doubt.sum()
+            probabilities += self.doubt
+        return probabilities
 
     def shares(self, row: Rows) -> Floats:
         return np.tensordot(self.sharpness * self.weights, [term.shares(row) for term in self.terms], 1)

@@ -10,11 +10,19 @@ from warm_snorkel.model.active.interfaces import Learner
 from warm_snorkel.model.bayes.exact.grid_start import MAX_PARAMETERS
 from warm_snorkel.model.bayes.exact.prior import ExactPrior
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
+from warm_snorkel.model.bayes.process.kernels import FeatureTerm
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.vote.moments import fit_agreement
 from warm_snorkel.model.bayes.vote.weighted_vote import WeightedVote
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, Hashes, Positions, systematic_sample
+from warm_snorkel.utils.arrays import (
+    Floats,
+    Hashes,
+    Positions,
+    closeness,
+    contrast_spread,
+    softmax,
+)
 
 MAX_CONFLICT = 0.2  # rules that disagree on more of the rows where they overlap are not precise
 
@@ -56,12 +64,28 @@ class Priors:
         conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint8).min(axis=1, initial=255)
         self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
         self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
+        self.vote_doubt = tuned.vote_doubt * (1 - options.precision.mean()) * self.agreement.prior
         if pool.reference.features.width:
-            features = self.process.self_trained.scaled(tuned.unanswered_gain)
+            features = self._features_beside_vote()
             self.vote = replace(self.vote, features=features, min_standing=1 if self._are_precise else 2)
-        in_sample = systematic_sample(len(pool.sample), len(pool.reference))
-        self.reference = Fold(pool.sample_positions[in_sample], pool.reference, self)
+        self.reference = Fold(pool.reference_positions, pool.reference, self)
         self._folds: dict[int, Fold] = {}
+
+    def _features_beside_vote(self) -> FeatureTerm:
+        """The self-trained logits, which may move rows between the classes but keep the vote's shares."""
+        rows, process, k = self._pool.reference, self.process, len(self.agreement.prior)
+        # The rules on a table already read its best columns, unless there are many classes to tell apart.
+        gain = self.tuned.unanswered_gain * (1 if process.reads_text else min(k / 8, 1))
+        features = process.self_trained.scaled(gain)
+        votes, own = self.vote.logits(rows), features.logits(rows)
+        is_decided = (closeness(votes) < -1e-6) & (rows.votes >= 0).any(axis=1)
+        if not (is_decided.any() and process.rules.is_voted.all()):
+            return features
+        voted = np.bincount(votes[is_decided].argmax(axis=1), minlength=k) + 1
+        found = np.bincount((votes + own).argmax(axis=1), minlength=k) + 1
+        trust = min(3 / k, 1) ** 1.5  # among many classes, the vote's shares tell little of the pool's
+        offsets = _offsets_for(voted**trust * found ** (1 - trust), votes + own, contrast_spread(own) / 4)
+        return replace(features, offsets=(features.offsets + offsets).astype(np.float32))
 
     @cached_property
     def process(self) -> ProcessPrior:
@@ -88,3 +112,12 @@ class Priors:
             some = np.arange(first, len(self._pool.sample), n_folds)
             self._folds[first] = Fold(self._pool.sample_positions[some], self._pool.sample.take(some), self)
         return self._folds[first]
+
+
+def _offsets_for(sizes: Floats, logits: Floats, temperature: float) -> Floats:
+    """What to add to (n, classes) logits for labels in these proportions, by Sinkhorn's scaling."""
+    offsets = np.zeros(len(sizes))
+    for _ in range(30):
+        shares = softmax((logits + offsets) / temperature).mean(axis=0)
+        offsets += temperature * np.log(sizes / sizes.sum() / (shares + 1e-9))
+    return offsets

@@ -16,6 +16,7 @@ from warm_snorkel.model.active.decisions import cost_weighted, decide
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.bayes.exploration import Explorer, weighted_sample
 from warm_snorkel.model.bayes.priors import Fold
+from warm_snorkel.model.bayes.process.propagation import moderation
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, sigmoid, softmax, systematic_sample
 
 UNCERTAIN_ROWS, EXPLORATION_ROWS = 96, 128  # candidates
@@ -55,7 +56,7 @@ class _Rated(NamedTuple):
 class LookAhead:
     """On one fold of the pool, whose `logits` and `gaps` are a posterior's.
 
-    `moderation` is the factor on the logits that its variance calls for, and `sharpness` the calibrated one.
+    `moderated` is the factor on the logits that its variance calls for, and `sharpness` the calibrated one.
     """
 
     def __init__(
@@ -66,7 +67,7 @@ class LookAhead:
         classes: Positions,
         logits: Floats,
         sharpness: float,
-        moderation: float,
+        moderated: float,
         gaps: Callable[[Positions, Floats], Gaps],
         relevance: Floats,
     ) -> None:
@@ -77,7 +78,7 @@ class LookAhead:
         self._probabilities = softmax(logits * sharpness)
         self._explorer = Explorer(fold, answered, classes, self._probabilities, relevance)
         # The posterior's own doubt reaches further from the boundary than the calibrated one, and finds more.
-        scores = (cost_weighted(self._probabilities, self._costs).T + 1e-30) ** (moderation / sharpness)
+        scores = (cost_weighted(self._probabilities, self._costs).T + 1e-30) ** (moderated / sharpness)
         self._doubt = 1.001 - scores.max(axis=0) / scores.sum(axis=0)
 
     def query(self, closed: Positions, n: int) -> Positions:
@@ -89,21 +90,6 @@ class LookAhead:
         if n > SHORT_BATCH:
             picked = self._pick(is_open, picked[:1], diverse, -(-diverse // (2 * SHORT_BATCH)))
         return self._fold.positions[picked]
-
-    def gain_of(self, count: int) -> float:
-        """The fall in the mean cost that so many more answers are expected to bring."""
-        is_open = self._distinct_open(self._answered.positions)
-        if not is_open.any():
-            return 0.0
-        candidates = self._rate(self._candidates(is_open, 1))
-        gains, novelty = self._gains(candidates), self._novelty(candidates)
-        total, own = 0.0, self._doubt[candidates.rows] * candidates.contrasts.stakes / self._n_rows
-        for _ in range(count):
-            best = int(gains.argmax())
-            total += float(gains[best] + own[best])
-            # Answers on one question are worth more than one, but less and less.
-            gains = gains * np.maximum(np.exp(novelty[best] / 2), 0.5)
-        return total
 
     def _distinct_open(self, closed: Positions) -> Mask:
         """Of open rows with the same content, that with the lowest draw."""
@@ -143,9 +129,8 @@ class LookAhead:
     def _rate(self, rows: Positions) -> _Rated:
         contrasts = contrasts_of(self._probabilities[rows], self._costs)
         posterior = self._gaps(rows, contrasts.weights)
-        return _Rated(
-            rows, contrasts, posterior, 1 / np.sqrt(1 + self._tuned.moderation / 2 * posterior.variance)
-        )
+        factors = moderation(posterior.variance, self._tuned.moderation / 2)
+        return _Rated(rows, contrasts, posterior, factors)
 
     @cached_property
     def _targets(self) -> tuple[_Rated, Floats]:
@@ -156,13 +141,11 @@ class LookAhead:
     def _gains(self, candidates: _Rated) -> Floats:
         """For each candidate, the expected fall in the mean cost over the pool from its answer."""
         targets, shares = self._targets
-        p = sigmoid(
-            (self._logits[candidates.rows] * candidates.contrasts.weights).sum(axis=1) * candidates.moderation
-        )
+        gaps = (self._logits[candidates.rows] * candidates.contrasts.weights).sum(axis=1)
+        p = sigmoid(gaps * candidates.moderation)
+        information = self._tuned.answer_information * np.sqrt(p * (1 - p)) * candidates.moderation
         shift = np.abs(candidates.posterior.covariance(targets.posterior), dtype=np.float32)
-        shift *= (self._tuned.answer_information * np.sqrt(p * (1 - p)) * candidates.moderation).astype(
-            np.float32
-        )[:, None]
+        shift *= information.astype(np.float32)[:, None]
         shift += 1e-6
         z = np.minimum((targets.contrasts.gaps / self._sharpness).astype(np.float32) / shift, 8)
         shift *= np.exp(-z * (1.25 + 0.33 * z))  # close to E[max(0, Z - z)] / 0.4, and much faster
@@ -170,8 +153,6 @@ class LookAhead:
 
     def _novelty(self, candidates: _Rated) -> Floats:
         """The log of the share of each candidate's worth that is left after each other one's answer."""
-        covariance, variance = (
-            candidates.posterior.covariance(candidates.posterior),
-            candidates.posterior.variance,
-        )
+        covariance = candidates.posterior.covariance(candidates.posterior)
+        variance = candidates.posterior.variance
         return 2 * np.log(np.clip(1 - covariance**2 / np.outer(variance, variance), 1e-3, 1))

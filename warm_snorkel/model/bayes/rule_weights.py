@@ -38,13 +38,16 @@ class RuleWeights:
         self.fixed_pairs, self._n_cells = np.flatnonzero(is_fixed), is_fixed.size
         fixed = by_class(agreement.weight * is_fixed)
         fixed *= min(prior.fixed_gain, MAX_FIXED_SPREAD / contrast_spread(rows.fixed @ fixed))
-        fixed_sd = prior.fixed_sd / np.sqrt(agreement.copies.ravel()[self.fixed_pairs])
+        # A rule that votes more often than its class is thought to occur may well be too broad.
+        copies, breadth = agreement.copies.ravel(), (agreement.rate / agreement.prior).clip(max=4).ravel()
+        unproven = prior.breadth_sd * abs(fixed.sum(axis=1)) * copies * np.sqrt(breadth)
+        fixed_sd = ((prior.fixed_sd + unproven) / np.sqrt(copies))[self.fixed_pairs]
 
         # Where no rule votes some class, the silent rows are the only ones that can belong to it.
         crisp = np.vstack([soft[:n_pairs] / (1 - prior.wide_share), fixed[self.fixed_pairs]])
         silence = np.zeros(k)
-        self.has_unvoted_class = bool(crisp.any() and not crisp.any(axis=0).all())
-        if is_exact or self.has_unvoted_class:
+        self.is_voted = np.count_nonzero(crisp, axis=0) > 0
+        if is_exact or not self.is_voted.all():
             loudness = np.r_[basis[:n_pairs].mean(axis=1), agreement.rate.ravel()[self.fixed_pairs]] @ crisp
             typical = abs(crisp).sum() / max(np.count_nonzero(crisp), 1)
             silence = SILENCE * typical * (loudness.mean() - loudness) / (abs(loudness).sum() + 1e-9)

@@ -43,10 +43,6 @@ class AnswerArrays:
     def take(self, which: Positions | Mask | slice) -> "AnswerArrays":
         return AnswerArrays(*(each[which] for each in vars(self).values()))
 
-    def cover(self, pool: Pool) -> bool:
-        """Whether every row has an answer. Those of rows that have left the pool do not count."""
-        return np.count_nonzero(self.positions < pool.n_rows) == pool.n_rows
-
     def order(self, pool: Pool) -> Positions:
         """By the rows' content, so that neither the order of teaching nor that of the pool can matter."""
         row_hashes = pool.hashes_at(self.positions)

@@ -111,6 +111,10 @@ class Pool(ABC):
         """Fewer rows, that stand for the pool in what is worked out again after each answer."""
         return self.sample.take(systematic_sample(len(self.sample), REFERENCE_ROWS))
 
+    @cached_property
+    def reference_positions(self) -> Positions:
+        return self.sample_positions[systematic_sample(len(self.sample_positions), REFERENCE_ROWS)]
+
     def locate(self, names: Sequence[Hashable]) -> Positions:
         """Like `find`, but an unknown label is an error."""
         if wrong := [name for name in names if not pd.api.types.is_hashable(name)]:

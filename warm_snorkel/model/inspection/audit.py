@@ -87,7 +87,7 @@ def grade(estimate: Estimate, answer_log: AnswerLog, answers: dict[int, int]) ->
     pool, k = estimate.learner.pool, estimate.learner.cardinality
     positions, classes = np.fromiter(answers, np.intp), np.fromiter(answers.values(), np.intp)
     strata, draws = _stratify(
-        estimate.predictor, estimate.costs, estimate.learner.options.seed, pool.take(positions)
+        estimate.predictor, estimate.decision_costs, estimate.learner.options.seed, pool.take(positions)
     )
     passed = np.setdiff1d(np.fromiter(answer_log.skips, np.intp), positions)
     partitions = _scan(estimate, answer_log, partial(_count_earlier, strata, draws, passed))
@@ -184,7 +184,7 @@ def _stratify(predictor: Predictor, costs: Floats, seed: int, rows: Rows) -> tup
 
 def _scan(estimate: Estimate, answer_log: AnswerLog, function: Any) -> list[Any]:
     """Call `function(strata sizes, positions, strata, draws)` on each partition's unanswered rows."""
-    stratify = partial(_stratify, estimate.predictor, estimate.costs, estimate.learner.options.seed)
+    stratify = partial(_stratify, estimate.predictor, estimate.decision_costs, estimate.learner.options.seed)
     return estimate.learner.pool.skim(
         partial(_on_unanswered, function, stratify, answer_log.answers.positions)
     )

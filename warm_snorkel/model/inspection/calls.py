@@ -9,7 +9,7 @@ import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.model.active.interfaces import Estimate, Progress, Refinement
+from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.model.data.answers import AUDITED
@@ -17,6 +17,7 @@ from warm_snorkel.model.inspection import changes, explanations, summary, surpri
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
+from warm_snorkel.model.inspection.progress import Progress, progress
 from warm_snorkel.model.resume.answer_log import parse_answers
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
@@ -112,7 +113,7 @@ class InspectableModel(ActiveLabelModel):
 
     def progress(self) -> Progress:
         """Whether more answers are still likely to help. It needs no gold labels."""
-        return self._estimate().progress(self._fitted().answer_log.answers)
+        return progress(self._estimate(), self._fitted().answer_log)
 
     def audit_sample(self, n: int = 50) -> list[Hashable]:
         """Open rows for `audit`, drawn at random within each predicted class.

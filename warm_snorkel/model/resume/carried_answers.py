@@ -40,7 +40,8 @@ def carried_origins(answers: Any) -> list[str | None]:
     if not isinstance(answers, pd.Series) or ATTRIBUTE not in answers.attrs:
         return [None] * len(answers)
     names, _, _, *origins = from_json(answers.attrs[ATTRIBUTE])  # older answers have no origins
-    known, old = dict(*origins), _old_positions(answers.index.tolist(), names)
+    known: dict[int, str] = dict(*origins)
+    old = _old_positions(answers.index.tolist(), names)
     return [None if was is None else known.get(was, ASKED) for was in old]
 
 
@@ -62,7 +63,7 @@ def relabelled(answers: Any, pool: Pool, *, are_classes: bool = True) -> Any:
         if None in old or (are_classes and [classes[was] for was in old] != answers.tolist()):
             raise WarmError(f"These answers were edited, and come from rows with other labels. {_MEND}")
         new = _searched(fingerprints, pool, known)
-    moved = dict(zip(known, pool.names(new).tolist(), strict=True))
+    moved: dict[int | None, Hashable] = dict(zip(known, pool.names(new).tolist(), strict=True))
     index = pd.Index(
         [moved.get(was, label) for was, label in zip(old, labels, strict=True)], tupleize_cols=False
     )

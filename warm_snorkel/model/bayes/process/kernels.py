@@ -88,11 +88,6 @@ class FeatureTerm:
     radial: RadialFunction | None
     uses_features: bool
 
-    @classmethod
-    def of(cls, coordinates: Coordinates, rows: Rows, *tables: Floats, radial: RadialFunction | None) -> Self:
-        linear, tokens, offsets = (table.astype(np.float32) for table in tables)
-        return cls(coordinates, linear, tokens, offsets, radial, bool(rows.features.width))
-
     def scaled(self, gain: float) -> Self:
         return replace(
             self, linear=gain * self.linear, tokens=gain * self.tokens, offsets=gain * self.offsets

@@ -13,7 +13,7 @@ from warm_snorkel.model.bayes.process.many_answers import find_weights
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.process.propagation import moderation, propagate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, closeness, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, softmax, systematic_sample
 
 MAX_PROPAGATED = 400  # answers; with more, a subset gives the kernel and the uncertainty
 SUBSET, MAX_CENTRES = 200, 400
@@ -78,28 +78,23 @@ class ProcessPosterior:
     @cached_property
     def moderation(self) -> float:
         """The factor on the logits that their posterior variance calls for, on average."""
-        tuned, typical, k = self.prior.tuned, self.prior.typical, len(self.prior.offsets)
-        some = typical.take(np.arange(0, len(typical), 8))
-        factors = moderation(self.gaps(some, np.ones((1, 1), np.float32)).variance, tuned.moderation)
-        return float(factors.mean()) * (k / 2) ** tuned.sharpness_growth
+        variance = self.gaps(self.prior.typical, np.ones((1, 1), np.float32)).variance
+        return float(moderation(variance, self.prior.tuned.moderation).mean())
 
     @cached_property
     def sharpness(self) -> float:
-        """The inverse temperature, which starts from `moderation`.
-
-        It rises if few rows lie near the boundary, and follows how well the answers foretell each other.
-        """
-        tuned, typical = self.prior.tuned, self.prior.typical
+        """The inverse temperature: `moderation`, moved towards what best foretells the left-out answers."""
         if not self.is_whole:
             return 1.0
-        start = self.moderation
-        gaps = np.sort(-closeness(self.logits(typical)))
-        separation = gaps[len(gaps) // 5] / (gaps[len(gaps) // 2] + 1e-9)
-        fit = self._likelihood.tempered(self.sites.left_out, start * np.exp(LOG_FACTORS))
-        fit -= (LOG_FACTORS / LOG_FACTOR_SD) ** 2 / 2
-        from_answers = float(softmax(fit[None])[0] @ LOG_FACTORS) / 2  # halved: the answers are the hard rows
-        own = tuned.text_sharpness if self.prior.reads_text else tuned.sharpness
-        return start * own * float(np.exp(tuned.separation_weight * (separation - 0.5) + from_answers))
+        tuned, k = self.prior.tuned, len(self.prior.offsets)
+        tried = (softmax(self.sites.left_out * factor) for factor in self.moderation * np.exp(LOG_FACTORS))
+        fit = np.array([self._likelihood.log(each).sum() for each in tried])
+        of_answers = np.exp(softmax((fit - (LOG_FACTORS / LOG_FACTOR_SD) ** 2 / 2)[None])[0] @ LOG_FACTORS)
+        scale = tuned.text_sharpness if self.prior.reads_text else tuned.sharpness
+        # Flattening pulls towards even odds, which is the more wrong, the more one class dominates.
+        shares = np.bincount(self.logits(self.prior.typical).argmax(axis=1)) / len(self.prior.typical)
+        scale *= np.exp(tuned.imbalance_gain * (shares.max() * k - 1) / (k - 1))
+        return float(scale * self.moderation * of_answers**tuned.left_out_share)
 
     def pulls(self, inputs: Inputs, contrasts: Floats) -> Floats:
         """(n, answers in `subset`): what each answer adds to each row's logits times its contrast."""

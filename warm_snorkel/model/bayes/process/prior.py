@@ -14,7 +14,7 @@ from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
 from warm_snorkel.model.bayes.logits import LogitTerm, soft_basis
 from warm_snorkel.model.bayes.process.coordinates import Coordinates
 from warm_snorkel.model.bayes.process.kernels import FeatureTerm, RadialFunction, RadialKernel
-from warm_snorkel.model.bayes.process.self_training import self_train
+from warm_snorkel.model.bayes.process.self_training import Ridge, self_train
 from warm_snorkel.model.bayes.rule_weights import RuleWeights
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
@@ -22,8 +22,7 @@ from warm_snorkel.utils.arrays import Floats, Positions, systematic_sample
 
 OFFSET, RULES, TABLE, VECTORS, WORDS = range(5)
 MAX_DENSE = 300  # sparse columns; past it, sparse products are the faster
-WHITENING_FLOOR = 0.4
-TYPICAL_ROWS = 512
+TYPICAL_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ class ProcessPrior:
     """The columns are: the soft basis, the table, the vectors, the plain rules' votes and the words."""
 
     def __init__(self, rows: Rows, agreement: Agreement, tuned: Hyperparameters) -> None:
-        coder, self.tuned, self._like = rows.encoder.features, tuned, rows.take(slice(0))
+        coder, self.tuned, self._features = rows.encoder.features, tuned, rows.features
         self.offsets, half = np.log(agreement.prior * len(agreement.prior)), len(agreement.prior) / 2
         self.rules = rules = RuleWeights(rows, rows.encoder.scales.start, agreement, tuned.hints, False)
         self.coordinates = Coordinates.learn(rows)
@@ -102,7 +101,6 @@ class ProcessPrior:
         self._vote_table = rules.votes + rules.recentring
         self._votes = rules.term(self._vote_table)
         self.self_trained = self._self_trained(rows, points, table_variance, vector_variance)
-        self._whitening = _whitening(points[:, :n_table], self.self_trained.linear[:n_table])
 
         n_soft, n_fixed = rules.offset_row + 1, len(rules.fixed_pairs)
         self._rule_sd = rules.sd.astype(np.float32)
@@ -110,11 +108,11 @@ class ProcessPrior:
         self._rule_sd[rules.offset_row] = 1
         sizes = n_soft - 1, 1, n_table, len(variances) - n_table, n_fixed, len(self._words)
         groups = np.repeat([RULES, OFFSET, TABLE, VECTORS, RULES, WORDS], sizes)
-        self._ends = np.cumsum(sizes)[1:-1]
+        self._ends = np.cumsum([n_soft, len(variances), n_fixed])
         used, self.groups = np.unique(groups, return_inverse=True)
         linear = np.array(
             [
-                tuned.table_variance,
+                tuned.table_variance / max(table_variance, 0.1),
                 tuned.vector_variance / max(vector_variance, 1e-3),
                 tuned.word_variance
                 * (1 if coder.vectors or not self._has_words else 3)
@@ -135,26 +133,19 @@ class ProcessPrior:
             stretch[: len(self.coordinates.pairs)] = 0
         word_stretch = 0.5 if coder.vectors or not self._has_words else 1.7
         is_soft = len(rows.encoder.soft_pairs) > 0
-        table = (
-            self_train(
-                points * stretch,
-                rows.features.tokens[:, self._words] * word_stretch,
+        spread = tuned.word_spread if self._has_words else tuned.table_spread
+        table, is_voted = np.zeros((len(stretch) + 1 + len(self._words), k)), self.rules.is_voted
+        if (rows.features.width or len(stretch)) and is_voted.any():
+            table = self_train(
+                Ridge(points * stretch, rows.features.tokens[:, self._words] * word_stretch, tuned.ridge),
                 self._votes.logits(rows),
-                ~rows.lacks_fixed_votes | is_soft | self.rules.has_unvoted_class,
+                ~rows.lacks_fixed_votes | is_soft | (not is_voted.all()),
+                is_voted,
                 tuned.rebalancing * (is_soft and not self._has_words),
+                tuned.vector_spread if coder.vectors else spread,
                 tuned,
             )
-            if rows.features.width or len(stretch)
-            else np.zeros((1, k))
-        )
-        spread = (
-            tuned.vector_spread
-            if coder.vectors
-            else tuned.word_spread
-            if self._has_words
-            else tuned.table_spread
-        )
-        linear, offsets, words = np.split(table * spread * (k / 2) ** 0.2, [len(stretch), len(stretch) + 1])
+        linear, offsets, words = np.split(table, [len(stretch), len(stretch) + 1])
         return self._feature_term(linear * stretch[:, None], words * word_stretch, offsets[0], None)
 
     def inputs(self, rows: Rows) -> Inputs:
@@ -162,11 +153,7 @@ class ProcessPrior:
         basis = soft_basis(rows.soft.margins(rules.standardised), rows.lacks_fixed_votes, self._vote_table).T
         points, trained = self.coordinates.of(rows), self.self_trained
         means = np.array([basis @ self._vote_table[:n_soft], points @ trained.linear + trained.offsets])
-        dense = [
-            basis * self._rule_sd[:n_soft],
-            points[:, : self._n_table] @ self._whitening,
-            points[:, self._n_table :],
-        ]
+        dense = [basis * self._rule_sd[:n_soft], points]
         rest: list[Any] = []
         if len(rules.fixed_pairs):
             means[0] += rows.fixed @ self._votes.fixed
@@ -183,11 +170,11 @@ class ProcessPrior:
         self, gains: Floats, weights: Floats, radial: RadialFunction | None
     ) -> tuple[LogitTerm, LogitTerm]:
         """The function that has these `gains` on the means and (columns, classes) `weights`, for any rows."""
-        soft, table, vectors, fixed, words = np.split(weights, self._ends)
+        soft, linear, fixed, words = np.split(weights, self._ends)
         votes = gains[0] * self._vote_table + self._rule_sd[:, None] * np.vstack([soft, fixed])
         trained = self.self_trained
         return self.rules.term(votes), self._feature_term(
-            gains[1] * trained.linear + np.vstack([self._whitening @ table, vectors]),
+            gains[1] * trained.linear + linear,
             gains[1] * trained.tokens[self._words] + words,
             gains[1] * trained.offsets + self.offsets,
             radial,
@@ -196,19 +183,7 @@ class ProcessPrior:
     def _feature_term(
         self, linear: Floats, words: Floats, offsets: Floats, radial: RadialFunction | None
     ) -> FeatureTerm:
-        tokens = np.zeros((self._like.features.tokens.shape[1], len(offsets)))
+        tokens = np.zeros((self._features.tokens.shape[1], len(offsets)), np.float32)
         tokens[self._words] = words
-        return FeatureTerm.of(self.coordinates, self._like, linear, tokens, offsets, radial=radial)
-
-
-def _whitening(table: Floats, trained: Floats) -> Floats:
-    """A map that evens out the directions, so that many like columns do not drown an odd one.
-
-    It favours the columns that self-training relies on, and gives the table a variance of about 1.
-    """
-    variances, directions = np.linalg.eigh(table.T.astype(float) @ table / len(table))
-    gains = 1 / np.sqrt(np.maximum(variances, 0) + WHITENING_FLOOR)
-    gains /= np.sqrt(max(gains**2 @ variances, 0.1))
-    sizes = (np.linalg.norm(trained, axis=1) + 1e-9) * table.any(axis=0)
-    favour = (1 + sizes * np.count_nonzero(sizes) / (sizes.sum() + 1e-30)) / 2
-    return ((directions * gains) @ directions.T * favour).astype(np.float32)
+        linear, offsets = linear.astype(np.float32), offsets.astype(np.float32)
+        return FeatureTerm(self.coordinates, linear, tokens, offsets, radial, bool(self._features.width))
