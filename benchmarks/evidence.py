@@ -1,6 +1,6 @@
 """Whether the model is ever sure without evidence: answers that nobody asked for, no answers, flawed rules.
 
-python -m benchmarks.evidence --data DIR [volunteered] [unanswered] [flawed] [experts]
+python -m benchmarks.evidence --data DIR [volunteered] [unanswered] [flawed]
 """
 
 import copy
@@ -18,7 +18,6 @@ from warm_snorkel import WARMLabelModel
 
 QUESTIONS, SURE = 20, 0.95
 BROAD_COVERAGE, BROAD_PRECISION = (0.08, 0.4), (0.3, 0.65)
-EXPERTS = {"careful": 0.95, "fair": 0.85, "careless": 0.6}
 
 
 def delivered(model: WARMLabelModel, gold: np.ndarray) -> float:
