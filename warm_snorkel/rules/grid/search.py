@@ -79,7 +79,9 @@ def best_settings(
         coarse = {at: np.union1d(axis[:: stride[at]], values[at]) for at, axis in axes.items()}
         values = search.best(Grid.over(coarse, values), values, _RESTRAINT)
         for at, axis in coarse.items():  # that grid tries only some of the combinations
-            values = search.best(Grid.over({at: axis}, values), values, _RESTRAINT / 10)
+            # An earlier edge's search may have moved this one off its axis.
+            line = Grid.over({at: np.union1d(axis, values[at])}, values)
+            values = search.best(line, values, _RESTRAINT / 10)
         for _ in range(2):
             near = {
                 at: axis[np.argsort(abs(axis - values[at]))[: 2 * _ZOOM + stride[at]]]
