@@ -81,7 +81,8 @@ def test_the_settings_and_the_flags_of_serve_reach_every_command(server, owner, 
     assert written["patient"].tolist() == table["patient"].tolist()
     assert written["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
     assert written["label"].tolist() == [CLASSES[found] for found in expected["label"]]
-    assert "Estimated accuracy" in done.stdout and "disagree on 2 of 6" in " ".join(done.stdout.split())
+    assert "Accuracy (90% interval)" in done.stdout
+    assert "disagree on 2 of 6" in " ".join(done.stdout.split())
     for page in (shown, report.read_text()):
         for words in (f"Label Studio project {project.id}", "clinic.py", "pressure at rest", helper.email):
             assert words in page

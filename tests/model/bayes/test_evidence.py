@@ -71,6 +71,14 @@ def test_rounds_of_corrections_do_no_harm():
         assert accuracy(model, gold) > before - 0.02
 
 
+@pytest.mark.parametrize("corrected", [0, 1])
+def test_corrections_of_what_the_questions_taught_do_no_harm(corrected):
+    df, gold = table(gap=0.5)
+    model = interview(fitted(df, lfs=cuts(1.0), features=COLUMNS), gold, 20)
+    taught = volunteer(model, some((model.labels().label != gold) & (gold == corrected), 30), gold)
+    assert accuracy(taught, gold) > accuracy(model, gold) - 0.03
+
+
 def test_corrections_teach_beyond_their_own_rows():
     df, gold = table()
     model = fitted(df, lfs=cuts(1.8))

@@ -13,7 +13,7 @@ from scipy.special import betaln, gammaln
 from warm_snorkel.model.active.decisions import decide
 from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, Positions, correlations
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, correlations
 
 FAIR_ERROR = 0.45  # the share of a fair sample's labels that are wrong, typically
 RANDOM_STRENGTH, QUERY_STRENGTH = 3, 16  # in answers: how closely such samples keep to their typical shares
@@ -22,7 +22,9 @@ STRAY_SHARE, STRAY_STRENGTH = 0.3, 8  # how often the others stray from it, rela
 CHOICE_ODDS = 0.3
 TILTS = np.array([3, 10, 30, 100])  # Dirichlet strengths, for rows that are not spread as the pool's are
 USUAL_CORRELATION, SUSPICION = 0.7, 8  # of the logits before and after; log-odds for each unit less
+MIN_MOVED = 0.1  # of every label's rows, when they are turned round
 TELLING_ANSWERS = 60  # in which a tilt would show
+MOSTLY, PLAINLY = 0.6, -2.5  # a share of right labels, and the log-odds of a choice
 MIN_COMPLETED, MAX_GROWTH = 200, 4  # a sample may be completed to so many rows, or so many times its size
 
 
@@ -30,16 +32,13 @@ class Selection:
     """How the volunteered `answers` look beside the labels that an estimate has `shown`."""
 
     def __init__(self, shown: Estimate, answers: AnswerArrays) -> None:
-        k, self._shown, self._answered = (
-            shown.learner.cardinality,
-            shown,
-            shown.learner.pool.take(answers.positions),
-        )
+        k, self._shown = shown.learner.cardinality, shown
+        self._answered = shown.learner.pool.take(answers.positions)
         self._labels, _, gaps = decide(shown.reference_probabilities, shown.decision_costs)
         answered = shown.predictor.probabilities(self._answered)
         labels, _, own_gaps = decide(answered, shown.decision_costs)
         self._counts = np.bincount(k * (labels == answers.classes) + answers.classes, minlength=2 * k)
-        self.share_right = float(np.mean(labels == answers.classes))
+        self._share_right = float(np.mean(labels == answers.classes))
         thirds = np.quantile(gaps, [1 / 3, 2 / 3]) + 1e-4
         self._unlike_pool = _log_odds_of_tilt(
             np.bincount(3 * labels + np.searchsorted(thirds, own_gaps), minlength=3 * k),
@@ -73,10 +72,17 @@ class Selection:
             log_ways[k - 1 : -1] += np.log(2)
         return float((if_chosen - if_fair - log_ways).max() + np.log(2 * CHOICE_ODDS))
 
+    def is_plainly_fair(self, is_foretold: Mask) -> bool:
+        """Whether they cannot correct later labels either, given which are foretold by the rest."""
+        return self.log_odds < PLAINLY and min(self._share_right, is_foretold.mean()) >= MOSTLY
+
     def is_turned_round(self, taught: Estimate) -> bool:
         """The more that answers overturn, the less evidence of a choice it takes, unless they look random."""
         if self._looks_random or not np.ptp(self._labels):
             return False
+        is_moved = decide(taught.reference_probabilities, taught.decision_costs).best != self._labels
+        if pd.Series(is_moved).groupby(self._labels).mean().min() < MIN_MOVED:
+            return False  # a boundary has only shifted
         logits = np.log([self._shown.reference_probabilities + 1e-3, taught.reference_probabilities + 1e-3])
         logits -= logits.mean(axis=2, keepdims=True)
         correlation = max(correlations(of_class)[0, 1] for of_class in logits.transpose(2, 0, 1))
@@ -91,9 +97,8 @@ class Selection:
         shares = np.bincount(kinds.ravel(), probabilities.ravel(), 2 * k) / n + 1e-9
         looked_at = min((self._counts**2 / shares).sum() / total, max(MIN_COMPLETED, MAX_GROWTH * total))
         lacking = np.maximum(looked_at - self._counts / shares, 0) / n
-        lacking[:k] *= (
-            self._counts[:k] + self._counts[k:] == 0
-        )  # no error is made up for a class that is picked
+        # No error is made up for a class that the expert picks.
+        lacking[:k] *= self._counts[:k] + self._counts[k:] == 0
         # By content, so that it cannot matter which of several equal rows was answered.
         content = pd.Series(self._shown.learner.pool.reference.row_hashes.content)
         taken = pd.Series(self._answered.row_hashes.content).value_counts().reindex(content, fill_value=0)

@@ -15,8 +15,6 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.concurrency.threads import one_thread
 
-MOSTLY = 0.6
-
 
 class BayesLearner(Learner):
     tuned = TUNED
@@ -32,22 +30,17 @@ class BayesLearner(Learner):
         if not answers.is_volunteered.any():
             return BayesEstimate(self, self.priors, answers)
         volunteered, asked = answers.take(answers.is_volunteered), answers.take(~answers.is_volunteered)
-        selection, taught = (
-            Selection(self._unanswered, volunteered),
-            BayesEstimate(self, self.priors, answers),
-        )
+        selection, fair = Selection(self._unanswered, volunteered), None
+        taught = BayesEstimate(self, self.priors, answers)
         is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
-        fair = None
-        # Unless the labels were mostly right anyway, these may correct what the asked answers made of them.
-        if len(asked) and min(selection.share_right, is_foretold[answers.is_volunteered].mean()) < MOSTLY:
-            fair = BayesEstimate(self, self.priors, asked)
+        if len(asked) and not selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
+            fair = BayesEstimate(self, self.priors, asked)  # whose labels the expert may have corrected
             selection = max(Selection(fair, volunteered), selection, key=lambda each: each.log_odds)
         if selection.log_odds < 0 and not selection.is_turned_round(taught):
             return taught
         fair = fair or BayesEstimate(self, self.priors, asked)
-        return BayesEstimate(
-            self, self.priors, selection.completed(answers, fair.reference_probabilities), fair
-        )
+        completed = selection.completed(answers, fair.reference_probabilities)
+        return BayesEstimate(self, self.priors, completed, fair)
 
     @cached_property
     def _unanswered(self) -> BayesEstimate:

@@ -14,7 +14,7 @@ from warm_snorkel.utils.arrays import Floats, Mask, Positions, one_hot
 MODEL_ERROR = 0.07  # what the posterior's own spread misses, with no answers
 HALVING_ANSWERS = 30  # that halve its variance
 NO_POSTERIOR = 0.17  # the spread of a method that gives none
-DEVIATIONS = 1.8  # that held about 90% on the tuning sets
+DEVIATIONS = 1.95  # that held about 90% on the tuning sets
 
 BACKWARDS = 0.8  # of chance
 CLOSE_TO_CHANCE, USEFUL, EXCELLENT = 0.3, 0.8, 2  # log odds ratios against chance
