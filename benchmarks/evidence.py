@@ -17,6 +17,7 @@ from benchmarks.scoring import ANSWERS, asking, fitted, measure, show
 from warm_snorkel import WARMLabelModel
 
 QUESTIONS, SURE = 20, 0.95
+STEPS = [2] * 5 + [5] * 6 + [20] * 3  # corrections at a time
 BROAD_COVERAGE, BROAD_PRECISION = (0.08, 0.4), (0.3, 0.65)
 
 
@@ -58,7 +59,7 @@ def on_volunteered(data: Path, name: str, seed: int) -> dict:
     for _ in range(3):
         in_rounds = told(in_rounds, some(is_wrong(in_rounds)), gold)
     each_class = np.concatenate([some(gold == each, ANSWERS // len(sizes)) for each in range(len(sizes))])
-    return {
+    gains = {
         "the rarest class": gain(rarest),
         "corrections": gain(corrected),
         "random rows": gain(told(fresh, some(gold >= 0), gold)),
@@ -75,6 +76,11 @@ def on_volunteered(data: Path, name: str, seed: int) -> dict:
         "the rarest class and corrections": gain(told(rarest, some(is_wrong(rarest)), gold)),
         "corrections after questions": gain(told(asked, some(is_wrong(asked)), gold), asked),
     }
+    stepwise, harms = fresh, []
+    for count in STEPS:
+        stepwise = told(stepwise, some(is_wrong(stepwise), count), gold)
+        harms.append(gain(stepwise) < -0.05)
+    return gains | {"% of small steps that lose over 5": np.mean(harms)}
 
 
 def volunteered(options: Namespace) -> None:

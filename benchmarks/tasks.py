@@ -15,8 +15,8 @@ from warm_snorkel import SoftLabelingFunction
 VOTE_SETS = ("youtube", "sms", "trec", "semeval", "imdb", "yelp", "basketball")
 TEXT_SETS = ("youtube", "sms", "trec", "agnews", "banking")
 PACKAGED = ("digits",)  # shipped with scikit-learn
-# The constants were tuned on the first group of each kind; the second played no part. "adult@3" is adult
-# with its rarest class thinned to 3%, against the rest.
+# The constants were fitted on the first group of each kind; the second only checked choices.
+# "adult@3" is adult with its rarest class thinned to 3%, against the rest.
 TABLES = {
     "tuned": (
         *("synthetic", "heart", "wisconsin", "ctg", "adult", "spambase"),
