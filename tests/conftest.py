@@ -1,9 +1,11 @@
 import pytest
 
 SERVERS_AND_BROWSERS = {"server", "browser", "firefox", "address", "cluster"}  # their fixtures
+START_THEIR_OWN = {"test_deployment.py", "test_layout.py", "test_cluster.py"}
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if SERVERS_AND_BROWSERS.intersection(getattr(item, "fixturenames", ())):
+        fixtures = getattr(item, "fixturenames", ())
+        if item.path.name in START_THEIR_OWN or SERVERS_AND_BROWSERS.intersection(fixtures):
             item.add_marker(pytest.mark.slow)
