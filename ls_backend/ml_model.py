@@ -47,7 +47,7 @@ class WarmModel(LabelStudioMLBase):
     def predict(
         self, tasks: list[dict[str, Any]], context: Any = None, **kwargs: Any
     ) -> list[dict[str, Any]]:
-        made = self._reconcile().predict({task["id"]: task["data"] for task in tasks})
+        made = self._reconcile().predict(tasks)
         return [made[task["id"]] for task in tasks]
 
     def fit(self, *args: Any, **kwargs: Any) -> dict[str, int]:

@@ -81,11 +81,9 @@ class TaskQueries:
             found = self._studio.client.annotations.list(task)
         return [each.model_dump(include=set(CONTENT.split(","))) for each in found]
 
-    def add_meta(self, task: int, more: dict[str, Any]) -> None:
-        """A write replaces the whole of `meta`, so the owner's part is read just before it."""
-        for found in self.with_ids(DATA, [task]):
-            with self._studio.calling():
-                self._studio.request("PATCH", f"tasks/{task}/", {"meta": (found.meta or {}) | more})
+    def set_meta(self, task: int, meta: dict[str, Any]) -> None:
+        with self._studio.calling():
+            self._studio.request("PATCH", f"tasks/{task}/", {"meta": meta})
 
     def prediction_counts(self) -> dict[str, int]:
         """The number of stored predictions of each model version."""

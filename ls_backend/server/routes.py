@@ -40,6 +40,7 @@ class Event(BaseModel):
 class TaskPayload(BaseModel):
     id: int
     data: dict[str, Any]
+    meta: dict[str, Any] | None = None
 
 
 class Batch(BaseModel):
@@ -82,7 +83,7 @@ def create_app(backend: Backend) -> ASGIApp:
             raise HTTPException(503, "The backend is still starting.")
         try:
             run: Any = in_time if len(tasks) == 1 else run_in_threadpool
-            made = await run(loop.predict, {task.id: task.data for task in tasks})
+            made = await run(loop.predict, [dict(task) for task in tasks])
         except HTTPException:
             raise
         except Exception as error:

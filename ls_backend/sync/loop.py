@@ -4,7 +4,6 @@ import logging
 import secrets
 import threading
 import time
-from collections.abc import Mapping
 from typing import Any
 
 from ls_backend.api.client import Studio, unless_gone
@@ -163,15 +162,16 @@ class Loop:
                 self.project_model = project_model
                 self._queue.rewrite(explained=self._explains_markers)
 
-    def predict(self, tasks: Mapping[int, dict[str, Any]]) -> dict[int, Any]:
+    def predict(self, sent: list[dict[str, Any]]) -> dict[int, Any]:
         """A prediction for each task. The data that comes with one only tells whether our copy is stale."""
+        tasks = {task["id"]: task["data"] for task in sent}
         with self.lock:
             stale = [task for task, data in tasks.items() if not self.cache.holds(task, data)]
             if self.cache.reread(stale):
                 self._learn()
             if len(tasks) == 1:
                 (task,) = tasks
-                self._note_served(task)
+                self._note_served(task, sent[0].get("meta") or {})
                 if prepared := self._prepared.get((self.version, task)):
                     return prepared
             return predictions(self.project_model, list(tasks), self._display)
@@ -198,7 +198,7 @@ class Loop:
         found = self.cache.annotations
         return {each["id"]: task for task in found for each in found[task] if is_empty(each)}
 
-    def _note_served(self, task: int) -> None:
+    def _note_served(self, task: int, meta: dict[str, Any]) -> None:
         """Label Studio asks about a marked task only as it hands it to an annotator, who then holds it."""
         front = self._queue.front
         if task not in front and task not in self._queue.reserve:
@@ -213,7 +213,7 @@ class Loop:
         self._held[task] = time.time()
         # While we run, a task of the reserve comes up only if someone picked it from the table.
         if task in front and self._is_open(task):
-            self.cache.mark_asked(task)
+            self.cache.mark_asked(task, meta)
         if sum(map(self._is_free, set(front))) < 2:
             self._offer(FREE_TASKS)
 

@@ -111,10 +111,10 @@ class TaskCache:
         groups = (list(self.data), list(self.annotations))
         self.reread(task for ids in groups for task in self._random.sample(ids, min(len(ids), SPOT_CHECK)))
 
-    def mark_asked(self, task: int) -> None:
+    def mark_asked(self, task: int, meta: dict[str, Any]) -> None:
         """Note in the task itself that it was a question, where a restart and an export will find it."""
         if task not in self.asked:
-            self._queries.add_meta(task, {ASKED_KEY: True})
+            self._queries.set_meta(task, meta | {ASKED_KEY: True})
             self.asked.add(task)
 
     def holds(self, task: int, data: dict[str, Any]) -> bool:

@@ -104,7 +104,8 @@ def test_predictions_and_ticks_follow_the_costs(server, project):
     loop = Loop(server.connect(), project.id, settings, display=Display(preselect=0.2))
     expected = fresh_model(project.table, costs={1: 20}).labels()
     assert ((expected["label"] == 1) & (expected["p_1"] < 0.5)).any()
-    for task, made in loop.predict(project.table.to_dict("index")).items():
+    sent = [{"id": task, "data": data} for task, data in project.table.to_dict("index").items()]
+    for task, made in loop.predict(sent).items():
         decided = expected.loc[task, "label"]
         assert made["score"] == pytest.approx(score := expected.loc[task, f"p_{decided}"])
         assert made["result"] == (label(decided) if score >= 0.2 else [])

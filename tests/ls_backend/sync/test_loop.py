@@ -156,7 +156,7 @@ def test_labeling_from_a_sorted_table_does_not_swell_the_front(server, project):
     loop = Loop(server.connect(), project.id, JobSettings(load_rules(RULES)))
     loop.catch_up()
     for task in project.table.index[:12].tolist():
-        loop.predict({task: project.table.loc[task].to_dict()})
+        loop.predict([{"id": task, "data": project.table.loc[task].to_dict()}])
         project.owner.annotate(task, label(truth(project.table.loc[task])))
         loop.after_annotation()
     front = [marker for marker in project.predictions("warm-snorkel") if marker["score"] < 0.1]
@@ -267,7 +267,7 @@ def test_a_large_project_costs_two_requests_per_annotation(server, owner, sent):
 
     def annotate(task, *, served=False, skip=False):
         if served:
-            loop.predict({task: project.table.loc[task].to_dict()})
+            loop.predict([{"id": task, "data": project.table.loc[task].to_dict()}])
         owner.annotate(task, label(1), was_cancelled=skip)
         answer = {"annotator": None, "label": 1, "origin": "asked" if served else "volunteered"}
         model.skip([task]) if skip else model.teach(pd.DataFrame(answer, [task]))
