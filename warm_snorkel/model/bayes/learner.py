@@ -33,7 +33,9 @@ class BayesLearner(Learner):
         selection, fair = Selection(self._unanswered, volunteered), None
         taught = BayesEstimate(self, self.priors, answers)
         is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
-        if len(asked) and not selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
+        if selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
+            return taught
+        if len(asked):
             fair = BayesEstimate(self, self.priors, asked)  # whose labels the expert may have corrected
             selection = max(Selection(fair, volunteered), selection, key=lambda each: each.log_odds)
         if selection.log_odds < 0 and not selection.is_turned_round(taught):

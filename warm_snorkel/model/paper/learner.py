@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from hashlib import blake2b
 
 import numpy as np
 import torch
@@ -21,6 +22,7 @@ from warm_snorkel.utils.concurrency.random_state import global_generators_restor
 from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.serialization import saved_as
 
+MAX_REMEMBERED = 500  # rounds
 LEARNING_RATE = 0.02  # in standardised parameters
 STEPS_PER_ROUND = 5
 SINGLE_ROUNDS = 64  # after so many answers, rounds come at growing intervals
@@ -97,10 +99,12 @@ class PaperLearner(Learner):
             reached = {}
             for count in bar(list(_rounds(len(answers))), "Refining", "round", self.options.progress_bar):
                 so_far = answers.take(slice(count))
-                key = so_far.positions.tobytes() + so_far.classes.tobytes()
+                key = blake2b(so_far.positions.tobytes() + so_far.classes.tobytes()).digest()
                 known = self._values_after.get(key)
                 reached[key] = standardised = self._descend(standardised, so_far) if known is None else known
-            self._values_after = reached
+            # Weighing several experts takes several runs over parts of the answers, again for each answer.
+            others = [each for each in self._values_after.items() if each[0] not in reached]
+            self._values_after = dict(others[-MAX_REMEMBERED:]) | reached
         accuracy, conditional = self._weigh(standardised)
         predictor = SoftVote(
             self.options.prior, accuracy, standardised, not np.array_equal(standardised, start)
