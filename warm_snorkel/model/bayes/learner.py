@@ -30,7 +30,8 @@ class BayesLearner(Learner):
         if not answers.is_volunteered.any():
             return BayesEstimate(self, self.priors, answers)
         volunteered, asked = answers.take(answers.is_volunteered), answers.take(~answers.is_volunteered)
-        selection, fair = Selection(self._unanswered, volunteered), None
+        fair = self._unanswered
+        selection = Selection(fair, volunteered)
         taught = BayesEstimate(self, self.priors, answers)
         is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
         if selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
@@ -40,7 +41,6 @@ class BayesLearner(Learner):
             selection = max(Selection(fair, volunteered), selection, key=lambda each: each.log_odds)
         if selection.log_odds < 0 and not selection.is_turned_round(taught):
             return taught
-        fair = fair or BayesEstimate(self, self.priors, asked)
         completed = selection.completed(answers, fair.reference_probabilities)
         return BayesEstimate(self, self.priors, completed, fair)
 

@@ -15,14 +15,7 @@ from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.vote.moments import fit_agreement
 from warm_snorkel.model.bayes.vote.weighted_vote import WeightedVote
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import (
-    Floats,
-    Hashes,
-    Positions,
-    closeness,
-    contrast_spread,
-    softmax,
-)
+from warm_snorkel.utils.arrays import Floats, Hashes, Positions, closeness, contrast_spread, softmax
 
 MAX_CONFLICT = 0.2  # rules that disagree on more of the rows where they overlap are not precise
 

@@ -38,12 +38,12 @@ class RuleWeights:
         self.fixed_pairs, self._n_cells = np.flatnonzero(is_fixed), is_fixed.size
         fixed = by_class(agreement.weight * is_fixed)
         fixed *= min(prior.fixed_gain, MAX_FIXED_SPREAD / contrast_spread(rows.fixed @ fixed))
+        copies, unproven = agreement.copies.ravel(), 0
         # A rule that votes often may well be too broad. Only features can tell on which of its rows.
-        copies, breadth = agreement.copies.ravel(), (agreement.rate / agreement.prior).clip(max=4).ravel()
-        unproven = prior.breadth_sd * abs(fixed.sum(axis=1)) * copies * np.sqrt(breadth)
-        fixed_sd = ((prior.fixed_sd + unproven * bool(rows.features.width)) / np.sqrt(copies))[
-            self.fixed_pairs
-        ]
+        if rows.features.width:
+            breadth = (agreement.rate / agreement.prior).clip(max=4).ravel()
+            unproven = prior.breadth_sd * abs(fixed.sum(axis=1)) * copies * np.sqrt(breadth)
+        fixed_sd = ((prior.fixed_sd + unproven) / np.sqrt(copies))[self.fixed_pairs]
 
         # Where no rule votes some class, the silent rows are the only ones that can belong to it.
         crisp = np.vstack([soft[:n_pairs] / (1 - prior.wide_share), fixed[self.fixed_pairs]])
