@@ -43,6 +43,7 @@ def init(
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the table's name.")] = None,
     id_column: Id = None,
     gold: Gold = None,
+    encoding: options.Encoding = None,
     keep: Annotated[
         str | None, typer.Option(metavar="A,B", help="Columns to upload although they look like gold labels.")
     ] = None,
@@ -77,6 +78,7 @@ def add(
     rules: options.Rules,
     id_column: Id = None,
     gold: Gold = None,
+    encoding: options.Encoding = None,
     tag: Tag = None,
 ) -> None:
     """Add the rows of a table that a project does not have yet."""

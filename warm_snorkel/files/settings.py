@@ -21,8 +21,9 @@ EXAMPLES = {
     "class_balance": '{"disease": 0.1} or [0.9, 0.1]',
     "show": '["age", "chol"]',
     "blind": "True",
+    "encoding": '"cp1251"',
 }
-UNRECORDED = ("show", "blind")  # they change what the expert sees, and nothing about the model
+UNRECORDED = ("show", "blind", "encoding")  # they change nothing about the model
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Settings:
     class_balance: str | dict | list | None = None
     show: str | list | None = None
     blind: bool | None = None
+    encoding: str | None = None
 
     def given(self) -> dict[str, Any]:
         """The fields that have a value."""

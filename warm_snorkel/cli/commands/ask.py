@@ -35,6 +35,7 @@ def ask(
     show: Annotated[str | None, typer.Option(metavar="A,B", help="Show only these columns.")] = None,
     blind: Annotated[bool | None, typer.Option(help="Hide the rules' votes from the expert.")] = None,
     id_column: options.Id = None,
+    encoding: options.Encoding = None,
     features: options.Features = None,
     embed: options.Embed = None,
     embed_model: options.EmbedModel = None,

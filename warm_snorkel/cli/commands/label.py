@@ -24,6 +24,7 @@ def label(
         Path | None, typer.Option(metavar="FILE", help="Also write the rules file with the refined numbers.")
     ] = None,
     id_column: options.Id = None,
+    encoding: options.Encoding = None,
     features: options.Features = None,
     embed: options.Embed = None,
     embed_model: options.EmbedModel = None,

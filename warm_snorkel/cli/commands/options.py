@@ -23,6 +23,12 @@ Id = Annotated[
         help="The id column. By default the one that the answers use, or a column named id, or row numbers.",
     ),
 ]
+Encoding = Annotated[
+    str | None,
+    typer.Option(
+        "--encoding", metavar="NAME", help="The text encoding of the table and the answers, such as cp1251."
+    ),
+]
 Features = Annotated[
     str | None,
     typer.Option(

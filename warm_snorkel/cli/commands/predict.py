@@ -14,6 +14,7 @@ def predict(
     model: Annotated[Path, typer.Option(metavar="FILE", help="The model that warm label --save wrote.")],
     out: options.Out,
     id_column: options.Id = None,
+    encoding: options.Encoding = None,
     costs: options.Costs = None,
 ) -> None:
     """Label new rows with a saved model, and warn if they look unlike the rows that it learned from."""

@@ -27,6 +27,7 @@ def simulate(
         typer.Option(metavar="FILE", help="Take the settings that warm ask used for this file."),
     ] = None,
     id_column: options.Id = None,
+    encoding: options.Encoding = None,
     features: options.Features = None,
     embed: options.Embed = None,
     embed_model: options.EmbedModel = None,

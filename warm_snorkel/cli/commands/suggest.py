@@ -46,6 +46,7 @@ def suggest(
         ),
     ] = None,
     id_column: options.Id = None,
+    encoding: options.Encoding = None,
     gold: options.HiddenGold = None,
     seed: options.Seed = None,
 ) -> None:
@@ -70,7 +71,7 @@ def suggest(
         check_writable([verdicts], [table, rules, *(answers or ())])
 
     with redirect_stdout(sys.stderr):
-        flags = Settings(id=id_column, features=features, gold=gold, seed=seed)
+        flags = Settings(id=id_column, features=features, gold=gold, seed=seed, encoding=encoding)
         task = open_task(table, rules, flags, answers or (), suggesting=True)
         tell(task.notes)
         known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
