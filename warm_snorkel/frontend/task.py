@@ -1,7 +1,7 @@
 """A labelling task, read and checked: the table, the rules, the settings and the answers files."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,11 @@ from warm_snorkel.files.answers.kept_rows import departed_rows, keep_rows, kept_
 from warm_snorkel.files.answers.merging import merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.files.parsing.sheet import Sheet, warn
-from warm_snorkel.files.refining.guesses import record_guesses, with_guesses
-from warm_snorkel.files.refining.writing import refined_source
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.frontend.features import FeatureChoice
+from warm_snorkel.frontend.refined_rules import rules_to_fit
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.report import write_report
-from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import counted, listing, matching
 
 
@@ -122,11 +119,8 @@ class Task:
         return notes
 
     def model(self) -> Any:
-        """An unfitted model. Numbers that `write_rules` took from these answers start from their guesses."""
-        rules, given = self.rules, self.answers()
-        if given.asked:
-            lfs = with_guesses(rules.lfs, [*self.answers_paths, rules.path], self._identities(given))
-            rules = replace(rules, lfs=lfs)
+        """An unfitted model."""
+        rules = rules_to_fit(self.rules, self.answers_paths, self.answers())
         features = self.columns.features if self.has_features else None
         return new_model(self.settings, rules, self.cardinality, features)
 
@@ -148,28 +142,6 @@ class Task:
             "names": self.rules.names,
         }
         write_report(model, path, classes=self.rules.classes, **made_by, **about)
-
-    def write_rules(self, model: Any, path: Path) -> list[str]:
-        """Write the rules file with the refined numbers. Returns what the user should be told."""
-        written, changes = ParameterSet(self.rules.lfs), model.changes().set_index(["rule", "parameter"])
-        refined, guesses = ParameterSet(model.lfs).initial, written.initial.copy()
-        for rule, lf in enumerate(written.lfs):
-            for name, at in written.named(rule):
-                if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
-                    guesses[at] = changes.at[(lf.name, name), "before"]
-        source, values = refined_source(self.rules.path, written, refined, self.pool)
-        notes = []
-        if self.answers_paths and (values != guesses).any():
-            record = record_guesses(
-                self.answers_paths[-1], written, values, guesses, self._identities(self.answers())
-            )
-            notes.append(f"{record} keeps the first guesses, so that these answers will not count twice.")
-        with replacing(path) as draft:
-            draft.write_bytes(source)
-        return notes
-
-    def _identities(self, answers: Answers) -> list[Hashable]:
-        return [(str(row), label) for row, label in answers.known.items()]
 
     @cached_property
     def _kept_rows(self) -> list[pd.DataFrame]:

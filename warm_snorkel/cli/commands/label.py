@@ -39,6 +39,7 @@ def label(
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_outputs, check_table_format, write_labels
     from warm_snorkel.frontend.opening import open_task
+    from warm_snorkel.frontend.refined_rules import write_refined_rules
 
     inputs = [table, rules, *(answers or ())]
     check_outputs([out, report, write_rules], inputs, model=save)
@@ -64,7 +65,10 @@ def label(
         model.save(save)
     if report:
         task.write_report(model, report, quotes=quotes)
-    notes = [*(task.write_rules(model, write_rules) if write_rules else ()), *task.keep_rows(given)]
+    notes = []
+    if write_rules:
+        notes += write_refined_rules(model, task.rules, task.pool, task.answers_paths, given, write_rules)
+    notes += task.keep_rows(given)
 
     if task.refines:
         summary.show_rules(model, names, task.rules.names)
