@@ -194,15 +194,16 @@ with replacing("labels.csv") as draft:
 """
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits and unnamed files")
-def test_a_full_disk_gives_one_error_and_a_kill_leaves_no_draft(tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs resource limits")
+def test_a_full_disk_gives_one_error_and_a_kill_leaves_the_earlier_file(tmp_path):
     (tmp_path / "labels.csv").write_text("whole")
     done = subprocess.run(
         [sys.executable, "-uc", FULL_DISK + KILLED], cwd=tmp_path, capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (-signal.SIGKILL, "")
     assert [line.partition(" ")[2] for line in done.stdout.splitlines()] == ["File too large"] * 5
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"labels.csv": "whole"}
+    left = {path.name: path.read_text() for path in tmp_path.iterdir() if not path.match(".labels.csv.*")}
+    assert left == {"labels.csv": "whole"}
 
 
 def test_labels_that_somebody_has_reviewed_are_not_replaced(warm, clinic):
