@@ -137,4 +137,4 @@ def test_a_preprocessor_gets_the_row_that_snorkel_gives_it(frame):
     ColumnarLFApplier(lfs).apply(frame[:5])
     PandasLFApplier(lfs).apply(frame[:5], progress_bar=False)
     for ours, theirs in zip(seen[:5], seen[5:], strict=True):
-        pd.testing.assert_series_equal(ours, theirs)
+        pd.testing.assert_series_equal(ours, theirs, check_series_type=False)

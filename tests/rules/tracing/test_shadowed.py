@@ -1,11 +1,12 @@
 from functools import partial
 
+import numpy as np
 import pandas as pd
 import pytest
 from snorkel.labeling import LabelingFunction
 from snorkel.preprocess import preprocessor
 
-from warm_snorkel import RuleError
+from warm_snorkel import ColumnarLFApplier, RuleError
 from warm_snorkel.rules import ParameterSet, trace_rules
 
 TABLE = pd.DataFrame({"size": [1.0, 9.0], "count": [3, 4], "readings": [pd.Series([1]), pd.Series([1, 2])]})
@@ -76,3 +77,43 @@ def test_preprocessors_are_checked():
 )
 def test_other_uses_of_the_name_are_allowed(body):
     assert votes(body) == [0, 1]
+
+
+def swallowing(x):
+    try:
+        return int(x.count > 3)
+    except TypeError:
+        return -1
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        swallowing,
+        lambda x: int(getattr(x, "SIZE".lower()) > 5),
+        lambda x: int([row.size for row in [x]] > [5]),
+    ],
+)
+def test_the_applier_refuses_them_too_even_when_tolerant(body):
+    with pytest.raises(RuleError, match="pandas has its own meaning"):
+        ColumnarLFApplier([LabelingFunction("rule", body)]).apply(TABLE, fault_tolerant=True)
+
+
+def test_a_cell_that_a_preprocessor_adds_is_checked():
+    @preprocessor(memoize=True, memoize_key=lambda x: x["size"])
+    def ranked(x):
+        x["rank"] = x["size"]
+        return x
+
+    TABLE.apply(ranked, axis=1)
+    with pytest.raises(RuleError, match=r"\.rank"):
+        votes(lambda x: int(x.rank == 9), [ranked])
+
+
+def test_a_name_column_does_not_disturb_pandas_or_preprocessors():
+    same = preprocessor(name="same")(lambda x: x)
+    lf = LabelingFunction(
+        "rule", lambda x: int("b" in x.to_dict()["name"] and np.size(x) == 3), pre=[same] * 2
+    )
+    table = pd.DataFrame({"name": ["a", "b"], "index": 0, "size": 1})
+    assert ColumnarLFApplier([lf]).apply(table).tolist() == [[0], [1]]

@@ -55,9 +55,12 @@ class FastRows:
             __class__ = property(_refuse)
 
             def __getattr__(self, name: str) -> Any:
-                if name != "name" and name not in table.attributes:
+                if name in table.attributes:
+                    column = cells(name)
+                elif name == "name" and name not in table.df.columns:
+                    column = list(table.df.index.take(rows))
+                else:
                     self._refuse()
-                column = cells(name) if name != "name" else list(table.df.index.take(rows))
                 setattr(Row, name, property(lambda row: column[row._at]))
                 return column[self._at]
 

@@ -1,23 +1,99 @@
-"""Rows as the very Series that Snorkel would pass."""
+"""Rows as the Series that Snorkel would pass, which note what a rule reads from them."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from warm_snorkel.rules.frames.cells import SERIES_NAMES
+
 Layout = tuple[tuple[str, ...], str, Any]  # a row's index: its names, dtype and own name
 
+_KNOW_SERIES = ("pandas", "numpy", "scipy", "sklearn", "torch")  # they mean the attribute
 
-def each_series(df: pd.DataFrame, visit: Callable[[pd.Series], None]) -> None:
+
+@dataclass
+class Reading:
+    """What has been read from the rows."""
+
+    keys: set[Any] = field(default_factory=set)
+    # Each `x.size` beside a column `size`, and where the code has it. pandas gives the row's length.
+    mistaken: list[tuple[str, str]] = field(default_factory=list)
+
+
+_READING: ContextVar[Reading] = ContextVar("reading")  # a preprocessor's copy of a row reports here too
+
+
+def each_series(df: pd.DataFrame, visit: Callable[[pd.Series], None], reading: Reading) -> None:
     """Visit each row of a frame that has some. A body may edit its row, so pass a copy."""
-    if df.shape[1]:
-        layout = _layout(df)
-        df.apply(lambda row: visit(_quick_to_copy(row, layout)), axis=1)
-    else:
-        for _, row in df.iterrows():
-            visit(row)
+    token = _READING.set(reading)
+    try:
+        if df.shape[1]:
+            layout, shadowed = _layout(df), SERIES_NAMES.intersection(df.columns)
+            df.apply(lambda row: visit(_quick_to_copy(watched(row, shadowed), layout)), axis=1)
+        else:
+            for _, row in df.iterrows():
+                visit(row)
+    finally:
+        _READING.reset(token)
+
+
+class _Watched(pd.Series):
+    _made_from: tuple[type, frozenset[str]]
+
+    def __getitem__(self, key: Any) -> Any:
+        value = super().__getitem__(key)
+        if type(key) in (str, int, list) and (reading := _READING.get(None)):
+            reading.keys.update(key if type(key) is list else (key,))
+        return value
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return _blank_row, self._made_from, self.__getstate__()
+
+
+def watched(row: Any, shadowed: frozenset[str] | None = None) -> Any:
+    """Have a Series report to the current `Reading`. `shadowed` are its labels that pandas has taken."""
+    if isinstance(row, pd.Series):
+        plain = row._made_from[0] if isinstance(row, _Watched) else type(row)
+        if shadowed is None:
+            shadowed = SERIES_NAMES.intersection(pd.Series.keys(row).tolist())
+        object.__setattr__(row, "__class__", _watched_class(plain, shadowed))
+    return row
+
+
+@lru_cache(maxsize=32)
+def _watched_class(plain: type, shadowed: frozenset[str]) -> Any:
+    guards = {name: _guard(plain, name) for name in shadowed if not name.startswith("_")}
+    return type(plain.__name__, (_Watched, plain), {**guards, "_made_from": (plain, shadowed)})
+
+
+def _guard(plain: type, name: str) -> property:
+    def get(row: Any) -> Any:
+        inherited, caller, reading = super(_Watched, row), sys._getframe(1), _READING.get(None)
+        if not reading or caller.f_globals.get("__name__", "").partition(".")[0] in _KNOW_SERIES:
+            return getattr(inherited, name)
+        use = name, f"{caller.f_code.co_filename}, line {caller.f_lineno}"
+        reading.mistaken.append(use)
+        value = getattr(inherited, name)
+
+        def call(*args: Any, **options: Any) -> Any:
+            if use in reading.mistaken:  # `x.count()` does mean the method
+                reading.mistaken.remove(use)
+            return value(*args, **options)
+
+        return call if inspect.ismethod(value) else value
+
+    return property(get, getattr(inspect.getattr_static(plain, name), "__set__", None))
+
+
+def _blank_row(plain: type, shadowed: frozenset[str]) -> pd.Series:
+    return object.__new__(_watched_class(plain, shadowed))
 
 
 def _layout(df: pd.DataFrame) -> Layout | None:
@@ -28,22 +104,23 @@ def _layout(df: pd.DataFrame) -> Layout | None:
     return (names, str(df.columns.dtype), df.columns.name) if ok else None
 
 
-def _quick_to_copy(row: pd.Series, layout: Layout | None) -> pd.Series:
+def _quick_to_copy(row: _Watched, layout: Layout | None) -> pd.Series:
     """Speed up the pickle round trip that starts every Snorkel preprocessor, most of which is the index's."""
     if layout and "__reduce_ex__" not in vars(row):
-        index = row.index
+        own: Any = super(_Watched, row)  # past the guards
+        index = own.index
 
         def reduce(protocol: int) -> Any:
-            if row.index is not index or row.attrs:
-                return pd.Series.__reduce_ex__(row, protocol)
-            return _rebuilt_row, (row.to_numpy().copy(), layout, row.name)
+            if own.index is not index or own.attrs:
+                return _Watched.__reduce_ex__(row, protocol)
+            return _rebuilt_row, (own.to_numpy().copy(), layout, own.name, row._made_from)
 
         vars(row)["__reduce_ex__"] = reduce
     return row
 
 
-def _rebuilt_row(values: np.ndarray, layout: Layout, name: Any) -> pd.Series:
-    return pd.Series(values, _row_index(*layout).view(), values.dtype, name, copy=False)
+def _rebuilt_row(values: np.ndarray, layout: Layout, name: Any, made_from: Any) -> pd.Series:
+    return _watched_class(*made_from)(values, _row_index(*layout).view(), values.dtype, name, copy=False)
 
 
 @lru_cache(maxsize=8)

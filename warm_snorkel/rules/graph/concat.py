@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from warm_snorkel.rules.graph.comparisons import Threshold
-from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
+from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term, columns_read
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
 
@@ -119,6 +119,7 @@ def join_traces(partitions: Sequence[RuleTrace]) -> RuleTrace:
         },
         missing=missing if missing.any() else None,
         reached=frozenset().union(*(partition.reached for partition in partitions)),
+        reads=columns_read(partitions),
         grid=max(
             (partition.grid for partition in partitions), key=lambda grid: len(grid.axes) if grid else 0
         ),

@@ -4,6 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
@@ -111,6 +112,9 @@ class RuleTrace:
     missing: Mask | None  # rows where a column that the body reads is missing; None for none
     reached: frozenset[int]  # the parameters that some row compares, whether or not that sways its vote
     grid: Grid | None = None  # the only values of some parameters at which the votes are known
+    # The columns that the rule reads on these rows, at any parameter values. None if that cannot be
+    # known, since the rule, or a preprocessor, had the row as a whole Series.
+    reads: frozenset[Any] | None = None
 
     def met(self, label: int, outcomes: list[Mask]) -> Mask:
         """Mark the rows that vote this class, given each comparison's outcomes."""
@@ -145,6 +149,7 @@ class RuleTrace:
             None if self.missing is None else self.missing[rows],
             self.reached,
             self.grid,
+            self.reads,
         )
 
     def because(self, row: int, values: Floats) -> str:
@@ -158,3 +163,13 @@ class RuleTrace:
             deciding = {at for term in terms for at, wanted in term.literals if outcomes[at][0] != wanted}
         texts = (one.comparisons[position].describe(values) for position in sorted(deciding))
         return " and ".join(dict.fromkeys(filter(None, texts)))
+
+
+def columns_read(traces: Iterable[RuleTrace]) -> frozenset[Any] | None:
+    """Give the columns that any of the traces reads; None if that cannot be known."""
+    columns: frozenset[Any] = frozenset()
+    for trace in traces:
+        if trace.reads is None:
+            return None
+        columns |= trace.reads
+    return columns

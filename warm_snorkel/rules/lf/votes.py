@@ -84,13 +84,9 @@ def row_error(rule: str, row: Any, error: Exception, columns: Iterable[Any]) -> 
     names = [str(column) for column in columns]
     wanted = _column_wanted(error)
     if wanted is None or wanted in names:
-        shadowed = [name for name in names if name in ("name", "size", "count", "values", "index", "rank")]
-        hint = ""
-        if shadowed and isinstance(error, TypeError | AttributeError):
-            hint = f" Read the column {shadowed[0]!r} as x[{shadowed[0]!r}], since pandas uses that name."
         return RuleError(
             f"Rule {rule!r} raised {type(error).__name__} on row {row!r}: {str(error).rstrip('.')}. "
-            f"Make the rule handle that row (return -1 to abstain), or correct the row.{hint}"
+            f"Make the rule handle that row (return -1 to abstain), or correct the row."
         )
     fix = (
         did_you_mean([*matching(wanted, names), wanted][0], names)

@@ -29,8 +29,6 @@ class Rebound:
 
     Attributes
     ----------
-    words
-        Every name and string in the code
     needs_real_cells
         Whether a column's proxy could go wrong in silence, as under `except` or `type()`
     """
@@ -39,7 +37,7 @@ class Rebound:
         self, function: Callable[..., Any], resources: Any, subscripts: bool = False, memo: Memo | None = None
     ) -> None:
         self._subscripts, self._memo = subscripts, memo
-        self.words: set[str] = set()
+        self._names: set[str] = set()  # that the code may look up on an object
         self.needs_real_cells = False
         self._home = getattr(function, "__globals__", None)
         self._copies: dict[int, Any] = {}
@@ -79,7 +77,7 @@ class Rebound:
             return value
         while True:
             view = self._views.get(id(value), value)
-            methods = {name: getattr_static(kind, name, None) for name in self.words - vars(view).keys()}
+            methods = {name: getattr_static(kind, name, None) for name in self._names - vars(view).keys()}
             name = next((name for name, method in methods.items() if self._is_users(method)), None)
             if name is None:
                 return view
@@ -91,7 +89,7 @@ class Rebound:
     def _copy(self, function: FunctionType) -> FunctionType:
         codes = list(_nested(function.__code__))
         names = {name for code in codes for name in code.co_names}
-        self.words |= names | {word for code in codes for word in _strings(code.co_consts)}
+        self._names |= names | {text for code in codes for text in code.co_consts if type(text) is str}
         self.needs_real_cells |= any(map(_catches, codes)) or not names.isdisjoint(_SEES_THROUGH)
         self.needs_real_cells |= "type" in names and _is_called("type", codes)
         scope = dict(function.__globals__)
@@ -139,14 +137,6 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _nested(constant)
-
-
-def _strings(constants: Any) -> Iterator[str]:
-    for constant in constants:
-        if isinstance(constant, str):
-            yield constant
-        elif isinstance(constant, tuple | frozenset):
-            yield from _strings(constant)
 
 
 def _catches(code: CodeType) -> bool:

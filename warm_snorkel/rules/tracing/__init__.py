@@ -1,6 +1,7 @@
 """Trace every rule over a frame."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -11,7 +12,6 @@ from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.rules.tracing.attempts import Attempt, plan_grids
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, run_on_rows
-from warm_snorkel.rules.tracing.shadowed import check_shadowed_columns
 from warm_snorkel.utils.progress import bar
 
 
@@ -25,7 +25,6 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
     for body in bodies:
         body.check_parameters()
     with Table(df, len(bodies)) as table:
-        check_shadowed_columns(parameters.lfs, table.names)
         return _traces(parameters, bodies, table, progress_bar)
 
 
@@ -33,7 +32,8 @@ def _traces(
     parameters: ParameterSet, bodies: list[Body], table: Table, progress_bar: bool
 ) -> list[RuleTrace]:
     if not table.size:
-        return [RuleTrace(0, (), {}, body.label is not None, None, frozenset()) for body in bodies]
+        none: frozenset[Any] = frozenset()
+        return [RuleTrace(0, (), {}, body.label is not None, None, none, reads=none) for body in bodies]
     traces: dict[int, RuleTrace] = {}
     while True:  # a graph break gives its rule another try, with less of it traced
         grids = plan_grids(parameters, bodies, table.size)

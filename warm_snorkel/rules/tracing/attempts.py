@@ -3,6 +3,7 @@
 import threading
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from warm_snorkel.limits import MAX_GRID_RUNS, MAX_GRID_VALUES, check_limit
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.errors import Unrefinable
 from warm_snorkel.rules.graph.grid import Grid
-from warm_snorkel.rules.graph.trace import RuleTrace
+from warm_snorkel.rules.graph.trace import RuleTrace, columns_read
 from warm_snorkel.rules.grid.comparison import stack_traces
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.rules.proxies.array import SHORT
@@ -98,7 +99,8 @@ class Attempt(RowTask):
         try:
             for point, tracer in () if self.stopped else self.tracers.items():
                 with np.errstate(all="ignore"):
-                    self._traces[point] = tracer.trace()
+                    reads = None if self.had_series else frozenset(self.columns)
+                    self._traces[point] = replace(tracer.trace(), reads=reads)
         except (Unrefinable, LimitError) as error:
             self._give_up(error)
         if self.stopped:
@@ -107,7 +109,8 @@ class Attempt(RowTask):
         if self._grid is None:
             return traces[0]
         alone = self.body.label is None and self.body.grid_indices == self.body.names.keys()
-        return stack_traces(self._grid, traces, [body.grid_text for body in self._bodies], alone)
+        stacked = stack_traces(self._grid, traces, [body.grid_text for body in self._bodies], alone)
+        return replace(stacked, reads=columns_read(traces))
 
     def retry(self) -> Body:
         """Give the body to try next, or raise the error."""

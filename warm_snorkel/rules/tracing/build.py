@@ -127,6 +127,7 @@ def build_trace(
         frozenset().union(
             *(test.expr.param_indices for test in observed.tests), *(expr.param_indices for expr in reached)
         ),
+        reads=frozenset(observed.columns),
     )
 
 

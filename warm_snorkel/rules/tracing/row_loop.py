@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.errors import LimitError
+from warm_snorkel.errors import LimitError, RuleError
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.frames.fast_rows import FastRows
-from warm_snorkel.rules.frames.series_rows import each_series
+from warm_snorkel.rules.frames.series_rows import Reading, each_series, watched
 from warm_snorkel.rules.graph.errors import NeedsSeries, Unrefinable
 from warm_snorkel.rules.lf.votes import row_error
 from warm_snorkel.rules.tracing.body import Body
@@ -28,7 +28,8 @@ class RowTask:
         self.body = body
         self.table = table
         self.needs_series = bool(body.pre) or body.opaque
-        self.columns: set[Any] = set()
+        self.columns: set[Any] = set()  # those that it has read by name
+        self.had_series = False  # and so may have read any other
         self.runs_per_row = 1
         self.stopped = False  # whether it wants no more rows
 
@@ -87,7 +88,7 @@ def _on_series(
     table: Table, rows: Positions, unfinished: list[tuple[RowTask, list[Any]]], advance: Callable[[], Any]
 ) -> None:
     work = [(job, results, len(results), tuple(map(id, job.body.pre))) for job, results in unfinished]
-    offsets = iter(range(len(rows)))
+    offsets, reading = iter(range(len(rows))), Reading()
 
     def visit(row: pd.Series) -> None:
         offset = next(offsets)
@@ -96,18 +97,32 @@ def _on_series(
             if offset < done or job.stopped:
                 continue
             try:
-                results.append(job.run(_preprocessed(prepared, chain, job.body.pre)))
+                x = _preprocessed(prepared, chain, job.body.pre)
+                reading.keys.clear()
+                results.append(job.run(x))
             except (Unrefinable, LimitError):
                 raise
             except Exception as error:
                 results.append(job.fail(int(rows[offset]), error))
+            finally:
+                _check_attributes(job.body.name, reading)  # the cause of any other error
+            job.columns |= reading.keys & table.names
+            job.had_series = True
         advance()
 
-    each_series(table.df.take(rows).copy(), visit)
+    each_series(table.df.take(rows).copy(), visit, reading)
     for job, results in unfinished:
-        job.columns |= job.body.rebound.words & table.names
         if not job.stopped:
             job.store(rows, results)
+
+
+def _check_attributes(rule: str, reading: Reading) -> None:
+    if reading.mistaken:
+        name, place = reading.mistaken[0]
+        raise RuleError(
+            f"{place}: pandas has its own meaning for .{name}, so rule {rule!r} "
+            f'does not get the column. Write ["{name}"] instead.'
+        ) from None
 
 
 def _preprocessed(prepared: dict[tuple[int, ...], Any], chain: tuple[int, ...], pre: list[Any]) -> Any:
@@ -115,7 +130,7 @@ def _preprocessed(prepared: dict[tuple[int, ...], Any], chain: tuple[int, ...], 
     if chain not in prepared:
         x = _preprocessed(prepared, chain[:-1], pre)
         try:
-            x = pre[len(chain) - 1](x)
+            x = watched(pre[len(chain) - 1](x))
         except Exception as error:
             x = error
         prepared[chain] = ValueError("Preprocessor should not return None") if x is None else x

@@ -22,6 +22,8 @@ def check_shadowed_columns(lfs: Iterable[LabelingFunction], columns: Iterable[An
     """Raise if a rule, its preprocessors or its helpers read a column by a name that pandas has taken."""
     shadowed = SERIES_NAMES.intersection(columns)
     for lf in lfs if shadowed else ():
+        if not hasattr(lf, "_f"):
+            continue
         for function in (lf._f, *(getattr(step, "_f", step) for step in lf._pre)):
             for name, place in _uses_in_call(function, 0, lf._resources, set()):
                 if name in shadowed:
