@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING
 
 
 class WarmError(ValueError):
-    """Bad input. The message names the cause and the fix, so commands print it as it is."""
+    """Bad input. The message names the cause and the fix, so commands print it as it is.
+
+    Advice that only a programmer can follow goes in `in_python`. It becomes a note, which a traceback shows
+    and a command does not.
+    """
+
+    def __init__(self, *message: object, in_python: str = "") -> None:
+        super().__init__(*message)
+        if in_python:
+            self.add_note(in_python)
 
 
 class RuleError(WarmError):
