@@ -21,7 +21,6 @@ from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.prediction import PredictingModel
 from warm_snorkel.model.resume.answer_log import AnswerLog
-from warm_snorkel.model.resume.edited_rules import RuleSource, RuleVersions
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
 from warm_snorkel.model.state import State, taught_rows
@@ -62,8 +61,6 @@ class ActiveLabelModel(PredictingModel):
         that the frame lacks goes on teaching: it is taken from the last pool, or from the frame `earlier`.
         """
         k, state, reader = self.cardinality, self._state, self._reader
-        if (edited := self._source.edited(reader.given)) is not None:
-            reader = Reader.of(edited)
         data, names = reader.checked(L_train), names_of(reader.given)
         stated = stated_options(k, names, Y_dev, class_balance, kwargs)
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
@@ -78,16 +75,14 @@ class ActiveLabelModel(PredictingModel):
             answer_log = AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
         else:
             answer_log = answer_log.moved_to(pool, fingerprints)
-        versions = RuleVersions() if pool.is_matrix else RuleVersions.of(reader.parameters)
-        restarted = self._counting_once(reader, pool, answer_log)
-        if restarted is not reader:
-            pool, versions = _rerun(restarted, pool, versions)
-        self._start(restarted, pool, versions, options, answer_log, stated)
+        if (restarted := self._counting_once(reader, pool, answer_log)) is not reader:
+            pool = self._rerun(restarted, pool)
+        self._start(restarted, pool, options, answer_log, stated)
 
     def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
         """A new, fitted model with other rules, and this one's pool, settings, options, answers and skips.
 
-        Rules that are unchanged do not run again. This model stays as it is.
+        This model stays as it is.
         """
         state, pool = self._fitted(), self._estimate().learner.pool
         if pool.is_matrix:
@@ -101,8 +96,7 @@ class ActiveLabelModel(PredictingModel):
         stated = for_rules(state.stated, names_of(reader.given))
         options = self._options(reader, pool.data, stated)
         reader = self._counting_once(reader, pool, state.answer_log)
-        model._source = RuleSource(lfs, reader.given)
-        model._start(reader, *_rerun(reader, pool, state.versions), options, state.answer_log, stated)
+        model._start(reader, self._rerun(reader, pool), options, state.answer_log, stated)
         return model
 
     def query(self, n: int = 1) -> list[Hashable]:
@@ -223,13 +217,7 @@ class ActiveLabelModel(PredictingModel):
         return replace(options, precision=precision, progress_bar=reader.progress_bar, costs=costs)
 
     def _start(
-        self,
-        reader: Reader,
-        pool: Pool,
-        versions: RuleVersions,
-        options: FitOptions,
-        answer_log: AnswerLog,
-        stated: dict[str, Any],
+        self, reader: Reader, pool: Pool, options: FitOptions, answer_log: AnswerLog, stated: dict[str, Any]
     ) -> None:
         """Become the model of a new pool."""
         before, self._reader = self._reader, reader  # a method may read the rules' names from it
@@ -239,9 +227,12 @@ class ActiveLabelModel(PredictingModel):
         except BaseException:
             self._reader = before
             raise
-        self._state = State(
-            pool.encoder, estimate, options.mu_eps, answer_log, None, history, stated, versions
-        )
+        self._state = State(pool.encoder, estimate, options.mu_eps, answer_log, None, history, stated)
+
+    def _rerun(self, reader: Reader, pool: Pool) -> Pool:
+        """The same rows, at the same positions, under other rules."""
+        new = reader.pool(pool.data, self.features, self.cardinality, before=pool)
+        return with_earlier_rows(new, pool.earlier, None, AnswerLog(), None)
 
     def _keep(self, answer_log: AnswerLog) -> None:
         state, learner = self._fitted(), self._estimate().learner
@@ -251,8 +242,7 @@ class ActiveLabelModel(PredictingModel):
         if answer_log.classes and learner.pool.is_matrix:
             self._warn_of_matrix()
         if (reader := self._counting_once(self._reader, learner.pool, answer_log)) is not self._reader:
-            pool, versions = _rerun(reader, learner.pool, state.versions)
-            self._start(reader, pool, versions, learner.options, answer_log, state.stated)
+            self._start(reader, self._rerun(reader, learner.pool), learner.options, answer_log, state.stated)
             return
         estimate, answer_log = self._learn(learner, answer_log)
         history = state.history.after(estimate, len(answer_log.classes))
@@ -301,8 +291,3 @@ def _held_out(learner: Learner, answer_log: AnswerLog) -> Floats:
         labels = shown.probabilities(pool.take(answers.positions)).argmax(axis=1)
         modelled[answer_log.are_corrections(labels)] = 1 / k
     return modelled
-
-
-def _rerun(reader: Reader, pool: Pool, before: RuleVersions) -> tuple[Pool, RuleVersions]:
-    versions = RuleVersions.of(reader.parameters)
-    return reader.same_pool(pool, versions.unchanged_since(before)), versions

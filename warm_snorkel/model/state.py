@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -26,7 +26,6 @@ from warm_snorkel.model.data.origins import Taught
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
-from warm_snorkel.model.resume.edited_rules import RuleSource, RuleVersions
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
@@ -44,7 +43,6 @@ class State:
     fingerprints: RowFingerprints | None  # after `load`; otherwise it is made from the pool
     history: History
     stated: dict[str, Any]  # the options given to `fit` so far
-    versions: RuleVersions = field(default_factory=RuleVersions)  # of the rules when they ran on the pool
     profile: Profile | None = None  # after `load`, like `fingerprints`
 
     @property
@@ -99,7 +97,6 @@ class StatefulModel(LabelModel):
         self.acquisition = acquisition
         self.seed = checked_whole("seed", seed, least=0)
         self._reader = Reader.of(lfs)
-        self._source = RuleSource(lfs, self._reader.given)
         self._state: State | None = None
         self._offered: dict[Hashable, str] = {}  # the origin for each row that was put to the expert
         self._has_warned = False

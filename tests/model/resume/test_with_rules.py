@@ -1,6 +1,6 @@
 import copy
 import pickle
-from collections import Counter
+from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
@@ -10,27 +10,27 @@ from snorkel.labeling import LabelingFunction
 
 from tests.model.clinic import (
     appearance,
-    assert_same_model,
     fitted,
     interview,
     network_rule,
     rules,
     score_rule,
 )
-from warm_snorkel import NotFittedError, Param, RuleError, SoftLabelingFunction, WarmError, WARMLabelModel
+from warm_snorkel import (
+    Embed,
+    NotFittedError,
+    Param,
+    RuleError,
+    SoftLabelingFunction,
+    WarmError,
+    WARMLabelModel,
+)
 from warm_snorkel.methods import ActiveWeaSuL
+from warm_snorkel.model.data.features import embedding
 
 
 def aged(age=60.0):
     return SoftLabelingFunction("aged", lambda x, age: 1 if x.age > age else -1, params={"age": age})
-
-
-def counted(name, word, runs):
-    def body(x):
-        runs[name] += 1
-        return 1 if word in x.note else -1
-
-    return LabelingFunction(name, body)
 
 
 @pytest.mark.parametrize(
@@ -56,20 +56,23 @@ def test_it_is_the_model_that_a_fresh_start_gives(df, gold, method, edit):
 
 
 @pytest.mark.parametrize("on_dask", [False, True])
-def test_unchanged_rules_do_not_run_again(df, gold, on_dask):
-    runs = Counter()
-    data = dd.from_pandas(df, 3) if on_dask else df
-    model = interview(
-        fitted(data, lfs=[*rules(), counted("a", "pain", runs), counted("b", "rash", runs)]), gold, 2
-    )
-    lfs = [counted("a", "pain", runs), counted("b", "faint", runs), aged(), *rules()]
-    runs.clear()
-    new = model.with_rules(lfs)
-    assert list(runs) == ["b"]
-    if on_dask:
-        fresh = fitted(df, lfs=lfs)
-        fresh.teach(model.answers)
-        assert_same_model(new, fresh, data, df)
+def test_nothing_is_embedded_again_even_if_the_cache_has_lost_it(df, gold, on_dask):
+    embedded = []
+
+    def lengths(notes):
+        embedded.extend(notes)
+        return [[len(note), note.count("a")] for note in notes]
+
+    data, features = dd.from_pandas(df, 3) if on_dask else df, [Embed("note", lengths)]
+    model = interview(fitted(data, features=features), gold, 2)
+    fresh = fitted(df, lfs=(lfs := [aged(), *rules()]), features=features)
+    fresh.teach(model.answers)
+    embedded.clear()
+    with mock.patch.object(embedding, "_CACHE", embedding._VectorCache()):
+        new = model.with_rules(lfs)
+    assert not embedded
+    assert new.query(3) == fresh.query(3)
+    np.testing.assert_allclose(new.predict_proba(data), fresh.predict_proba(df), atol=1e-4)
 
 
 def test_an_edited_constant_or_another_resource_is_an_edit(df, gold):
@@ -122,14 +125,15 @@ def test_other_methods_keep_their_settings(df):
     ],
     ids=["appended", "replaced", "another guess"],
 )
-def test_a_second_fit_follows_the_list(df, gold, edit):
+def test_edits_to_the_list_count_only_through_with_rules(df, gold, edit):
     model = interview(fitted(df, lfs=(lfs := rules())), gold, 3)
+    before = appearance(model, df)
     edit(lfs)
     model.fit(df)
     fresh = fitted(df, lfs=lfs)
     fresh.teach(model.answers)
-    assert len(model.answers) == 3
-    assert appearance(model, df) == appearance(fresh, df)
+    assert appearance(model, df) == before
+    assert appearance(model.with_rules(lfs), df) == appearance(fresh, df) != before
 
 
 def test_what_cannot_work_says_why(taught, df):

@@ -1,6 +1,6 @@
 """Takes whatever the user passes as rows, and runs the model's rules on it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ from warm_snorkel.model.data.encoding import Traced, as_matrix
 from warm_snorkel.model.data.origins import AnswerSummary, Origin, Taught, at_guesses, origins_in
 from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
 from warm_snorkel.model.data.row_hashes import column_order
-from warm_snorkel.model.data.tracer import Tracer, Unchanged
+from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Positions
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
@@ -96,23 +96,22 @@ class Reader:
     def tracer(self, features: Sequence[Hashable], cardinality: int) -> Tracer:
         return Tracer(self._rules(), features, cardinality)
 
-    def pool(self, data: Any, features: Sequence[Hashable], cardinality: int) -> Pool:
+    def pool(
+        self, data: Any, features: Sequence[Hashable], cardinality: int, before: Pool | None = None
+    ) -> Pool:
+        """`before` is the pool of the same frame under other rules."""
         order = self.outward(np.arange(self.count_rules(data)))
         if is_dask_frame(data):
             from warm_snorkel.model.data.dask.pool import DaskPool
 
-            return DaskPool(data, self.tracer(features, cardinality), order, self.progress_bar)
+            return DaskPool(data, self.tracer(features, cardinality), order, self.progress_bar, before)
         if not len(data):
             raise no_rows()
         if is_frame(data):
-            return MemoryPool.of_frame(data, self.tracer(features, cardinality), order, self.progress_bar)
+            tracer, traced = self.tracer(features, cardinality), before.traced if before else None
+            return MemoryPool.of_frame(data, tracer, order, self.progress_bar, traced)
         given = Traced.of_matrix(data, cardinality, len(order))
         return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
-
-    def same_pool(self, pool: Pool, unchanged: Mapping[int, Unchanged]) -> Pool:
-        """A frame's pool under these rules."""
-        tracer = replace(pool.tracer, parameters=self._rules(), unchanged=unchanged)
-        return pool.retraced(tracer, self.outward(np.arange(len(self._rules().lfs))), self.progress_bar)
 
     def of_matrix(self, L: Any, cardinality: int, n_rules: int) -> Traced:
         return self._in_own_order(Traced.of_matrix(L, cardinality, n_rules))

@@ -40,6 +40,8 @@ class Pool(ABC):
     data: Any  # the frame or matrix, as a frame
     partitions: Sequence[Any] = ()  # of a Dask frame, as they were at `fit`
     tracer: Tracer  # unless the pool is a matrix
+    traced: Any  # what it gave; for a Dask frame, by partition
+    earlier: Any = None  # a frame of rows that have left the pool, but can still be answered
 
     @abstractmethod
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
@@ -64,10 +66,6 @@ class Pool(ABC):
     @abstractmethod
     def holds(self, data: Any) -> bool:
         """Whether `data` is surely this pool's own frame, so that the rules need not run again."""
-
-    @abstractmethod
-    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> "Pool":
-        """The same rows under other rules, of which `tracer.unchanged` do not run again."""
 
     @abstractmethod
     def traced_at(self, positions: Positions) -> Traced:
@@ -159,7 +157,7 @@ class MemoryPool(Pool):
         drawn = draw_sample(lambda function: [function(row_hashes, 0)], self.n_rows, SAMPLE_ROWS)
         self.sample_positions = drawn[traced.take(drawn).content_order(initial)]
         self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
-        self._traced, self._rows = traced, self.encoder.encode(traced)
+        self.traced, self._rows = traced, self.encoder.encode(traced)
         self._checksums = object_checksums(self.data)
 
     @classmethod
@@ -174,9 +172,6 @@ class MemoryPool(Pool):
         pool = cls(tracer(frame, before, progress_bar), frame, tracer.parameters, order, tracer.cardinality)
         pool.tracer = tracer
         return pool
-
-    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> Self:
-        return self.of_frame(self.data, tracer, order, progress_bar, self._traced)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return [function(self._rows, 0)]
@@ -205,7 +200,7 @@ class MemoryPool(Pool):
         return ours.equals(theirs) and object_checksums(data) == self._checksums
 
     def traced_at(self, positions: Positions) -> Traced:
-        return self._traced.take(positions)
+        return self.traced.take(positions)
 
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)

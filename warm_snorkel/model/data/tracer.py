@@ -1,8 +1,7 @@
 """Runs the rules and the embedding models over a frame. Nothing else in the model does."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,9 @@ import pandas as pd
 from warm_snorkel.errors import RuleError, WarmError
 from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
 from warm_snorkel.model.data.features.embedding import Embed
-from warm_snorkel.rules import ParameterSet, RuleTrace, trace_rules
-from warm_snorkel.rules.graph.renumber import renumbered
+from warm_snorkel.rules import ParameterSet, trace_rules
 from warm_snorkel.utils.names import did_you_mean
 from warm_snorkel.utils.validation import column_of
-
-
-class Unchanged(NamedTuple):
-    """A rule whose trace can be taken from an earlier run on the same rows."""
-
-    rule: int  # its number then
-    new_index: dict[int, int]  # of each of its parameter indices then
 
 
 @dataclass(frozen=True)
@@ -28,17 +19,13 @@ class Tracer:
     parameters: ParameterSet
     features: Sequence[Hashable]
     cardinality: int
-    unchanged: Mapping[int, Unchanged] = field(default_factory=dict)  # by rule
 
     def __call__(
         self, frame: pd.DataFrame, before: Traced | None = None, progress_bar: bool = False
     ) -> Traced:
-        """`before` is the earlier run that `unchanged` refers to, which had the same features."""
+        """`before` is a run of other rules on the same rows, whose features are not embedded again."""
         _check_columns(frame, self.features)
-        if before is None or not self.unchanged:
-            traces = trace_rules(self.parameters, frame, progress_bar=progress_bar)
-        else:
-            traces = self._retraced(frame, before.traces or (), progress_bar)
+        traces = trace_rules(self.parameters, frame, progress_bar=progress_bar)
         for lf, trace in zip(self.parameters.lfs, traces, strict=True):
             if (highest := max(trace.terms, default=0)) >= self.cardinality:
                 raise RuleError(
@@ -48,15 +35,6 @@ class Tracer:
                 )
         columns = _feature_columns(frame, self.features, progress_bar) if before is None else before.columns
         return Traced(stack_votes(traces, self.parameters.initial), traces, columns)
-
-    def _retraced(self, frame: pd.DataFrame, old: Sequence[RuleTrace], progress_bar: bool) -> list[RuleTrace]:
-        traces = {rule: renumbered(old[was], new_index) for rule, (was, new_index) in self.unchanged.items()}
-        if changed := [rule for rule in range(len(self.parameters.lfs)) if rule not in traces]:
-            some = ParameterSet([self.parameters.snapshots[rule] for rule in changed])
-            for at, trace in enumerate(trace_rules(some, frame, progress_bar=progress_bar)):
-                pairs = zip(some.named(at), self.parameters.named(changed[at]), strict=True)
-                traces[changed[at]] = renumbered(trace, {own: new for (_, own), (_, new) in pairs})
-        return [traces[rule] for rule in sorted(traces)]
 
 
 def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:

@@ -56,9 +56,6 @@ class WindowPool(Pool):
     def holds(self, data: Any) -> bool:
         return self.inner.holds(data)
 
-    def retraced(self, *arguments: Any) -> Pool:
-        return WindowPool(self.inner.retraced(*arguments), self.earlier)
-
     def traced_at(self, positions: Positions) -> Traced:
         return self._both(positions, self.inner.traced_at, self._traced, Traced.joined)
 

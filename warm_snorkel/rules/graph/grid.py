@@ -59,10 +59,6 @@ class Grid:
         )
         return Grid(indices, axes, guess, self)
 
-    def renumbered(self, new_index: dict[int, int]) -> "Grid":
-        indices = tuple(new_index[each] for each in self.param_indices)
-        return Grid(indices, self.axes, self.guess, self.joint and self.joint.renumbered(new_index))
-
     def __len__(self) -> int:
         return len(self.points)
 

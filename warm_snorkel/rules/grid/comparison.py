@@ -9,7 +9,6 @@ import numpy as np
 
 from warm_snorkel.rules.graph.concat import aligned, joined
 from warm_snorkel.rules.graph.grid import Grid
-from warm_snorkel.rules.graph.renumber import renumbered_comparison
 from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, Term
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
@@ -146,20 +145,6 @@ class Gridded(Comparison):
             present = [(rows, member) for rows, partition in partitions if (member := partition.at(point))]
             members.append(joined(present, size) if present else None)
         return replace(self, members=members, size=size, _rows=None, _taken={})
-
-
-@renumbered_comparison.register
-def _renumbered(comparison: Gridded, new_index: dict[int, int]) -> Comparison:
-    members, solved = map(comparison.at, range(len(comparison.members))), comparison.solved
-    return replace(
-        comparison,
-        param_indices=tuple(new_index[each] for each in comparison.param_indices),
-        grid=comparison.grid.renumbered(new_index),
-        members=[each and renumbered_comparison(each, new_index) for each in members],
-        solved=solved and (new_index[solved[0]], solved[1]),
-        _rows=None,
-        _taken={},
-    )
 
 
 def stack_traces(grid: Grid, traces: Sequence[RuleTrace], texts: Sequence[str], alone: bool) -> RuleTrace:

@@ -42,7 +42,6 @@ class DaskPool(Pool):
     """
 
     is_matrix = False
-    _traced: list[Delayed]
 
     def __init__(
         self,
@@ -50,20 +49,20 @@ class DaskPool(Pool):
         tracer: Tracer,
         order: Positions,
         progress_bar: bool,
-        before: "DaskPool | None" = None,
+        before: Pool | None = None,
     ) -> None:
         parameters, cardinality = tracer.parameters, tracer.cardinality
         self.data, self.tracer = frame, tracer
         self.order, self.rule_names = order, names_of(parameters)
         shared, frames = constant(tracer), frame.to_delayed() if before is None else list(before.partitions)
-        earlier = [None] * len(frames) if before is None else before._padded(before._traced, None)
+        earlier = [None] * len(frames) if before is None else before.traced
         traced = [
             delayed(tasks.trace)(shared, each, number, earlier[number]) for number, each in enumerate(frames)
         ]
         looks = [delayed(tasks.survey)(each, cardinality) for each in traced]
         frames, traced, looks = persist("Applying rules", progress_bar, frames, traced, looks)
         surveys: list[tasks.Survey] = compute(looks)
-        self.partitions = frames
+        self.partitions, self.traced = frames, traced
         self._name, self._sizes = frame._name, [each.n_rows for each in surveys]
         if not (full := np.flatnonzero(self._sizes).tolist()):
             raise no_rows()
@@ -115,9 +114,6 @@ class DaskPool(Pool):
             < _MAX_SAMPLE_BYTES
         ):
             self._sample_source = pd.concat(self._fetch(self._frames, self._split(drawn)))
-
-    def retraced(self, tracer: Tracer, order: Positions, progress_bar: bool) -> "DaskPool":
-        return DaskPool(self.data, tracer, order, progress_bar, self)
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return compute(self._on_rows(tasks.on_whole, function, self._starts))
