@@ -15,8 +15,9 @@ from ls_backend.api.task_data import DISPLAY_KEY, origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
-from warm_snorkel.files import RulesFile, gold_columns
+from warm_snorkel.files import RulesFile
 from warm_snorkel.files.feature_columns import named_features
+from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.names import did_you_mean, find_column, matching
 
@@ -70,9 +71,7 @@ def create_project(
 
     if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
         return twin
-    config = write_config(
-        classes, table, id_column=id_column, left_out=left_out, kept=kept, digest=digest.hexdigest()
-    )
+    config = write_config(classes, table, id_column=id_column, left_out=left_out, digest=digest.hexdigest())
     projects = studio.client.projects
     with studio.calling():
         made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
@@ -98,9 +97,9 @@ def find_gold(
     """The columns not to upload, and those not to show: a rule may read one that is named like gold."""
     if DISPLAY_KEY in table:
         raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
-    rest = table.drop(columns=list(named)).reset_index(drop=True)
-    suspects = [name for name in gold_columns(rest, rules.classes, lfs=rules.lfs) if name not in kept]
-    unread = [name for name in suspects if name not in rules.reads and not _is_needed(name, rest, rules)]
+    finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.lfs)
+    suspects = [name for name in finder.evident if name not in kept]
+    unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]
     if left_out := sorted({*named, *unread}):
         log.info("Left out as gold labels: %s.", ", ".join(left_out))
     return left_out, suspects
@@ -113,15 +112,6 @@ def shown_columns(table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str]) 
         for name in named_features(rules.settings.show)
     ]
     return named or [name for name in table.columns if name not in hidden]
-
-
-def _is_needed(name: str, table: pd.DataFrame, rules: RulesFile) -> bool:
-    """Whether the rules vote otherwise without a column. Naming it is not enough: it may be a class too."""
-    applier, some = ColumnarLFApplier(rules.lfs), table.head(10_000)
-    votes = [
-        applier.apply(t, progress_bar=False, fault_tolerant=True) for t in (some, some.drop(columns=name))
-    ]
-    return bool((votes[0] != votes[1]).any())
 
 
 def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int | None:

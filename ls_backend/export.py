@@ -29,7 +29,7 @@ def export_labels(
         log.info("No options are recorded with the project, so the defaults are used.")
     settings = settings.of_project(studio, project)
     loop = Loop(studio, project, settings)
-    model, answers = loop.project_model.model, loop.project_model.answers.given
+    model, answers = loop.project_model.model, loop.project_model.answers.known
     if model is None:
         raise WarmError(f"Project {project} has no tasks.")
     if report and not isinstance(model, Inspectable):

@@ -54,7 +54,7 @@ class WarmModel(LabelStudioMLBase):
         """`fit(tasks, workdir)` in 1.0.9, `fit(event, data)` in 2.x. Either way, Label Studio is asked."""
         event = kwargs.get("event", args[0] if args else None)
         loop = self._reconcile(is_saving=event == "START_TRAINING")
-        return {"answers": len(loop.project_model.answers.given)}
+        return {"answers": len(loop.project_model.answers.known)}
 
     def _reconcile(self, *, is_saving: bool = False) -> Loop:
         """Take in every change. 2.x passes on no event for deletions, new tasks or an edited config."""

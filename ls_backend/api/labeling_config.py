@@ -25,7 +25,7 @@ CONFIG = """\
   </Style>
   <View className="warm-row" style="flex: {row_share} 1 {row_width}px; min-width: 0">
     <Text name="row" value="${key}" selectionEnabled="false" tableDigest={digest}
-          idColumn={id_column} dateColumns={dates} goldColumns={left_out} keptColumns={kept}/>
+          idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
   </View>
   <View style="flex: 2 1 300px; position: sticky; top: 0">
     <Header value="Which class is this row?"/>
@@ -62,7 +62,6 @@ class LabelingConfig:
     id_column: str | None
     dates: list[str]
     left_out: list[str]  # the gold columns that `init` did not upload
-    kept: list[str]  # those that it was told to show although they look like gold labels
 
     def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
         """The class that an annotation's result picks; None unless it picks exactly one."""
@@ -114,7 +113,6 @@ def write_config(
     *,
     id_column: str | None = None,
     left_out: Sequence[str] = (),
-    kept: Sequence[str] = (),
     digest: str = "",
 ) -> str:
     """The labeling config of a new project. It also records what the data of a task cannot."""
@@ -134,7 +132,6 @@ def write_config(
         id_column=quoteattr(id_column or ""),
         dates=quoteattr(json.dumps(dates)),
         left_out=quoteattr(json.dumps(list(left_out))),
-        kept=quoteattr(json.dumps(list(kept))),
         choices="\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes),
     )
 
@@ -176,7 +173,6 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),
         left_out=json.loads(notes.get("goldColumns", "[]")),
-        kept=json.loads(notes.get("keptColumns", "[]")),
     )
 
 

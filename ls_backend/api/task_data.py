@@ -1,7 +1,6 @@
 """Rows of a table to the data of tasks, and back."""
 
 import math
-import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -38,11 +37,6 @@ def task_data(
             html = display_tag == "HyperText"
             data[DISPLAY_KEY] = f'<p style="white-space: pre-wrap">{escape(text)}</p>' if html else text
         yield data
-
-
-def without_lines(text: str, names: Sequence[str]) -> str:
-    """The readable copy of a row, without these columns. Their values take one line each."""
-    return re.sub(rf"\n(?:{'|'.join(map(re.escape, names))}):[\t\n].*", "", f"\n{text}")[1:]
 
 
 def origin_meta(file: str, row: int) -> dict[str, Any]:

@@ -50,7 +50,9 @@ class OwnerPage:
         return TEMPLATES.get_template("status.html").render(
             version=version,
             tasks=len(project_model.pool) + len(project_model.broken),
-            answers=project_model.answers,
+            answered=len(project_model.answers.known),
+            conflicting=len(project_model.conflicting),
+            unreadable=len(project_model.unreadable),
             broken=len(project_model.broken),
             classes=project_model.config.visible,
             annotators=_annotators(project_model, cache),

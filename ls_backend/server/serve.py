@@ -81,7 +81,7 @@ def serve(
                 log.info(
                     'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
                     f"{len(loop.cache.data):,}",
-                    f"{len(loop.project_model.answers.given):,}",
+                    f"{len(loop.project_model.answers.known):,}",
                     studio.url,
                     project,
                 )

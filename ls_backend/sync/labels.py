@@ -49,7 +49,7 @@ def _of_every_task(project_model: ProjectModel) -> pd.DataFrame:
     labels = project_model.model.labels()
     if not project_model.broken:
         return labels
-    given = project_model.answers.unweighed()
+    given = project_model.answers.known
     answers = pd.Series({task: given.get(task, -1) for task in project_model.broken})
     broken = pd.DataFrame({"label": answers, "source": np.where(answers < 0, "breaks a rule", "answer")})
     for class_id in range(len(project_model.config.stored)):

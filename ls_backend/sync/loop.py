@@ -12,7 +12,6 @@ from ls_backend.api.project_setup import TITLE
 from ls_backend.api.task_queries import TaskQueries
 from ls_backend.api.users import Users
 from ls_backend.sync.earlier_runs import HOLD_SECONDS, recent_predictions, replace_predictions
-from ls_backend.sync.hidden_gold import HiddenGold
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.predictions import SHOWN_VERSION, Display, marker_results, predictions
 from ls_backend.sync.project_model import ProjectModel, name_tasks
@@ -56,7 +55,6 @@ class Loop:
         self.lock = threading.RLock()
         self.deleting = False  # annotations, so the event that says so is our own
         self._queue = TaskQueue(studio, project, title, self._explain_markers)
-        self._hidden_gold = HiddenGold(studio, self._queries)
         self._run = secrets.token_hex(3)
         self._held: dict[int, float] = {}
         self._presumed: set[int] = set()
@@ -250,7 +248,6 @@ class Loop:
             if free and task in self.cache.data:
                 front.append(task)
                 free -= task not in self._held
-        self._hidden_gold.hide(self.project_model, front)
         self._queue.place(front)
         self._refill_reserve(front)
         self._next = next((task for task in front if task not in self._held), None)

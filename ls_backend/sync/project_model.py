@@ -1,7 +1,7 @@
 """The model that a project's tasks and annotations give."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -9,13 +9,14 @@ import pandas as pd
 
 from ls_backend.api.labeling_config import LabelingConfig
 from ls_backend.api.task_data import nested_columns, task_frame
-from ls_backend.sync.answers import Annotation, ProjectAnswers, read_answers
+from ls_backend.sync.answers import Author, read_answers
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
+from warm_snorkel.files import Answers
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
-from warm_snorkel.utils.names import find_column, fold, listing
+from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
 
@@ -25,20 +26,18 @@ MAX_NAMED = 10
 class ProjectModel:
     """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool."""
 
-    def __init__(
-        self, settings: JobSettings, config: LabelingConfig, author: Callable[[Annotation], str]
-    ) -> None:
+    def __init__(self, settings: JobSettings, config: LabelingConfig, author: Author) -> None:
         self.settings, self.config, self.author = settings, config, author
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.answers = ProjectAnswers({}, set(), set(), set(), {})
-        self.likely_gold: list[str] = []
+        self.answers = Answers()
+        self.unreadable: set[int] = set()  # annotated, but with no known choice
+        self.conflicting: set[int] = set()  # with ground truths that disagree
         self.refits = 0
         self._choice: FeatureChoice | None = None
-        self._features: list[Any] | None = None
         self._revision: int | None = None
-        self._taught: tuple[Any, ...] = ()
+        self._taught: list[Any] | None = None
         self._rankings: dict[int, list[Any]] = {}  # of `model`, by length
         # Settings that are unknown, or at odds with each other, are refused before the tasks are read.
         self._fit_options = fit_options(settings.options, settings.rules, len(config.stored))
@@ -52,14 +51,16 @@ class ProjectModel:
 
     def follow(self, cache: TaskCache) -> None:
         """Become the model that a fresh start on `cache` would give."""
-        answers = read_answers(cache, self.config, self.author, self.settings.asked_until)
+        self._read_answers(cache)
         try:
-            if cache.revision != self._revision or self._features_changed(answers):
+            if cache.revision != self._revision or (
+                self._choice and not self._choice.holds_for(self.answers.known)
+            ):
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
                 self._revision = cache.revision
-                self._fit(cache.data, answers.unweighed())
+                self._fit(cache.data)
         finally:
-            self._teach(answers)
+            self._teach()
 
     def about(self, project: int, title: str) -> dict[str, Any]:
         """What made the labels, as keywords for the report."""
@@ -77,21 +78,21 @@ class ProjectModel:
             self._rankings[count] = self.model.query(count)
         return [int(task) for task in self._rankings.get(count, ())]
 
-    def _fit(self, data: dict[int, dict[str, Any]], answers: dict[Any, int]) -> None:
+    def _fit(self, data: dict[int, dict[str, Any]]) -> None:
         model, pool, broken = None, pd.DataFrame(), set()
         if data:
             pool = self._frame(data)
             try:
-                model = self._fitted(pool, answers)
+                model = self._fitted(pool)
             except RuleError:
                 broken = self._find_broken(pool)
                 if not broken:
                     raise
                 # Built anew, since one stray word turns a whole column of numbers into objects.
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
-                model = self._fitted(pool, answers)
+                model = self._fitted(pool)
         self.model, self.pool, self.broken = model, pool, broken
-        self._rankings, self._taught = {}, ()
+        self._rankings, self._taught = {}, None
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
@@ -101,7 +102,7 @@ class ProjectModel:
     def _new_model(self, features: list[Any] | None) -> Any:
         return new_model(self.settings.options, self.settings.rules, len(self.config.stored), features)
 
-    def _fitted(self, pool: pd.DataFrame, answers: dict[Any, int]) -> Any:
+    def _fitted(self, pool: pd.DataFrame) -> Any:
         rules, options = self.settings.rules, self.settings.options
         # A mistyped name would let `all` take the very column that it was meant to keep out.
         for name, option in [(options.id, "--id"), (options.gold, "--gold")]:
@@ -110,31 +111,25 @@ class ProjectModel:
         options = replace(options, id=self.id_column(pool.columns))
         classes = rules.classes or self.config.visible
         choice = FeatureChoice(pool, options, classes, rules.lfs, unfit=nested_columns(pool))
-        notes = self._choose(choice, answers)
+        notes = choice.update(self.answers.known)
         model = self._new_model(choice.features)
         model.fit(pool, **self._fit_options)
-        if self.model is None or choice.features != self._features:
+        if not self._choice or choice.features != self._choice.features:
             for note in notes:
                 log.info("%s", note)
-        self._choice, self._features = choice, choice.features
-        return model
-
-    def _features_changed(self, answers: ProjectAnswers) -> bool:
-        """Whether new answers have unmasked a feature as gold labels, or cleared a column of that."""
-        if self._choice is None or self.model is None or answers == self.answers:
-            return False
-        self._choose(self._choice, answers.unweighed())
-        return self._choice.features != self._features
-
-    def _choose(self, choice: FeatureChoice, answers: dict[Any, int]) -> list[str]:
-        notes = choice.update(answers)
-        for name in choice.likely_gold:
-            if name in self.config.shown and name not in self.likely_gold:
+            named = matching(options.gold or "", pool.columns)
+            shown = [name for name in (*named, *choice.likely_gold) if name in self.config.shown]
+            for name in dict.fromkeys(shown):
                 log.warning(
                     "The labeling config shows %r, which may hold gold labels. If so, remove it.", name
                 )
-        self.likely_gold = choice.likely_gold
-        return notes
+            if named and self.config.display_tag:
+                log.warning(
+                    "The tasks hold %r. Only a project made with init --gold keeps it from annotators.",
+                    named[0],
+                )
+        self._choice = choice
+        return model
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
         faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)
@@ -153,27 +148,31 @@ class ProjectModel:
                 log.warning("%s Such tasks are left out until their data or the rule is corrected.", report)
         return broken
 
-    def _teach(self, answers: ProjectAnswers) -> None:
-        if conflicting := answers.conflicting - self.answers.conflicting:
+    def _read_answers(self, cache: TaskCache) -> None:
+        self.answers, unreadable, conflicting = read_answers(
+            cache, self.config, self.author, self.settings.asked_until
+        )
+        if new := conflicting - self.conflicting:
             log.warning(
                 "The ground truths of %s disagree, so they are weighed like other answers. Keep one.",
-                name_tasks(conflicting),
+                name_tasks(new),
             )
-        if unreadable := answers.unreadable - self.answers.unreadable:
+        if new := unreadable - self.unreadable:
             log.warning(
                 "No answer is taken from %s: an annotation must pick one of %s in the tag %r.",
-                name_tasks(unreadable),
+                name_tasks(new),
                 listing(self.config.visible),
                 self.config.tag,
             )
-        self.answers = answers
+        self.unreadable, self.conflicting = unreadable, conflicting
+
+    def _teach(self) -> None:
         # The order counts too: the paper's method depends on it.
-        taught = list(answers.given.items()), answers.skipped, answers.origins
-        if self.model is None or taught == self._taught:
+        if self.model is None or self.answers.annotations == self._taught:
             return
-        skips = sorted(task for task in answers.skipped if task in self.pool.index)
-        self.model.set_answers(answers.frame(self.pool.index), skips)
-        self._rankings, self._taught = {}, taught
+        own = self.answers.without({task for task in self.answers.asked if task not in self.pool.index})
+        self.model.set_answers(own.to_teach(with_audit=True), own.skipped)
+        self._rankings, self._taught = {}, self.answers.annotations
         self.refits += 1
 
 

@@ -53,12 +53,11 @@ def test_a_damaged_record_is_named(warm, clinic):
     assert "line 2: in the column 'asked_with'" in warm(f"label {JOB} --out labels.csv").err
 
 
-def test_gold_labels_under_any_name_reach_neither_the_expert_nor_the_features(warm, clinic):
+def test_a_column_that_gives_the_answers_is_shown_but_is_no_feature(warm, clinic):
     table = clinic.drop(columns="outcome").assign(male=clinic.index % 2)
     table.assign(v7=(clinic["outcome"] == "Healthy") + 1).to_csv("table.csv", index=False)
     shown = warm(f"ask {JOB} --id patient --features all", "1\n").out
-    assert "male: " in shown
-    assert "v7: " not in shown
+    assert "male: " in shown and "v7: " in shown and "hidden" not in shown
     clinic[["patient", "outcome"]].head(30).to_csv("answers.csv", index=False, header=["patient", "label"])
     leaky = labels(warm, "--features all")
     assert "may hold gold labels" in warm(f"label {JOB} --out labels.csv --features age,v7").err

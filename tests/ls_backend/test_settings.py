@@ -135,19 +135,10 @@ def test_ground_truths_that_disagree_are_weighed_and_reported(server, owner, tmp
     assert f"The ground truths of task {first} disagree" in caplog.text
 
 
-@pytest.mark.parametrize("keep", [[], ["z9"]])
-def test_gold_that_only_the_answers_reveal_leaves_the_next_tasks(server, owner, keep):
+def test_gold_that_was_uploaded_is_reported_and_no_task_is_edited(server, owner, caplog):
     studio, rules = server.connect(), load_rules(RULES)
-    table = patients(80, seed=202).assign(z9=np.random.default_rng(1).integers(2, size=80))
-    project = Project(owner, create_project(studio, table, rules, title=f"Revealed {keep}", keep=keep))
-    loop = Loop(studio, project.id, JobSettings(rules))
-    for task in project.tasks()[:30]:
-        assert "z9" in task["data"]["warm_row"]
-        owner.annotate(task["id"], choice(CLASSES[task["data"]["z9"]], target="row"))
-    loop.catch_up()
-    version, data = loop.version, {task["id"]: task["data"] for task in project.tasks()}
-    for task in project.queue():
-        assert ("z9" in data[task]["warm_row"]) == bool(keep)
-        assert "z9" in data[task] and "sugar" in data[task]["warm_row"]
-    loop.catch_up()
-    assert loop.version == version
+    table = patients(30, seed=202).assign(z9=np.arange(30) % 2)
+    project = Project(owner, create_project(studio, table, rules, title="Uploaded"))
+    Loop(studio, project.id, JobSettings(rules, Settings(gold="z9"))).catch_up()
+    assert "The tasks hold 'z9'" in caplog.text
+    assert all("z9" in task["data"]["warm_row"] for task in project.tasks())

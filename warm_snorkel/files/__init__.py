@@ -2,7 +2,7 @@
 
 from warm_snorkel.files.answers.file import AnswersFile
 from warm_snorkel.files.answers.merging import Answers
-from warm_snorkel.files.feature_columns import choose_features, gold_columns
+from warm_snorkel.files.feature_columns import choose_features
 from warm_snorkel.files.outputs import check_outputs, check_table_format, write_labels, write_table
 from warm_snorkel.files.parsing.columns import as_dates
 from warm_snorkel.files.rules_file import RulesFile, load_rules
@@ -16,7 +16,6 @@ __all__ = [
     "check_outputs",
     "check_table_format",
     "choose_features",
-    "gold_columns",
     "load_rules",
     "read_table",
     "write_labels",

@@ -4,12 +4,10 @@ from collections.abc import Iterable
 from typing import Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.gold import GOLD_NAMES, gold_columns
+from warm_snorkel.files.gold import GOLD_NAMES
 from warm_snorkel.files.parsing.sheet import UNNAMED
 from warm_snorkel.utils.names import find_column, fold
 from warm_snorkel.utils.validation import column_of
-
-__all__ = ["choose_features", "gold_columns", "named_features"]
 
 
 def named_features(option: str | list[Any] | None) -> list[str]:

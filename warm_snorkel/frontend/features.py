@@ -1,4 +1,4 @@
-"""Choose the feature columns, and keep gold labels out of them as the answers come in."""
+"""Choose the feature columns, and keep gold labels out of them."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +15,7 @@ from warm_snorkel.utils.names import find_column, fold, listing
 
 
 class FeatureChoice:
-    """`features` and `likely_gold`, as of the last `update`. "all" leaves out the `unfit` columns too."""
+    """`features` are as of the last `update`. "all" leaves out the `unfit` columns too."""
 
     def __init__(
         self,
@@ -26,11 +26,16 @@ class FeatureChoice:
         unfit: Sequence[str] = (),
     ) -> None:
         self.features: list[Any] | None = None
-        self.likely_gold: list[str] = []
-        self._settings, self._unfit = settings, unfit
+        self.giving_answers: list[str] = []
+        self._settings, self._unfit, self._takes_all = settings, unfit, fold(settings.features) == "all"
         self._columns = list(dict.fromkeys([*table.columns, *filter(None, [settings.gold])]))
         self._embedded = self._embeds()
-        self._finder = GoldFinder(table, classes, lfs=lfs)
+        self._finder = GoldFinder(table, classes, lfs)
+
+    @property
+    def likely_gold(self) -> list[str]:
+        """The columns to hide from the expert."""
+        return self._finder.evident
 
     def _embeds(self) -> list[Embed]:
         settings, columns = self._settings, self._columns
@@ -47,20 +52,23 @@ class FeatureChoice:
         return embeds
 
     def update(self, answers: Mapping[Hashable, int]) -> list[str]:
-        """Choose again, given class ids by row. Returns what the user should be told."""
-        settings, before, was_gold = self._settings, self.features, self.likely_gold
-        takes_all = fold(settings.features) == "all"
-        self.likely_gold = self._finder.columns(answers)
-        barred = [settings.id, settings.gold, *([*self.likely_gold, *self._unfit] if takes_all else [])]
+        """Choose, given class ids by row. Returns what the user should be told."""
+        settings, self.giving_answers = self._settings, self._finder.giving(answers)
+        gold = [*self.likely_gold, *self.giving_answers]
+        barred = [settings.id, settings.gold, *([*gold, *self._unfit] if self._takes_all else [])]
         names = choose_features(settings.features, self._columns, exclude=barred) or []
         embedded = {each.column: each for each in self._embedded}
         self.features = [embedded.pop(name, name) for name in names] + [*embedded.values()] or None
-        if named := [n for n in self.likely_gold if n in names and n not in was_gold]:
+        if named := [name for name in gold if name in names]:
             warn(
                 f"--features names {listing(named)}, which may hold gold labels. If so, leave it out, "
                 "or the labels will look better than they are."
             )
-        if not takes_all or self.features == before:
+        if not self._takes_all:
             return []
-        left_out = f"Left out of the features as likely gold labels: {listing(self.likely_gold)}."
-        return [f"Features: {', '.join(names)}.", *([left_out] if self.likely_gold else [])]
+        left_out = f"Left out of the features as likely gold labels: {listing(gold)}."
+        return [f"Features: {', '.join(names)}.", *([left_out] if gold else [])]
+
+    def holds_for(self, answers: Mapping[Hashable, int]) -> bool:
+        """Whether `update` would choose the same features."""
+        return not self._takes_all or self._finder.giving(answers) == self.giving_answers

@@ -19,20 +19,19 @@ from warm_snorkel.utils.names import fold, matching
 class Session:
     """Asks the model's questions, or with `kind` an audit's rows or the answers to recheck.
 
-    `model_for` gives the fitted model for the answers so far. `file` gets the new answers; without
-    it they live in the model alone. `read` gives the answers, if other files hold some too.
+    `file` gets the new answers; without it they live in the model alone. `read` gives the answers, if other
+    files hold some too.
     """
 
     def __init__(
         self,
-        model_for: Callable[[Answers], Any],
+        model: Any,
         file: AnswersFile | None,
         read: Callable[[], Answers] | None = None,
         kind: str = "",
     ) -> None:
-        self.file, self.kind, self.given = file, kind, Answers()
-        self.model: Any = None
-        self._model_for, self._read = model_for, read or self._read_own
+        self.model, self.file, self.kind, self.given = model, file, kind, Answers()
+        self._read = read or self._read_own
         self._unsaved: list[Annotation] = []
         self._undoable: list[tuple[Hashable, int | None]] = []
         self._again: list[Hashable] = []  # undone rows, which come back first
@@ -62,12 +61,12 @@ class Session:
     ) -> Self:
         """A sitting with a model that is fitted on `table`. It resumes from the answers file, if given."""
         if path is None:
-            return cls(lambda _: model, None)
+            return cls(model, None)
         check_appendable(Path(path))
         id_name = _id_name(table, read_lines(Path(path))[0] if Path(path).exists() else [])
         rules = RulesFile(Path("the call"), [], list(classes) if classes else None)
         file = AnswersFile(Path(path), table, id_name, rules, model.cardinality, annotator=annotator)
-        return cls(lambda _: model, file)
+        return cls(model, file)
 
     def next_row(self) -> Hashable | None:
         """None once there is nothing left to ask."""
@@ -136,7 +135,7 @@ class Session:
     def _catch_up(self) -> None:
         """Bring the model to what the files hold, whoever wrote it. Its other answers and skips stay."""
         now = self._read()
-        model, ours = self._model_for(now), {*self.given.asked, *now.asked}
+        model, ours = self.model, {*self.given.asked, *now.asked}
         # Audit answers stay untaught here, so that they keep measuring the model.
         answers = now.to_teach(with_audit=False)
         if len(others := model.annotations.drop(index=list(ours), errors="ignore")):
@@ -144,7 +143,12 @@ class Session:
         taught = set(answers.index)
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
-        self.model, self.given = model, now
+        self.given = now
+
+
+def class_keys(names: list[str]) -> list[str]:
+    """What the expert types for each class: its id, unless names such as "1" would be mistaken for ids."""
+    return names if any(map(str.isdigit, names)) else [*map(str, range(len(names)))]
 
 
 def _id_name(table: pd.DataFrame, header: list[str]) -> str | None:

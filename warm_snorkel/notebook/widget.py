@@ -16,7 +16,7 @@ import traitlets
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.frontend import display
-from warm_snorkel.frontend.session import Session
+from warm_snorkel.frontend.session import Session, class_keys
 from warm_snorkel.model import WARMLabelModel
 from warm_snorkel.notebook.views import view_of
 from warm_snorkel.report import formatting
@@ -127,7 +127,7 @@ class AnnotationWidget(anywidget.AnyWidget):
                 name if name in table.columns else find_column(str(name), table.columns, "to show")
                 for name in self._columns
             ]
-        self._gold = GoldFinder(table, self._classes, lfs=self._model.lfs or ())
+        self._gold = GoldFinder(table, self._names, self._model.lfs or ())
         if self._path and (earlier := _BY_FILE.get(self._path)):
             earlier._session.close()  # its cell was run again; without its lock, older answers can be undone
         self._session = Session.of(self._model, table, self._path, self._classes, self._by)
@@ -168,8 +168,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             self._open()
 
     def _ask(self, notice: str = "") -> None:
-        # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
-        keys = self._names if any(map(str.isdigit, self._names)) else map(str, range(len(self._names)))
+        keys = class_keys(self._names)
         answered = counted(len(self._model.answers), "answer")
         question: dict[str, Any] = {
             "classes": [{"key": key, "name": name} for key, name in zip(keys, self._names, strict=True)],
@@ -207,9 +206,8 @@ class AnnotationWidget(anywidget.AnyWidget):
             except Exception as error:  # one unreadable image must not end the sitting
                 described["view"] = {"error": f"show(row) failed: {type(error).__name__}: {error}"}
         if columns is None:
-            hidden = self._gold.columns(self._model.answers.to_dict())
-            columns = [name for name in record.columns if name not in hidden]
-            described["hidden"] = len(hidden)
+            columns = [name for name in record.columns if name not in self._gold.evident]
+            described["hidden"] = len(self._gold.evident)
         described["cells"] = [[str(name), _cell_text(record[name].iloc[0])] for name in columns]
         if not self._blind and self._model.lfs:
             parameters = {name for lf in self._model.lfs for name in getattr(lf, "params", ())}

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame, without_lines
+from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
 from warm_snorkel.utils.times import as_times
 
 
@@ -68,9 +68,6 @@ def test_vectors_that_an_uploaded_file_left_as_text_are_vectors_unless_a_rule_pa
     assert task_frame(data, words={"loads"})["v"][8] == "[3, 4]"
 
 
-def test_a_column_leaves_the_readable_copy_and_a_signal_is_a_sparkline():
-    table = pd.DataFrame({"z (9)": [1], "az (9)": [0], "wave": [np.arange(100.0)], "last": ["x" * 50]})
-    (data,) = task_data(table, list(table))
-    (rest,) = task_data(table, ["az (9)", "wave"])
-    assert without_lines(data[DISPLAY_KEY], ["z (9)", "last"]) == rest[DISPLAY_KEY]
-    assert "█  0 to 99, 100 values" in rest[DISPLAY_KEY]
+def test_a_signal_is_a_sparkline_in_the_readable_copy():
+    (data,) = task_data(pd.DataFrame({"wave": [np.arange(100.0)]}), ["wave"])
+    assert "█  0 to 99, 100 values" in data[DISPLAY_KEY]

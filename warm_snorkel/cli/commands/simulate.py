@@ -111,10 +111,11 @@ def simulate(
 
 
 def _peer_columns(task: "Task") -> "pd.DataFrame":
-    """What the model learns from, embeddings included; without features, every column that is not hidden."""
+    """What the model learns from, embeddings included; without features, every column but id and gold."""
     from warm_snorkel.utils.validation import column_of
 
-    features = task.columns.features or [name for name in task.table.columns if name not in task.hidden]
+    barred = [*task.hidden, *task.columns.giving_answers]
+    features = task.columns.features or [name for name in task.table.columns if name not in barred]
     vectors = {
         repr(each): list(each.vectors(task.table[each.column], progress_bar=False))
         for each in features

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Hashable
 from contextlib import closing
-from typing import Any
 
 from warm_snorkel.cli.terminal import summary
 from warm_snorkel.cli.terminal.console import describe, say, tell
@@ -23,10 +22,12 @@ class Interview:
 
     def __init__(self, task: Task, screen: Screen, kind: str, goal: int | None) -> None:
         self.task, self.screen, self.kind, self.goal = task, screen, kind, goal
-        self.model: Any = None
         self.new_answers = 0
         self.told_settled = False
-        self.session = Session(self._model_for, task.answers_files[-1], task.answers, kind)
+        known = task.answers().known
+        tell([*task.notes, *task.columns.update(known)])
+        self.model = task.fitted_model(progress_bar=sys.stderr.isatty())
+        self.session = Session(self.model, task.answers_files[-1], self._read, kind)
 
     def run(self) -> None:
         if self.session.given.asked:
@@ -55,16 +56,10 @@ class Interview:
         summary.show_annotators(self.model, self.task.key_name)
         say(f"Saved {self._saved()} in {self._sources()}. Next, run warm label with them.")
 
-    def _model_for(self, given: Answers) -> Any:
-        """A new model only when the answers have changed which columns look like gold labels."""
-        features = self.task.columns.features
-        if self.model is None:
-            tell(self.task.notes)
-        tell(self.task.columns.update(given.known))
-        if self.model is None or self.task.columns.features != features:
-            self.model = self.task.fitted_model(progress_bar=sys.stderr.isatty())
+    def _read(self) -> Answers:
+        given = self.task.answers()
         tell(self.task.keep_rows(given))
-        return self.model
+        return given
 
     def _sources(self) -> str:
         return " and ".join(str(path) for path in self.task.answers_paths if path.exists())
@@ -105,7 +100,7 @@ class Interview:
         return reply is not Command.QUIT
 
     def _keep(self, row: Hashable, class_id: int | None) -> None:
-        names, was = self.task.class_names, self.session.given.known.get(row)
+        names, was = self.task.class_names, self.model.answers.get(row)
         earlier = self.session.answer(row, class_id)
         self.new_answers += class_id is not None
         if earlier not in (None, class_id):

@@ -13,6 +13,7 @@ from rich.text import Text
 from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_table
 from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.frontend import display
+from warm_snorkel.frontend.session import class_keys
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.utils.names import counted, find_column, fold
 
@@ -34,9 +35,7 @@ class Screen:
         self.chosen = [
             find_column(name, task.table.columns, "for --show") for name in named_features(task.settings.show)
         ]
-        # Digits as names ("1", "2", "3") must not be mistaken for the ids 0, 1, 2.
-        names = task.class_names
-        self.keys = names if any(name.isdigit() for name in names) else [*map(str, range(len(names)))]
+        self.keys = class_keys(task.class_names)
 
     def show(self, title: str, row: Hashable, model: Any) -> None:
         console = Console()

@@ -1,9 +1,10 @@
-"""Answers by row and by annotator, from one file or several."""
+"""Answers by row and by annotator, from answers files or a Label Studio project."""
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import mode
 from typing import NamedTuple, Self
 
 import pandas as pd
@@ -26,30 +27,34 @@ AUDIT, RECHECK = "audit", "recheck"
 
 @dataclass
 class Answers:
-    """Class ids by row, as most annotators gave them. Audit answers are apart, since their rows are random.
+    """What every front end holds of the answers. The model gets them all, from `to_teach`, and weighs them.
 
-    A row on which the annotators are tied is only in `asked` and `annotations`.
+    `taught` and `audit` have the class that the model starts from: that of the unnamed annotator, or else the
+    commonest, or else the first. Audit answers are apart, since their rows are random.
     """
 
     taught: dict[Hashable, int] = field(default_factory=dict)
     audit: dict[Hashable, int] = field(default_factory=dict)
     skipped: list[Hashable] = field(default_factory=list)
-    asked: list[Hashable] = field(default_factory=list)  # every row, in the file's order
+    asked: list[Hashable] = field(default_factory=list)  # every row, in the order given
     annotations: list[Annotation] = field(default_factory=list, compare=False)
 
     @classmethod
     def of(cls, annotations: Iterable[Annotation]) -> Self:
         answers = cls(annotations=list(annotations))
-        opinions: dict[Hashable, list[int]] = {each.row: [] for each in answers.annotations}
+        opinions: dict[Hashable, dict[str, int]] = {each.row: {} for each in answers.annotations}
+        chosen = set()
         for each in answers.annotations:
-            opinions[each.row] += [] if each.label is None else [each.label]
-        chosen = answers._chosen()
-        for row, labels in opinions.items():
+            if each.label is not None:
+                opinions[each.row][each.annotator] = each.label
+                if each.kind != AUDIT:
+                    chosen.add(each.row)
+        for row, by in opinions.items():
             answers.asked.append(row)
-            if not labels:
+            if by:
+                (answers.taught if row in chosen else answers.audit)[row] = by.get("", mode(by.values()))
+            else:
                 answers.skipped.append(row)
-            elif (label := majority(labels)) is not None:
-                (answers.taught if row in chosen else answers.audit)[row] = label
         return answers
 
     @property
@@ -62,17 +67,13 @@ class Answers:
 
     def to_teach(self, *, with_audit: bool) -> pd.DataFrame:
         """What a model takes: `annotator`, `label` and `origin` by row."""
-        chosen = self._chosen()
-        given = [each for each in self.annotations if each.label is not None and each.row in chosen]
+        given = [each for each in self.annotations if each.label is not None and each.row in self.taught]
         if with_audit:
-            given += [each for each in self.annotations if each.label is not None and each.row not in chosen]
+            given += [each for each in self.annotations if each.label is not None and each.row in self.audit]
         # A row that was put to one expert is a question, whoever else has typed an answer to it.
         origins = {each.row: origin for origin in ORIGINS[::-1] for each in given if each.origin == origin}
         lines = [(each.row, each.annotator or None, each.label, origins[each.row]) for each in given]
         return pd.DataFrame(lines, columns=["row", "annotator", "label", "origin"]).set_index("row")
-
-    def _chosen(self) -> set[Hashable]:
-        return {each.row for each in self.annotations if each.label is not None and each.kind != AUDIT}
 
 
 def majority(labels: list[int]) -> int | None:
