@@ -11,7 +11,7 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import Answers, AnswersFile, RulesFile
-from warm_snorkel.files.answers.kept_rows import departed_rows, keep_rows, kept_rows_path, read_kept_rows
+from warm_snorkel.files.answers.kept_rows import in_columns_of, kept_rows_path, read_kept_rows
 from warm_snorkel.files.answers.merging import merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.files.parsing.sheet import Sheet, warn
@@ -21,6 +21,7 @@ from warm_snorkel.frontend.refined_rules import rules_to_fit
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.report import write_report
 from warm_snorkel.utils.names import counted, listing, matching
+from warm_snorkel.utils.validation import column_of
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Task:
     sheet: Sheet
     answers_paths: Sequence[Path]
     notes: list[str] = field(default_factory=list)  # for the user, on the settings and the answers
-    _kept: set[Hashable] = field(default_factory=set, init=False)
+    _kept: set[Hashable] | None = field(default=None, init=False)
 
     @cached_property
     def departed(self) -> pd.DataFrame:
@@ -42,8 +43,12 @@ class Task:
         answered = {each.row for each in self._all_answers().annotations if each.label is not None}
         if not (gone := {row for row in answered if row not in self.table.index}):
             return self.table.iloc[:0]
-        kept = [rows[rows.index.isin(gone)] for rows in self._kept_rows]
-        departed = departed_rows(kept, self.table, self.rules) if any(map(len, kept)) else self.table.iloc[:0]
+        kept = read_kept_rows(self.answers_paths)
+        departed = in_columns_of(self.table, kept[kept.index.isin(gone)])
+        lacking = [name for name in self.table.columns if name not in departed and self.rules.mentions(name)]
+        if lacking and len(departed):
+            warn(f"The rules read {listing(lacking)}, which the rows that have left the table lack.")
+            departed = self.table.iloc[:0]
         if len(departed):
             gone_rows = counted(len(departed), "answered row")
             self.notes.append(f"The table no longer has {gone_rows}. Those answers still count.")
@@ -88,8 +93,7 @@ class Task:
     @cached_property
     def answers_files(self) -> list[AnswersFile]:
         about = (self.whole_table, self.settings.id, self.rules, self.cardinality, self.settings, self.sheet)
-        earlier_ids = [id_ for rows in self._kept_rows for id_ in rows.index]
-        return [AnswersFile(path, *about, earlier_ids) for path in self.answers_paths]
+        return [AnswersFile(path, *about, self.answers_paths) for path in self.answers_paths]
 
     def answers(self) -> Answers:
         """What the files hold now about the pool. The one that `warm ask` is about to make holds nothing."""
@@ -101,21 +105,22 @@ class Task:
         )
 
     def keep_rows(self, answers: Answers) -> list[str]:
-        """Copy the answered rows beside each answers file. Without ids, no row can be known to have left."""
-        answered, notes = {*answers.asked} - {*answers.skipped}, []
-        if self.settings.id and answered != self._kept:
-            self._kept = answered
-            for file in (file for file in self.answers_files if file.path.exists()):
-                try:
-                    if keep_rows(
-                        file.path, self.table, [row for row in file.read().asked if row in answered]
-                    ):
-                        notes.append(
-                            f"{kept_rows_path(file.path)} keeps the answered rows, "
-                            "in case they leave the table."
-                        )
-                except OSError as error:
-                    warn(f"The answered rows could not be copied beside {file.path}: {error.strerror}.")
+        """Copy the answered rows beside each answers file. Returns what the user should be told."""
+        if (answered := {*answers.asked} - {*answers.skipped}) == self._kept:
+            return []
+        self._kept, notes = answered, []
+        features = [column_of(each) for each in self.columns.features or ()]
+        gold = [
+            name for name in self.columns.likely_gold if not (name in features or self.rules.mentions(name))
+        ]
+        for file in (file for file in self.answers_files if file.path.exists()):
+            is_new = not (copy := kept_rows_path(file.path)).exists()
+            try:
+                file.keep_rows(self.sheet.path, [*gold, *filter(None, [self.settings.gold])])
+            except OSError as error:
+                warn(f"The answered rows could not be copied beside {file.path}: {error.strerror}.")
+            if is_new and copy.exists():
+                notes.append(f"{copy} keeps the answered rows, in case the table changes.")
         return notes
 
     def model(self) -> Any:
@@ -142,10 +147,6 @@ class Task:
             "names": self.rules.names,
         }
         write_report(model, path, classes=self.rules.classes, **made_by, **about)
-
-    @cached_property
-    def _kept_rows(self) -> list[pd.DataFrame]:
-        return [read_kept_rows(path) for path in self.answers_paths]
 
     def _all_answers(self) -> Answers:
         return merge_answers({file.path: file.read() for file in self.answers_files if file.path.exists()})

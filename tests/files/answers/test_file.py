@@ -48,6 +48,8 @@ def test_answers_as_people_save_them(file, text):
         ("patient,label\n007,sick\n", "line 2: 'sick' is not a class. Use 'healthy', 'disease'"),
         ("patient,label\n007,2\n", "line 2: '2' is not a class"),
         ("patient,label\n007,1\n999,1\n", "line 3: the table has no row with patient '999'"),
+        ("patient,label\n007,1\n997,1\n998,0\n999,1\n", "line 3: the table has no row"),
+        ("patient,label,row_check\n999,1,corrected\n", "line 2: the table has no row"),
         ("patient,label\n,1\n", "line 2: the table has no row"),
         ("patient,label\n007,1\n7,0\n", "line 3: '7' has another label at .*line 2"),
         ("patient,answer\n007,1\n", "needs the columns 'patient' and 'label'"),

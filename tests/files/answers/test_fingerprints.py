@@ -68,6 +68,16 @@ def test_renumbered_rows_are_refused(tmp_path, table, move, numbering):
         replace(file, table=numbering(MOVES[move](table))).read()
 
 
+@pytest.mark.parametrize("counter", [{}, {"Unnamed: 0": range(ROWS)}])
+def test_ids_that_start_again_on_new_rows_are_refused(tmp_path, table, counter):
+    file = answered(tmp_path, with_ids(table.assign(**counter)))
+    later = table.sample(frac=1, random_state=0)
+    if "text" in later or "dip" in later:
+        later.iloc[:, 0] = later.iloc[:, 0] * 2  # so that no earlier row is among them
+    with pytest.raises(WarmError, match="has changed since it was answered"):
+        replace(file, table=with_ids(later.assign(**counter))).read()
+
+
 def test_an_id_that_passes_to_a_new_row_is_refused(tmp_path):
     table = with_ids(make("mixed"))
     file = answered(tmp_path, table)

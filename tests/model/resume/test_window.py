@@ -2,6 +2,7 @@ import pickle
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
 
 from tests.model.clinic import FEATURES, appearance, fitted, interview, patients, rules
@@ -48,6 +49,15 @@ def test_every_call_works_in_a_window(first, tmp_path):
     model.report(tmp_path / "report.html")
     model.forget(model.answers)
     assert appearance(model, DF) == appearance(fitted(DF[200:500], lfs=rules()[:3], features=FEATURES), DF)
+
+
+@pytest.mark.parametrize("new", [0.5, "a b", DF.age.map(lambda age: [age, 1.0]), pd.Timestamp("2024-01-01")])
+def test_a_feature_may_be_newer_than_the_earlier_rows(first, new):
+    model = WARMLabelModel(lfs=rules(), features=[*FEATURES, "new"])
+    model.fit(DF[300:600].assign(new=new), earlier=DF[:300])
+    model.teach(first.answers)
+    assert model.rows(first.answers)["new"].isna().all()
+    assert (model.labels().label == GOLD[300:600]).mean() > 0.8
 
 
 def test_a_window_on_dask(first):

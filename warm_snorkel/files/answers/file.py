@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.answers.kept_rows import read_kept_rows, write_kept_rows
 from warm_snorkel.files.answers.lines import (
     CHECK,
     KIND,
@@ -17,10 +18,11 @@ from warm_snorkel.files.answers.lines import (
     Line,
     editing,
     is_unsure,
+    lock_beside,
     read_lines,
 )
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, Answers, majority
-from warm_snorkel.files.answers.rows import RowFinder, row_number_name
+from warm_snorkel.files.answers.rows import FORMATS, RowFinder, row_number_name
 from warm_snorkel.files.outputs import as_text
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
@@ -39,8 +41,8 @@ ANNOTATOR_HEADINGS = (
 class AnswersFile:
     """The answers about one table. `id_name` is its id column, or None if its rows go by number.
 
-    `settings` and `annotator` are recorded with each new answer. `sheet` is the table as it was saved, and
-    `earlier_ids` are those of rows that it once had.
+    `settings` and `annotator` are recorded with each new answer. `sheet` is the table as it was saved.
+    `others` are the job's other answers files, whose kept rows count too.
     """
 
     path: Path
@@ -50,7 +52,7 @@ class AnswersFile:
     cardinality: int
     settings: Settings | None = None
     sheet: Sheet | None = None
-    earlier_ids: Sequence[Hashable] = ()
+    others: Sequence[Path] = ()
     annotator: str = ""
     _finders: dict[str, RowFinder] = field(default_factory=dict, init=False, repr=False)
     _last_read: dict[bytes, Answers] = field(default_factory=dict, init=False, repr=False)
@@ -84,8 +86,9 @@ class AnswersFile:
             settings = self.settings.to_text() if self.settings else ""
             for line in lines:
                 # Tie answers to their rows that were typed in by hand, or that have the weaker first format.
-                if line is new or (line[LABEL] and line[CHECK][:1] in ("", "r")):
-                    line[CHECK] = finder.fingerprint(finder.row(line)) or line[CHECK]
+                if line is new or (line[LABEL] and not line[CHECK].startswith("s")):
+                    for own_row in finder.candidates(line):
+                        line[CHECK] = finder.fingerprint(own_row) or line[CHECK]
                 # Every line holds the latest settings, so that they survive sorting and deleting lines.
                 if settings and (line is new or line[SETTINGS]):
                     line[SETTINGS] = settings
@@ -102,6 +105,26 @@ class AnswersFile:
                     if not any(cell for name, cell in line.cells.items() if name not in ours):
                         lines.remove(line)
                     break
+
+    def kept_rows(self) -> pd.DataFrame:
+        return read_kept_rows([*self.others, self.path])
+
+    def keep_rows(self, table_path: Path, hidden: Sequence[str]) -> None:
+        """Copy the answered rows, but for their `hidden` columns, beside the file."""
+        with lock_beside(self.path):
+            rows = {each.row: None for each in self.read().annotations if each.label is not None}
+            if not self.id_name:  # no row can leave, so only the lines with no fingerprint need a copy
+                header, lines = read_lines(self.path)
+                typed = [self._finder(header).candidates(line) for line in lines if not line[CHECK]]
+                rows = {row: None for found in typed for row in found if row in rows}
+            present, earlier = (
+                self.table.loc[[row for row in rows if row in self.table.index]],
+                self.kept_rows(),
+            )
+            departed = earlier[earlier.index.isin([*rows]) & ~earlier.index.isin(present.index)]
+            kept = pd.concat([part for part in (present, departed) if len(part)] or [present])
+            secret = [column for name in hidden for column in matching(name, kept.columns)]
+            write_kept_rows(self.path, kept.drop(columns=secret), table_path)
 
     @contextmanager
     def _editing(self, row: Hashable) -> Iterator[tuple[RowFinder, list[Line], list[Line]]]:
@@ -126,7 +149,10 @@ class AnswersFile:
                 "Keep only the rows that were checked, and only the id and label columns."
             )
         _state_kinds(header, lines)
-        rows = finder.rows([line for line in lines if line[LABEL] or fold(line[KIND]) == SKIPPED], self.path)
+        said = [line for line in lines if line[LABEL] or fold(line[KIND]) == SKIPPED]
+        # Nothing is lost with a skip whose row has left.
+        said = [line for line in said if finder.candidates(line) or self._class_in(line) is not None]
+        rows = finder.rows(said, self.path)
         spellings = {fold(self.annotator): self.annotator}
         groups: dict[tuple[Hashable, str], list[Line]] = {}
         for line, row in rows.items():
@@ -179,8 +205,9 @@ class AnswersFile:
                 f"{self.path} needs the columns {headings[0]!r} and 'label', but has {listing(header)}."
                 + ("" if self.id_name else " If the table has an id column, name it with --id.")
             )
-        finder = RowFinder(self.table, found[0], self.id_name, self.sheet, frozenset(self.earlier_ids))
-        return self._finders.setdefault(found[0], finder)
+        if (key := found[0]) not in self._finders:
+            self._finders[key] = RowFinder(self.table, key, self.id_name, self.sheet, self.kept_rows())
+        return self._finders[key]
 
     def _class_in(self, line: Line) -> int | None:
         """None for a skip."""
@@ -199,7 +226,8 @@ def _state_kinds(header: list[str], lines: list[Line]) -> None:
     is_first_format = kinds and kinds <= {SKIPPED, AUDIT} and not matching(CHECK, header)
     for line in lines:
         if line[LABEL] and not line[KIND]:
-            line[KIND] = ASKED if is_first_format or line[CHECK] or line[SETTINGS] else VOLUNTEERED
+            is_ours = is_first_format or line[CHECK].startswith(FORMATS) or line[SETTINGS]
+            line[KIND] = ASKED if is_ours else VOLUNTEERED
 
 
 def _origin(lines: list[Line]) -> str:

@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -27,7 +26,7 @@ class Change(Enum):
 
     NONE = auto()
     CORRECTED = auto()
-    DOUBTFUL = auto()  # by a cell or two, but it could also be another row
+    DOUBTFUL = auto()  # in a few cells, and the others are too common to show that it is the same row
     REPLACED = auto()
 
 
@@ -60,21 +59,22 @@ class Fingerprints:
             # With every column renamed, only the values are left to go by.
             values = {_digest(4, cell) for cell in cells.values()}
             return Change.NONE if values >= {digest for _, digest in saved} else Change.REPLACED
-        changed = sum(_digest(4, cells[name]) != digest for name, digest in expected.items())
-        if not changed:
+        same = [name for name, digest in expected.items() if _digest(4, cells[name]) == digest]
+        if not (changed := len(expected) - len(same)):
             return Change.CORRECTED if has_same_columns else Change.NONE
-        # Correcting one category changes two cells of a one-hot row.
-        is_slight = changed <= (2 if len(expected) >= 6 else 1)
-        differs = np.array(
-            [self._column_digests(name) != int(digest, 16) for name, digest in expected.items()]
-        )
-        if differs.sum(axis=0).min() <= (changed - 1) // 2:
-            return Change.DOUBTFUL if is_slight else Change.REPLACED
-        rows_with_the_rest = np.sum(~differs[~differs[:, position]].any(axis=0))
-        is_recognizable = rows_with_the_rest <= max(1, RARE_SHARE * len(self.table))
-        if is_slight or is_recognizable or changed < len(expected) * 2 / 3:
+        differs = pd.DataFrame({n: self._column_digests(n) != int(own, 16) for n, own in expected.items()})
+        is_elsewhere = differs.sum(axis=1).min() <= (changed - 1) // 2
+        n_alike = (~differs[[name for name in same if not self._is_counter(name)]].any(axis=1)).sum()
+        if not is_elsewhere and n_alike <= max(1, RARE_SHARE * len(self.table)):
             return Change.CORRECTED
-        return Change.DOUBTFUL if changed == 2 else Change.REPLACED
+        # Correcting one category changes two cells of a one-hot row.
+        is_slight = changed <= 2 or (not is_elsewhere and changed < len(expected) * 2 / 3)
+        return Change.DOUBTFUL if is_slight else Change.REPLACED
+
+    def _is_counter(self, name: str) -> bool:
+        """Such a column starts again with the ids, so it shows nothing."""
+        column = self._columns[name]
+        return column.dtype.kind in "iu" and column.is_unique and np.ptp(column) == len(column) - 1
 
     def _cells(self, position: int) -> dict[str, str]:
         return {name: _spelling(column[position]) for name, column in self._arrays.items()}
@@ -119,13 +119,6 @@ class Fingerprints:
             digests = [int(_digest(4, spelling), 16) for spelling in spellings]
             self._digests[name] = np.array(digests, np.uint16)[codes]
         return self._digests[name]
-
-
-def first_format(values: Iterable[Any]) -> str:
-    """The fingerprint that starts with `r`, which earlier answers files hold."""
-    kept = [value for value in values if pd.isna(value) is not True]
-    cells = sorted(f"{v:.12g}" if isinstance(v, int | float) else cell_text(v) for v in kept)
-    return f"r{zlib.crc32(chr(31).join(cells).encode()):08x}"
 
 
 def _factorized(column: pd.Series) -> tuple[np.ndarray, list[str]]:

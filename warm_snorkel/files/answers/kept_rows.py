@@ -1,6 +1,7 @@
-"""A copy of the answered rows, beside the answers, which still teach once the rows leave the table."""
+"""A copy of the answered rows, beside the answers. It vouches for typed answers, and outlives the table."""
 
-from collections.abc import Collection, Hashable, Sequence
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,12 +9,10 @@ import pandas as pd
 import pyarrow as pa
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.answers.lines import lock_beside
-from warm_snorkel.files.outputs import write_table
 from warm_snorkel.files.parsing.readers import read_parquet
-from warm_snorkel.files.parsing.sheet import cell_text, warn
-from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.utils.names import listing, matching
+from warm_snorkel.files.parsing.sheet import cell_text
+from warm_snorkel.utils.atomic import replacing
+from warm_snorkel.utils.names import matching
 from warm_snorkel.utils.times import Temporal, as_time_text
 
 ID = "__id__"
@@ -23,45 +22,47 @@ def kept_rows_path(answers: Path) -> Path:
     return answers.with_suffix(".rows.parquet")
 
 
-def read_kept_rows(answers: Path) -> pd.DataFrame:
-    """Indexed by id. It is empty if no row was kept."""
+def read_kept_rows(answers: Iterable[Path]) -> pd.DataFrame:
+    """The rows kept beside these files, by id or row number. Of several copies of a row, the last counts."""
+    copies = []
+    for path in filter(Path.exists, map(kept_rows_path, answers)):
+        if ID not in (kept := pd.DataFrame(read_parquet(path).columns)):
+            raise WarmError(f"{path} should hold the answered rows, but is another file. Rename it.")
+        copies.append(kept.set_index(ID).rename_axis(None))
+    rows = pd.concat(copies) if copies else pd.DataFrame()
+    return rows[~rows.index.duplicated(keep="last")]
+
+
+def write_kept_rows(answers: Path, rows: pd.DataFrame, table: Path) -> None:
+    """Keep these rows and no others, for those who can read both the answers and the table."""
     path = kept_rows_path(answers)
-    kept = pd.DataFrame(read_parquet(path).columns if path.exists() else {ID: []})
-    if ID not in kept:
-        raise WarmError(
-            f"{path} should hold the rows that {answers} is about, but is another file. Rename it."
-        )
-    return kept.set_index(ID).rename_axis(None)
+    if not len(rows):
+        path.unlink(missing_ok=True)
+        return
+    with replacing(path, private=True) as draft:
+        rows.apply(_storable).reset_index(names=ID).to_parquet(draft, index=False)
+        group = draft.stat().st_gid
+        draft.chmod(stat.S_IRUSR | stat.S_IWUSR | (_readers(answers, group) & _readers(table, group)))
 
 
-def keep_rows(answers: Path, table: pd.DataFrame, rows: Collection[Hashable]) -> bool:
-    """Save these rows, from `table` or else as they were kept before. True if this makes the file."""
-    path = kept_rows_path(answers)
-    is_new = not path.exists()
-    if not rows:
-        return False
-    with lock_beside(answers):
-        earlier = read_kept_rows(answers)
-        present = table.loc[[row for row in rows if row in table.index]]
-        parts = [present, earlier.drop(index=present.index, errors="ignore")]
-        kept = pd.concat([part for part in parts if len(part)] or parts[:1])
-        write_table(kept.apply(_storable).reset_index(names=ID), path)
-    return is_new
-
-
-def departed_rows(kept: Sequence[pd.DataFrame], table: pd.DataFrame, rules: RulesFile) -> pd.DataFrame:
-    """The `kept` rows, in `table`'s columns and types; none if they lack a column that the rules name."""
-    rows = pd.concat(kept)
-    rows = rows[~rows.index.duplicated(keep="last")]
+def in_columns_of(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
+    """`rows` with those of the table's columns that they have, in its spelling and types."""
     columns = {}
     for name, current in table.items():
         for found in matching(str(name), rows.columns)[:1]:
             with suppress(TypeError, ValueError):
                 columns[name] = _typed_like(rows[found], current)
-    if lacking := [name for name in table.columns if name not in columns and rules.mentions(name)]:
-        warn(f"The rules read {listing(lacking)}, which the rows that have left the table lack.")
-        return table.iloc[:0]
     return pd.DataFrame(columns, rows.index)
+
+
+def _readers(path: Path, group: int) -> int:
+    """The permission bits with which `group`, and others, may read a file."""
+    own = path.stat()
+    bits = own.st_mode & (stat.S_IRGRP | stat.S_IROTH)
+    for folder in (each.stat() for each in path.resolve().parents):
+        if not folder.st_mode & stat.S_IXOTH:
+            bits &= stat.S_IRGRP if folder.st_mode & stat.S_IXGRP and folder.st_gid == group else 0
+    return bits if own.st_gid == group or bits & stat.S_IROTH else 0
 
 
 def _typed_like(column: pd.Series, current: pd.Series) -> pd.Series:

@@ -1,26 +1,28 @@
 """Find the row that a line of answers is about, and check that it is still the same row."""
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, islice, product
+from itertools import chain
 from pathlib import Path
 from typing import cast
 from unicodedata import normalize
 
-import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.answers.fingerprints import Change, Fingerprints, first_format
-from warm_snorkel.files.answers.lines import CHECK, OWN_COLUMNS, Line, read_lines
+from warm_snorkel.files.answers.fingerprints import Change, Fingerprints
+from warm_snorkel.files.answers.first_format import first_fingerprints
+from warm_snorkel.files.answers.kept_rows import kept_rows_path
+from warm_snorkel.files.answers.lines import CHECK, KIND, OWN_COLUMNS, Line, read_lines
 from warm_snorkel.files.parsing.sheet import Sheet, cell_text, warn
+from warm_snorkel.model.data.answers import VOLUNTEERED
 from warm_snorkel.utils.names import fold, listing, matching
 
-MAX_SPELLINGS = 1024
-MIN_DEPARTED = 3  # fewer ids that nothing else vouches for are likelier to be mistyped
+FORMATS = "r", "s"  # with which fingerprints start
+CORRECTED = "corrected"  # in place of a fingerprint
 PADDED_NUMBER = re.compile(r"0*(\d+)(?:[.,]0+)?")
 
 
@@ -54,7 +56,7 @@ class RowFinder:
     key: str
     id_name: str | None
     sheet: Sheet | None
-    earlier_ids: frozenset[Hashable]  # of rows that the table once had
+    kept: pd.DataFrame  # answered rows as they last were in the table
     _changes: dict[tuple[Hashable, str], Change] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -69,17 +71,14 @@ class RowFinder:
             return [self.table.index[int(number[1])]] if number and int(number[1]) < len(self.table) else []
         if id_ in self._ids:
             return [self.table.index[cast(int, self._ids.get_loc(id_))]]
-        if id_ in self.earlier_ids:
+        if id_ in self.kept.index:
             return [id_]
         # A fingerprint shows that the row was once in the table.
-        return self._respelled_ids.get(_loose(id_), [id_] if line[CHECK] else [])
+        return self._respelled_ids.get(_loose(id_), [id_] if line[CHECK].startswith(FORMATS) else [])
 
     def rows(self, lines: list[Line], path: Path) -> dict[Line, Hashable]:
         """The row of each line, checked. One that has left the table goes by its id."""
-        unknown = {line[self.key] for line in lines if not self.candidates(line)}
-        have_left = not self.by_number and MIN_DEPARTED <= len(unknown) < len(
-            {line[self.key] for line in lines}
-        )
+        found = {}
         for line in lines:
             id_, rows = line[self.key], self.candidates(line)
             if len(rows) > 1:
@@ -87,15 +86,13 @@ class RowFinder:
                     f"{line.place}: the id {id_!r} could mean any of {listing(rows)}. "
                     "Write it as the table does."
                 )
-            if not rows and not (have_left and id_):
-                numbers = f" Its rows are numbered 0 to {len(self.table) - 1}." if self.by_number else ""
-                raise WarmError(f"{line.place}: the table has no row with {self.key} {id_!r}.{numbers}")
-        found = {line: self.row(line) for line in lines}
+            if not rows:
+                fix = "Mend the id. If the row has left, run the command once on a table that has it."
+                fix = f"Its rows are numbered 0 to {len(self.table) - 1}." if self.by_number else fix
+                raise WarmError(f"{line.place}: the table has no row with {self.key} {id_!r}. {fix}")
+            found[line] = rows[0]
         self._check({line: row for line, row in found.items() if row in self.table.index}, path)
         return found
-
-    def row(self, line: Line) -> Hashable:
-        return (self.candidates(line) or [line[self.key]])[0]
 
     def name(self, row: Hashable) -> str:
         """What a new line calls the row."""
@@ -106,9 +103,17 @@ class RowFinder:
     def fingerprint(self, row: Hashable) -> str:
         return self._fingerprints.of(self._position(row)) if row in self.table.index else ""
 
+    def _earlier_fingerprint(self, line: Line, row: Hashable) -> str:
+        """A typed line has none of its own, so the kept copy of its row gives one."""
+        if line[CHECK] or fold(line[KIND]) != VOLUNTEERED:
+            return "" if fold(line[CHECK]) == CORRECTED else line[CHECK]
+        key = self._ids[self._position(row)] if self.id_name else self._position(row)
+        return self._kept_fingerprints.get(key, "")
+
     def _check(self, rows: dict[Line, Hashable], path: Path) -> None:
         """Raise unless each line is still about the row that was answered. Ids allow corrections."""
-        changes = {line: self._change(row, line[CHECK]) for line, row in rows.items() if line[CHECK]}
+        checks = {line: self._earlier_fingerprint(line, row) for line, row in rows.items()}
+        changes = {line: self._change(rows[line], check) for line, check in checks.items() if check}
         doubtful = [line for line, change in changes.items() if change is Change.DOUBTFUL]
         wrong = [line for line, change in changes.items() if change is Change.REPLACED]
         if self.by_number:
@@ -118,10 +123,16 @@ class RowFinder:
         if wrong:
             cause = "was sorted or rows were removed" if self.by_number else "has new ids"
             others = f", as have {len(wrong) - 1:,} more" if len(wrong) > 1 else ""
+            is_typed = not wrong[0][CHECK]
             raise WarmError(
                 f"{wrong[0].place}: {self.key} {wrong[0][self.key]} of the table has changed since it was "
                 f"answered{others}. If the table {cause}, use the earlier table. "
-                f"If only values were corrected, empty the line's {CHECK!r} cell."
+                f"If only values were corrected, write {CORRECTED!r} in the line's {CHECK!r} cell."
+                + (
+                    f" If the answers are about this table, delete {kept_rows_path(path)}."
+                    if is_typed
+                    else ""
+                )
             )
         if doubtful:
             warn(
@@ -144,42 +155,33 @@ class RowFinder:
     @cached_property
     def _respelled_ids(self) -> dict[str, list[Hashable]]:
         rows: dict[str, list[Hashable]] = {}
-        earlier = [(id_, id_) for id_ in self.earlier_ids if id_ not in self._ids]
+        earlier = [(id_, id_) for id_ in self.kept.index if isinstance(id_, str) and id_ not in self._ids]
         for id_, row in chain(zip(self._ids.tolist(), self.table.index.tolist(), strict=True), earlier):
             rows.setdefault(_loose(str(id_)), []).append(row)
         return rows
 
     @cached_property
     def _fingerprints(self) -> Fingerprints:
-        ids = [] if self.by_number else matching(self.id_name or "", self.table.columns)
-        return Fingerprints(self.table.drop(columns=ids))
+        return self._of(self.table)
+
+    @cached_property
+    def _kept_fingerprints(self) -> dict[Hashable, str]:
+        fingerprints = self._of(self.kept)
+        return {row: fingerprints.of(position) for position, row in enumerate(self.kept.index)}
+
+    def _of(self, rows: pd.DataFrame) -> Fingerprints:
+        ids = [] if self.by_number else matching(self.id_name or "", rows.columns)
+        return Fingerprints(rows.drop(columns=ids))
 
     def _change(self, row: Hashable, check: str) -> Change:
         if (row, check) not in self._changes:
             if check.startswith("r"):
-                change = Change.NONE if check in self._in_first_format(row) else Change.REPLACED
+                is_same = check in first_fingerprints(self.table, self.sheet, self._position(row))
+                change = Change.NONE if is_same else Change.REPLACED
             else:
                 change = self._fingerprints.change(self._position(row), check)
             self._changes[row, check] = change
         return self._changes[row, check]
-
-    def _in_first_format(self, row: Hashable) -> Iterator[str]:
-        """What the row's fingerprint could have been, the likeliest first."""
-        values = self.table.loc[[row]].astype(object).iloc[0].to_dict()
-        yield first_format(values.values())
-        # That format saw some cells as text that now have a type: vectors, WAHR, or #N/A among words.
-        spellings = []
-        for name, value in values.items():
-            is_gap = pd.isna(value) is True and self.table[name].dtype.kind != "f"
-            text = self._as_saved(str(name), row) if is_gap or isinstance(value, bool | np.ndarray) else ""
-            spellings.append([text, value] if fold(text) not in ("", "true", "false") else [value])
-        yield from map(first_format, islice(product(*spellings), MAX_SPELLINGS))
-
-    def _as_saved(self, name: str, row: Hashable) -> str:
-        if self.sheet is None:
-            return ""
-        column, position = self.sheet.columns[matching(name, self.sheet.columns)[0]], self._position(row)
-        return "".join(map(cell_text, column[position : position + 1].tolist()))
 
 
 def _loose(id_: str) -> str:

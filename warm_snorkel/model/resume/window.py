@@ -15,6 +15,7 @@ from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.validation import column_of
 
 T = TypeVar("T")
 
@@ -28,14 +29,17 @@ class WindowPool(Pool):
             label = earlier.index[earlier.index.duplicated()].tolist()[0]
             raise repeated_label(label, "Give each row of `earlier` once.")
         vars(self).update({name: getattr(inner, name) for name in Pool.__annotations__})
+        # A feature that is newer than these rows is missing in them.
+        newer = [name for name in map(column_of, inner.tracer.features) if name not in earlier.columns]
         self.inner, self.earlier = inner, earlier.copy()
+        self.earlier[list(dict.fromkeys(newer))] = None
         try:
-            self._traced = inner.tracer(earlier).hashed(self.encoder.scales.initial)
+            self._traced = inner.tracer(self.earlier).hashed(self.encoder.scales.initial)
             self.encoder.encode(self._traced)
         except WarmError as error:
             raise type(error)(
-                f"{error} It happened on an answered row that has left the pool. "
-                "Pass a mended copy as `fit(df, earlier=rows)`, or `forget` its answer."
+                f"{error} It happened on an answered row that has left the pool.",
+                in_python="Pass a mended copy as `fit(df, earlier=rows)`, or `forget` its answer.",
             ) from error
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
