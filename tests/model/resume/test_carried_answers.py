@@ -126,6 +126,15 @@ def test_masks_select_rows(df, gold, old):
         old.skip([True, False])
 
 
+def test_a_series_that_could_hold_rows_or_classes_is_refused(gold, old):
+    for unclear in (pd.Series([1, 1], [20, 21], name="label"), pd.Series([1 - gold[5]], [5])):
+        with pytest.raises(WarmError, match="rows, or their classes"):
+            old.forget(unclear)
+    old.forget(pd.Series([7, 8], name="label"))
+    old.forget(pd.Series(gold)[2:6])
+    assert list(old.answers.index) == [0, 1, 6, 9, 10, 11]
+
+
 def test_threads_may_share_a_model(df, gold, model):
     def work(row):
         model.teach({row: gold[row]})

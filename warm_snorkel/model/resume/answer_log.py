@@ -257,7 +257,7 @@ class AnswerLog:
                 return self._masked(pd.array(rows, "boolean").to_numpy(bool, na_value=False), pool)
             rows = rows[rows.to_numpy(bool, na_value=False)]
         if isinstance(rows, pd.DataFrame) or (
-            isinstance(rows, pd.Series) and (is_mask or self._are_answers(rows))
+            isinstance(rows, pd.Series) and (is_mask or self._are_answers(rows, pool))
         ):
             # Some rows, or their answers: the values are not labels.
             return list((rows if pool is None else relabelled(rows, pool, are_classes=False)).index)
@@ -282,10 +282,20 @@ class AnswerLog:
             )
         return [self.names[position] for position in of_answers.tolist()]
 
-    def _are_answers(self, rows: pd.Series) -> bool:
+    def _are_answers(self, rows: pd.Series, pool: Pool | None) -> bool:
         """Whether a Series maps rows to classes, as what `teach` was given does, or lists labels."""
+        if ATTRIBUTE in rows.attrs or rows.empty:
+            return True
+        classes = range(pool.counts.shape[1]) if pool else {0, 1, *self.classes.values()}
+        if rows.dtype.kind not in "iuf" or not rows.isin(classes).all():
+            return False
         taught = {(self.names[position], answer) for position, answer in self.classes.items()}
-        return rows.name == "label" or (rows.dtype.kind in "iuf" and taught.issuperset(rows.items()))
+        is_list = rows.is_unique and rows.index.equals(pd.RangeIndex(len(rows)))
+        if taught.issuperset(rows.items()) == is_list and set(rows) != set(rows.index):
+            raise WarmError(
+                "This Series could hold rows, or their classes. Pass its `.tolist()` or `.index`."
+            )
+        return not is_list
 
 
 def _is_mask(rows: Any) -> bool:
