@@ -176,6 +176,18 @@ def test_a_band_and_its_threshold_are_found_together(rule):
     assert np.mean(traces[0].votes(values) == truth) > 0.98
 
 
+@pytest.mark.parametrize("seed", [2, 4])
+def test_a_band_is_found_when_one_edge_moves_the_other_between_its_steps(rule, seed):
+    rng = np.random.default_rng(seed)
+    psd = rng.gamma(2, 1, (60, 100))
+    truth = psd[:, 10:14].sum(axis=1) + rng.normal(0, 2, 60) > 8
+    lf = rule("f = np.arange(100)\nreturn int(x.psd[(f >= s) & (f < t)].sum() > u)", s=20, t=35, u=30)
+    parameters = ParameterSet([lf])
+    traces = trace_rules(parameters, pd.DataFrame({"psd": list(psd)}))
+    values = best_settings(traces, np.array([~truth, truth]) - 0.5, parameters.initial, parameters)
+    assert np.mean(traces[0].votes(values) == truth) > 0.7
+
+
 def test_a_row_may_look_itself_up_in_a_long_table(same_as_snorkel):
     rng = np.random.default_rng(2)
     events = pd.DataFrame({"id": rng.integers(0, 9, 3_000), "hours": rng.uniform(0, 50, 3_000)})
