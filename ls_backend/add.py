@@ -11,11 +11,10 @@ import pandas as pd
 
 from ls_backend.api.client import Studio
 from ls_backend.api.labeling_config import read_config
-from ls_backend.api.project_record import recorded_options
 from ls_backend.api.task_data import origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.api.task_queries import TaskQueries
-from ls_backend.create import find_gold, shown_columns
+from ls_backend.create import shown_columns, without_gold
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
 from warm_snorkel import WarmError
@@ -29,21 +28,21 @@ log = logging.getLogger(__name__)
 
 def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) -> None:
     """Create a task for each row that the project lacks, going by the ids or else by the values."""
-    rules = settings.rules
-    settings = settings.over(recorded_options(studio, project))
-    config = read_config(studio.project(project, ["label_config"])["label_config"], rules, settings.tag)
+    rules, options = settings.rules, settings.of_project(studio, project).options
+    config = read_config(studio.project(project, ["label_config"])["label_config"], rules, options.tag)
     cache = TaskCache(TaskQueries(studio, project))
     cache.load()
-    known = list(dict.fromkeys(key for data in cache.data.values() for key in data))
-    id_column = settings.options.id or config.id_column
-    table = read_table(path, id_column=id_column, rules=rules, features=settings.options.features)
-    gold = [
-        found
-        for name in [settings.options.gold, *config.left_out]
-        if name
-        for found in matching(name, table.columns)
-    ]
-    table, hidden = _as_the_project(table, path, known, list(dict.fromkeys(gold)), settings, id_column)
+    id_column = options.id or config.id_column
+    table = read_table(path, id_column=id_column, rules=rules, features=options.features)
+    gold = {
+        each for name in [options.gold, *config.left_out] if name for each in matching(name, table.columns)
+    }
+    if known := list(dict.fromkeys(key for data in cache.data.values() for key in data)):
+        # Which columns are gold was judged when the project got its first tasks.
+        table = _as_the_project(table, path, known, [options.gold or "", *gold])
+        hidden = [name for name in table.columns if fold(name) in GOLD_NAMES or matching(name, gold)]
+    else:
+        table, _, hidden = without_gold(table, rules, sorted(gold), [id_column])
     rows = list(task_data(table, shown_columns(table, rules, hidden), config.display_tag))
 
     ids = [find_column(id_column, table.columns, "for --id")] if id_column else matching("id", table.columns)
@@ -55,33 +54,17 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
     log.info("Rows added: %s. Already in the project: %s.", f"{len(new):,}", f"{len(rows) - len(new):,}")
 
 
-def _as_the_project(
-    table: pd.DataFrame,
-    path: Path,
-    known: list[str],
-    gold: list[str],
-    settings: JobSettings,
-    id_column: str | None,
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table with the project's columns, in its spelling, and those of them not to show."""
-    found = {name: matching(name, table.columns) for name in known}
-    # What the project's tasks have was judged with them; a few new rows would say less.
-    judged = [name for names in found.values() for name in names if fold(name) not in GOLD_NAMES]
-    left_out, hidden = find_gold(table, settings.rules, gold, [id_column, *judged])
-    if not known:
-        return table.drop(columns=left_out), hidden
-    if missing := [
-        name for name in known if not found[name] and not matching(name, [settings.options.gold or ""])
-    ]:
+def _as_the_project(table: pd.DataFrame, path: Path, known: list[str], gold: list[str]) -> pd.DataFrame:
+    """The table with the `known` columns, in their spelling. It may have or lack the `gold` ones."""
+    names = {found[0]: name for name in known if (found := matching(name, table.columns))}
+    if missing := [name for name in known if name not in names.values() and not matching(name, gold)]:
         raise WarmError(
             f"{path} lacks {listing(missing)}, which the project's tasks have. Add them, even if empty."
         )
-    names = {name if name in table else found[name][0]: name for name in known if found[name]}
     # A column that only some tasks have would be learned from as a difference between the files.
-    if extra := [name for name in table.columns if name not in names and name not in left_out]:
+    if extra := [name for name in table.columns if name not in names and name not in gold]:
         log.warning("Left out, since the project's tasks lack them: %s.", ", ".join(extra))
-    table = table[[name for name in table.columns if name in names]].rename(columns=names)
-    return table, [names[name] for name in [*hidden, *gold] if name in names]
+    return table[[name for name in table.columns if name in names]].rename(columns=names)
 
 
 def _new_rows(

@@ -4,8 +4,7 @@ import logging
 import shlex
 import sys
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,6 +15,7 @@ from warm_snorkel.cli.terminal.console import printable
 
 if TYPE_CHECKING:
     from ls_backend.api.client import Studio
+    from ls_backend.sync.job_settings import JobSettings
 
 app = typer.Typer(
     help="Refine rules from annotations in Label Studio. Needs LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY.",
@@ -84,10 +84,8 @@ def add(
     """Add the rows of a table that a project does not have yet."""
     studio = _connect(project)
     from ls_backend.add import add_rows
-    from ls_backend.sync.job_settings import JobSettings
-    from warm_snorkel.files import load_rules
 
-    add_rows(studio, project, table, JobSettings(load_rules(rules), options.settings_in(locals()), tag))
+    add_rows(studio, project, table, _job(locals()))
 
 
 @app.command()
@@ -130,10 +128,6 @@ def serve(
     """Attach to a project, configure it, and keep its most useful task next."""
     studio = _connect(project, needs=("fastapi", "uvicorn"))
     from ls_backend.server import serve as server
-    from ls_backend.sync.job_settings import JobSettings
-    from warm_snorkel.files import load_rules
-
-    settings = JobSettings(load_rules(rules), options.settings_in(locals()), tag)
 
     def may_explain() -> bool:
         if explain is None and sys.stdin.isatty() and sys.stdout.isatty():
@@ -143,7 +137,7 @@ def serve(
     server.serve(
         studio,
         project,
-        settings,
+        _job(locals()),
         host=host,
         port=port,
         backend_url=backend_url,
@@ -157,11 +151,9 @@ def serve(
 def export(
     project: Project,
     rules: options.Rules,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .xlsx, .parquet or .jsonl.")],
+    out: options.Out,
     report: options.Report = None,
-    quotes: Annotated[
-        bool, typer.Option("--quotes/--no-quotes", help="Whether the report may quote a few rows of text.")
-    ] = True,
+    quotes: options.Quotes = True,
     features: options.Features = None,
     embed: options.Embed = None,
     embed_model: options.EmbedModel = None,
@@ -174,16 +166,14 @@ def export(
     tag: Tag = None,
 ) -> None:
     """Write the project's refined labels."""
-    from warm_snorkel.files import check_outputs, check_table_format, load_rules
+    from warm_snorkel.files import check_outputs, check_table_format
 
     check_outputs([out, report], [rules])
     check_table_format(out)
     studio = _connect(project)
     from ls_backend.export import export_labels
-    from ls_backend.sync.job_settings import JobSettings
 
-    settings = JobSettings(load_rules(rules), options.settings_in(locals()), tag)
-    export_labels(studio, project, settings, out, report, quotes=quotes)
+    export_labels(studio, project, _job(locals()), out, report, quotes=quotes)
 
 
 def main() -> None:
@@ -205,6 +195,13 @@ def print_log() -> None:
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
+
+
+def _job(arguments: dict[str, Any]) -> "JobSettings":
+    from ls_backend.sync.job_settings import JobSettings
+    from warm_snorkel.files import load_rules
+
+    return JobSettings(load_rules(arguments["rules"]), options.settings_in(arguments))
 
 
 def _connect(project: int | None = None, needs: tuple[str, ...] = ()) -> "Studio":

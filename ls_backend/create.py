@@ -62,8 +62,7 @@ def create_project(
         gold = written
     named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
     kept = [find_column(name, table.columns, "for --keep") for name in keep]
-    left_out, hidden = find_gold(table, rules, named, [id_column, *kept])
-    table = table.drop(columns=left_out)
+    table, left_out, hidden = without_gold(table, rules, named, [id_column, *kept])
     classes, shown = _classes(table, rules), shown_columns(table, rules, hidden)
     digest = hashlib.sha256(json.dumps([classes, id_column]).encode())
     for data in task_data(table, [], None):
@@ -91,10 +90,10 @@ def create_project(
     return project
 
 
-def find_gold(
+def without_gold(
     table: pd.DataFrame, rules: RulesFile, named: Sequence[str], kept: Sequence[str | None]
-) -> tuple[list[str], list[str]]:
-    """The columns not to upload, and those not to show: a rule may read one that is named like gold."""
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """What to upload; the columns left out; and those not to show, as a rule may read one named like gold."""
     if DISPLAY_KEY in table:
         raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
     finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.lfs)
@@ -102,7 +101,7 @@ def find_gold(
     unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]
     if left_out := sorted({*named, *unread}):
         log.info("Left out as gold labels: %s.", ", ".join(left_out))
-    return left_out, suspects
+    return table.drop(columns=left_out), left_out, suspects
 
 
 def shown_columns(table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str]) -> list[str]:
@@ -139,9 +138,8 @@ def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int
 
 
 def _classes(table: pd.DataFrame, rules: RulesFile) -> list[str]:
-    broken = ColumnarLFApplier(rules.lfs).faults(table.reset_index(drop=True))["row"].unique()
-    # If every row breaks a rule, applying the rules raises the error that says why.
-    if len(broken) == len(table):
-        ColumnarLFApplier(rules.lfs).apply(table, progress_bar=False)
-    sound = table.reset_index(drop=True).drop(index=broken)
-    return rules.classes or [str(number) for number in range(rules.cardinality(sound))]
+    table, applier = table.reset_index(drop=True), ColumnarLFApplier(rules.lfs)
+    sound = table.drop(index=applier.faults(table)["row"].unique())
+    if not len(sound):
+        applier.apply(table, progress_bar=False)  # raises the error that says why every row breaks a rule
+    return rules.class_names(rules.cardinality(sound))

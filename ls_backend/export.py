@@ -4,12 +4,12 @@ import logging
 from pathlib import Path
 
 from ls_backend.api.client import Studio
-from ls_backend.api.project_record import recorded_options
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.labels import write_project_labels
 from ls_backend.sync.loop import Loop
 from warm_snorkel import WarmError
 from warm_snorkel.cli.terminal.summary import show_annotators
+from warm_snorkel.files.settings import DEFAULTS
 from warm_snorkel.report import Inspectable, write_report
 
 log = logging.getLogger(__name__)
@@ -25,9 +25,9 @@ def export_labels(
     quotes: bool = True,
 ) -> None:
     """Write one line per task. This only reads from Label Studio, and needs no running backend."""
-    if not recorded_options(studio, project) and not settings.options.over(settings.rules.settings).given():
-        log.info("No options are recorded with the project, so the defaults are used.")
     settings = settings.of_project(studio, project)
+    if settings.options == DEFAULTS and "method" not in settings.earlier:
+        log.info("No options are recorded with the project, so the defaults are used.")
     loop = Loop(studio, project, settings)
     model, answers = loop.project_model.model, loop.project_model.answers.known
     if model is None:

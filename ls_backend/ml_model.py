@@ -15,12 +15,12 @@ from label_studio_ml.model import LabelStudioMLBase
 from ls_backend.api.client import Studio
 from ls_backend.api.project_record import ProjectRecord
 from ls_backend.api.project_setup import SETTINGS, apply_settings, authorize_webhooks, basic_login
-from ls_backend.sync.job_settings import MODEL_OPTIONS, JobSettings
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
 from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
 from warm_snorkel.files import load_rules
-from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.settings import RECORDED, Settings
 
 _opening = threading.Lock()
 
@@ -86,13 +86,14 @@ def _opened() -> tuple[Studio, int, str, Loop]:
     if not (setting("PROJECT") or "").isdecimal() or not setting("RULES"):
         raise WarmError("Set WARM_PROJECT to the project's id, and WARM_RULES to the rules file.")
     rules = load_rules(os.environ["WARM_RULES"])
-    given: dict[str, Any] = {name: setting(name.upper()) for name in MODEL_OPTIONS}
+    given: dict[str, Any] = {name: setting(name.upper()) for name in RECORDED}
     if (seed := given["seed"]) and seed.isdecimal():
         given["seed"] = int(seed)
-    settings = JobSettings(rules, Settings.checked(given), setting("TAG"))
-    blind = setting("BLIND") == "1" if setting("BLIND") else bool(rules.settings.blind)
+    flags = Settings.checked(given | {"blind": setting("BLIND") and setting("BLIND") == "1"})
     try:
-        display = Display(blind, float(p) if (p := setting("PRESELECT")) else None)
+        display = Display(
+            bool(flags.over(rules.settings).blind), float(p) if (p := setting("PRESELECT")) else None
+        )
     except ValueError:
         raise WarmError("WARM_PRESELECT is a probability such as 0.9, and excludes WARM_BLIND.") from None
     studio, project = Studio.from_environment(), int(os.environ["WARM_PROJECT"])
@@ -102,10 +103,10 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
     if login := _login():
         authorize_webhooks(studio, project, backends[0].url, login)
-    settings = settings.of_project(studio, project)
+    settings = JobSettings(rules, flags).of_project(studio, project)
     loop = Loop(studio, project, settings, display=display, title=title)
     with _project_lock(project):
-        ProjectRecord(settings.record(display.blind)).write(studio, project)
+        ProjectRecord(settings.record()).write(studio, project)
         loop.resume()
     return studio, project, title, loop
 

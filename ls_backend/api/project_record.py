@@ -3,17 +3,17 @@
 import json
 import re
 import secrets
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from ls_backend.api.client import Studio
 from ls_backend.api.project_setup import TITLE
 from ls_backend.api.task_queries import CONTENT, TaskQueries, annotated_after
+from warm_snorkel import WarmError
 
 LINK_LINE = re.compile(r"^Progress and labels: \S+/owner/([\w-]{43})/[ \t\r]*$\n?", re.MULTILINE)
 OPTIONS_LINE = re.compile(r"^warm-studio options: (\{.*\})[ \t\r]*$\n?", re.MULTILINE)
-ASKED_UNTIL = "asked_until"
+ASKED_UNTIL = "asked_until"  # the last annotation from before questions were marked; up to it, all are asked
 
 
 @dataclass(frozen=True)
@@ -47,28 +47,26 @@ def page_secret(studio: Studio, project: int) -> str:
     return found[1] if found else secrets.token_urlsafe(32)
 
 
-def recorded_options(studio: Studio, project: int) -> dict[str, Any]:
+def read_record(studio: Studio, project: int) -> dict[str, Any]:
     """The options of the last run. The model's connection has a copy, as a description may be rewritten."""
-    found = OPTIONS_LINE.search(_description(studio, project))
-    if not found:
-        with studio.calling():
-            backends = studio.client.ml.list(project=project)
-        found = OPTIONS_LINE.search("\n".join(b.description or "" for b in backends if b.title == TITLE))
-    with suppress(json.JSONDecodeError):
-        return json.loads(found[1]) if found else {}
-    return {}
-
-
-def asked_until(studio: Studio, project: int) -> int:
-    """The id of the last annotation from before questions were marked, or 0. Up to it, all are asked."""
     queries = TaskQueries(studio, project)
     # Before the record is read, since another process writes that first.
     was_served = any(version.startswith("warm-") for version in queries.prediction_counts())
-    recorded = recorded_options(studio, project)
-    if ASKED_UNTIL in recorded or not (recorded or was_served):
-        return recorded.get(ASKED_UNTIL, 0)
-    tasks = queries.where(CONTENT, annotated_after(0))
-    return max((each["id"] for task in tasks for each in task.annotations), default=0)
+    if not (found := OPTIONS_LINE.search(_description(studio, project))):
+        with studio.calling():
+            backends = studio.client.ml.list(project=project)
+        found = OPTIONS_LINE.search("\n".join(b.description or "" for b in backends if b.title == TITLE))
+    try:
+        record: dict[str, Any] = json.loads(found[1]) if found else {}
+    except json.JSONDecodeError:
+        raise WarmError(
+            f"The line 'warm-studio options:' in the description of project {project} is damaged. "
+            "Mend it, or delete it to go back to the options of the last serve."
+        ) from None
+    if ASKED_UNTIL not in record and (record or was_served):
+        tasks = queries.where(CONTENT, annotated_after(0))
+        record[ASKED_UNTIL] = max((each["id"] for task in tasks for each in task.annotations), default=0)
+    return record
 
 
 def _description(studio: Studio, project: int) -> str:

@@ -10,7 +10,7 @@ import uvicorn
 
 from ls_backend.api.client import Studio, web_address
 from ls_backend.api.labeling_config import WHY_HEADING, read_config, with_explanations
-from ls_backend.api.project_record import ProjectRecord, page_secret, recorded_options
+from ls_backend.api.project_record import ProjectRecord, page_secret
 from ls_backend.api.project_setup import Endpoint, check_not_served
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
@@ -51,14 +51,14 @@ def serve(
         raise WarmError(f"With --host {host}, give --backend-url: where Label Studio finds this machine.")
     check_not_served(studio, project)
     settings = settings.of_project(studio, project)
-    if recorded_options(studio, project).get("blind") and not display.blind:
+    if settings.earlier.get("blind") and not display.blind:
         log.warning("The project was last served with --blind. Annotators now see the model's view.")
     with listen(host, port, "--host and --port") as listener:
         own_url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         # A name such as host.docker.internal means nothing to a browser.
         inner = backend_url is None or (".internal" in backend_url and host not in ANY_ADDRESS)
         address = page_url or (own_url if inner else str(backend_url))
-        record = ProjectRecord(settings.record(display.blind), address, page_secret(studio, project))
+        record = ProjectRecord(settings.record(), address, page_secret(studio, project))
         backend = Backend(studio, project, Endpoint(backend_url or own_url), record)
         config = uvicorn.Config(
             create_app(backend),
@@ -98,7 +98,7 @@ def _update_config(
     studio: Studio, project: int, settings: JobSettings, may_explain: Callable[[], bool] | None
 ) -> None:
     xml = studio.project(project, ["label_config"])["label_config"]
-    config = read_config(xml, settings.rules, settings.tag)
+    config = read_config(xml, settings.rules, settings.options.tag)
     if config.display_tag and WHY_HEADING in xml:
         studio.update(project, label_config=xml.replace(WHY_HEADING, ""))
     if config.why_target or may_explain is None:

@@ -225,7 +225,7 @@ class Loop:
 
     def _read_config(self) -> LabelingConfig:
         xml = self._studio.project(self._project, ["label_config"])["label_config"]
-        return read_config(xml, self._settings.rules, self._settings.tag)
+        return read_config(xml, self._settings.rules, self._settings.options.tag)
 
     def _learn(self) -> None:
         self._has_empty = bool(self._empty_annotations())

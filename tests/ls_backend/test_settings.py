@@ -25,7 +25,7 @@ from tests.ls_backend.support import (
     truth,
     warm_studio,
 )
-from warm_snorkel import Embed
+from warm_snorkel import Embed, WarmError
 from warm_snorkel.files import load_rules
 from warm_snorkel.files.settings import Settings
 
@@ -97,6 +97,12 @@ def test_a_released_projects_record_gives_its_options(server, owner, project, tm
     written = pd.read_csv(tmp_path / "labels.csv")
     assert written["p_sick"].tolist() == pytest.approx(expected["p_1"].tolist())
     assert written["label"].tolist() == [CLASSES[found] for found in expected["label"]]
+
+
+def test_a_record_that_is_no_longer_json_is_not_taken_for_none(server, owner, project):
+    owner.call("PATCH", f"projects/{project.id}/", {"description": 'warm-studio options: {"seed": 3,}'})
+    with pytest.raises(WarmError, match="is damaged"):
+        JobSettings(load_rules(RULES)).of_project(server.connect(), project.id)
 
 
 def test_predictions_and_ticks_follow_the_costs(server, project):

@@ -1,4 +1,4 @@
-"""The settings of a task, which are given once: in the rules file, or as flags that the answers then keep."""
+"""The settings of a task, which are given once: in the rules file, or as flags that are then recorded."""
 
 import json
 from collections.abc import Mapping
@@ -19,11 +19,12 @@ EXAMPLES = {
     "embed_model": '"sentence-transformers/all-MiniLM-L6-v2"',
     "costs": '{"disease": 10} or "balanced"',
     "class_balance": '{"disease": 0.1} or [0.9, 0.1]',
+    "tag": '"label"',
     "show": '["age", "chol"]',
     "blind": "True",
     "encoding": '"cp1251"',
 }
-UNRECORDED = ("show", "blind", "encoding")  # they change nothing about the model
+RECORDED = [name for name in EXAMPLES if name not in ("show", "blind", "encoding")]  # those shape the model
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Settings:
     embed_model: str | None = None
     costs: str | dict | list | None = None
     class_balance: str | dict | list | None = None
+    tag: str | None = None  # of a Label Studio project
     show: str | list | None = None
     blind: bool | None = None
     encoding: str | None = None
@@ -68,11 +70,11 @@ class Settings:
         value = getattr(self, name)
         items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
         text = ",".join(str(column_of(item)) for item in items) if isinstance(items, list) else items
-        return f"--{name.replace('_', '-')} {text}"
+        return f"--{name.replace('_', '-')} {'none' if text is None else text}"
 
     def to_text(self) -> str:
-        """One line of JSON, for the answers file."""
-        recorded = {name: value for name, value in self.given().items() if name not in UNRECORDED}
+        """One line of JSON, to record with the answers."""
+        recorded = {name: value for name, value in self.given().items() if name in RECORDED}
         return json.dumps(recorded, ensure_ascii=False, default=column_of)
 
     @classmethod

@@ -10,7 +10,7 @@ import numpy as np
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.files.settings import DEFAULTS, Settings
+from warm_snorkel.files.settings import DEFAULTS, RECORDED, Settings
 from warm_snorkel.methods import querying_model
 from warm_snorkel.utils.names import fold
 
@@ -39,17 +39,18 @@ def settle(
                 )
             source[name] = path
         recorded = own.over(recorded)
-    for name, value in recorded.given().items():
+    recorded = recorded.over(DEFAULTS)
+    for name in RECORDED if source else ():
+        where = source.get(name) or [*source.values()][-1]
         if name not in stated.given():
-            if value != getattr(DEFAULTS, name):
-                notes.append(f"Using {recorded.flag(name)}, as {source[name]} was asked with.")
+            if recorded.flag(name) != DEFAULTS.flag(name):
+                notes.append(f"Using {recorded.flag(name)}, as {where} was asked with.")
         elif fold(stated.flag(name)) != fold(recorded.flag(name)):
             origin = "" if name in flags.given() else " from the rules file"
             notes.append(
-                f"Using {stated.flag(name)}{origin}, "
-                f"though {source[name]} was asked with {recorded.flag(name)}."
+                f"Using {stated.flag(name)}{origin}, though {where} was asked with {recorded.flag(name)}."
             )
-    settled = stated.over(recorded).over(DEFAULTS)
+    settled = stated.over(recorded)
     return replace(settled, method=fold(settled.method)), notes
 
 
