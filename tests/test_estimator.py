@@ -2,6 +2,7 @@ import pickle
 import subprocess
 import sys
 import threading
+from functools import partial
 
 import joblib
 import numpy as np
@@ -9,11 +10,16 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from joblib import parallel_config
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 from snorkel.labeling import labeling_function
@@ -156,9 +162,61 @@ def test_polars_and_arrow_give_what_pandas_gives(fitted, table, column):
     np.testing.assert_allclose(found, fitted.predict_proba(NEW), atol=1e-6)
 
 
-def test_y_goes_by_position_whatever_the_index(fitted):
-    other = WARMClassifier(RULES).fit(X.set_axis([7] * len(X)), pd.Series(Y, X.index[::-1], "Int64"))
+def test_a_series_goes_with_the_frame_of_the_same_index_even_if_it_repeats(fitted):
+    repeated = X.set_axis([7] * len(X))
+    other = WARMClassifier(RULES).fit(repeated, pd.Series(Y, repeated.index, "Int64"))
     np.testing.assert_allclose(other.predict_proba(NEW), fitted.predict_proba(NEW), atol=1e-6)
+
+
+@pytest.mark.parametrize("y", [pd.Series(Y, X.index)[::-1], pd.Series(Y), pd.DataFrame({"label": Y})])
+def test_a_series_with_another_index_is_never_read_by_position(fitted, y):
+    for call in (WARMClassifier(RULES).fit, fitted.score, lambda X, y: fitted.score(X, Y, y)):
+        with pytest.raises(WarmError, match="differs from that of X"):
+            call(X, y)
+
+
+def predict_with(wrapper):
+    return lambda classifier, X, y: wrapper(classifier).fit(X, y).predict_proba(X)
+
+
+NUMBERS = X[["temperature", "pulse"]]
+TOOLS = {
+    "cross_val_predict": partial(cross_val_predict, cv=2, method="predict_proba"),
+    "in a pipeline": lambda classifier, X, y: TOOLS["cross_val_predict"](make_pipeline(classifier), X, y),
+    "voting": predict_with(lambda each: VotingClassifier([("warm", each)], voting="soft")),
+    "stacking": predict_with(lambda each: StackingClassifier([("warm", each)], cv=2)),
+    "calibrated": predict_with(partial(CalibratedClassifierCV, cv=2)),
+    "calibrated once": predict_with(partial(CalibratedClassifierCV, cv=2, ensemble=False)),
+    "frozen": predict_with(lambda each: CalibratedClassifierCV(FrozenEstimator(each.fit(NUMBERS, Y)), cv=2)),
+}
+
+
+@pytest.mark.parametrize("tool", TOOLS)
+def test_tools_that_take_minus_one_for_a_class_get_only_labelled_rows(tool):
+    for y in (Y, np.where(Y == 1, 1, -1)):
+        with pytest.raises(WarmError, match="takes -1 for a class"):
+            TOOLS[tool](WARMClassifier(RULES), NUMBERS, y)
+    probabilities = TOOLS[tool](WARMClassifier(RULES), NUMBERS[Y != -1], Y[Y != -1])
+    assert probabilities.shape == (80, 2)
+    assert np.mean(probabilities.argmax(axis=1) == Y[Y != -1]) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "y", "message"),
+    [
+        (lambda each: VotingClassifier([("warm", each)], n_jobs=2), Y, "VotingClassifier takes -1"),
+        (lambda each: VotingClassifier([("warm", each)]), GOLD + 1, r"renumber the labels \[1, 2\]"),
+        (BaggingClassifier, Y, "BaggingClassifier takes -1"),
+        (OneVsRestClassifier, np.arange(len(X)) % 3, "without a wrapper"),
+    ],
+)
+def test_no_other_wrapper_changes_what_the_labels_mean(wrapper, y, message):
+    with parallel_config("threading"), pytest.raises(WarmError, match=message):
+        wrapper(WARMClassifier(RULES)).fit(NUMBERS, y)
+
+
+def test_tools_that_leave_the_labels_alone_take_unlabelled_rows():
+    assert np.mean(cross_val_predict(WARMClassifier(RULES), X, Y, cv=2) == GOLD) > 0.9
 
 
 def test_named_classes_are_sorted_as_scorers_expect(fitted):

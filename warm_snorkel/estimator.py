@@ -1,13 +1,15 @@
 """`WARMClassifier`: the label model as a scikit-learn estimator."""
 
 import copy
+import inspect
 from collections.abc import Hashable, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.metrics import accuracy_score
+from sklearn.preprocessing import LabelEncoder
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from snorkel.labeling import LabelingFunction
 
@@ -80,6 +82,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit afresh. `y` has a label for each row of `X`, in order, and -1 for an unlabelled row."""
+        _check_same_rows(X, y=y)
         rows = self._rows(X)
         answers = np.full(len(rows), UNLABELLED) if y is None else self._class_ids(y, len(rows))
         stated = self.cardinality if self.classes is None else len(self.classes)
@@ -113,6 +116,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows; NaN if there are none."""
+        _check_same_rows(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         answers = self._class_ids(y, len(predicted))
         if not (known := answers != UNLABELLED).any():
@@ -122,6 +126,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         return float(accuracy_score(answers[known], ids[known], sample_weight=weights))
 
     def __sklearn_clone__(self) -> Self:
+        _check_callers(self.classes)  # here and not in `fit`, which may run in another process
         # Rules are never changed, and a deep copy of each would copy its resources too.
         without_rules = copy.copy(self)
         without_rules.lfs = None
@@ -154,6 +159,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
     def _probabilities(self, X: Any) -> np.ndarray:
         if not hasattr(self, "model_"):
             raise NotFittedError("This WARMClassifier is not fitted yet. Call `fit(X, y)` first.")
+        _check_callers(self.classes)  # a frozen or prefit classifier is never cloned
         rows = self._rows(X)
         is_named = isinstance(as_pandas(X), pd.DataFrame) or self.lfs is None
         validate_data(self, rows if is_named else rows.to_numpy(), reset=False, skip_check_array=True)
@@ -205,3 +211,44 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
                 f"{fix}; -1 marks an unlabelled row."
             )
         return ids.to_numpy(np.int64)
+
+
+def _check_same_rows(X: Any, **columns: Any) -> None:
+    """A Series may be meant by label or by position, so the two must agree."""
+    for name, column in columns.items():
+        both_indexed = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame)
+        if both_indexed and not column.index.equals(X.index):
+            fill = ", fill_value=-1" if name == "y" else ""
+            raise WarmError(
+                f"The index of {name} differs from that of X. To match rows by label, pass "
+                f"`{name}.reindex(X.index{fill})`; to match them by position, `{name}.to_numpy()`."
+            )
+
+
+def _check_callers(names: Sequence[Any] | None) -> None:
+    """Refuse to work inside a tool of scikit-learn's that changes what the labels mean.
+
+    Such a tool renumbers `y` before we see it, or takes -1 for a class behind our back. Nothing in the
+    arguments shows that, so the tool's own list of classes is read from its call.
+    """
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        module = str(frame.f_globals.get("__name__"))
+        if module == "sklearn.multiclass":
+            raise WarmError("WARMClassifier takes any number of classes by itself. Use it without a wrapper.")
+        for tool in list(frame.f_locals.values()) if module.startswith("sklearn.") else ():
+            if not isinstance(tool, MetaEstimatorMixin | LabelEncoder):
+                continue
+            found = np.ravel(vars(tool).get("classes_", ())).tolist()
+            user = frame.f_code.co_name if isinstance(tool, LabelEncoder) else type(tool).__name__
+            if UNLABELLED in found or str(UNLABELLED) in found:
+                raise WarmError(
+                    f"{user} takes -1 for a class, but to WARMClassifier it marks an unlabelled row. "
+                    "Give that tool only the labelled rows: `X[y != -1], y[y != -1]`."
+                )
+            renumbered = list(range(len(found)))
+            if found != renumbered and (names is None or set(renumbered) <= set(names)):
+                raise WarmError(
+                    f"{user} would renumber the labels {found} from 0, so that they no longer "
+                    "match the rules' votes. Give it a `y` that holds each of the votes 0, 1, ..."
+                )

@@ -208,8 +208,8 @@ def simulated_answers(
         raise WarmError(f"There are {len(gold):,} gold labels for {len(pool):,} rows. Give one for each row.")
     known = pd.Series(gold, index=pool.index if isinstance(pool, pd.DataFrame) else None)
     model.fit(pool, progress_bar=False)
-    if (gold < 0).any():
-        model.skip(known.index[gold < 0].tolist())
+    if (known < 0).any():
+        model.skip(known.index[known < 0].tolist())
     yield 0, model.predict_proba(pool)
     for count in range(1, answers + 1):
         rows = model.query(1)

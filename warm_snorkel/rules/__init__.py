@@ -1,32 +1,20 @@
-"""Rules with refinable numbers: the decorator, their parameters, tracing and the applier."""
+"""Rules with refinable numbers: the decorator, their parameters, tracing and the applier.
+
+The names outside `__all__` are for the folders above this one, not for users.
+"""
 
 from warm_snorkel.rules.applier import ColumnarLFApplier
-from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term
-from warm_snorkel.rules.grid.search import allowed_values, best_settings, breakpoints, snapped
+from warm_snorkel.rules.graph.trace import Comparison as Comparison
+from warm_snorkel.rules.graph.trace import RuleTrace as RuleTrace
+from warm_snorkel.rules.grid.search import allowed_values as allowed_values
+from warm_snorkel.rules.grid.search import best_settings as best_settings
+from warm_snorkel.rules.grid.search import breakpoints as breakpoints
+from warm_snorkel.rules.grid.search import snapped as snapped
 from warm_snorkel.rules.lf.function import SoftLabelingFunction, soft_labeling_function
 from warm_snorkel.rules.lf.param import Param
-from warm_snorkel.rules.lf.parameter_set import ParameterSet
-from warm_snorkel.rules.lf.pickling import RuleList
-from warm_snorkel.rules.tracing import check_refinable, trace_rules
+from warm_snorkel.rules.lf.parameter_set import ParameterSet as ParameterSet
+from warm_snorkel.rules.lf.pickling import RuleList as RuleList
+from warm_snorkel.rules.tracing import check_refinable as check_refinable
+from warm_snorkel.rules.tracing import trace_rules as trace_rules
 
-Cut = SolvedThreshold  # its released name
-
-__all__ = [
-    "ColumnarLFApplier",
-    "Comparison",
-    "Cut",
-    "Param",
-    "ParameterSet",
-    "RuleList",
-    "RuleTrace",
-    "SoftLabelingFunction",
-    "SolvedThreshold",
-    "Term",
-    "allowed_values",
-    "best_settings",
-    "breakpoints",
-    "check_refinable",
-    "snapped",
-    "soft_labeling_function",
-    "trace_rules",
-]
+__all__ = ["ColumnarLFApplier", "Param", "SoftLabelingFunction", "soft_labeling_function"]

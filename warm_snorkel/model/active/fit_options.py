@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from snorkel.labeling.model.label_model import TrainConfig
+from snorkel.utils.config_utils import merge_config
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.decisions import Costs
@@ -41,9 +42,14 @@ class FitOptions:
         names: Sequence[str] | None,
     ) -> Self:
         """`stated` comes from `stated_options`. `precision` follows `names`, or else a matrix's columns."""
-        options = {name: value for name, value in stated.items() if name != "class_balance"}
+        options = {
+            name: _plain(stated[name]) for name in stated if name not in ("class_balance", "prec_init")
+        }
         shares = np.array(stated.get("class_balance", np.ones(cardinality)), float)
-        config = _merged(TrainConfig(seed=seed), options)
+        try:
+            config = merge_config(TrainConfig(seed=seed), options)
+        except (AttributeError, TypeError, ValueError) as error:
+            raise WarmError(f"{error}. The options are {', '.join(TrainConfig._fields)}.") from None
         _check_training(config)
         if config.mu_eps is not None and not (
             isinstance(config.mu_eps, Real) and 0 <= float(config.mu_eps) < 0.5
@@ -52,10 +58,10 @@ class FitOptions:
         return cls(
             prior=shares / shares.sum(),
             prior_is_stated="class_balance" in stated,
-            precision=_precision(config.prec_init, n_rules, names),
+            precision=_precision(stated.get("prec_init", config.prec_init), n_rules, names),
             mu_eps=1e-6 if config.mu_eps is None else float(config.mu_eps),
             seed=checked_whole("seed", config.seed, least=0),
-            training={name: getattr(config, name) for name in options if name not in ("prec_init", "seed")},
+            training={name: getattr(config, name) for name in options if name != "seed"},
         )
 
 
@@ -102,21 +108,6 @@ def _by_key(name: str, given: Mapping[Any, Any] | pd.Series, keys: Sequence[Any]
             f"It holds {list(values)[:10]}. A list is read in order."
         )
     return [values[key] for key in keys]
-
-
-def _merged(config: Any, updates: Mapping[str, Any]) -> Any:
-    if unknown := [name for name in updates if name not in config._fields]:
-        raise WarmError(
-            f"Got unexpected field names: {unknown}. The options are {', '.join(config._fields)}."
-        )
-    return config._replace(
-        **{
-            name: _merged(inner, value)
-            if isinstance(value, Mapping) and hasattr(inner := getattr(config, name), "_fields")
-            else value
-            for name, value in updates.items()
-        }
-    )
 
 
 def _check_training(config: TrainConfig) -> None:

@@ -5,7 +5,6 @@ parameters, so their slopes are differences over several steps.
 """
 
 import copy
-import warnings
 from functools import partial
 from typing import Any, ClassVar
 
@@ -39,9 +38,10 @@ def _reduced(function: Any, neutral: float, mask: Any, length: Any, array: Any) 
 
 
 def _median(mask: Any, length: Any, array: Any) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # of an empty selection
-        median = _reduced(np.nanmedian, np.nan, mask, length, array)
-    return np.where(np.isnan(_reduced(np.max, -np.inf, mask, length, array)), np.nan, median)
+    mask, array = _selected(mask, length, array)
+    is_nan = ~mask.any(axis=-1) | (mask & np.isnan(array)).any(axis=-1)
+    chosen = np.where(is_nan[..., None], 0, np.where(mask, array, np.nan))  # NumPy warns of a row of NaN
+    return np.where(is_nan, np.nan, np.nanmedian(chosen, axis=-1))
 
 
 def _trapezoid(mask: Any, length: Any, *arrays: Any) -> Any:

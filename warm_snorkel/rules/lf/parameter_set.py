@@ -222,8 +222,8 @@ def _copies(lfs: list[LabelingFunction]) -> list[LabelingFunction]:
     memo: dict[int, Any] = {}
     rules = RuleList(map(copy.copy, lfs))
     for lf in rules:
-        if hasattr(lf, "_pre"):  # a subclass need not run Snorkel's `__init__`
-            lf._pre = list(lf._pre)
+        if "_pre" in vars(lf):  # a subclass need not run Snorkel's `__init__`
+            vars(lf)["_pre"] = list(lf._pre)
         if isinstance(lf, SoftLabelingFunction):
             lf.params = {
                 name: value

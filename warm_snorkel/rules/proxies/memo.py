@@ -3,8 +3,8 @@
 A spectrum depends on the row alone and a filter's design on the point alone, so each is computed once.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from types import ModuleType
 from typing import Any
@@ -12,46 +12,44 @@ from typing import Any
 import numpy as np
 
 _PURE = ("scipy.signal", "scipy.fft", "scipy.stats._stats_py", "numpy.fft")
-_MAX_BYTES = 64_000_000
+_MAX_BYTES = 16_000_000  # for each function
 _SCALARS = (int, float, str, bool, type(None))
 
 
-class Memo:
-    """The most recently used results, by the values of the arguments."""
+def has_pure_functions(module: ModuleType) -> bool:
+    return module.__name__ in ("scipy", "scipy.stats", "numpy") or module.__name__.startswith(_PURE)
 
-    def __init__(self) -> None:
-        self._results: OrderedDict[Any, tuple[Any, int]] = OrderedDict()
-        self._bytes = 0
 
-    @staticmethod
-    def looks_into(module: ModuleType) -> bool:
-        return module.__name__ in ("scipy", "scipy.stats", "numpy") or module.__name__.startswith(_PURE)
+def memoized(function: Any) -> Any:
+    """Give a pure library function with a memory; anything else as it is."""
+    is_function = callable(function) and hasattr(function, "__name__") and not isinstance(function, type)
+    is_pure = is_function and str(getattr(function, "__module__", "")).startswith(_PURE)
+    return _with_memory(function) if is_pure else function
 
-    def wrapped(self, function: Any) -> Any:
-        """Give a pure library function with a memory; anything else as it is."""
-        is_function = callable(function) and hasattr(function, "__name__") and not isinstance(function, type)
-        if not is_function or not str(getattr(function, "__module__", "")).startswith(_PURE):
-            return function
-        return wraps(function)(lambda *args, **options: self._call(function, args, options))
 
-    def _call(self, function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _with_memory(function: Callable[..., Any]) -> Callable[..., Any]:
+    results: dict[Any, Any] = {}
+    held = 0
+
+    @wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        nonlocal results, held
         sizes = [1_000]
         try:
-            key = function, _key((args, tuple(options.items())), sizes)
+            key = _key((args, tuple(options.items())), sizes)
         except TypeError:
             return function(*args, **options)
-        if key in self._results:
-            self._results.move_to_end(key)
-            return _copied(self._results[key][0], [])
+        if key in results:
+            return _copied(results[key], [])
         result = function(*args, **options)
-        try:
-            self._results[key] = _copied(result, sizes), sum(sizes)
-        except TypeError:
-            return result
-        self._bytes += sum(sizes)
-        while self._bytes > _MAX_BYTES:
-            self._bytes -= self._results.popitem(last=False)[1][1]
+        if held > _MAX_BYTES:
+            results, held = {}, 0
+        with suppress(TypeError):
+            results[key] = _copied(result, sizes)
+            held += sum(sizes)
         return result
+
+    return call
 
 
 def _key(value: Any, sizes: list[int]) -> Any:

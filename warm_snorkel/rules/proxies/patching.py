@@ -14,7 +14,7 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from warm_snorkel.rules.proxies.base import is_proxy
-from warm_snorkel.rules.proxies.memo import Memo
+from warm_snorkel.rules.proxies.memo import has_pure_functions, memoized
 from warm_snorkel.rules.proxies.subscripts import with_subscripts
 from warm_snorkel.rules.proxies.swaps import CONVERSIONS, SWAPS, SwappedModule, swapped_import
 
@@ -34,9 +34,9 @@ class Rebound:
     """
 
     def __init__(
-        self, function: Callable[..., Any], resources: Any, subscripts: bool = False, memo: Memo | None = None
+        self, function: Callable[..., Any], resources: Any, subscripts: bool, remembers: bool
     ) -> None:
-        self._subscripts, self._memo = subscripts, memo
+        self._subscripts, self._remembers = subscripts, remembers
         self._names: set[str] = set()  # that the code may look up on an object
         self.needs_real_cells = False
         self._home = getattr(function, "__globals__", None)
@@ -48,7 +48,7 @@ class Rebound:
 
     def _swap(self, value: Any) -> Any:
         kind = type(value)
-        if self._memo and kind is ModuleType and self._memo.looks_into(value):
+        if self._remembers and kind is ModuleType and has_pure_functions(value):
             return SwappedModule(value, self._swap)
         if id(value) in SWAPS:
             return SWAPS[id(value)]
@@ -63,7 +63,7 @@ class Rebound:
             return _past_cache(value, self._swap(value.__wrapped__))
         if self._is_users(value):
             return self._copies.get(id(value)) or self._copy(value)
-        return self._view(self._memo.wrapped(value) if self._memo else value)
+        return self._view(memoized(value) if self._remembers else value)
 
     def _is_users(self, function: Any) -> bool:
         return type(function) is FunctionType and (

@@ -1,7 +1,5 @@
 """One try at tracing a rule: at each point of its grid if it has one, by column or else by row."""
 
-import threading
-import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -22,8 +20,6 @@ from warm_snorkel.rules.tracing.row_loop import RowTask
 from warm_snorkel.rules.tracing.rowwise import PlainTracer, RowTracer
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
 from warm_snorkel.utils.arrays import Positions
-
-_ONE_FILTER = threading.RLock()  # the warning filters belong to all threads
 
 
 def plan_grids(parameters: ParameterSet, bodies: Sequence[Body], rows: int) -> list[Grid | None]:
@@ -76,7 +72,7 @@ class Attempt(RowTask):
                 return None
             if self._grid is None:
                 return self._runs[0](x)
-            with _ONE_FILTER, warnings.catch_warnings(action="ignore"):  # of values that nobody chose
+            with np.errstate(all="ignore"):  # at values that nobody chose
                 return [run(x) for run in self._runs]
         except (Unrefinable, LimitError) as error:
             self._give_up(error)

@@ -22,7 +22,6 @@ from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet
 from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
 from warm_snorkel.rules.proxies.array import Array
 from warm_snorkel.rules.proxies.base import Deferred, Lifted, is_proxy
-from warm_snorkel.rules.proxies.memo import Memo
 from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import FAULT, Run
 from warm_snorkel.rules.proxies.scalar import Number, input_expression, kind_of
@@ -125,12 +124,8 @@ class Body:
 
     @cached_property
     def rebound(self) -> Rebound:
-        return Rebound(
-            self.lf._f,
-            self.lf._resources,
-            self.arrays is ArrayMode.SUBSCRIPTS,
-            Memo() if self.on_grid else None,
-        )
+        subscripts = self.arrays is ArrayMode.SUBSCRIPTS
+        return Rebound(self.lf._f, self.lf._resources, subscripts, remembers=bool(self.on_grid))
 
     @property
     def row_name(self) -> str:

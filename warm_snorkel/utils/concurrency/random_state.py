@@ -15,9 +15,12 @@ _lock = threading.RLock()  # the generators are the whole process's, so borrower
 def global_generators_restored() -> Iterator[None]:
     with _lock:
         python_state, numpy_state = random.getstate(), np.random.get_state()
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
         try:
-            with torch.random.fork_rng():
+            with torch.random.fork_rng(gpus):
                 yield
         finally:
+            if not gpus:  # asking one for its state would wake it, so it is left the seed to start from
+                torch.cuda.manual_seed_all(torch.initial_seed())
             random.setstate(python_state)
             np.random.set_state(numpy_state)
