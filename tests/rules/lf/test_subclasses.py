@@ -1,9 +1,11 @@
 import pickle
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 import pytest
 from snorkel.labeling import LabelingFunction, PandasLFApplier
+from snorkel.preprocess import preprocessor
 
 from warm_snorkel import ColumnarLFApplier, RuleError, SoftLabelingFunction
 from warm_snorkel.rules import ParameterSet, trace_rules
@@ -51,3 +53,15 @@ def test_a_subclass_votes_as_under_snorkel(lf):
 def test_its_mistakes_are_explained(column, message):
     with pytest.raises(RuleError, match=message):
         trace_rules(ParameterSet([Above(column, 1)]), TABLE)
+
+
+def test_parameters_are_traced_through_a_call_of_its_own():
+    @preprocessor()
+    def in_months(x):
+        x["months"] = 12 * x.age
+        return x
+
+    lf = Negated("young", lambda x, t: int(x.months > t), pre=[in_months], params={"t": 100})
+    parameters, table = ParameterSet([lf]), TABLE.head(3)
+    (trace,) = trace_rules(parameters, table)
+    assert [trace.votes(np.array([t])).tolist() for t in (100.0, 500.0)] == [[0, 1, 0], [1, 1, 0]]

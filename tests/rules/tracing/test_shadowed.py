@@ -56,12 +56,13 @@ def test_the_row_is_followed_into_helpers(body):
         votes(body)
 
 
-def test_preprocessors_are_checked():
-    @preprocessor()
+def test_preprocessors_are_checked_even_if_they_remember_every_row():
+    @preprocessor(memoize=True, memoize_key=lambda x: x["size"])
     def doubled(x):
         x["double"] = 2 * x.size
         return x
 
+    TABLE.apply(doubled, axis=1)
     with pytest.raises(RuleError, match=r"\.size"):
         votes(lambda x: int(x.double > 5), [doubled])
 

@@ -35,8 +35,8 @@ def each_series(df: pd.DataFrame, visit: Callable[[pd.Series], None], reading: R
     token = _READING.set(reading)
     try:
         if df.shape[1]:
-            layout, shadowed = _layout(df), SERIES_NAMES.intersection(df.columns)
-            df.apply(lambda row: visit(_quick_to_copy(watched(row, shadowed), layout)), axis=1)
+            layout, kind = _layout(df), type(watched(df.iloc[0]))
+            df.apply(lambda row: visit(_quick_to_copy(_become(row, kind), layout)), axis=1)
         else:
             for _, row in df.iterrows():
                 visit(row)
@@ -57,13 +57,16 @@ class _Watched(pd.Series):
         return _blank_row, self._made_from, self.__getstate__()
 
 
-def watched(row: Any, shadowed: frozenset[str] | None = None) -> Any:
-    """Have a Series report to the current `Reading`. `shadowed` are its labels that pandas has taken."""
-    if isinstance(row, pd.Series):
-        plain = row._made_from[0] if isinstance(row, _Watched) else type(row)
-        if shadowed is None:
-            shadowed = SERIES_NAMES.intersection(pd.Series.keys(row).tolist())
-        object.__setattr__(row, "__class__", _watched_class(plain, shadowed))
+def watched(x: Any, source: Any = None) -> Any:
+    """Have a Series report to the current `Reading`, unless it already does as a copy of `source`."""
+    if isinstance(x, pd.Series) and not (type(x) is type(source) and len(x) == len(source)):
+        plain = x._made_from[0] if isinstance(x, _Watched) else type(x)
+        _become(x, _watched_class(plain, SERIES_NAMES.intersection(pd.Series.keys(x).tolist())))
+    return x
+
+
+def _become(row: Any, kind: type) -> Any:
+    object.__setattr__(row, "__class__", kind)
     return row
 
 
@@ -113,14 +116,15 @@ def _quick_to_copy(row: _Watched, layout: Layout | None) -> pd.Series:
         def reduce(protocol: int) -> Any:
             if own.index is not index or own.attrs:
                 return _Watched.__reduce_ex__(row, protocol)
-            return _rebuilt_row, (own.to_numpy().copy(), layout, own.name, row._made_from)
+            return _rebuilt_row, (own.to_numpy().copy(), layout, own.name, row._made_from[1])
 
         vars(row)["__reduce_ex__"] = reduce
     return row
 
 
-def _rebuilt_row(values: np.ndarray, layout: Layout, name: Any, made_from: Any) -> pd.Series:
-    return _watched_class(*made_from)(values, _row_index(*layout).view(), values.dtype, name, copy=False)
+def _rebuilt_row(values: np.ndarray, layout: Layout, name: Any, shadowed: frozenset[str]) -> pd.Series:
+    kind = _watched_class(pd.Series, shadowed)
+    return kind(values, _row_index(*layout).view(), values.dtype, name, copy=False)
 
 
 @lru_cache(maxsize=8)

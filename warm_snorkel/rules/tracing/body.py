@@ -159,6 +159,11 @@ class Body:
             for name, leaves in self._parameters.leaves(self._position).items():
                 if name not in self.on_grid:
                     proxies[name] = self._proxy(run, self._values[name], leaves[::-1])
+        if self.opaque and self.label is None:  # its own call may read the parameters, or change the vote
+            rule = copy.copy(self.lf)
+            rule._f, rule._resources, rule.params = function, {}, rule.params | proxies
+            rule._unrefined, rule._uses_torch = None, False
+            return rule
         functions = [partial(function, **(each | proxies)) for each in self.lf._argument_sets()]
         return (
             partial(call_first, functions)

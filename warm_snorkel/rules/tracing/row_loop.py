@@ -1,5 +1,6 @@
 """Pass real rows to rules, running each shared preprocessor once for each row."""
 
+import copy
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
@@ -93,11 +94,12 @@ def _on_series(
     def visit(row: pd.Series) -> None:
         offset = next(offsets)
         prepared: dict[tuple[int, ...], Any] = {(): row}
+        is_probe = not offset and table.attributes != table.names  # a remembered result would hide `x.size`
         for job, results, done, chain in work:
             if offset < done or job.stopped:
                 continue
             try:
-                x = _preprocessed(prepared, chain, job.body.pre)
+                x = _preprocessed(prepared, chain, _afresh(job.body.pre) if is_probe else job.body.pre)
                 reading.keys.clear()
                 results.append(job.run(x))
             except (Unrefinable, LimitError):
@@ -125,12 +127,21 @@ def _check_attributes(rule: str, reading: Reading) -> None:
         ) from None
 
 
+def _afresh(pre: list[Any]) -> list[Any]:
+    steps = list(pre)
+    for at, step in enumerate(pre):
+        if getattr(step, "memoize", False):
+            steps[at] = copy.copy(step)
+            steps[at].memoize = False
+    return steps
+
+
 def _preprocessed(prepared: dict[tuple[int, ...], Any], chain: tuple[int, ...], pre: list[Any]) -> Any:
     """Give the row after a chain of preprocessors, reusing any first steps that another rule ran."""
     if chain not in prepared:
         x = _preprocessed(prepared, chain[:-1], pre)
         try:
-            x = watched(pre[len(chain) - 1](x))
+            x = watched(pre[len(chain) - 1](x), x)
         except Exception as error:
             x = error
         prepared[chain] = ValueError("Preprocessor should not return None") if x is None else x
