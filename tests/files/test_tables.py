@@ -1,4 +1,5 @@
 import gzip
+import json
 import sys
 import warnings
 from decimal import Decimal
@@ -7,12 +8,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from warm_snorkel import WarmError, WarmWarning
-from warm_snorkel.files import RulesFile, read_table
+from warm_snorkel.files import RulesFile, load_rules, read_table
+from warm_snorkel.files.rules_source import RuleSource
 
 pytestmark = pytest.mark.filterwarnings("error::warm_snorkel.WarmWarning")
 
@@ -95,7 +98,16 @@ def read(tmp_path):
 
 
 def rules_reading(*words, text_columns=()):
-    return RulesFile(Path("rules.py"), [], None, list(text_columns), frozenset(words))
+    return RulesFile(Path("rules.py"), [], None, list(text_columns), [RuleSource(frozenset(words))])
+
+
+def rules_with(folder, *tests, top=""):
+    lfs = ", ".join(f"LF('rule{at}', lambda x: 1 if {test} else 0)" for at, test in enumerate(tests))
+    imports = "import json, pandas as pd\nfrom datetime import date, datetime"
+    (folder / "rules.py").write_text(
+        f"{imports}\nfrom snorkel.labeling import LabelingFunction as LF\n{top}\nlfs = [{lfs}]\n"
+    )
+    return load_rules(folder / "rules.py")
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -156,7 +168,7 @@ def test_long_ids_keep_their_last_digits(read):
         (CLEAN.replace("female", '"female'), "line 3: a quotation mark"),
         ('id\tnote\n1\t"so it\n2\tfine\n3\tgrew 5"\n4\tbad\n', "line 2: a quotation mark joins.*line 4"),
         (CLEAN.replace("chol", "age"), "more than one column named 'age'"),
-        (CLEAN.encode("utf-16")[:-1], "not text in a known encoding"),
+        (CLEAN.encode("utf-16")[:-1], "not valid utf-16"),
         ("row,label\n1,yes\n2,no\n12 yes\n", "line 4 has 1 cells"),
         ("n,v\n1,[0.1 0.2 ... 0.9]\n", "line 2: column 'v'.*cut short"),
         ("63,233\n41,204\n", "no header"),
@@ -207,9 +219,10 @@ def test_a_missing_package_gives_the_install_command(read, monkeypatch):
 
 def test_an_unclear_column_stops_the_reading_only_when_it_is_in_use(read):
     dirty = CLEAN.replace("1.45", "<2")
-    with pytest.warns(WarmWarning, match="column 'dip' holds '<2'"):
-        assert read(dirty, rules=rules_reading("age"))["dip"][1] == "<2"
-    for rules, features in [(["dip"], None), (["age"], "dip"), (["age"], "all")]:
+    for features in (None, "all"):
+        with pytest.warns(WarmWarning, match="column 'dip' holds '<2'"):
+            assert read(dirty, rules=rules_reading("age"), features=features)["dip"][1] == "<2"
+    for rules, features in [(["dip"], None), (["age"], "dip")]:
         with pytest.raises(WarmError, match="column 'dip'"):
             read(dirty, rules=rules_reading(*rules), features=features)
     assert read(dirty, rules=rules_reading("dip", text_columns=["dip"]))["dip"].tolist() == [
@@ -359,16 +372,43 @@ def test_a_spelling_that_occurs_once_in_a_long_column_is_read_right(read, rare):
 @pytest.mark.parametrize(
     ("encoding", "towns"),
     [
-        ("cp1252", ["Genève", "Orléans", "Köln"]),
-        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
-        ("cp1251", ["Москва", "Казань", "Новосибирск"]),
-        ("shift_jis", ["東京", "大阪", "さいたま"]),
+        ("cp1252", "Genève Orléans"),
+        ("cp1250", "Plzeň Győr"),
+        ("cp1250", "Kočevje"),
+        ("cp1251", "да"),
+        ("cp1253", "Αθήνα"),
+        ("cp1254", "Muş"),
+        ("cp1257", "Rīga"),
+        ("mac_roman", "Köln España"),
+        ("cp850", "Köln"),
+        ("shift_jis", "男 東京"),
+        ("gbk", "北京"),
+        ("big5", "台北"),
+        ("utf-16-le", "Bonn"),
     ],
 )
-def test_a_windows_code_page_is_read_and_named(read, encoding, towns):
-    with pytest.warns(WarmWarning, match="is read as"):
-        table = read(("town;n\r\n" + "".join(f"{town};1\r\n" for town in towns)).encode(encoding))
-    assert table["town"].tolist() == towns
+def test_an_encoding_that_the_file_does_not_show_must_be_stated(read, encoding, towns):
+    saved = ("town;n\r\n" + "".join(f"{town};1\r\n" for town in towns.split())).encode(encoding)
+    with pytest.raises(WarmError, match=r"line [12] is not UTF-8.*--encoding"):
+        read(saved)
+    assert read(saved, encoding=encoding)["town"].tolist() == towns.split()
+
+
+def test_western_text_that_no_other_code_page_could_mean_is_read(read):
+    cells = ["Größe", "Ärzte", "café", "Orléans", "bei 5 °C", "nur 9€"]
+    assert read("\n".join(["word", *cells]).encode("cp1252"))["word"].tolist() == cells
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1251"])
+def test_the_encoding_in_the_settings_spares_unicode_files(read, tmp_path, saved_as):
+    rules = rules_with(tmp_path, "x.town", top="settings = {'encoding': 'cp1251'}")
+    assert read("town,n\nОмск,1\n".encode(saved_as), rules=rules)["town"][0] == "Омск"  # noqa: RUF001
+
+
+@pytest.mark.parametrize(("encoding", "cause"), [("klingon", "is unknown"), ("ascii", "another --encoding")])
+def test_an_encoding_that_does_not_fit_is_named(read, encoding, cause):
+    with pytest.raises(WarmError, match=cause):
+        read("town,n\nGenève,1\n".encode("cp1252"), encoding=encoding)
 
 
 def test_a_lone_accent_far_down_is_read(read):
@@ -402,7 +442,7 @@ SCHOOLS = "region,pupils,staff\nNorth,120,9\nSouth East,340,21\nWest,95,7\n"
         "\nSource: ONS, Ofsted, DfE, 2024\nCrown copyright\n",
         "Source:,ONS,\n",
         ",,\n* provisional,,\n(1) rounded,,\n",
-        "Figures are rounded to the nearest five,,\n",
+        "\nFigures are rounded to the nearest five,,\n",
         ",Counted in May,\n",
         "Total,555,37\n\nQuelle: Destatis,,\n",
     ],
@@ -434,18 +474,17 @@ def test_a_short_row_inside_the_table_is_no_note(read):
         read(SCHOOLS + "Note: estimates\nEast,,4\n")
 
 
-@pytest.mark.parametrize("name", ["t.csv", "numpy.csv", "t.jsonl", "t.parquet"])
+@pytest.mark.parametrize("name", ["t.csv", "numpy.csv", "t.parquet"])
 def test_vectors_are_arrays(tmp_path, name):
     vectors = [[0.5, -1e-05, 3.0], None, [1.0, 2.0, 0.25]]
     table = pd.DataFrame({"n": [1, 2, 3], "v": vectors})
     table.to_csv(tmp_path / "t.csv", index=False)
     table.assign(v=[v and np.array(v) for v in vectors]).to_csv(tmp_path / "numpy.csv", index=False)
-    table.to_json(tmp_path / "t.jsonl", orient="records", lines=True)
     table.to_parquet(tmp_path / "t.parquet")
     assert [v if v is None else v.tolist() for v in read_table(tmp_path / name)["v"]] == vectors
 
 
-@pytest.mark.parametrize("word", ["loads", "[]", "[1, 2]"])
+@pytest.mark.parametrize("word", ["loads()", "[]", "[1, 2]"])
 def test_vectors_that_a_rule_handles_as_text_stay_text(read, word):
     assert read('n,v\n1,"[1, 2]"\n', rules=rules_reading("v", word))["v"][0] == "[1, 2]"
 
@@ -459,3 +498,162 @@ def test_a_totals_row_in_json_is_left_out(read):
     with pytest.warns(WarmWarning, match="row 3 is left out"):
         table = read('[{"k": "a", "n": 1}, {"k": "b", "n": 2}, {"k": "Total", "n": 3}]', "t.json")
     assert table["n"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["", " padded ", "a\xa0b", "#N/A", "NA", "e\u0301"],
+        ["true", "false"],
+        ["007", "012"],
+        ["[1, 2]", "[3, 4]"],
+        ["15/01/2024", "16/01/2024"],
+        ["$4.50", "$12.00"],
+        [[2, 4], [0, 1], None],
+        [[0.5, 1], [], ["a"]],
+        [{"a": 1}, {"a": [2]}],
+        [2**60 + 1, 7],
+        [1.0, 2.0],
+        [42, "", "some words"],
+    ],
+)
+@pytest.mark.parametrize("text_columns", [(), ("note",)])
+def test_json_values_are_taken_as_they_are(read, values, text_columns):
+    text = json.dumps([{"v": value, "note": " "} for value in values])
+    table = read(text, "t.json", rules=rules_reading(text_columns=text_columns))
+    assert repr(table["v"].tolist()) == repr(values)
+    assert set(table["note"]) == {" "}
+
+
+def test_gaps_in_json_are_missing_and_cost_no_digits(read):
+    table = read(
+        f'[{{"n": {2**60 + 1}, "age": 63, "s": "a"}}, {{"n": null, "age": "", "s": null}}]', "t.json"
+    )
+    assert table.iloc[0].tolist() == [2**60 + 1, 63, "a"]
+    assert table.iloc[1].isna().all()
+
+
+def test_whole_numbers_in_a_csv_vector_stay_whole(read):
+    table = read('span,v\n"[2, 4]","[2, 4]"\n"[0, 1]","[0, 1.5]"\n')
+    assert "abcde"[slice(*table["span"][0])] == "cd"
+    assert table["v"][0].dtype == float
+
+
+@pytest.mark.parametrize(
+    "unrelated",
+    ["x.zip == '2024'", "x.zip[:2] == '12:30'", "date(2024, 1, 1)", "json.loads(x.zip)", "x.zip == 'WAHR'"],
+)
+def test_no_type_depends_on_a_rule_about_another_column(read, tmp_path, unrelated):
+    pd.DataFrame({"day": pd.to_datetime(["2024-01-31"]), "zip": ["a"]}).to_parquet(tmp_path / "t.parquet")
+    rules = rules_with(tmp_path, "x.day > pd.Timestamp('2024-01-01')", "x.ok", "x.v.sum()", unrelated)
+    assert read_table(tmp_path / "t.parquet", rules=rules)["day"].dtype.kind == "M"
+    table = read("ok;v;zip\nWAHR;[1, 2];a\nFALSCH;[3, 4];b\n", rules=rules)
+    assert table["ok"].tolist() == [True, False]
+    assert table["v"][1].tolist() == [3, 4]
+
+
+def test_a_rule_has_its_say_through_helpers_and_constants(read, tmp_path):
+    top = "COLUMN, YES = 'ok', 'WAHR'\ndef first(text):\n    return json.loads(text)[0]"
+    rules = rules_with(tmp_path, "x[COLUMN] == YES", "first(x.v)", top=top)
+    assert read("ok;v\nWAHR;[1, 2]\nFALSCH;[3, 4]\n", rules=rules).iloc[0].tolist() == ["WAHR", "[1, 2]"]
+
+
+DAYS = "day,n\n15/01/2024,1\nn/a,2\n03/02/2024,3\n"
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        "datetime.strptime(x.day, '%d/%m/%Y').month > 1",
+        "pd.to_datetime(x.day, format='%d/%m/%Y', errors='coerce').month > 1",
+        "pd.to_datetime(x.day, dayfirst=True).month > 1",
+        "x.day.split('/')[-1] == '2024'",
+        "int(x.day[6:]) > int(x.day[3:5])",
+        "x.day == '15/01/2024'",
+    ],
+)
+def test_a_rule_that_expects_the_files_own_dates_is_told_of_text_columns(read, tmp_path, test):
+    with pytest.raises(WarmError, match=r"'15/01/2024' as the date '2024-01-15'.*text_columns = \['day'\]"):
+        read(DAYS, rules=rules_with(tmp_path, test))
+    assert (
+        read(DAYS, rules=rules_with(tmp_path, test, top="text_columns = ['day']"))["day"][0] == "15/01/2024"
+    )
+
+
+@pytest.mark.parametrize(
+    "test", ["x.day.strftime('%d/%m/%Y')", "x.day.startswith('2024-01')", "x.day and x.gone"]
+)
+def test_other_rules_get_respelled_dates(read, tmp_path, test):
+    assert read(DAYS, rules=rules_with(tmp_path, test, "'/' in str(x.n)"))["day"][0] == "2024-01-15"
+
+
+def test_dates_stored_as_text_are_respelled_for_a_rule_that_compares_them(read, tmp_path):
+    rules = rules_with(tmp_path, "x.day >= '2024-02-01'")
+    table = read('[{"day": "15/01/2024"}, {"day": "03/02/2024"}]', "t.json", rules=rules)
+    assert table.apply(rules.lfs[0], axis=1).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        "Total,218,12",
+        "Total,555,20",
+        "Total,555,100%",
+        "Figures are rounded to the nearest five,,",
+        "*NSYNC,,",
+        "\nNew York,,",
+    ],
+)
+def test_a_last_row_that_may_be_no_row_stops_the_reading(read, row):
+    with pytest.raises(WarmError, match=r"line [56].* may .*delete it.*move it up"):
+        read(f"{SCHOOLS}{row}\n")
+
+
+def test_sums_need_no_english_name(read):
+    with pytest.warns(WarmWarning, match="line 5 is left out"):
+        assert len(read(f"{SCHOOLS}Gesamt,555,37\n")) == 3
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "firm,land,n\nBP,UK,1\nEni,Italy,2\nOMV,Austria,4\nTotal,France,7\n",
+        "name,n\na,1\nb,2\nc,4\nd,7\n",
+        "a,b\n1,0\n1,0\n1,0\n3,0\n",
+        "word\none\ntwo\nthree\ntotal\n",
+        "text\nit was fine\nit was dull\nit was long\nSource: my own eyes\n",
+        "text\ngood\nbad\nfine\n* never again\n",
+        "text,gold\ngood,1\nbad,\nfine,1\nNote: too small,\n",
+    ],
+)
+def test_a_last_row_is_kept_without_proof(read, text):
+    assert len(read(text)) == 4
+
+
+def test_a_heading_alone_does_not_make_a_note_of_a_sentence(read):
+    with pytest.raises(WarmError, match="line 4: 'Note: too small for me' may be a note"):
+        read("text,gold\nit fits me well,1\nit tore at once,0\nNote: too small for me,\n")
+
+
+@pytest.mark.parametrize("engine", ["openpyxl", "xlsxwriter"])
+def test_formulas_that_were_never_calculated_are_named(tmp_path, engine):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx", engine=engine) as book:
+        pd.DataFrame({"Notes": ["From ward 3"]}).to_excel(book, sheet_name="Cover", index=False)
+        pd.DataFrame({"kg": [70, 80], "bmi": ["=A2/3", "=A3/3"]}).to_excel(
+            book, sheet_name="A&B", index=False
+        )
+    for options in ({"rules": rules_reading("bmi")}, {"features": "bmi"}, {"id_column": "bmi"}):
+        with pytest.raises(WarmError, match="row 2: column 'bmi' holds formulas that were never calculated"):
+            read_table(path, **{"rules": rules_reading("kg")} | options)
+    with pytest.warns(WarmWarning, match="never calculated"):
+        assert read_table(path, rules=rules_reading("kg"), features="all")["bmi"].isna().all()
+
+
+def test_formulas_with_stored_results_are_read(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        page = book.add_worksheet()
+        page.write_row(0, 0, ["kg", "excess"])
+        for row, kg in enumerate([70, 80], 1):
+            page.write(row, 0, kg)
+            page.write_formula(row, 1, f"=A{row + 1}-70", value=kg - 70)
+    assert read_table(tmp_path / "t.xlsx")["excess"].tolist() == [0, 10]

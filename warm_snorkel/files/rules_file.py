@@ -18,7 +18,7 @@ import cloudpickle
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.rules_source import columns_read, time_types_in, words_in
+from warm_snorkel.files.rules_source import RuleSource, rule_sources
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.utils.names import fold, listing
@@ -31,20 +31,13 @@ WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 
 @dataclass(frozen=True)
 class RulesFile:
-    """What a rules file defines.
-
-    `words` holds its attribute names and strings: the columns that it may read. `reads` holds those that a
-    rule plainly takes from its row. `time_types` holds the types in which it writes times, as pandas
-    names them.
-    """
+    """What a rules file defines."""
 
     path: Path
     lfs: "list[LabelingFunction]"
     classes: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
-    words: frozenset[str] = frozenset()
-    reads: frozenset[str] = frozenset()
-    time_types: frozenset[str] = frozenset()
+    sources: list[RuleSource] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
     names: dict[str, str] = field(default_factory=dict)  # plain words for columns, in the report
 
@@ -105,6 +98,20 @@ class RulesFile:
         """Whether the file names `column`, in any letter case."""
         return fold(column) in self._spellings
 
+    def words_beside(self, column: str) -> frozenset[str]:
+        """The words of the rules that name `column`. No other rule has a say in how it is read."""
+        spellings = self._spellings.get(fold(column), [])
+        return frozenset().union(*(s.words for s in self.sources if not s.words.isdisjoint(spellings)))
+
+    @property
+    def words(self) -> frozenset[str]:
+        return frozenset().union(*(source.words for source in self.sources))
+
+    @property
+    def reads(self) -> frozenset[str]:
+        """The columns that a rule plainly takes from its row."""
+        return frozenset().union(*(source.columns for source in self.sources))
+
     def match_columns(self, table: pd.DataFrame) -> pd.DataFrame:
         """`table`, with `Age` or `AGE` renamed to `age` if that is the only way the rules spell it."""
         renamed: dict[str, str] = {}
@@ -153,9 +160,7 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
         _lfs(path, defined),
         _classes(path, defined),
         _names(path, defined, "text_columns"),
-        words_in(tree),
-        columns_read(tree),
-        time_types_in(tree),
+        rule_sources(tree),
         _settings(path, defined, tree),
         defined["names"] if is_glossary else {},
     )

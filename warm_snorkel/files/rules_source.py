@@ -1,67 +1,82 @@
-"""What a rules file's source shows before it runs: the columns it may read, and how it writes times."""
+"""What each rule's source shows before there is a table to run it on."""
 
 import ast
-import re
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache
+from typing import NamedTuple
 
-START_OF_A_TIME = re.compile(r"\d{4}(-\d\d.*)?|\d\d?:\d\d.*")
-TIME_CONSTRUCTORS = {
-    "date": "date",
-    "datetime": "datetime64",
-    "Timestamp": "datetime64",
-    "to_datetime": "datetime64",
-}
+DEFINITIONS = ast.FunctionDef | ast.ClassDef
+TIME_MAKERS = {"Timestamp", "Timedelta", "to_datetime", "datetime64"}
 
 
-def words_in(tree: ast.Module) -> frozenset[str]:
-    # The keys of `params={"age": 60}` name thresholds, not columns.
-    parameters = {
-        key
-        for node in ast.walk(tree)
-        if isinstance(node, ast.keyword) and node.arg == "params" and isinstance(node.value, ast.Dict)
-        for key in node.value.keys
-    }
-    words = set()
-    lines = (line for line in tree.body if not ast.unparse(line).startswith("settings = "))
-    for node in (node for line in lines for node in ast.walk(line)):
-        if isinstance(node, ast.Attribute):
-            words.add(node.attr)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node not in parameters:
-            words.add(node.value)
-    return frozenset(words)
+class RuleSource(NamedTuple):
+    """`words` are attribute names and strings, calls as `name()`, keywords as `name=` and slices as `[:]`."""
+
+    words: frozenset[str]
+    columns: frozenset[str] = frozenset()  # those that it plainly takes from its row
 
 
-def columns_read(tree: ast.Module) -> frozenset[str]:
-    reads = set()
-    for rule in ast.walk(tree):
-        if not isinstance(rule, ast.FunctionDef) or not rule.args.args:
-            continue
-        if not any("labeling_function" in ast.unparse(decorator) for decorator in rule.decorator_list):
-            continue
-        row = rule.args.args[0].arg
-        called = {node.func for node in ast.walk(rule) if isinstance(node, ast.Call)}
-        for node in ast.walk(rule):
+def rule_sources(tree: ast.Module) -> list[RuleSource]:
+    """One for each outermost definition, call or string, with the words of the statements that it names.
+
+    >>> [sorted(each.words) for each in rule_sources(ast.parse("A = 'a'; lfs = [f(A), g(b.c)]"))]
+    [['a'], ['a', 'f()'], ['c', 'g()']]
+    """
+    statements = [line for line in tree.body if not ast.unparse(line).startswith("settings = ")]
+    defining = defaultdict(list)
+    for line in statements:
+        for node in [line] if isinstance(line, DEFINITIONS) else ast.walk(line):
             match node:
-                case ast.Attribute(ast.Name(owner), name) if owner == row and node not in called:
-                    reads.add(name)
-                case ast.Subscript(ast.Name(owner), ast.Constant(str(name))) if owner == row:
-                    reads.add(name)
-    return frozenset(reads)
+                case ast.Name(name, ast.Store()) | ast.FunctionDef(name) | ast.ClassDef(name):
+                    defining[name].append(line)
+    defining.pop("lfs", None)  # it names every rule
+
+    @cache
+    def own(root: ast.AST) -> tuple[set[str], set[str]]:
+        return {node.id for node in ast.walk(root) if isinstance(node, ast.Name)}, set(_words(root))
+
+    sources = []
+    for rule in (rule for line in statements for rule in _outermost(line)):
+        reached = [rule]
+        for node in reached:
+            reached += {line for name in own(node)[0] for line in defining[name]}.difference(reached)
+        words = frozenset(word for node in reached for word in own(node)[1])
+        sources.append(RuleSource(words, frozenset(_columns(rule))))
+    return sources
 
 
-def time_types_in(tree: ast.Module) -> frozenset[str]:
-    # `pd.Timestamp("2024-01-31")` makes a time of its text.
-    arguments = {arg for node in ast.walk(tree) if isinstance(node, ast.Call) for arg in node.args}
-    found = set()
-    for node in ast.walk(tree):
+def _outermost(node: ast.AST) -> list[ast.AST]:
+    if isinstance(node, DEFINITIONS | ast.Call | ast.Lambda | ast.Constant):
+        return [node]
+    return [found for child in ast.iter_child_nodes(node) for found in _outermost(child)]
+
+
+def _words(root: ast.AST) -> Iterator[str]:
+    passed: set[ast.AST | None] = set()  # the walk meets a node before its parts
+    for node in ast.walk(root):
         match node:
-            case ast.Constant(str(text)) if node not in arguments and START_OF_A_TIME.fullmatch(text):
-                found.add("string")
-            case ast.Call(ast.Attribute(attr="startswith" | "endswith"), [ast.Constant(str(text))]):
-                found.update(["string"] if text.strip("-:")[:2].isdigit() else [])
-            case ast.Call(ast.Attribute(attr="fromisoformat" | "strptime"), [first, *_]):
-                found.update([] if isinstance(first, ast.Constant) else ["string"])
-            case ast.Call(ast.Name("int"), [ast.Subscript(slice=ast.Slice())]):
-                found.add("string")
-            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [_, *_]) if name in TIME_CONSTRUCTORS:
-                found.add(TIME_CONSTRUCTORS[name])
-    return frozenset(found)
+            case ast.Call(ast.Name(name) | ast.Attribute(attr=name), arguments):
+                # `pd.Timestamp("2024-01-31")` is a time, and no text.
+                constants = [each for each in arguments if isinstance(each, ast.Constant)]
+                passed.update([node.func], constants if name in TIME_MAKERS else [])
+                yield f"{name}()"
+            case ast.keyword("params", ast.Dict(keys)):
+                passed.update(keys)  # they name thresholds, not columns
+            case ast.keyword(name):
+                yield f"{name}="
+            case ast.Slice():
+                yield "[:]"
+            case ast.Attribute(attr=word) | ast.Constant(str(word)) if node not in passed:
+                yield word
+
+
+def _columns(rule: ast.AST) -> Iterator[str]:
+    match rule:
+        case ast.FunctionDef(args=ast.arguments(args=[row, *_]), decorator_list=[first, *_]):
+            for node in ast.walk(rule) if "labeling_function" in ast.unparse(first) else ():
+                match node:
+                    case ast.Attribute(ast.Name(row.arg), name):
+                        yield name
+                    case ast.Subscript(ast.Name(row.arg), ast.Constant(str(name))):
+                        yield name

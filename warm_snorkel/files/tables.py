@@ -1,7 +1,8 @@
 """Read a table as people save it, and give each column its type."""
 
 import os
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection, Set
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +12,8 @@ import pyarrow.compute as pc
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.parsing.cells import SAMPLE, Cells, UnclearValue, as_cells
-from warm_snorkel.files.parsing.columns import (
-    as_booleans,
-    as_text,
-    as_text_or_times,
-    as_vectors,
-    lists_as_vectors,
-)
-from warm_snorkel.files.parsing.dates import respell_dates, stray_among_dates
+from warm_snorkel.files.parsing.columns import as_booleans, as_dates, as_text, as_text_or_times, as_vectors
+from warm_snorkel.files.parsing.dates import ISO, respell_dates, stray_among_dates
 from warm_snorkel.files.parsing.footers import without_footers
 from warm_snorkel.files.parsing.numbers import (
     ParsedNumbers,
@@ -29,11 +24,18 @@ from warm_snorkel.files.parsing.numbers import (
 )
 from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.parsing.sheet import Sheet, warn
+from warm_snorkel.files.parsing.workbook import without_uncalculated
 from warm_snorkel.files.rules_file import RulesFile
+from warm_snorkel.files.settings import Settings
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.times import Temporal, as_time_text
 
 MAX_CATEGORIES = 50
+TRIAL_ROWS = 50
+TIME_AS_TEXT = re.compile(r"(19|20)\d\d(-.*)?|-\d\d.*|\d\d?:\d\d.*|\[:\]|(strptime|fromisoformat)\(\)")
+# The calls that make what a stored type cannot be compared with.
+OTHER_TIMES = {"datetime64": {"date()"}, "date": {"datetime()", "Timestamp()", "to_datetime()"}}
+DATE_FORMAT = re.compile(r"%[dmbB].*%[Yy]|%Y[/.]|^dayfirst=$")
 
 
 def read_table(
@@ -42,8 +44,9 @@ def read_table(
     id_column: str | None = None,
     rules: RulesFile | None = None,
     features: str | list[str] | None = None,
+    encoding: str | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet or JSON Lines file.
+    """Read a CSV, TSV, Excel, Parquet or JSON file, or Label Studio's export of its tasks.
 
     Parameters
     ----------
@@ -52,54 +55,67 @@ def read_table(
         index. Without it the index counts the rows from 0.
     rules
         The rules that will read the table. Columns take the letter case that the rules use, their
-        `text_columns` stay text, and an unclear value stops the reading only if its column is in use.
+        `text_columns` stay text, and an unclear value stops the reading only if its column is named.
     features
-        The `--features` option, whose columns are in use too.
+        The `--features` option, which may name columns too.
+    encoding
+        That of a text file that is not Unicode, such as "cp1251". By default, the one in the rules' settings.
     """
-    sheet = read_sheet(Path(path), [*([id_column] if id_column else []), *(rules.reads if rules else ())])
-    return typed_table(sheet, id_column=id_column, rules=rules, features=features)
+    settings = Settings(id=id_column, features=features, encoding=encoding)
+    return typed_table(table_sheet(Path(path), rules, settings), rules, settings)
 
 
-def typed_table(
-    sheet: Sheet, *, id_column: str | None, rules: RulesFile | None, features: str | list[str] | None
-) -> pd.DataFrame:
-    """`read_table`, for a sheet that is already in memory."""
+def table_sheet(path: Path, rules: RulesFile | None, settings: Settings) -> Sheet:
+    """The table's own rows, as they were saved."""
+    expected = [name for name in (settings.id, settings.gold, *(rules.reads if rules else ())) if name]
+    sheet = read_sheet(path, expected, settings.encoding or (rules.settings.encoding if rules else None))
     if not len(sheet.lines):
-        raise WarmError(f"{sheet.path} has no rows{' below its header' if sheet.columns else ''}.")
-    sheet = without_footers(sheet)
-    named = {fold(name) for name in named_features(features)}
+        raise WarmError(f"{path} has no rows{' below its header' if sheet.columns else ''}.")
+    return without_footers(sheet)
+
+
+def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd.DataFrame:
+    """`read_table`, for a sheet that is already in memory."""
+    named = named_features(settings.features)
 
     def in_use(name: str) -> bool:
-        return rules is None or rules.mentions(name) or fold(name) in named or named == {"all"}
+        return rules is None or rules.mentions(name) or bool(matching(name, named))
 
-    columns = dict(sheet.columns)
-    if id_column is not None:
-        id_column = find_column(id_column, columns, "for the ids")
-        columns[id_column] = _ids(sheet, id_column)
-    for declared in rules.text_columns if rules else ():
-        columns.update({name: as_text(sheet.text(name)) for name in matching(declared, sheet.columns)})
-    for name, stored in sheet.columns.items():
-        if isinstance(stored, pd.Series) and stored is columns[name]:
-            columns[name] = _stored(name, stored, rules)
-            if in_use(name):
-                _warn_of_stored_text(sheet, name, stored)
-    untyped = {name: cells for name, cells in columns.items() if not isinstance(cells, pd.Series)}
-    table = pd.DataFrame(columns | _typed(sheet, untyped, in_use, rules), copy=False)
+    needed = [settings.id or "", settings.gold or "", *named_features(settings.embed)]
+    sheet = without_uncalculated(sheet, lambda name: in_use(name) or bool(matching(name, needed)))
+    fixed = {
+        name: _declared_text(sheet, name)
+        for declared in (rules.text_columns if rules else ())
+        for name in matching(declared, sheet.columns)
+    }
+    if (id_column := settings.id) is not None:
+        id_column = find_column(id_column, sheet.columns, "for the ids")
+        fixed[id_column] = _ids(sheet, id_column)
+    typed, respelled = _typed(sheet, [name for name in sheet.columns if name not in fixed], in_use, rules)
+    table = pd.DataFrame(sheet.columns | typed | fixed, copy=False)
+    if rules and (dates := {name: sheet.columns[name] for name in respelled if rules.mentions(name)}):
+        _check_respelled(sheet.path, table, dates, rules)
     if id_column is not None:
         table.index = pd.Index(table[id_column]).rename(None)
     return rules.match_columns(table) if rules else table
 
 
 def _typed(
-    sheet: Sheet, columns: dict[str, Cells], in_use: Callable[[str], bool], rules: RulesFile | None
-) -> dict[str, pd.Series]:
+    sheet: Sheet, names: Collection[str], in_use: Callable[[str], bool], rules: RulesFile | None
+) -> tuple[dict[str, pd.Series], list[str]]:
+    """The columns with their types, and those whose dates are now spelled otherwise."""
     typed: dict[str, pd.Series] = {}
     numeric: dict[str, ParsedNumbers] = {}
     unclear: dict[str, UnclearValue] = {}
-    for name, cells in columns.items():
-        words = rules.words if rules and rules.mentions(name) else frozenset()
+    respelled = []
+    for name in names:
+        cells, words = sheet.columns[name], rules.words_beside(name) if rules else frozenset()
         try:
-            if fold(name) == "id" and pc.match_substring_regex(cells, r"\D").true_count:
+            if isinstance(cells, pd.Series):
+                typed[name] = _stored(cells, words)
+                if in_use(name):
+                    _warn_of_stored_text(sheet, name, cells)
+            elif fold(name) == "id" and pc.match_substring_regex(cells, r"\D").true_count:
                 typed[name] = as_text(cells)  # 3.1 and 3.10 are two ids
             elif is_digit_code(cells):
                 typed[name] = as_text(cells)
@@ -114,17 +130,11 @@ def _typed(
             elif (vectors := as_vectors(cells, words)) is not None:
                 typed[name] = vectors
             else:
-                cells = respell_dates(cells)
-                typed[name] = as_text_or_times(cells)
-                if isinstance(typed[name].iloc[0], Temporal) or not in_use(name):
-                    continue
-                if stray := stray_among_dates(cells):
-                    place = sheet.place(pc.index(cells, stray).as_py())
-                    warn(f"{place}: {stray[:60]!r} is not a date, so column {name!r} is read as text.")
-                elif resembles_numbers(cells):
-                    warn(f"{sheet.path}: column {name!r} is read as text, since it holds more than numbers.")
-                else:
-                    _warn_of_respellings(sheet, name, typed[name])
+                typed[name] = as_text_or_times(in_iso := respell_dates(cells))
+                if not in_iso.equals(cells):
+                    respelled.append(name)
+                if in_use(name) and not isinstance(typed[name].iloc[0], Temporal):
+                    _warn_of_text(sheet, name, in_iso, typed[name])
         except UnclearValue as error:
             unclear[name] = error
 
@@ -141,23 +151,59 @@ def _typed(
             unclear[name] = error
 
     for name, problem in sorted(unclear.items(), key=lambda item: not in_use(item[0])):
-        place = sheet.place(pc.index(columns[name], problem.cell).as_py())
+        place = sheet.place(pc.index(sheet.columns[name], problem.cell).as_py())
         found = f"{place}: column {name!r} holds {problem.cell[:60]!r}, {problem}."
         if in_use(name):
-            raise WarmError(
-                f"{found} If the column is text, add text_columns = [{name!r}] to the rules file."
-            )
+            raise WarmError(f"{found} If the column is text, {_text_advice(name)}")
         warn(f"{found} No rule names this column, so it is read as text.")
-        typed[name] = as_text(columns[name])
-    return typed
+        typed[name] = as_text(sheet.columns[name])
+    return typed, respelled
 
 
-def _stored(name: str, column: pd.Series, rules: RulesFile | None) -> pd.Series:
-    """A column that its format gave a type, as it would be from any other source."""
-    stored_type = pd.api.types.infer_dtype(column)
-    if stored_type == "string" or (rules and rules.mentions(name) and rules.time_types - {stored_type}):
-        column = as_time_text(column)
-    return lists_as_vectors(column)
+def _stored(column: pd.Series, words: Set[str]) -> pd.Series:
+    """A column that its format gave a type. Times are text too, if the `words` of its own rules need that."""
+    kind = pd.api.types.infer_dtype(column)
+    if kind == "string":
+        return as_dates(column) if any(map(ISO.fullmatch, words)) else as_time_text(column)
+    is_needed = any(map(TIME_AS_TEXT.fullmatch, words)) or not words.isdisjoint(OTHER_TIMES.get(kind, ()))
+    return as_time_text(column) if is_needed else column
+
+
+def _declared_text(sheet: Sheet, name: str) -> pd.Series:
+    column = sheet.columns[name]
+    is_text = isinstance(column, pd.Series) and pd.api.types.infer_dtype(column) == "string"
+    return column if is_text else as_text(sheet.text(name))
+
+
+def _check_respelled(path: Path, table: pd.DataFrame, saved: dict[str, Cells], rules: RulesFile) -> None:
+    """Raise if a rule expects dates as the file spells them: its words say so, or it fails on ours."""
+    from warm_snorkel import ColumnarLFApplier
+
+    def quotes(name: str) -> bool:
+        words = rules.words_beside(name)
+        theirs, ours = "\n".join(saved[name].unique().tolist()), "\n".join(table[name].dropna().unique())
+        if "strftime()" not in words and any(map(DATE_FORMAT.search, words)):
+            return True
+        return any(re.search(r"\d|^/$", word) and word in theirs and word not in ours for word in words)
+
+    def failing(rows: pd.DataFrame) -> set[str]:
+        return set(ColumnarLFApplier(rules.lfs).faults(rules.match_columns(rows))["rule"])
+
+    if not (names := [*filter(quotes, saved)]):
+        some = table.dropna(subset=list(saved))
+        some = some.iloc[:: max(1, len(some) // TRIAL_ROWS)]
+        as_saved = some.assign(**{name: as_text(cells) for name, cells in saved.items()})
+        names = list(saved) if (failed := failing(some)) and failed - failing(as_saved) else []
+    if names:
+        row = int(table[names[0]].notna().argmax())
+        raise WarmError(
+            f"{path}: rules get {saved[names[0]][row].as_py()!r} as the date {table[names[0]][row]!r}, "
+            f"but one expects the file's own spelling. To keep that, {_text_advice(*names)}"
+        )
+
+
+def _text_advice(*names: str) -> str:
+    return f"add text_columns = {list(names)} to the rules file."
 
 
 def _ids(sheet: Sheet, name: str) -> pd.Series:
@@ -183,20 +229,23 @@ def _warn_of_stored_text(sheet: Sheet, name: str, column: pd.Series) -> None:
         if resembles_numbers(cells) and not is_digit_code(cells):
             warn(
                 f"{sheet.path}: column {name!r} is stored as text, so rules cannot compare it with numbers. "
-                f"Store it as numbers, or add text_columns = [{name!r}] to the rules file."
+                f"Store it as numbers, or {_text_advice(name)}"
             )
 
 
-def _warn_of_respellings(sheet: Sheet, name: str, column: pd.Series) -> None:
-    # "Male" and "MALE" may be one category, but "Aa" and "AA" are two, so they are never merged.
-    categories = column.dropna().unique() if column.iloc[:SAMPLE].nunique() <= MAX_CATEGORIES else []
-    if len(categories) > MAX_CATEGORIES:
-        return
-    first: dict[str, str] = {}
-    for category in categories:
-        if (other := first.setdefault(fold(category).rstrip("."), category)) != category:
-            warn(
-                f"{sheet.path}: column {name!r} holds both {listing([other, category])}, which rules see as "
-                "different values. If they mean the same, spell them alike."
-            )
-            return
+def _warn_of_text(sheet: Sheet, name: str, cells: Cells, column: pd.Series) -> None:
+    if stray := stray_among_dates(cells):
+        place = sheet.place(pc.index(cells, stray).as_py())
+        warn(f"{place}: {stray[:60]!r} is not a date, so column {name!r} is read as text.")
+    elif resembles_numbers(cells):
+        warn(f"{sheet.path}: column {name!r} is read as text, since it holds more than numbers.")
+    elif column.iloc[:SAMPLE].nunique() <= MAX_CATEGORIES and column.nunique() <= MAX_CATEGORIES:
+        # "Male" and "MALE" may be one category, but "Aa" and "AA" are two, so they are never merged.
+        first: dict[str, str] = {}
+        for category in column.dropna().unique():
+            if (other := first.setdefault(fold(category).rstrip("."), category)) != category:
+                warn(
+                    f"{sheet.path}: column {name!r} holds both {listing([other, category])}, which rules see "
+                    "as different values. If they mean the same, spell them alike."
+                )
+                return

@@ -5,12 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from warm_snorkel.files import RulesFile, load_rules
+from warm_snorkel.files.answers.exports import check_task_ids
 from warm_snorkel.files.answers.lines import recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
-from warm_snorkel.files.parsing.footers import without_footers
-from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
-from warm_snorkel.files.tables import typed_table
+from warm_snorkel.files.tables import table_sheet, typed_table
 from warm_snorkel.frontend.settings import settle
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.utils.names import did_you_mean, find_column, matching
@@ -28,10 +27,11 @@ def open_task(
     """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features."""
     paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
     existing = [path for path in paths if path != new or path.exists()]
-    asked_with = {str(path): recorded_settings(path) for path in existing}
+    rules_file = load_rules(rules)
+    encoding = flags.encoding or rules_file.settings.encoding
+    asked_with = {str(path): recorded_settings(path, encoding) for path in existing}
     if suggesting:
         asked_with = {path: replace(own, method=None) for path, own in asked_with.items()}
-    rules_file = load_rules(rules)
     written = replace(rules_file.settings, method=None) if suggesting else rules_file.settings
     settings, notes = settle(flags, written, asked_with)
     if suggesting and settings.features == DEFAULTS.features:
@@ -53,15 +53,16 @@ def open_task(
 def read_task(table: Path, rules_file: RulesFile, settings: Settings, paths: Sequence[Path] = ()) -> Task:
     """`open_task`, once the settings are decided."""
     existing = [path for path in paths if path.exists()]
-    sheet = read_sheet(table, [name for name in (settings.id, settings.gold, *rules_file.reads) if name])
-    sheet = without_footers(sheet)
+    sheet = table_sheet(table, rules_file, settings)
     id_column = settings.id
     if id_column is None:
         found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]
         id_column = next(filter(None, found), None)
-    elif sheet.columns:
+    else:
         id_column = find_column(id_column, sheet.columns, "for --id")
-    whole = typed_table(sheet, id_column=id_column, rules=rules_file, features=settings.features)
+    whole = typed_table(sheet, rules_file, replace(settings, id=id_column))
+    for path in existing:
+        check_task_ids(path, sheet, id_column, settings.encoding)
 
     gold = settings.gold
     if gold is not None:

@@ -135,10 +135,10 @@ def test_a_workbook_is_read_but_never_rewritten(file):
     assert file.read().taught == {"007": 1}
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as")
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
-def test_a_file_in_one_of_excels_encodings_keeps_its_accents(file, encoding):
-    note = "déjà vu, très sévère à l'entrée"
+@pytest.mark.parametrize(
+    ("encoding", "note"), [("cp1252", "Größe geprüft"), ("utf-16", "déjà vu, très sévère")]
+)
+def test_a_file_in_one_of_excels_encodings_keeps_its_accents(file, encoding, note):
     file.path.write_text(f"patient;label;note\n007;disease;{note}\n", encoding=encoding)
     file.record("012", 0)
     assert file.path.read_bytes().startswith("\ufeff".encode())

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Set
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ from warm_snorkel.files.parsing.sheet import cell_text
 from warm_snorkel.utils.times import Temporal, as_time_text, time_type
 
 VECTOR = re.compile(r"\[(?=\S*[,\s])(?:[-+.,\s\de]|nan|null)+\]", re.IGNORECASE)
-TEXT_PARSERS = frozenset({"loads", "literal_eval", "fromstring", "[]", "][", "[", "]"})
+TEXT_PARSERS = frozenset({"loads()", "literal_eval()", "eval()", "fromstring()", "[]", "][", "[", "]"})
 
 
 def as_text(cells: Cells, blanks: Collection[str] = ("",)) -> pd.Series:
@@ -78,7 +79,7 @@ def as_booleans(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
 
 
 def as_vectors(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
-    """Cells such as "[0.1, 0.2]" or "[0.1 0.2]", as Python and NumPy print them, as arrays.
+    """Cells such as "[0.1, 0.2]" or "[2 4]", as Python and NumPy print them, as arrays.
 
     They stay text if `kept_words` show that a rule parses them, or compares them as text.
     """
@@ -86,11 +87,12 @@ def as_vectors(cells: Cells, kept_words: Set[str]) -> pd.Series | None:
         return None
     if not kept_words.isdisjoint(TEXT_PARSERS) or any(map(VECTOR.fullmatch, kept_words)):
         return None
+    kind = float if pc.match_substring_regex(cells, r"(?s)^\[.*[.eEnN]").true_count else int
     try:
-        return _column([_vector(cell) for cell in cells.tolist()])
+        return _column([_vector(cell, kind) for cell in cells.tolist()])
     except UnclearValue:
         raise
-    except ValueError:
+    except (ValueError, OverflowError):
         return None
 
 
@@ -99,19 +101,21 @@ def lists_as_vectors(column: pd.Series) -> pd.Series:
     lists = column.dropna().tolist() if column.dtype == object else []
     if not lists or not all(type(cell) is list and len(cell) == len(lists[0]) for cell in lists):
         return column
-    if not all({int, float, type(None)} >= set(map(type, cell)) for cell in lists) or len(lists[0]) < 2:
+    kinds = set(map(type, chain.from_iterable(lists)))
+    if not kinds <= {int, float, type(None)} or len(lists[0]) < 2:
         return column
-    return _column([np.array(cell, dtype=float) if type(cell) is list else None for cell in column])
+    kind = None if kinds == {int} else float
+    return _column([np.array(cell, dtype=kind) if type(cell) is list else None for cell in column])
 
 
-def _vector(cell: str) -> np.ndarray | None:
+def _vector(cell: str, kind: type) -> np.ndarray | None:
     if cell.lower() in MISSING:
         return None
     if cell[0] + cell[-1] != "[]":
         raise ValueError(cell)
     if " ... " in " ".join(cell.replace(",", " ").split()):
         raise UnclearValue(cell, "a vector that NumPy cut short when it was saved. Save the table as Parquet")
-    return np.array(cell[1:-1].replace("null", "nan").replace(",", " ").split(), dtype=float)
+    return np.array(cell[1:-1].replace("null", "nan").replace(",", " ").split(), dtype=kind)
 
 
 def _column(vectors: list[Any]) -> pd.Series:

@@ -17,7 +17,6 @@ from warm_snorkel.files.parsing.sheet import (
     Row,
     Sheet,
     check_rows,
-    read_utf8,
     sheet_of_columns,
     sheet_of_rows,
     split_at_header,
@@ -29,9 +28,8 @@ LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 QUOTING = "Put the whole value in quotes, and double each quote inside it."
 
 
-def read_delimited(path: Path, expected: Collection[str]) -> Sheet:
+def read_delimited(path: Path, text: bytes, expected: Collection[str]) -> Sheet:
     csv.field_size_limit(max(csv.field_size_limit(), LONGEST_CELL))
-    text = read_utf8(path)
     separator = find_separator(list(islice(_lines(text), ROWS_TO_INSPECT)))
     top, body = split_at_header(path, _split(path, _lines(text), separator), expected)
     return (top and _read_regular(path, text, top, separator)) or sheet_of_rows(path, top, body, separator)

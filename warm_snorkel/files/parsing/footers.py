@@ -1,101 +1,99 @@
-"""Leave out the footnotes and the totals under a table."""
-
-from collections.abc import Callable
+"""Leave out the footnotes and the totals under a table, where it is proven that they are no rows."""
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.cells import Cells, UnclearValue, sample
 from warm_snorkel.files.parsing.formats import format_of
 from warm_snorkel.files.parsing.numbers import read_numbers
-from warm_snorkel.files.parsing.sheet import Sheet, warn
+from warm_snorkel.files.parsing.sheet import Sheet, cell_text, warn
 from warm_snorkel.files.parsing.sniffing import MAX_NOTES, NOTE, NUMBER, is_note
 from warm_snorkel.utils.names import fold, listing
 
 TOTALS = frozenset({"total", "totals", "grand total"})
-# These are also ordinary values, as in "good", "average" and "poor".
-SUMMARIES: dict[str, Callable[[np.ndarray], float]] = {"sum": np.sum, "average": np.mean}
+SUMMARIES = frozenset({"sum", "average"})  # also ordinary values, as in "good", "average" and "poor"
+FIX = "If so, delete it. If it is a row like the others, move it up."
 
 
 def without_footers(sheet: Sheet) -> Sheet:
     """The sheet's own rows."""
-    has_layout = format_of(sheet.path) in ("text", "excel")
-    return _without_totals(_without_notes(sheet) if has_layout else sheet)
-
-
-def _without_notes(sheet: Sheet) -> Sheet:
-    """Drop the last lines that fill one cell each, from the first that reads as a note."""
-    columns = list(sheet.columns.values())
-    tail = zip(*(cells[1:][-MAX_NOTES:].tolist() for cells in columns), strict=True)
-    lone: list[tuple[int, int, str]] = []  # each one's row, column and text
-    for row, cells in zip(range(len(sheet.lines) - 1, 0, -1), reversed(list(tail)), strict=False):
-        filled = [at for at, cell in enumerate(cells) if cell]
-        first = cells[filled[0]]
-        is_titled = first.endswith(":") and NOTE.match(first)  # "Source:" beside its text
-        if len(filled) > 1 and not is_titled:
-            break
-        lone.insert(0, (row, filled[0], " ".join(filter(None, cells))))
-    for at, (row, column, text) in enumerate(lone):
-        is_after_gap = sheet.lines[row] > sheet.lines[row - 1] + 1
-        if len(columns) == 1 and not (is_after_gap or NOTE.match(text)):
-            continue
-        examples = sample(columns[column][:row])
-        is_apart = is_after_gap and len(columns) > 1 and " " in text and " " not in "".join(examples)
-        if is_apart or is_note(text, examples):
-            notes = listing((text for _, _, text in lone[at:]), 3)
-            warn(f"{sheet.place(row)} and below is left out as a note: {notes}.")
-            return sheet.head(row)
-    return sheet
-
-
-def _without_totals(sheet: Sheet) -> Sheet:
-    if len(sheet.lines) < 3:
-        return sheet
-    filled = [cells for cells in sheet.columns.values() if not isinstance(cells, pd.Series) and _last(cells)]
-    if not filled or not all(NUMBER.fullmatch(_last(cells)) for cells in filled[1:]):
-        return sheet
-    if not (_is_named_total(filled) or _is_bare_total(filled, len(sheet.columns))):
+    kind = format_of(sheet.path)
+    sheet = _without_notes(sheet) if kind in ("text", "excel") else sheet
+    if kind == "parquet" or len(sheet.lines) < 3 or not _ends_with_totals(sheet):
         return sheet
     warn(f"{sheet.place(-1)} is left out: it sums up the other rows.")
     return sheet.head(len(sheet.lines) - 1)
 
 
-def _is_named_total(filled: list[Cells]) -> bool:
-    names, *numbers = filled
-    word = fold(_last(names)).rstrip(":")
-    if word not in {*TOTALS, *SUMMARIES} or pc.equal(names, names[-1]).true_count > 1:
+def _without_notes(sheet: Sheet) -> Sheet:
+    """Drop the last lines that fill one cell each, from the first that reads as a note."""
+    columns = list(sheet.columns.values())
+    lone: list[tuple[int, int, str]] = []  # each one's row, column and text
+    for row in range(len(sheet.lines) - 1, 0, -1)[:MAX_NOTES]:
+        filled = {at: text for at, cells in enumerate(columns) if (text := cells[row].as_py())}
+        first = filled[min(filled)]
+        if len(filled) > 1 and not (len(filled) == 2 and first.endswith(":") and NOTE.match(first)):
+            break
+        lone.insert(0, (row, min(filled), " ".join(filled.values())))
+    for at, (row, column, text) in enumerate(lone):
+        above, steps = sample(columns[column][:row]), np.diff(sheet.lines[: row + 1])
+        follows_gap = bool(steps[-1] > steps[:-1].max(initial=1))
+        lacks_values = any(
+            pc.index(cells[:row], "").as_py() < 0 for cells in columns if cells is not columns[column]
+        )
+        is_among_numbers = not any(map(str.isalpha, "".join(above)))
+        signs = follows_gap + lacks_values + is_among_numbers + bool(NOTE.match(text) and ":" in text)
+        reads_as_note = is_note(text, above)
+        is_suspect = (
+            (follows_gap or lacks_values or signs > 1) if reads_as_note else follows_gap and lacks_values
+        )
+        if not is_suspect:
+            continue
+        # Any one sign may be chance, and among sentences a real row may start with "Note:".
+        if not reads_as_note or signs < (3 if np.median([len(cell.split()) for cell in above]) > 2 else 2):
+            raise WarmError(f"{sheet.place(row)}: {text[:60]!r} may be a note under the table. {FIX}")
+        notes = listing((text for _, _, text in lone[at:]), 3)
+        warn(f"{sheet.place(row)} and below is left out as a note: {notes}.")
+        return sheet.head(row)
+    return sheet
+
+
+def _ends_with_totals(sheet: Sheet) -> bool:
+    """Whether the last row holds the sums of the others, or their means, and at most a name."""
+    last = {
+        name: text for name, cells in sheet.columns.items() if (text := cell_text(cells[-1:].tolist()[0]))
+    }
+    words = [name for name, text in last.items() if not any(map(str.isdigit, text))]
+    numeric = [name for name in last if name not in words]
+    if not numeric or len(words) > 1 or len(sheet.columns) == 1:
         return False
-    return word in TOTALS or (bool(numbers) and all(_ends_with(SUMMARIES[word], cells) for cells in numbers))
+    word = fold(last[words[0]]).rstrip(":") if words else ""
+    is_named = word in TOTALS | SUMMARIES and pc.equal(sheet.text(words[0]), last[words[0]]).true_count == 1
+    telling = 0
+    for name in numeric:
+        above = _summed(sheet.text(name), or_averaged=is_named) if NUMBER.fullmatch(last[name]) else None
+        if above is None:
+            if is_named and word in TOTALS:
+                raise WarmError(f"{sheet.place(-1)} may hold totals, though {name!r} does not add up. {FIX}")
+            return False
+        # Zeros, and sums of one or two values, match by chance.
+        telling += bool(np.count_nonzero(above) > 2 and above.sum())
+    if is_named:
+        return word in TOTALS or telling > 0
+    return telling > (0 if len(last) < len(sheet.columns) and not words else 1)
 
 
-def _is_bare_total(filled: list[Cells], width: int) -> bool:
-    """A row of sums alone. Zeros, and sums of one or two values, match by chance."""
-
-    def telling_sum(values: np.ndarray) -> float:
-        return values.sum() if np.count_nonzero(values) > 2 and values.sum() else np.nan
-
-    return (
-        width > 1
-        and bool(NUMBER.fullmatch(_last(filled[0])))
-        and all(_ends_with(np.sum, cells) for cells in filled)
-        and any(_ends_with(telling_sum, cells) for cells in filled)
-    )
-
-
-def _ends_with(summary: Callable[[np.ndarray], float], cells: Cells) -> bool:
-    """Whether the last cell is the `summary` of those above it, as far as its digits go."""
+def _summed(cells: Cells, *, or_averaged: bool) -> np.ndarray | None:
+    """The numbers above the last cell, if it is their sum as far as its digits go."""
     try:
         parsed = read_numbers(cells, points_may_group=True)
     except UnclearValue:
-        return False
+        return None
     for mark, values in parsed.by_mark.items() if parsed else ():
-        above = values[:-1][np.isfinite(values[:-1])]
-        rounding = 0.5 * 0.1 ** len(_last(cells).partition(mark)[2])
-        if len(above) and np.isclose(values[-1], summary(above), atol=rounding):
-            return True
-    return False
-
-
-def _last(cells: Cells) -> str:
-    return cells[-1].as_py()
+        if len(above := values[:-1][np.isfinite(values[:-1])]):
+            summaries = [above.sum(), above.mean()] if or_averaged else [above.sum()]
+            rounding = 0.5 * 0.1 ** len(cells[-1].as_py().partition(mark)[2])
+            if np.isclose(values[-1], summaries, rtol=1e-9, atol=rounding).any():
+                return above
+    return None

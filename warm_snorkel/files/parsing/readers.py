@@ -1,11 +1,9 @@
-"""Read a file in any format as cells of text under their header, before any value is interpreted."""
+"""Read a file in any format, before any value is interpreted."""
 
 import gzip
-import io
-import json
 import zlib
 from collections.abc import Collection
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,67 +13,39 @@ import pyarrow as pa
 import pyarrow.parquet
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.parsing.cells import Cells, as_cells
+from warm_snorkel.files.parsing import label_studio
+from warm_snorkel.files.parsing.decoding import read_utf8
 from warm_snorkel.files.parsing.delimited import read_delimited
-from warm_snorkel.files.parsing.formats import format_of, optional
-from warm_snorkel.files.parsing.sheet import (
-    Sheet,
-    cell_text,
-    check_rows,
-    column_names,
-    read_utf8,
-    sheet_of_rows,
-    split_at_header,
-    warn,
-)
-from warm_snorkel.utils.names import listing
+from warm_snorkel.files.parsing.formats import format_of
+from warm_snorkel.files.parsing.records import read_records, sheet_of_records
+from warm_snorkel.files.parsing.sheet import Sheet, check_rows, column_names
+from warm_snorkel.files.parsing.workbook import read_workbook
 
 
-def read_sheet(path: Path, expected: Collection[str] = ()) -> Sheet:
-    """Read any supported format. `expected` names help to tell the header from the rows above it."""
+def read_sheet(
+    path: Path, expected: Collection[str] = (), encoding: str | None = None, *, as_answers: bool = False
+) -> Sheet:
+    """Read any supported format. `expected` names help to tell the header from the rows above it.
+
+    An export of Label Studio gives its tasks, or with `as_answers` its annotations.
+    """
     path.open("rb").close()  # a missing file gets the same error in every format
     kind = format_of(path)
+    if kind in ("excel", "parquet"):
+        return read_workbook(path, expected) if kind == "excel" else read_parquet(path)
     try:
+        text, encoding = read_utf8(path, encoding)
         if kind == "text":
-            return read_delimited(path, expected)
-        if kind == "excel":
-            return read_excel(path, expected)
-        return read_parquet(path) if kind == "parquet" else read_json(path)
+            return replace(read_delimited(path, text, expected), encoding=encoding)
+        records = read_records(path, text.decode())
+        records = label_studio.as_answers(path, records) if as_answers else label_studio.as_rows(records)
+        return sheet_of_records(path, records)
     except UnicodeEncodeError as error:
         raise WarmError(
             f"{path} holds {error.object[error.start]!a}, half of a character such as an emoji. Delete it."
         ) from None
-    except UnicodeError:
-        raise WarmError(
-            f'{path} is not text in a known encoding. In Excel, save it as "CSV UTF-8" or as .xlsx.'
-        ) from None
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
         raise WarmError(f"{path} is damaged: {error}.") from None
-
-
-def read_excel(path: Path, expected: Collection[str]) -> Sheet:
-    calamine = optional("python_calamine", path)
-    try:
-        with path.open("rb") as file:
-            book = calamine.CalamineWorkbook.from_filelike(file)
-        pages = [
-            book.get_sheet_by_name(page.name, load_merged_cells=False)
-            for page in book.sheets_metadata
-            if page.visible == calamine.SheetVisibleEnum.Visible
-            and page.typ == calamine.SheetTypeEnum.WorkSheet
-        ]
-    except calamine.CalamineError as error:
-        raise WarmError(f"{path} is damaged, locked with a password or not a workbook: {error}.") from None
-    pages = [page for page in pages if page.height]
-    pages = [page for page in pages if page.height > 1 and page.width > 1] or pages
-    if len(pages) > 1:
-        warn(
-            f"{path}: read the sheet {pages[0].name!r}, not {listing(page.name for page in pages[1:])}. "
-            "To read another sheet, move it to the front."
-        )
-    rows = pages[0].to_python(skip_empty_area=False) if pages else []
-    numbered = enumerate(([*map(_unmistakable, row)] for row in rows), 1)
-    return sheet_of_rows(path, *split_at_header(path, numbered, expected), None)
 
 
 def read_parquet(path: Path) -> Sheet:
@@ -97,37 +67,3 @@ def read_parquet(path: Path) -> Sheet:
 def _with_nan(column: pd.Series) -> Any:
     """A missing value is NaN in every other format, and a rule cannot compare pd.NA."""
     return pa.array(column).to_pandas() if getattr(column.dtype, "na_value", None) is pd.NA else column
-
-
-def read_json(path: Path) -> Sheet:
-    def parse(text: str, line: int) -> Any:
-        try:
-            return json.loads(text)
-        except json.JSONDecodeError as error:
-            raise WarmError(f"{path}, line {line + error.lineno - 1} is not JSON: {error.msg}.") from None
-
-    lines = io.StringIO(read_utf8(path).decode(), newline="").readlines()
-    if next((line.lstrip()[0] for line in lines if line.strip()), "") == "[":
-        records = dict(enumerate(parse("".join(lines), 1), 1))
-    else:
-        records = {
-            number: parse(line.strip(), number) for number, line in enumerate(lines, 1) if line.strip()
-        }
-    check_rows(len(records))
-    for number, record in records.items():
-        if not isinstance(record, dict):
-            raise WarmError(f'{path}, row {number} is not an object such as {{"age": 63}}.')
-    keys = list(dict.fromkeys(chain.from_iterable(records.values())))
-    columns: dict[str, Cells | pd.Series] = {}
-    for key, name in zip(keys, column_names(path, keys), strict=True):
-        values = [record.get(key) for record in records.values()]
-        kinds = set(map(type, values))
-        typed = kinds & {list, dict} or (float in kinds and kinds <= {int, float, type(None)})
-        columns[name] = pd.Series(values) if typed else as_cells(map(_unmistakable, values))
-    return Sheet(path, columns, np.array(list(records)))
-
-
-def _unmistakable(value: Any) -> str:
-    """`cell_text`, but a stored 1.234 cannot pass for text with a thousands point."""
-    text = cell_text(value)
-    return f"{text}0" if type(value) is float and text[-4:-3] == "." and "e" not in text else text

@@ -1,8 +1,6 @@
 """A table as a file holds it, and how rows of cells become one."""
 
 import datetime
-import gzip
-import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -12,7 +10,6 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import chardet
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -27,10 +24,6 @@ from warm_snorkel.utils.names import listing
 UNNAMED = "unnamed_"
 ROWS_TO_INSPECT = 100
 ROWS_IN_A_BLOCK = 2_000
-# What spreadsheets save: Unicode, and the code pages of Windows.
-UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
-CODE_PAGES = ["gb18030", "big5hkscs", *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1259)))]
-PRIOR = {"Windows-1252": 1.5}  # the commonest wins a close call, as on a few names with accents
 
 Row = tuple[int, list[str]]  # the line it starts on, and its cells
 
@@ -44,6 +37,7 @@ class Sheet:
     lines: np.ndarray
     separator: str | None = None
     titles: list[list[str]] = field(default_factory=list)
+    encoding: str | None = None  # if it had to be stated
 
     def text(self, name: str) -> Cells:
         """One column as text, whatever its type."""
@@ -73,23 +67,14 @@ def cell_text(value: Any) -> str:
     return str(value)
 
 
+def unmistakable(value: Any) -> str:
+    """`cell_text`, but a stored 1.234 cannot pass for text with a thousands point."""
+    text = cell_text(value)
+    return f"{text}0" if type(value) is float and text[-4:-3] == "." and "e" not in text else text
+
+
 def warn(message: str) -> None:
     warnings.warn(message, WarmWarning, stacklevel=2)
-
-
-def read_utf8(path: Path) -> bytes:
-    """A file's text as UTF-8, in whichever encoding it was saved."""
-    data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
-    guesses = chardet.detect_all(data, True, max_bytes=len(data) + 1, include_encodings=UNICODE + CODE_PAGES)
-    found = max(guesses, key=lambda guess: guess["confidence"] * PRIOR.get(guess["encoding"] or "", 1))
-    encoding = (found["encoding"] or "utf-8").lower()
-    if encoding == "ascii" and data.isascii():
-        return data
-    text = data.decode(encoding)
-    if encoding not in UNICODE and (accent := re.search(r"[^\x00-\x7f]", text)):
-        example = text[max(0, accent.start() - 12) : accent.end() + 12]
-        warn(f'{path} is read as {encoding}, as in {example!r}. If that looks wrong, save it as "CSV UTF-8".')
-    return text.removeprefix("\ufeff").encode()
 
 
 def split_at_header(
