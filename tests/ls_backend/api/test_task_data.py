@@ -65,7 +65,7 @@ def test_durations_survive_the_trip():
 def test_vectors_that_an_uploaded_file_left_as_text_are_vectors_unless_a_rule_parses_them():
     data = {3: {"v": "[1, 2.5]"}, 5: {"v": ""}, 8: {"v": "[3, 4]"}}
     assert task_frame(data)["v"][8].mean() == 3.5 and pd.isna(task_frame(data)["v"][5])
-    assert task_frame(data, words={"loads"})["v"][8] == "[3, 4]"
+    assert task_frame(data, words={"loads()"})["v"][8] == "[3, 4]"
 
 
 def test_a_signal_is_a_sparkline_in_the_readable_copy():
