@@ -52,6 +52,7 @@ def test_partitions_pool_what_they_read():
     "lf",
     [
         LabelingFunction("rule", lambda x: int(x.b > 0 and len(x.to_dict()) > 1)),
+        LabelingFunction("rule", lambda x: int(x.loc["b"] > 0)),
         LabelingFunction("rule", lambda x: int(x[["a", "b"]].sum() > 1)),
         LabelingFunction("rule", lambda x: int(x.b > 0), pre=[preprocessor(name="same")(lambda x: x)]),
     ],

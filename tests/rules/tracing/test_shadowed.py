@@ -111,10 +111,14 @@ def test_a_cell_that_a_preprocessor_adds_is_checked():
         votes(lambda x: int(x.rank == 9), [ranked])
 
 
-def test_a_name_column_does_not_disturb_pandas_or_preprocessors():
-    same = preprocessor(name="same")(lambda x: x)
-    lf = LabelingFunction(
-        "rule", lambda x: int("b" in x.to_dict()["name"] and np.size(x) == 3), pre=[same] * 2
-    )
-    table = pd.DataFrame({"name": ["a", "b"], "index": 0, "size": 1})
-    assert ColumnarLFApplier([lf]).apply(table).tolist() == [[0], [1]]
+@pytest.mark.parametrize("dtype", [float, "Int64", object])
+def test_any_such_column_can_be_read_by_key_and_never_by_attribute(dtype):
+    names = [name for name in dir(pd.Series) if not name.startswith("_")]
+    table = pd.DataFrame(dict.fromkeys(names, (1, 9))).astype(dtype)
+    pre = [preprocessor(name="same", memoize=True)(lambda x: x)] * 2
+    by_key = LabelingFunction("key", lambda x: int(min(dict(x).values()) > 5 < np.size(x)), pre=pre)
+    assert ColumnarLFApplier([by_key]).apply(table).tolist() == [[0], [1]]
+    for name in names:
+        lf = LabelingFunction("attribute", lambda x, name=name: int(getattr(x, name) is None))
+        with pytest.raises(RuleError, match=rf'Write \["{name}"\]'):
+            ColumnarLFApplier([lf]).apply(table, progress_bar=False)

@@ -53,6 +53,8 @@ class FastRows:
                 raise NeedsSeries("")
 
             __class__ = property(_refuse)
+            if "get" in table.df.columns:
+                get: Any = property(_refuse)
 
             def __getattr__(self, name: str) -> Any:
                 if name in table.attributes:

@@ -24,7 +24,7 @@ class Reading:
 
     keys: set[Any] = field(default_factory=set)
     # Each `x.size` beside a column `size`, and where the code has it. pandas gives the row's length.
-    mistaken: list[tuple[str, str]] = field(default_factory=list)
+    mistaken: set[tuple[str, str]] = field(default_factory=set)
 
 
 _READING: ContextVar[Reading] = ContextVar("reading")  # a preprocessor's copy of a row reports here too
@@ -48,13 +48,20 @@ class _Watched(pd.Series):
     _made_from: tuple[type, frozenset[str]]
 
     def __getitem__(self, key: Any) -> Any:
-        value = super().__getitem__(key)
-        if type(key) in (str, int, list) and (reading := _READING.get(None)):
-            reading.keys.update(key if type(key) is list else (key,))
-        return value
+        _note(key)
+        return super().__getitem__(key)
+
+    def xs(self, key: Any, *args: Any, **options: Any) -> Any:  # type: ignore[misc]
+        _note(key)  # `loc` ends up here
+        return super().xs(key, *args, **options)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return _blank_row, self._made_from, self.__getstate__()
+
+
+def _note(key: Any) -> None:
+    if type(key) in (str, int, list) and (reading := _READING.get(None)):
+        reading.keys.update(key if type(key) is list else (key,))
 
 
 def watched(x: Any, source: Any = None) -> Any:
@@ -82,12 +89,11 @@ def _guard(plain: type, name: str) -> property:
         if not reading or caller.f_globals.get("__name__", "").partition(".")[0] in _KNOW_SERIES:
             return getattr(inherited, name)
         use = name, f"{caller.f_code.co_filename}, line {caller.f_lineno}"
-        reading.mistaken.append(use)
+        reading.mistaken.add(use)
         value = getattr(inherited, name)
 
         def call(*args: Any, **options: Any) -> Any:
-            if use in reading.mistaken:  # `x.count()` does mean the method
-                reading.mistaken.remove(use)
+            reading.mistaken.discard(use)  # `x.count()` does mean the method
             return value(*args, **options)
 
         return call if inspect.ismethod(value) else value

@@ -120,7 +120,7 @@ def _on_series(
 
 def _check_attributes(rule: str, reading: Reading) -> None:
     if reading.mistaken:
-        name, place = reading.mistaken[0]
+        name, place = min(reading.mistaken)
         raise RuleError(
             f"{place}: pandas has its own meaning for .{name}, so rule {rule!r} "
             f'does not get the column. Write ["{name}"] instead.'
@@ -128,6 +128,7 @@ def _check_attributes(rule: str, reading: Reading) -> None:
 
 
 def _afresh(pre: list[Any]) -> list[Any]:
+    """The preprocessors, without their memory."""
     steps = list(pre)
     for at, step in enumerate(pre):
         if getattr(step, "memoize", False):
