@@ -76,6 +76,7 @@ def test_the_columns_that_rules_read_tell_the_header_from_a_title(load, tmp_path
 
 def test_a_column_that_pandas_would_hide_from_a_rule_is_refused(load):
     table = pd.DataFrame({"Size": [70]})
+    rules = load(RULE.replace("x.Age", "x.size") + "lfs = [old]")
     with pytest.raises(WarmError, match=r'line 5: .*Write \["size"\]'):
-        load(RULE.replace("x.Age", "x.size") + "lfs = [old]").match_columns(table)
+        rules.cardinality(rules.match_columns(table))
     assert list(load(RULE.replace("x.Age", "x['size']") + "lfs = [old]").match_columns(table)) == ["size"]

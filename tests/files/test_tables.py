@@ -657,3 +657,8 @@ def test_formulas_with_stored_results_are_read(tmp_path):
             page.write(row, 0, kg)
             page.write_formula(row, 1, f"=A{row + 1}-70", value=kg - 70)
     assert read_table(tmp_path / "t.xlsx")["excess"].tolist() == [0, 10]
+
+
+def test_a_note_is_found_under_rows_with_gaps(read):
+    with pytest.warns(WarmWarning, match="line 4 and below is left out"):
+        assert len(read("region,pupils,staff\nNorth,,9\nWest,95,\nSource: ONS\n")) == 2

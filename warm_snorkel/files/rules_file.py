@@ -124,10 +124,6 @@ class RulesFile:
                         f"{listing([*twins, column])}. Rename one."
                     )
                 renamed[column] = spellings[0]
-        if self.lfs:
-            from warm_snorkel.rules.tracing.shadowed import check_shadowed_columns
-
-            check_shadowed_columns(self.lfs, [renamed.get(column, column) for column in table.columns])
         return table.rename(columns=renamed) if renamed else table
 
     @cached_property

@@ -33,25 +33,29 @@ def _without_notes(sheet: Sheet) -> Sheet:
     for row in range(len(sheet.lines) - 1, 0, -1)[:MAX_NOTES]:
         filled = {at: text for at, cells in enumerate(columns) if (text := cells[row].as_py())}
         first = filled[min(filled)]
-        if len(filled) > 1 and not (len(filled) == 2 and first.endswith(":") and NOTE.match(first)):
+        is_headed = first.endswith(":") and NOTE.match(first) and len(filled) < len(columns)
+        if len(filled) > 1 and not is_headed:
             break
         lone.insert(0, (row, min(filled), " ".join(filled.values())))
+    if not lone:
+        return sheet
+    # Where the other rows may fill one cell too, that says nothing.
+    is_unusual = bool(
+        np.sum([np.asarray(pc.not_equal(cells[: lone[0][0]], "")) for cells in columns], axis=0).min() > 1
+    )
     for at, (row, column, text) in enumerate(lone):
         above, steps = sample(columns[column][:row]), np.diff(sheet.lines[: row + 1])
         follows_gap = bool(steps[-1] > steps[:-1].max(initial=1))
-        lacks_values = any(
-            pc.index(cells[:row], "").as_py() < 0 for cells in columns if cells is not columns[column]
-        )
         is_among_numbers = not any(map(str.isalpha, "".join(above)))
-        signs = follows_gap + lacks_values + is_among_numbers + bool(NOTE.match(text) and ":" in text)
-        reads_as_note = is_note(text, above)
-        is_suspect = (
-            (follows_gap or lacks_values or signs > 1) if reads_as_note else follows_gap and lacks_values
-        )
-        if not is_suspect:
+        signs = is_unusual + follows_gap + is_among_numbers + bool(NOTE.match(text) and ":" in text)
+        if is_note(text, above) and (is_unusual or follows_gap or signs > 1):
+            # Any one sign may be chance, and among sentences a real row may start with "Note:".
+            is_proven = signs > (2 if np.median([len(cell.split()) for cell in above]) > 2 else 1)
+        elif is_unusual and follows_gap:
+            is_proven = False
+        else:
             continue
-        # Any one sign may be chance, and among sentences a real row may start with "Note:".
-        if not reads_as_note or signs < (3 if np.median([len(cell.split()) for cell in above]) > 2 else 2):
+        if not is_proven:
             raise WarmError(f"{sheet.place(row)}: {text[:60]!r} may be a note under the table. {FIX}")
         notes = listing((text for _, _, text in lone[at:]), 3)
         warn(f"{sheet.place(row)} and below is left out as a note: {notes}.")
