@@ -1,7 +1,11 @@
+import html
+import re
+
 import numpy as np
 import pandas as pd
 
 from warm_snorkel import SoftLabelingFunction, WARMLabelModel
+from warm_snorkel.report import report_html
 
 
 def patients(count=300, share_ill=0.5):
@@ -22,3 +26,10 @@ def taught(lfs, table, answers, **settings):
     model.fit(table)
     model.teach(answers)
     return model
+
+
+def sentences_of(model, **options):
+    """Each rule's sentence as plain text, in the rules' order; "" for a rule with none."""
+    cards = re.findall(r'id="rule-(\d+)"(.*?)</section>', report_html(model, **options), flags=re.DOTALL)
+    found = {int(at): "".join(re.findall('<p class="sentence">(.*?)</p>', card)) for at, card in cards}
+    return [html.unescape(re.sub("<[^>]+>", "", found[at])) for at in sorted(found)]

@@ -231,6 +231,7 @@ def test_markup_in_names_and_data_stays_text(show):
 def test_any_fitted_model_has_a_report(tmp_path, method, answers, pool):
     table, ill = patients(60)
     table = table.assign(same=3.0, empty=table["c"].head(1), huge=table["a"] * 1e17, tiny=table["b"] * 1e-12)
+    table["same"] = (table["a"] + 3.1) - table["a"] if answers == 1 else 3.0  # the same but for rounding
     lfs = [
         above("same", "same", 3),
         above("empty", "empty", 0, no=-1),

@@ -12,7 +12,7 @@ MAX_VOTES = 12  # more would push the row off the screen
 MAX_LISTED, SPARKLINE_WIDTH = 8, 64
 BARS = "▁▂▃▄▅▆▇█"
 NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
-ORDERINGS = {"<=": "is at most", ">=": "is at least", "<": "is below", ">": "is above"}
+ORDERINGS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
 
 
 class Vote(NamedTuple):
@@ -23,9 +23,7 @@ class Vote(NamedTuple):
 
 def row_votes(model: Any, row: Hashable) -> list[Vote]:
     """The votes cast on a row of the pool, strongest first, with reasons if the method has any."""
-    from warm_snorkel import WARMLabelModel
-
-    if isinstance(model, WARMLabelModel):
+    if hasattr(model, "explain"):
         shares = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
         votes = list(map(Vote, shares["rule"], shares["vote"], shares["because"]))
     else:
@@ -42,9 +40,12 @@ def in_words(because: str, parameters: Collection[str]) -> str:
     """
 
     def ordering(match: re.Match[str]) -> str:
-        return f" {ORDERINGS[match[1]]} {'' if match[3] in parameters else match[2] or ''}"
+        before, is_negated, sign, named, name = match.groups("")
+        return f"{before} is {is_negated}{ORDERINGS[sign]} {'' if name in parameters else named}"
 
-    return re.sub(rf" = ({NUMBER})", r" (\1)", re.sub(r" ([<>]=?) ((\w+) = )?", ordering, because))
+    # Only a sign that follows a side's value is the comparison's. One elsewhere is part of a name.
+    worded = re.sub(rf"((?:^| and | = ){NUMBER}) (not )?([<>]=?) ((\w+) = )?", ordering, because)
+    return re.sub(rf" = ({NUMBER})(?= is | and |$)", r" (\1)", worded).replace("(nan)", "(missing)")
 
 
 def cell(value: Any) -> str:

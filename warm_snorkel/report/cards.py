@@ -1,9 +1,7 @@
 """All that the page says about each rule."""
 
-import inspect
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,10 +9,11 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
-from warm_snorkel.report import bodies, formatting, plots
-from warm_snorkel.report.keywords import keywords_among
+from warm_snorkel.report import formatting, plots, rule_code
 from warm_snorkel.report.protocol import Reportable
-from warm_snorkel.report.sentences import Wording, columns_in
+from warm_snorkel.report.sentences import Wording, keyword_list
+from warm_snorkel.rules.frames.cells import Table
+from warm_snorkel.rules.lf.function import SoftLabelingFunction
 from warm_snorkel.utils.names import shortened
 
 MAX_PLOTS_IN_A_RULE = 8
@@ -65,7 +64,8 @@ class RuleCards:
         self.lfs = {lf.name: lf for lf in model.lfs or ()}
         self.changes, self._answers = model.changes(), model.answers
         self._answers.attrs.clear()  # pandas would copy the rows' fingerprints at every step
-        self._answered_rows = model.rows(self._answers.index[:50]) if self.lfs else pd.DataFrame()
+        self._sample = model._sample()
+        self._table = Table(self._sample.rows, 1)
 
     def by_attention(self, findings: pd.DataFrame) -> list[RuleCard]:
         """The rules with the gravest findings first, then those whose votes changed most."""
@@ -76,14 +76,14 @@ class RuleCards:
         for number, record in enumerate(records):
             lf, own = self.lfs.get(record.rule), changes[record.rule]
             plotted = own[:MAX_PLOTS_IN_A_RULE]
-            wording = Wording(self._classes, self._names, {change.parameter: change for change in own})
+            wording = Wording(self._classes, self._names, self._reads(record.rule) or [], own)
             cards.append(
                 RuleCard(
                     record,
                     f"rule-{number + 1}",
-                    self._sentence(wording, lf, number, own) if lf else Markup(),
-                    _description(lf) if lf else "",
-                    bodies.source(lf) if lf else "",
+                    self._sentence(wording, lf) if lf else Markup(),
+                    rule_code.description(lf) if lf else "",
+                    rule_code.source(lf) if lf else "",
                     found[record.rule],
                     [self._panel(wording, change) for change in plotted],
                     len(own) - len(plotted),
@@ -98,55 +98,44 @@ class RuleCards:
 
     def texts(self, rows: Iterable[Hashable], lfs: Iterable[Any]) -> dict[Hashable, str]:
         """The start of each row's text, if one of these rules reads a column of text."""
-        rows, columns = list(dict.fromkeys(rows)), self._string_columns(lfs)
-        if not (rows and columns):
-            return {}
-        table = self._model.rows(rows)
-        for name in columns:
-            cells = [" ".join(cell.split()) if type(cell) is str else "" for cell in table[name]]
-            if any(map(_is_text, [*cells, *self._answered_rows[name]])):
+        rows = list(dict.fromkeys(rows))
+        for name in self._string_columns(lfs) if rows and self._quotes else ():
+            if any(map(_is_text, self._sample.rows[name])):
+                cells = [" ".join(c.split()) if type(c) is str else "" for c in self._model.rows(rows)[name]]
                 return {row: shortened(cell, MAX_QUOTE_LENGTH) for row, cell in zip(rows, cells, strict=True)}
         return {}
 
-    def _string_columns(self, lfs: Iterable[Any]) -> list[str]:
-        strings = {name for name, dtype in self._answered_rows.dtypes.items() if dtype.kind in "OU"}
-        read = (self._columns(lf, with_preprocessors=True) for lf in lfs if self._quotes and strings)
-        return list(dict.fromkeys(name for names in read for name in names if name in strings))
+    def _reads(self, rule: str) -> list[Any] | None:
+        trace = self._sample.traces.get(rule)
+        if trace is None or trace.reads is None:
+            return None
+        return [name for name in self._sample.rows if name in trace.reads]
 
-    def _columns(self, lf: Any, *, with_preprocessors: bool = False) -> list[str]:
-        """The table's columns that a rule names."""
-        named = bodies.mentions(lf, with_preprocessors=with_preprocessors)
-        with suppress(bodies.Unreadable):
-            named = columns_in(bodies.expression(lf)) + named
-        return list(dict.fromkeys(n for n in named if isinstance(n, str) and n in self._answered_rows))
+    def _string_columns(self, lfs: Iterable[Any]) -> list[Any]:
+        read = dict.fromkeys(name for lf in lfs for name in self._reads(lf.name) or rule_code.names_used(lf))
+        rows = self._sample.rows
+        return [name for name in read if name in self._table.names and rows[name].dtype.kind in "OU"]
 
     def _changed_votes(self) -> dict[str, list[ChangedVote]]:
         quoted: dict[str, list[ChangedVote]] = defaultdict(list)
-        if self.changes["votes_changed"].any() and self._string_columns(self.lfs.values()):
+        if self.changes["votes_changed"].any() and self._quotes and self._string_columns(self.lfs.values()):
             for rule, rows in _by_rule(self._model.changed_votes(QUOTES_IN_A_RULE)).items():
                 if texts := self.texts([each.row for each in rows], [self.lfs[rule]]):
                     quoted[rule] = [ChangedVote(e.row, texts[e.row], e.before, e.after) for e in rows]
         return quoted
 
-    def _sentence(self, wording: Wording, lf: Any, number: int, changes: list[Any]) -> Markup:
-        if getattr(lf, "label", None) is not None:
-            return wording.score(lf.label, self._columns(lf))
-        with suppress(bodies.Unreadable):
-            return wording.rule(bodies.expression(lf))
-        if len(changes) == 1:
-            values = self._model.compared_values(lf.name, changes[0].parameter)
-            if values is not None and len(set(sides := values.attrs.get("votes", ()))) == 2:
-                return wording.rule(bodies.one_comparison(str(values.name), changes[0].parameter, *sides))
-        cast = (
-            [] if self._votes is None else [v for v in np.unique(self._votes[:, number]).tolist() if v >= 0]
-        )
-        columns, words = self._columns(lf), keywords_among([bodies.sought(lf), *bodies.mentions(lf)])
-        return wording.outline(cast, columns, [word for word in words if word not in columns])
-
-    @cached_property
-    def _votes(self) -> np.ndarray | None:
-        """The refined rules' votes, unless the pool is on Dask."""
-        return votes if isinstance(votes := self._model.votes(), np.ndarray) else None
+    def _sentence(self, wording: Wording, lf: Any) -> Markup:
+        if isinstance(lf, SoftLabelingFunction) and lf.label is not None:
+            return wording.score(lf.label)
+        sample, sentence = self._sample, Markup()
+        if trace := sample.traces.get(lf.name):
+            if whole := wording.traced(lf, self._table, sample.votes[lf.name]):
+                return whole
+            sentence = wording.thresholds(trace, sample.refined)
+        cells = (cell for name in self._string_columns([lf]) for cell in sample.rows[name].tolist())
+        words = rule_code.keywords(lf, "\n".join(cell for cell in cells if isinstance(cell, str)))
+        keywords = keyword_list([word for word in words if word not in self._table.names])
+        return Markup("{} {}").format(sentence or wording.outline(sample.votes[lf.name]), keywords).strip()
 
     def _panel(self, wording: Wording, change: Any) -> ThresholdPanel:
         if not all(isinstance(value, float | int) for value in (change.before, change.after)):
@@ -185,7 +174,3 @@ def _by_rule(table: pd.DataFrame) -> dict[str, list[Any]]:
 
 def _is_text(cell: Any) -> bool:
     return type(cell) is str and (len(cell) >= MIN_TEXT_LENGTH or cell.count(" ") > 1)
-
-
-def _description(lf: Any) -> str:
-    return (inspect.getdoc(lf._f) or "").partition("\n\n")[0] if inspect.isfunction(lf._f) else ""

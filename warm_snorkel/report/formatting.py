@@ -2,10 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+
+from warm_snorkel.errors import WarmError
 
 NOTHING = "\u2013"
 POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
@@ -48,6 +50,8 @@ def after(change: Any) -> str:
 def _parameter(value: Any, change: Any) -> str:
     if not all(isinstance(each, float | int) for each in (change.before, change.after)):
         return str(value)  # one of its `choices`
+    if 1e-4 <= abs(value) < 1e4 and float(short := f"{value:.6g}") == value:
+        return short
     text = figure(value, abs(change.after - change.before))
     if 1e-5 <= abs(value) < 1e4 and not math.isclose(float(text), value, rel_tol=1e-7):
         # Rounded to a number that a row may hold, "under 139" would misplace that row.
@@ -90,6 +94,16 @@ def expert_accuracy(expert: Any) -> str:
     if low < POOR and high > GOOD:
         return "cannot tell yet"
     return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
+
+
+def class_names(classes: Sequence[str] | None, cardinality: int) -> list[str]:
+    if classes is None:
+        return [f"class {number}" for number in range(cardinality)]
+    if isinstance(classes, str) or len(classes) != cardinality:
+        raise WarmError(
+            f"classes must list one name for each of the {cardinality} classes; it is {classes!r}."
+        )
+    return [str(name) for name in classes]
 
 
 def column_name(text: str, names: Mapping[str, str]) -> str:

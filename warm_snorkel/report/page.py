@@ -67,18 +67,13 @@ def report_html(
     quotes
         Whether to quote a few rows of a text column.
     """
-    classes = [f"class {number}" for number in range(model.cardinality)] if classes is None else classes
-    if isinstance(classes, str) or len(classes) != model.cardinality:
-        raise WarmError(
-            f"classes must list one name for each of the {model.cardinality} classes; it is {classes!r}."
-        )
     if not isinstance(names, Mapping | None):
         raise WarmError(f"names must map columns to words, as in {{'hr': 'heart rate'}}; it is {names!r}.")
     audit = model.last_audit if audit is None else audit
     if audit is not None and not hasattr(audit, "by_class"):
         raise WarmError(f"audit must be a result of `model.audit(answers)`; it is a {type(audit).__name__}.")
-    classes = [str(name) for name in classes]
     names = {str(column): str(words) for column, words in (names or {}).items()}
+    classes = formatting.class_names(classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
     rules, answers = cards.by_attention(findings), overview.answer_checks(model)
     return _template("report.html").render(

@@ -101,7 +101,8 @@ def histogram(values: pd.Series, thresholds: Sequence[float], answers: pd.Series
             math.floor(low) - 0.5 + width * np.arange(math.ceil((high - math.floor(low) + 1) / width) + 1.0)
         )
     else:
-        edges = np.histogram_bin_edges(numbers, BINS, (low, high))
+        is_flat = math.isclose(low, high, rel_tol=1e-12)  # values that only rounding sets apart
+        edges = np.histogram_bin_edges(numbers, BINS, (low, low if is_flat else high))
     axis = Axis.around([edges[0], edges[-1], *thresholds])
     heights = np.histogram(numbers.clip(low, high), edges)[0]
     second, tallest = np.sort(np.r_[0, heights])[-2:]

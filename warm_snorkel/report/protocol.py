@@ -1,8 +1,20 @@
 """The calls through which the report, and any front end, reads a model."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
+
+from warm_snorkel.rules.graph.trace import RuleTrace
+from warm_snorkel.utils.arrays import Floats, Votes
+
+
+class Sample(NamedTuple):
+    """The rows on which the report checks its sentences. A pool of bare votes has no cells and no traces."""
+
+    rows: pd.DataFrame
+    votes: dict[str, Votes]  # by rule, as refined
+    traces: dict[str, RuleTrace]
+    refined: Floats  # the parameters, as the traces take them
 
 
 @runtime_checkable
@@ -16,7 +28,6 @@ class Inspectable(Protocol):
     def annotators(self) -> pd.DataFrame: ...
     def disagreements(self) -> pd.DataFrame: ...
     def disputes(self) -> pd.DataFrame: ...
-    def votes(self) -> Any: ...
     def rows(self, rows: Any) -> pd.DataFrame: ...
     def changes(self) -> pd.DataFrame: ...
     def rule_summary(self) -> pd.DataFrame: ...
@@ -37,6 +48,8 @@ class Reportable(Inspectable, Protocol):
     """Its attributes too. They stand apart because `isinstance` would compute them."""
 
     cardinality: int
+
+    def _sample(self) -> Sample: ...
 
     @property
     def features(self) -> Any: ...

@@ -8,7 +8,6 @@ from typing import Any, Self
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
@@ -19,6 +18,9 @@ from warm_snorkel.model.inspection.findings import Findings
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
 from warm_snorkel.model.inspection.progress import Progress, progress
 from warm_snorkel.model.resume.answer_log import parse_answers
+from warm_snorkel.report import compact_html, write_report
+from warm_snorkel.report.formatting import class_names
+from warm_snorkel.report.protocol import Sample
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.validation import checked_whole
@@ -72,14 +74,10 @@ class InspectableModel(ActiveLabelModel):
 
         For the messages, `classes` names the classes, and `names` gives columns in plain words.
         """
-        spelt = [f"class {each}" for each in range(self.cardinality)] if classes is None else classes
-        if isinstance(spelt, str) or len(spelt) != self.cardinality:
-            raise WarmError(
-                f"classes must list one name for each of the {self.cardinality} classes; it is {classes!r}."
-            )
+        spelt = class_names(classes, self.cardinality)
         parameters, (written, refined) = named_parameters(self._reader), self._records()
         return Findings(
-            self._estimate(), self._names(), parameters, written, refined, list(spelt), names or {}
+            self._estimate(), self._names(), parameters, written, refined, spelt, names or {}
         ).table()
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
@@ -146,8 +144,6 @@ class InspectableModel(ActiveLabelModel):
         self, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None, **about: Any
     ) -> None:
         """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""
-        from warm_snorkel.report import write_report
-
         write_report(self, path, classes=classes, **about)
 
     def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
@@ -179,10 +175,19 @@ class InspectableModel(ActiveLabelModel):
     def _names(self) -> dict[int, str]:
         return named_rules(self._reader, len(self._estimate().learner.pool.counts))
 
+    def _sample(self) -> Sample:
+        estimate = self._estimate()
+        pool, values = estimate.learner.pool, estimate.refinement.values
+        votes, traces, names = pool.sample.votes_at(values), pool.sample.traces or (), self._names()
+        return Sample(
+            pool.source(pool.sample_positions) if traces else pd.DataFrame(),
+            {name: votes[:, rule] for rule, name in names.items()},
+            {names[rule]: trace for rule, trace in enumerate(traces)},
+            values.astype(float),
+        )
+
     def _records(self) -> tuple[summary.RuleStats, summary.RuleStats]:
         return summary.records(self._estimate(), self._fitted().answer_log.answers)
 
     def _repr_html_(self) -> str | None:
-        from warm_snorkel.report import compact_html
-
         return compact_html(self) if self._state is not None and self._state.fingerprints is None else None

@@ -105,9 +105,10 @@ class Findings:
                 if not low <= each.written <= high:
                     quantity = "what it is compared with" if cut.quantity == UNNAMED else cut.quantity
                     quantity = self.columns.get(quantity, quantity)
+                    where = "" if len(values) == len(cut.critical) else " on the rows where it counts"
                     return (
                         f"Its threshold was set at {number_text(each.written)}, but {quantity} runs from "
-                        f"{number_text(low)} to {number_text(high)}. "
+                        f"{number_text(low)} to {number_text(high)}{where}. "
                     )
         return ""
 

@@ -12,7 +12,7 @@ from scipy.special import logit
 from warm_snorkel.rules.expressions.array_eval import ArrayEvaluator
 from warm_snorkel.rules.expressions.numpy_eval import Evaluator
 from warm_snorkel.rules.expressions.operations import NEGATED, OPERATORS, ORDERINGS
-from warm_snorkel.rules.expressions.printing import UNNAMED, number_text
+from warm_snorkel.rules.expressions.printing import UNNAMED, exact_text, number_text
 from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
 
@@ -20,10 +20,14 @@ MAX_LOGIT = 30.0
 
 
 def _sentence(op: str, holds: bool, *sides: tuple[str, Any]) -> str:
+    (_, first), (_, second) = sides
+    digits = next((n for n in range(6, 18) if number_text(first, n) != number_text(second, n)), 6)
     left, right = (
-        number_text(value) if text in (UNNAMED, number_text(value)) else f"{text} = {number_text(value)}"
+        ("" if text in (UNNAMED, exact_text(value)) else f"{text} = ") + number_text(value, digits)
         for text, value in sides
     )
+    if first != first or second != second:  # a missing value fails the opposite test too
+        return f"{left} not {ORDERINGS[op]} {right}"
     return f"{left} {ORDERINGS[op if holds else NEGATED[op]]} {right}"
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from warm_snorkel.rules.expressions.expression import Expression, Input
 from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATIONS, OPERATORS
-from warm_snorkel.rules.expressions.printing import Site, number_text, operation_text, ordinal
+from warm_snorkel.rules.expressions.printing import Site, exact_text, operation_text, ordinal
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS, Level, Table
 from warm_snorkel.rules.frames.fast_rows import RowProxy
 from warm_snorkel.rules.graph.comparisons import near_ties
@@ -92,7 +92,7 @@ class ColumnProxy(Scalar):
             result.refuse("a calculation that may raise")
         if result.values.dtype != bool:
             return result
-        return result.cell_type(run.fork_on(result.values))
+        return result.cell_type(run.fork_on(result.values, op, operands))
 
     def _calculate(self, key: int, op: str, operands: tuple[Any, ...], func: Any) -> "ColumnProxy":
         columns = [item for item in operands if type(item) is ColumnProxy]
@@ -121,7 +121,7 @@ class ColumnProxy(Scalar):
             values = values.astype(float, copy=False)
         elif values.dtype != np.dtype(cell_type):
             self.refuse("a type that differs between a scalar and an array")
-        texts = [item.text if type(item) is ColumnProxy else number_text(item) for item in operands]
+        texts = [item.text if type(item) is ColumnProxy else exact_text(item) for item in operands]
         text = "" if values.dtype == bool else operation_text(op, *texts)
         sources = frozenset().union(*(column.sources for column in columns))
         result = ColumnProxy(self.run, key, values, cell_type, text, sources)
@@ -239,7 +239,8 @@ class ColumnRun(Run):
     def doubt(self, rows: Mask) -> None:
         self.doubtful = rows if self.doubtful is None else self.doubtful | rows
 
-    def fork_on(self, mask: Mask) -> bool:
+    def fork_on(self, mask: Mask, op: str, operands: tuple[Any, ...]) -> bool:
+        """Decide a test that involves no parameter, and holds on the rows of `mask`."""
         return self._split(lambda: [(~mask, False), (mask, True)])
 
     def _split(self, levels: Callable[[], list[Level]]) -> Any:
