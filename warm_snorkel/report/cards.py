@@ -13,7 +13,7 @@ from warm_snorkel.report import formatting, plots, rule_code
 from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.report.sentences import Wording, keyword_list
 from warm_snorkel.rules.frames.cells import Table
-from warm_snorkel.rules.lf.function import SoftLabelingFunction
+from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.utils.names import shortened
 
 MAX_PLOTS_IN_A_RULE = 8
@@ -125,8 +125,8 @@ class RuleCards:
         return quoted
 
     def _sentence(self, wording: Wording, lf: Any) -> Markup:
-        if isinstance(lf, SoftLabelingFunction) and lf.label is not None:
-            return wording.score(lf.label)
+        if (body := Body(lf)).label is not None and not body.opaque:
+            return wording.score(body.label)
         sample, sentence = self._sample, Markup()
         if trace := sample.traces.get(lf.name):
             if whole := wording.traced(lf, self._table, sample.votes[lf.name]):

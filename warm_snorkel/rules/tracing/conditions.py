@@ -36,11 +36,12 @@ def trace_conditions(lf: LabelingFunction, table: Table, values: Mapping[str, fl
     body = Body(lf)
     if body.pre or body.opaque:
         return None
+    rebound = _Rebound(lf._f, lf._resources, subscripts=False, remembers=False)
     by_level: set[Any] = set()
     while True:
         run = _NamingRun(table, by_level)
         try:
-            return run.follow(body, values)
+            return run.follow(body, rebound, values)
         except GraphBreak as graph_break:
             if not graph_break.columns - by_level:
                 return None
@@ -80,13 +81,12 @@ class _NamingRun(ColumnRun):
         self._names: dict[Name, int] = {}
         self._path: Outcomes = {}
 
-    def follow(self, body: Body, values: Mapping[str, float]) -> Logic | None:
+    def follow(self, body: Body, rebound: Rebound, values: Mapping[str, float]) -> Logic | None:
         def parameter(name: str, leaf: Any) -> Any:
             if name not in values or not isinstance(leaf, Real):
                 return leaf
             return self.column(np.full(self.table.size, values[name]), self.named("parameter", name))
 
-        rebound = _Rebound(body.lf._f, body.lf._resources)
         given = body.lf.params if body.soft else {}
         parameters = {name: map_leaves(value, parameter, name) for name, value in given.items()}
         paths, votes = [], np.full(self.table.size, -1, np.int8)
