@@ -1,5 +1,6 @@
 """Next month's table: `warm predict`, and a rolling window."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,38 @@ def test_predict_warns_of_rows_unlike_the_pool_and_refuses_other_rules(warm, cli
     Path("rules.py").write_text(Path("rules.py").read_text().replace("x.dip >", "x.dip <"))
     assert "'deep_dip' was edited" in warm(PREDICT).err
     assert "not a warm-snorkel model" in warm(PREDICT.replace("model.json", "answers.csv")).err
+
+
+def test_predict_names_rows_as_label_did(warm, clinic, answers):
+    warm(f"{LABEL} --save model.json")
+    clinic.assign(id=range(200)).rename(columns={"patient": "Patient"}).to_csv("new.csv", index=False)
+    for flags, heading in {"": "Patient", "--id id": "id"}.items():
+        assert warm(f"{PREDICT} {flags}").err == ""
+        assert pd.read_csv("predicted.csv").columns[0] == heading
+    clinic.assign(patient="same").to_csv("new.csv", index=False)
+    assert warm(PREDICT).status == 1
+    clinic.drop(columns="patient").to_csv("new.csv", index=False)
+    assert "no column 'patient'" in warm(PREDICT).err
+    assert pd.read_csv("predicted.csv").columns[0] == "row"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "complaint"),
+    [
+        ('"healthy", "disease"', '"disease", "healthy"', "saved with 'healthy'"),
+        ('"healthy", "disease"', '"ill", "well"', "saved with 'healthy'"),
+        ('"healthy", "disease"', '"Healthy", "DISEASE"', None),
+        ("x.age >", "x.age >=", "'old' was edited"),
+        ("[old, low_peak,", "[old,", "do not match"),
+        ("else -1", "else -1  # no opinion", None),
+    ],
+)
+def test_predict_refuses_another_job_in_a_commands_words(warm, answers, old, new, complaint):
+    warm(f"{LABEL} --save model.json")
+    Path("rules.py").write_text(Path("rules.py").read_text().replace(old, new))
+    result = warm(PREDICT.replace("new.csv", "table.csv"))
+    assert result.status == bool(complaint) and (complaint or "") in result.err
+    assert not re.search(r"\w\(", result.err)
 
 
 def test_a_model_replaces_only_a_model(warm, answers):

@@ -100,6 +100,24 @@ def test_written_rules_count_their_answers_once_and_are_a_guess_for_others(warm,
     assert started_from(clinic[100:130]) == load_rules("new.py").lfs[0].params["years"] != 40
 
 
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "S = {'column': 'age', 't': 40}\nlfs = [above('a', lambda x: x[S['column']], S['t'])]",
+        "T, ILL = 40, 1\n"
+        "lfs = [SoftLabelingFunction('a', lambda x, t=T: ILL * (x.age > t), params={'t': T})]",
+        "BASE = [above('a', age, 40)]\n"
+        "lfs = [*BASE, above('b', lambda x: -x.pulse + 0 * sum(lf(x) for lf in BASE), -165)]",
+    ],
+    ids=["one dict", "one statement and a default", "a list of rules"],
+)
+def test_predict_takes_the_copy_though_a_body_reads_beside_the_numbers(warm, rules):
+    Path("rules.py").write_text(f"{HEAD}{rules}\n")
+    assert warm(f"{LABEL} --rules rules.py --write-rules new.py --save model.json").err == ""
+    assert load_rules("new.py").lfs[0].params["t"] != 40
+    assert warm("predict table.csv --rules new.py --model model.json --out p.csv")[::2] == (0, "")
+
+
 def test_an_earlier_copy_is_replaced_but_never_the_rules_file_itself(warm):
     Path("new.py").write_text(HEAD, encoding="utf-8")
     assert warm(f"{LABEL} --rules rules.py --write-rules new.py").status == 0

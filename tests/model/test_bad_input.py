@@ -25,7 +25,7 @@ MISTAKES = {
     "missing column later": (lambda m, df: m.predict(df.drop(columns="fever")), "'cool'.*'fever'"),
     "missing feature": (lambda m, df: m.fit(df.rename(columns={"bed": "beds"})), "'bed'.*'beds'"),
     "repeated feature": (lambda m, df: m.fit(pd.concat([df, df.bed], axis=1)), "several columns named 'bed'"),
-    "feature turned to text": (lambda m, df: m.predict(df.assign(bed="x")), "'bed' held.*to_datetime"),
+    "feature turned to text": (lambda m, df: m.predict(df.assign(bed="x")), "'bed' held.*\n.*to_datetime"),
     "rule raises": (lambda m, df: m.fit(df.assign(pulse=[*df.pulse[:-1], "n/a"])), "'racing'.*row 299"),
     "empty frame": (lambda m, df: m.fit(df[:0]), "empty"),
     "empty matrix": (lambda m, df: m.fit(np.empty((0, 4))), "empty"),

@@ -1,6 +1,6 @@
 """Write a task's rules with their refined numbers, and start from the first guesses when they come back."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import pandas as pd
 from warm_snorkel.files import Answers, RulesFile
 from warm_snorkel.files.refining.guesses import record_guesses, with_guesses
 from warm_snorkel.files.refining.writing import refined_source
+from warm_snorkel.model.data.first_guesses import Taught, places_in
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.atomic import replacing
 
@@ -18,7 +19,7 @@ def rules_to_fit(rules: RulesFile, answers_paths: Sequence[Path], answers: Answe
     """Numbers that `write_refined_rules` took from these answers start from their guesses."""
     if not answers.asked:
         return rules
-    return replace(rules, lfs=with_guesses(rules.lfs, [*answers_paths, rules.path], _identities(answers)))
+    return replace(rules, lfs=with_guesses(rules.lfs, [*answers_paths, rules.path], _taught(answers)))
 
 
 def write_refined_rules(
@@ -32,19 +33,18 @@ def write_refined_rules(
     """Write the rules file with the refined numbers. Returns what the user should be told."""
     written, changes = ParameterSet(rules.lfs), model.changes().set_index(["rule", "parameter"])
     refined, guesses = ParameterSet(model.lfs).initial, written.initial.copy()
-    for rule, lf in enumerate(written.lfs):
-        for name, at in written.named(rule):
-            if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
-                guesses[at] = changes.at[(lf.name, name), "before"]
+    for key, at in places_in(written).items():
+        if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
+            guesses[at] = changes.at[key, "before"]
     source, values = refined_source(rules.path, written, refined, pool)
     notes = []
     if answers_paths and (values != guesses).any():
-        record = record_guesses(answers_paths[-1], written, values, guesses, _identities(answers))
+        record = record_guesses(answers_paths[-1], written, values, guesses, _taught(answers))
         notes.append(f"{record} keeps the first guesses, so that these answers will not count twice.")
     with replacing(path) as draft:
         draft.write_bytes(source)
     return notes
 
 
-def _identities(answers: Answers) -> list[Hashable]:
-    return [(str(row), label) for row, label in answers.known.items()]
+def _taught(answers: Answers) -> Taught:
+    return [(row, label, "") for row, label in answers.known.items()]

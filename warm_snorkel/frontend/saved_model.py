@@ -1,11 +1,12 @@
-"""Open a model file with the rules and the new rows that it is to label."""
+"""Save a task's model, and open it with the rules and the new rows that it is to label."""
 
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files import load_rules
+from warm_snorkel.files import RulesFile, load_rules
+from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.refining.guesses import with_guesses
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.frontend.opening import read_task
@@ -13,12 +14,18 @@ from warm_snorkel.frontend.settings import new_model
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.methods import ASTRA, ActiveWeaSuL, Nashaat
 from warm_snorkel.model.checkpoint import Record
-from warm_snorkel.utils.names import find_column, fold
-from warm_snorkel.utils.serialization import read_model
+from warm_snorkel.utils.names import find_column, fold, listing, matching
+from warm_snorkel.utils.serialization import read_model, write_model
 from warm_snorkel.utils.validation import column_of
 
 # Importing the classes also lets their files be read.
 METHODS = {"active-weasul": ActiveWeaSuL, "nashaat": Nashaat, "astra": ASTRA}
+
+
+def save_model(task: Task, model: Any, path: Path) -> None:
+    """With the names that the task gives to classes and rows."""
+    classes = tuple(task.rules.classes) if task.rules.classes else None
+    write_model(path, replace(model._record(), classes=classes, id_column=task.settings.id))
 
 
 def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) -> tuple[Task, Any]:
@@ -32,16 +39,23 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
         raise WarmError(
             f"{rules_path} has {len(rules.classes)} classes, but {path} was saved with {cardinality}."
         )
+    if rules.classes and record.classes and list(map(fold, rules.classes)) != list(map(fold, record.classes)):
+        raise WarmError(
+            f"{rules_path} has the classes {listing(rules.classes)}, but {path} was saved with "
+            f"{listing(record.classes)}, in this order. Put those back, or save the model again."
+        )
     # A function that embeds a column cannot be saved, so it comes from the rules file again.
-    embeds = rules.settings.features if isinstance(rules.settings.features, list) else []
-    own = [each for each in embeds if not isinstance(each, str)]
+    lists = [each for each in (rules.settings.embed, rules.settings.features) if isinstance(each, list)]
+    own = [each for listed in lists for each in listed if not isinstance(each, str)]
     settings = Settings(method=methods.get(record.model) or record.settings["method"], costs=flags.costs)
     rules = replace(rules, lfs=with_guesses(rules.lfs, [path, rules_path], None))
     features = [str(column_of(each)) for each in record.settings["features"] or ()]
     model = new_model(settings, rules, cardinality, own or features or None)
     model.load(path)
 
-    task = read_task(table, rules, Settings(id=flags.id or rules.settings.id, features=features))
+    stated = flags.over(rules.settings)
+    reading = Settings(id=stated.id, features=features, encoding=stated.encoding)
+    task = _read(table, rules, reading, None if flags.id else record.id_column)
     spelled = {
         find_column(name, task.table.columns, "that the model learned from"): name for name in features
     }
@@ -49,3 +63,14 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
         columns={old: new for old, new in spelled.items() if fold(old) == fold(new)}
     )
     return task, model
+
+
+def _read(table: Path, rules: RulesFile, settings: Settings, saved_id: str | None) -> Task:
+    """By the saved id column, unless the new rows come without it."""
+    try:
+        return read_task(table, rules, replace(settings, id=saved_id or settings.id))
+    except WarmError:
+        if not saved_id or matching(saved_id, (task := read_task(table, rules, settings)).table.columns):
+            raise
+    warn(f"{table} has no column {saved_id!r}, so the labels name its rows by {task.key_name!r}. See --id.")
+    return task

@@ -17,12 +17,14 @@ from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate, Learner
 from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
+from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.prediction import PredictingModel
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
+from warm_snorkel.model.saved_rules import check_votes
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions
@@ -66,18 +68,30 @@ class ActiveLabelModel(PredictingModel):
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
         if state is not None and (state.fingerprints or state.answer_log.names or is_frame(data)):
             stated = for_rules(state.stated, names) | stated
-        reader = replace(reader, progress_bar=progress_bar).for_fit(data, k)
-        options, pool = self._options(reader, data, stated), reader.pool(data, self.features, k)
+        reader = replace(reader, progress_bar=progress_bar).for_fit(data, k).about_to_run()
         old, answer_log = (state.pool, state.answer_log) if state else (None, AnswerLog())
+        features = self.features
+        if old is not None or state is None:  # only a loaded model is held to its embeddings
+            features = tuple(each.forgetting() if isinstance(each, Embed) else each for each in features)
+        options, pool = self._options(reader, data, stated), reader.pool(data, features, k)
+        if not pool.is_matrix:  # a folder may hold another model by the time of `save`
+            features = tuple(
+                each.remembering() if isinstance(each, Embed) and not callable(each.model) else each
+                for each in features
+            )
         fingerprints = state.current_fingerprints if state and answer_log.names else None
         pool = with_earlier_rows(pool, as_pandas(earlier), old, answer_log, fingerprints)
         if fingerprints is None:
             answer_log = AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
         else:
-            answer_log = answer_log.moved_to(pool, fingerprints)
+            answer_log, saved = answer_log.moved_to(pool, fingerprints), answer_log
+            check_votes(
+                self._reader.unchecked, fingerprints, list(saved.classes), pool, list(answer_log.classes)
+            )
         if (restarted := self._counting_once(reader, pool, answer_log)) is not reader:
             pool = self._rerun(restarted, pool)
         self._start(restarted, pool, options, answer_log, stated)
+        self.features = features
 
     def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
         """A new, fitted model with other rules, and this one's pool, settings, options, answers and skips.
@@ -89,10 +103,8 @@ class ActiveLabelModel(PredictingModel):
             raise WarmError(
                 "A vote matrix has no rows to run other rules on. Call `fit(df)` on the frame first."
             )
-        model, reader = (
-            copy.deepcopy(self),
-            replace(Reader.of([] if lfs is None else lfs), progress_bar=self._reader.progress_bar),
-        )
+        model, reader = copy.deepcopy(self), Reader.of([] if lfs is None else lfs).about_to_run()
+        reader = replace(reader, progress_bar=self._reader.progress_bar)
         stated = for_rules(state.stated, names_of(reader.given))
         options = self._options(reader, pool.data, stated)
         reader = self._counting_once(reader, pool, state.answer_log)
@@ -250,7 +262,7 @@ class ActiveLabelModel(PredictingModel):
 
     def _counting_once(self, reader: Reader, pool: Pool, answer_log: AnswerLog) -> Reader:
         """If the rules were refined on these very answers, put them back at the guesses that they had."""
-        if not reader.origins or pool.is_matrix:
+        if not reader.first_guesses or pool.is_matrix:
             return reader
         return reader.for_answers(taught_rows(answer_log, RowFingerprints.of(pool, list(answer_log.classes))))
 

@@ -93,7 +93,7 @@ class WARMLabelModel(InspectableModel):
             raise WarmError(f"method={method!r} is unknown. Use 'bayes' or 'paper'.")
         if method == "paper" and self.features:
             raise WarmError(
-                "method='paper' learns from the rules alone. Drop `features`, or use method='bayes'."
+                "The method 'paper' learns from the rules alone. Drop the features, or use 'bayes'."
             )
         self.method = method
 

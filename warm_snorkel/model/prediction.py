@@ -17,7 +17,7 @@ from warm_snorkel.model.active.interfaces import Estimate, Predictor
 from warm_snorkel.model.active.labels import gold_labels, is_fit_to_train_on, label_table
 from warm_snorkel.model.data.answers import Verdict
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
-from warm_snorkel.model.data.origins import refined_rules
+from warm_snorkel.model.data.first_guesses import refined_rules
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.model.drift import PROFILE_ROWS, Counts, Profile
@@ -240,7 +240,7 @@ class PredictingModel(StatefulModel):
 
 
 def _drift_message(changes: list[str]) -> str:
-    more = [f"The model's `drift` lists {len(changes) - 3} more."] * (len(changes) > 3)
+    more = [f"{len(changes) - 3} more differ too."] if len(changes) > 3 else []
     return " ".join(["These rows look unlike the pool, so their labels may be worse.", *changes[:3], *more])
 
 

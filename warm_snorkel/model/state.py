@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -18,15 +18,16 @@ from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
 from warm_snorkel.model.active.decisions import Costs, checked_costs
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate
-from warm_snorkel.model.checkpoint import Record, Summary, layout, match_rules
+from warm_snorkel.model.checkpoint import Record, Summary
 from warm_snorkel.model.data.encoding import Encoder
 from warm_snorkel.model.data.features.embedding import Embed
+from warm_snorkel.model.data.first_guesses import Taught
 from warm_snorkel.model.data.inputs import Reader
-from warm_snorkel.model.data.origins import Taught
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.drift import Profile
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
+from warm_snorkel.model.saved_rules import layout, reader_for
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
 from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
@@ -130,7 +131,7 @@ class StatefulModel(LabelModel):
     def load(self, source: str | os.PathLike[str], *, check_rules: bool = True) -> None:
         """Become the saved model. Prediction works at once; `fit` on the same rows resumes the questions.
 
-        It raises if a rule was edited since the file was saved, unless `check_rules` is False.
+        An edited rule or another embedding is refused, unless `check_rules` is False.
         """
         self._become(self._own_record(read_model(source), source), check_rules)
 
@@ -152,7 +153,7 @@ class StatefulModel(LabelModel):
         state, parameters = self._fitted(), self._reader.parameters
         settings = {name: getattr(self, name) for name in (*self._settings, "costs")}
         settings["features"] = [
-            each.for_saving() if isinstance(each, Embed) else each for each in self.features
+            _for_saving(each, state.pool) if isinstance(each, Embed) else each for each in self.features
         ]
         if not callable(self.acquisition):
             settings["acquisition"] = self.acquisition
@@ -160,7 +161,7 @@ class StatefulModel(LabelModel):
         return Record(
             model=self._saved_as,
             settings=settings,
-            rules=None if parameters is None else layout(parameters),
+            rules=None if parameters is None else layout(parameters, self._reader),
             encoder=state.encoder,
             summary=state.summary,
             mu_eps=state.mu_eps,
@@ -181,13 +182,11 @@ class StatefulModel(LabelModel):
         return record.upgraded()
 
     def _become(self, record: Record, check_rules: bool) -> None:
-        reader = replace(self._reader, order=record.order, starts_afresh=not check_rules)
-        reader = reader.reordered(match_rules(record, reader.given, check_rules))
+        reader = reader_for(record, self._reader, check_rules)
         if record.rules is None and reader.parameters is not None:
             record = record.with_parameters(reader.parameters.initial)
         checked_costs(self._given_costs, record.settings["cardinality"])
-        saved = record.settings["features"]
-        features = tuple(each.restored(self.features) if isinstance(each, Embed) else each for each in saved)
+        features = _restored(record.settings["features"], self.features, check_rules)
         for name in self._settings:
             setattr(self, name, record.settings[name])
         self.features = features
@@ -222,6 +221,25 @@ class StatefulModel(LabelModel):
                 "A model file holds no rows. After `load`, call `fit` on the same rows first."
             )
         return result
+
+
+def _for_saving(embed: Embed, pool: Pool | None) -> Embed:
+    if callable(embed.model) and pool is not None and not pool.is_matrix:
+        embed = embed.remembering(pool.source(pool.validation_rows)[embed.column].dropna().tolist())
+    elif callable(embed.model) and embed._known is None:
+        embed = embed.remembering()
+    return embed.for_saving()
+
+
+def _restored(saved: Iterable[Hashable], given: Iterable[Hashable], check: bool) -> tuple[Hashable, ...]:
+    """Several functions that embed one column are taken in their order."""
+    features, unused = [], list(given)
+    for each in saved:
+        if isinstance(each, Embed):
+            each = (each if check else each.forgetting()).restored(unused)
+            unused = [other for other in unused if other != each]
+        features.append(each)
+    return tuple(features)
 
 
 def taught_rows(answer_log: AnswerLog, fingerprints: RowFingerprints) -> Taught:

@@ -142,6 +142,8 @@ def _from_plain(plain: Any) -> Any:
             return np.array(plain["of"], dtype=plain["dtype"]).reshape(plain["shape"])
         case "dict":
             return dict(_from_plain(plain["of"]))
+        case "RuleDigest":  # of bytecode, in earlier files; it cannot be compared with anything
+            return None
         case kind if kind in _LABEL_READERS:
             return _LABEL_READERS[kind](plain["of"])
     cls = _CLASSES[plain["is"]]

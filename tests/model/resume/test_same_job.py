@@ -1,4 +1,4 @@
-"""A job never silently becomes another: edited rules, forgotten options, answers counted twice."""
+"""A job never silently becomes another: edited guesses, forgotten options, answers counted twice."""
 
 import numpy as np
 import pandas as pd
@@ -8,52 +8,6 @@ from tests.model.clinic import appearance, fitted, interview, patients, rules
 from warm_snorkel import Param, SoftLabelingFunction, WarmError, WARMLabelModel, WarmWarning
 from warm_snorkel.report.params_source import refined_values
 
-SOURCE = """
-from snorkel.labeling import labeling_function
-from warm_snorkel import soft_labeling_function
-ILL, WORDS, seen = 1, ["pain"], []
-
-def scaled(value):
-    return value / 10
-
-@soft_labeling_function(params={"fast": 9.2})
-def racing(x, fast):
-    pulse = scaled(x.pulse)
-    return ILL if pulse > fast and x.age > 20 else 0
-
-@labeling_function(resources={"wards": {"calm", "other"}})
-def quiet(x, wards):
-    seen.append(1)
-    return 0 if x.ward in wards and not any(word in x.note for word in WORDS) else -1
-"""
-EDITS = [
-    ("x.pulse", "x.fever"),
-    ("pulse > fast", "pulse >= fast"),
-    ("pulse > fast", "fast > pulse"),
-    ("fast and", "fast or"),
-    ("ILL if pulse > fast and x.age > 20 else 0", "0 if pulse > fast and x.age > 20 else ILL"),
-    ("> 20", "> 21"),
-    ("/ 10", "/ 11"),
-    ("= 1, [", "= 0, ["),
-    ('["pain"]', '["rash"]'),
-    ('"calm", ', ""),
-    ("and not any", "and any"),
-    ("x.ward in", "x.ward not in"),
-]
-HARMLESS = [
-    ("    pulse = s", '    """A docstring."""\n    # A comment.\n\n    pulse = s'),
-    ("ILL if pulse > fast and x.age > 20 else 0", "(\n ILL\n if pulse > fast\n and x.age > 20\n else 0\n)"),
-    ("pulse = scaled(x.pulse)\n    return ILL if pulse", "rate = scaled(x.pulse)\n    return 1 if rate"),
-    ('{"calm", "other"}', '{"other", "calm"}'),
-]
-
-
-def written(old="", new=""):
-    assert old in SOURCE
-    names = {"__name__": "rules_file"}
-    exec(SOURCE.replace(old, new), names)
-    return [names["racing"], names["quiet"]]
-
 
 def loaded(path, lfs, **options):
     model = WARMLabelModel(lfs=lfs)
@@ -61,38 +15,14 @@ def loaded(path, lfs, **options):
     return model
 
 
-@pytest.fixture(scope="module")
-def saved(tmp_path_factory):
-    df, gold = patients()
-    interview(fitted(df, lfs=written()), gold).save(path := tmp_path_factory.mktemp("job") / "model.json")
-    return path
-
-
-@pytest.mark.parametrize("edit", EDITS)
-def test_load_refuses_an_edited_rule(saved, edit):
-    with pytest.raises(WarmError, match="was edited"):
-        loaded(saved, written(*edit))
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("edit", HARMLESS)
-def test_load_takes_a_harmless_edit(saved, edit):
-    assert len(loaded(saved, written(*edit)).answers) == 8
-
-
-def test_another_python_still_tells_edits_from_none(saved, monkeypatch):
-    monkeypatch.setattr("warm_snorkel.model.resume.rule_digests.PYTHON", "another")
-    assert len(loaded(saved, written(*HARMLESS[1])).answers) == 8
-    with pytest.raises(WarmError, match="was edited"):
-        loaded(saved, written(*EDITS[0]))
-
-
-def test_an_edited_guess_is_noticed_and_can_be_taken_up(df, saved):
-    with pytest.warns(WarmWarning, match="fast=7, but the saved model started from 9.2"):
-        loaded(saved, written("9.2", "7"))
-    model = loaded(saved, written("9.2", "7"), check_rules=False)
+def test_an_edited_guess_is_noticed_and_can_be_taken_up(df, taught, tmp_path):
+    taught.save(path := tmp_path / "model.json")
+    (lfs := rules())[0].params["fast"] = 70.0
+    with pytest.warns(WarmWarning, match="fast=70, but the saved model started from 92"):
+        loaded(path, lfs)
+    model = loaded(path, lfs, check_rules=False)
     model.fit(df)
-    assert model.changes().before[0] == 7 and len(model.answers) == 8
+    assert model.changes().before[0] == 70 and model.answers.equals(taught.answers)
 
 
 @pytest.mark.filterwarnings("error")

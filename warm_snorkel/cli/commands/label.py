@@ -40,6 +40,7 @@ def label(
     from warm_snorkel.files import check_outputs, check_table_format, write_labels
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.frontend.refined_rules import write_refined_rules
+    from warm_snorkel.frontend.saved_model import save_model
 
     inputs = [table, rules, *(answers or ())]
     check_outputs([out, report, write_rules], inputs, model=save)
@@ -62,7 +63,7 @@ def label(
     labels = model.labels()
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
     if save:
-        model.save(save)
+        save_model(task, model, save)
     if report:
         task.write_report(model, report, quotes=quotes)
     notes = []

@@ -3,15 +3,22 @@
 The rules file may differ only in its numbers, so the record is a file beside the answers.
 """
 
-import hashlib
 import json
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.first_guesses import (
+    FirstGuess,
+    Taught,
+    answer_marks,
+    at_guesses,
+    places_in,
+    taught_again,
+)
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.atomic import replacing
@@ -22,17 +29,16 @@ ANSWERS_KEPT = 15  # enough to know a set of answers again after some were added
 
 
 def record_guesses(
-    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, rows: Iterable[Hashable]
+    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, taught: Taught
 ) -> Path:
-    """Note that the answers about `rows` took each of the `rules`' numbers from its guess to its value."""
+    """Note that these answers took each of the `rules`' numbers from its guess to its value."""
     path = answers_path.with_suffix(SUFFIX)
     numbers = [
-        {"rule": lf.name, "parameter": name, "value": values[at], "guess": guesses[at]}
-        for rule, lf in enumerate(rules.lfs)
-        for name, at in rules.named(rule)
+        {"rule": rule, "parameter": name, "value": values[at], "guess": guesses[at]}
+        for (rule, name), at in places_in(rules).items()
         if values[at] != guesses[at]
     ]
-    entry = {"answers": sorted(_digests(rows))[:ANSWERS_KEPT], "numbers": numbers}
+    entry = {"answers": sorted(answer_marks(taught))[:ANSWERS_KEPT], "numbers": numbers}
     # Earlier entries stay, for the rules files that were written then.
     entries = [*(each for each in _entries(path) if each != entry), entry]
     with replacing(path) as draft:
@@ -40,27 +46,24 @@ def record_guesses(
     return path
 
 
-def with_guesses(lfs: list[Any], near: Sequence[Path], rows: Iterable[Hashable] | None) -> list[Any]:
-    """The rules, with their guesses back wherever a number came from the answers about `rows`.
+def with_guesses(lfs: list[Any], near: Sequence[Path], taught: Taught | None) -> list[Any]:
+    """The rules, with their first guesses back wherever a number came from these answers.
 
-    The records are those in the folders of the paths `near`. With None for `rows`, any answers will do.
+    The records are those in the folders of the paths `near`. With None for `taught`, any answers will do.
     """
     paths = sorted({found for path in near for found in path.resolve().parent.glob(f"*{SUFFIX}")})
     if not paths:
         return lfs
-    digests = None if rows is None else _digests(rows)
-    origins: dict[tuple[str, str], list[Mapping[str, Any]]] = {}
-    for entry in (entry for path in paths for entry in _entries(path)):
-        if digests is None or 2 * len(digests.intersection(entry["answers"])) > len(entry["answers"]):
-            for number in entry["numbers"]:
-                origins.setdefault((number["rule"], number["parameter"]), []).append(number)
     rules = ParameterSet(lfs)
-    values = rules.initial.copy()
-    for rule, lf in enumerate(lfs):
-        for name, at in rules.named(rule):
-            for number in origins.get((lf.name, name), ()):
-                if np.isclose(number["value"], rules.initial[at], rtol=1e-6, atol=0):
-                    values[at] = np.clip(number["guess"], rules.lower[at], rules.upper[at])
+    held = {key: rules.initial[at] for key, at in places_in(rules).items()}
+    guesses = [
+        FirstGuess(each["rule"], each["parameter"], each["guess"], tuple(entry["answers"]))
+        for path in paths
+        for entry in _entries(path)
+        for each in entry["numbers"]
+        if np.isclose(each["value"], held.get((each["rule"], each["parameter"]), np.nan), rtol=1e-6, atol=0)
+    ]
+    values = at_guesses(rules, guesses if taught is None else taught_again(guesses, taught))
     return lfs if np.array_equal(values, rules.initial) else rules.refined(values)
 
 
@@ -72,7 +75,3 @@ def _entries(path: Path) -> list[dict[str, Any]]:
     except (ValueError, LookupError, TypeError):
         pass
     raise WarmError(f"{path} is damaged, or was not written by --write-rules. Restore it, or move it away.")
-
-
-def _digests(rows: Iterable[Hashable]) -> set[str]:
-    return {hashlib.sha256(str(row).encode(errors="replace")).hexdigest()[:8] for row in rows}

@@ -1,7 +1,7 @@
 """Takes whatever the user passes as rows, and runs the model's rules on it."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,9 +9,16 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.encoding import Traced, as_matrix
-from warm_snorkel.model.data.origins import AnswerSummary, Origin, Taught, at_guesses, origins_in
+from warm_snorkel.model.data.first_guesses import (
+    FirstGuess,
+    Taught,
+    at_guesses,
+    declared_guesses,
+    taught_again,
+)
 from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
 from warm_snorkel.model.data.row_hashes import column_order
+from warm_snorkel.model.data.sources.digests import Digest, digests_of
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Positions
@@ -24,9 +31,11 @@ class Reader:
     parameters: ParameterSet | None  # the same in the model's own order, at the values that it starts from
     order: Positions | None = None  # where each of the caller's rules is in the model's order
     progress_bar: bool = True
-    origins: tuple[Origin, ...] = ()  # of the given values that were refined before
+    first_guesses: tuple[FirstGuess, ...] = ()  # of the given values that were refined before
     before_restart: ParameterSet | None = None  # `parameters`, while they are back at such values' guesses
     starts_afresh: bool = False  # whether the next fit drops a loaded file's guesses for the given ones
+    digests: Mapping[str, Digest | None] = field(default_factory=dict)  # of the rules when they last ran
+    unchecked: tuple[str, ...] = ()  # the rules that `load` could not compare with the file's
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # it never changes, and the rules' resources may be huge or impossible to copy
@@ -37,7 +46,7 @@ class Reader:
         if parameters is not None and not parameters.lfs:
             raise WarmError("lfs must be a list of at least one labeling function.")
         return cls(
-            parameters, parameters, origins=() if parameters is None else origins_in(parameters)
+            parameters, parameters, first_guesses=() if parameters is None else declared_guesses(parameters)
         ).by_name()
 
     def by_name(self) -> Self:
@@ -59,6 +68,13 @@ class Reader:
         votes = Traced.of_matrix(data, cardinality, data.shape[1]).votes
         return replace(self, order=np.argsort(column_order(votes, cardinality)))
 
+    def about_to_run(self) -> Self:
+        """The rules' digests are taken now: by the time of `save`, their file may have been edited."""
+        lfs = self.given.snapshots if self.given else []
+        return replace(
+            self, digests=dict(zip([lf.name for lf in lfs], digests_of(lfs), strict=True)), unchecked=()
+        )
+
     def reordered(self, parameters: ParameterSet | None) -> Self:
         if parameters is None or self.given is None:
             return self
@@ -68,11 +84,8 @@ class Reader:
 
     def for_answers(self, taught: Taught) -> Self:
         """Start from the old guess of each value that came from these answers. Itself, if nothing changes."""
-        summary = AnswerSummary(taught)
         now, written = self._rules(), self.before_restart or self._rules()
-        start = at_guesses(
-            written, written.initial, [each for each in self.origins if each.came_from(summary)]
-        )
+        start = at_guesses(written, taught_again(self.first_guesses, taught))
         if np.array_equal(start, now.initial):
             return self
         return replace(self, parameters=ParameterSet(written.refined(start)), before_restart=written)

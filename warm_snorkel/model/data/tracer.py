@@ -62,5 +62,5 @@ def _check_columns(frame: pd.DataFrame, features: Sequence[Hashable]) -> None:
         if name in repeated:
             raise WarmError(f"The frame has several columns named {name!r}. Rename or drop all but one.")
         if name not in frame.columns:
-            fix = did_you_mean(name, frame.columns) or "Add the column or take it out of `features`."
+            fix = did_you_mean(name, frame.columns) or "Add the column or take it out of the features."
             raise WarmError(f"The feature {name!r} is not a column of the frame. {fix}")

@@ -5,6 +5,7 @@ import pickle
 import dask.dataframe as dd
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import CountVectorizer
 
 from tests.model.clinic import assert_same_model, fitted, interview, patients, rules
 from warm_snorkel import Embed, WarmError, WARMLabelModel
@@ -64,3 +65,59 @@ def test_a_column_with_nothing_to_embed_counts_for_nothing(df):
     assert (model.predict_proba(df) == fitted(df).predict_proba(df)).all()
     with pytest.raises(WarmError, match="Did you mean"):
         WARMLabelModel(features=Embed("note"))
+
+
+def by_vocabulary(words):
+    return CountVectorizer(vocabulary=words).transform
+
+
+def projection(seed):
+    weights = np.random.default_rng(seed).normal(size=(3, 4))
+    return lambda waves: np.stack(waves) @ weights
+
+
+def sizes(first, second):
+    return lambda cells: [[cell[first], cell[second]] for cell in cells]
+
+
+@pytest.mark.parametrize(
+    ("column", "function", "same", "other", "rows"),
+    [
+        ("note", letters, lambda texts: letters(texts) * 1.001, lambda texts: letters(texts)[:, ::-1], 1),
+        ("note", letters, letters, lambda texts: letters(texts)[:, 1:], 1),
+        ("note", *map(by_vocabulary, [["calm", "rash"], ["calm", "rash"], ["rash", "calm"]]), 0),
+        ("wave", projection(0), projection(0), projection(1), 1),
+        ("record", sizes("age", "bed"), sizes("age", "bed"), sizes("bed", "age"), 1),
+    ],
+    ids=["text", "narrower", "a vocabulary, on the same rows", "arrays", "other objects"],
+)
+def test_a_loaded_model_refuses_another_embedding(tmp_path, column, function, same, other, rows):
+    def frame(seed):
+        df = patients(seed=seed)[0]
+        return df.assign(wave=list(df[["age", "bed", "fever"]].to_numpy()), record=df.to_dict("records"))
+
+    def loaded(function, **options):
+        later = WARMLabelModel(lfs=rules(), features=[Embed(column, function)])
+        later.load(path, **options)
+        return later
+
+    model, new = (
+        interview(fitted(frame(0), features=[Embed(column, function)]), patients()[1], 3),
+        frame(rows),
+    )
+    new = new.assign(note=new.note + " today" * rows)
+    model.save(path := tmp_path / "model.json")
+    loaded(same).save(path)
+    assert "reports" not in path.read_text()
+    np.testing.assert_allclose(loaded(same).predict_proba(new), model.predict_proba(new), atol=0.01)
+    with pytest.raises(WarmError, match="is not the embedding"):
+        loaded(other).predict_proba(new)
+    (refitted := loaded(other, check_rules=False)).fit(frame(0))
+    assert refitted.answers.equals(model.answers)
+
+
+def test_two_functions_on_one_column_come_back_in_their_order(df, tmp_path):
+    features = [Embed("note", letters), Embed("note", lambda texts: letters(texts)[:, :3])]
+    (model := fitted(df, features=features)).save(tmp_path / "model.json")
+    (later := WARMLabelModel(lfs=rules(), features=features)).load(tmp_path / "model.json")
+    assert (later.predict_proba(df) == model.predict_proba(df)).all()

@@ -11,7 +11,8 @@ import pytest
 import torch
 from scipy import sparse
 
-from warm_snorkel import Embed, LimitError, WarmError
+from tests.model.clinic import fitted, patients, rules
+from warm_snorkel import Embed, LimitError, WarmError, WARMLabelModel
 from warm_snorkel.model.data.features import embedding
 from warm_snorkel.utils.serialization import from_json, to_json
 
@@ -77,6 +78,25 @@ def test_a_folder_is_read_again_once_it_is_rewritten(transformer, tmp_path):
     type(transformer)(modules=list(transformer)[:2], device="cpu").save(str(tmp_path))  # not normalised
     os.utime(tmp_path / "modules.json", ns=(2**62, 2**62))
     assert np.linalg.norm(Embed("text", tmp_path).vectors(TEXTS[:2]), axis=1).min() > 2
+
+
+@pytest.mark.slow
+def test_another_model_in_the_same_folder_is_refused_until_the_next_fit(transformer, tmp_path):
+    transformer.save(str(folder := tmp_path / "encoder"))
+    df, new = patients(40)[0], patients(10)[0].assign(note="never seen")
+    model, later = fitted(df, features=[Embed("note", folder)]), WARMLabelModel(lfs=rules())
+    model.save(tmp_path / "model.json")
+    later.load(tmp_path / "model.json")
+    assert (later.predict_proba(new) == model.predict_proba(new)).all()
+    retrained = copy.deepcopy(transformer)
+    layer = retrained[0].auto_model.encoder.layer[-1].output.dense
+    layer.bias = torch.nn.Parameter(torch.linspace(-3, 3, 384))
+    retrained.save(str(folder))
+    for each in (later, model):
+        with pytest.raises(WarmError, match="is not the embedding"):
+            each.predict_proba(new)
+    model.fit(df)
+    assert model.predict_proba(new).shape == (10, 2)
 
 
 def test_a_loaded_transformer_serves_as_a_function(transformer):

@@ -194,7 +194,8 @@ class FeatureCoder:
             if (numbers := as_numbers(frame[coder.column])) is None or numbers.ndim > 1:
                 raise WarmError(
                     f"The feature {coder.column!r} held numbers or times at fit, but holds other values "
-                    "here. Convert it with pandas.to_numeric, to_datetime or to_timedelta."
+                    "here. Mend or empty those cells.",
+                    in_python="Convert it with pandas.to_numeric, to_datetime or to_timedelta.",
                 )
             is_missing = np.isnan(numbers)
             dense[:, place] = np.where(is_missing, 0, coder.scale.score(numbers))

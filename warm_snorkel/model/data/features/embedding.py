@@ -4,8 +4,9 @@ import hashlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -17,7 +18,15 @@ from tqdm import tqdm
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import check_limit
+from warm_snorkel.model.data.features.known_vectors import (
+    KnownVectors,
+    agree,
+    form_of,
+    made_up_cells,
+    sketches,
+)
 from warm_snorkel.model.data.features.sentence_encoder import load_encoder, model_key
+from warm_snorkel.model.data.sources.digests import Likeness, digests_of
 from warm_snorkel.utils.progress import BAR_OPTIONS
 from warm_snorkel.utils.serialization import saved_as
 
@@ -31,7 +40,7 @@ _ENTRY_BYTES = 350  # of an entry's key and its array's header
 Vectors = NDArray[np.float32]
 
 
-@saved_as("Embed")
+@saved_as("Embed", _known="known")
 @dataclass(frozen=True)
 class Embed:
     """A feature that is the embedding of a column's cells.
@@ -53,6 +62,7 @@ class Embed:
 
     column: Hashable
     model: str | os.PathLike[str] | Callable[[list[Any]], Any] = DEFAULT_MODEL
+    _known: KnownVectors | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.column, pd.Series | pd.DataFrame) or not pd.api.types.is_hashable(self.column):
@@ -77,16 +87,69 @@ class Embed:
         return self  # so a copied model keeps the cached vectors
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.column, cloudpickle.dumps(self.model))  # lambdas too
+        return _unpickled, (self.column, cloudpickle.dumps(self.model), self._known)  # lambdas too
 
     def vectors(self, cells: pd.Series, progress_bar: bool = True) -> Vectors:
         """(n, dimensions), with NaN for a missing or blank cell; (n, 0) if all of them are."""
-        check_limit("rows to embed", len(cells), MAX_EMBEDDED_ROWS, "Use a Dask frame, or a sample.")
+        check_limit(
+            "rows to embed", len(cells), MAX_EMBEDDED_ROWS, "Use a sample, or a Dask frame in Python."
+        )
+        known = self._known or KnownVectors()
+        if known.made_up is not None and cells.notna().any():
+            self._check(agree(known.made_up, self._vectors(made_up_cells(known.form), False)[0]))
+        vectors, digests = self._vectors(cells, progress_bar)
+        if met := {digest: row for row, digest in enumerate(digests) if digest in known.by_digest}:
+            self._check(agree(np.array([known.by_digest[each] for each in met]), vectors[list(met.values())]))
+        return vectors
+
+    def remembering(self, cells: Sequence[Any] = ()) -> Self:
+        """One that refuses to give other vectors than it does now. `cells` are a few of the pool's."""
+        known = KnownVectors(form_of(cells[0]) if len(cells) else None)
+        with suppress(WarmError):
+            vectors, digests = self._vectors(pd.Series(cells, dtype=object), False)
+            pairs = zip(digests, sketches(vectors), strict=True)
+            known = replace(known, by_digest={digest: each for digest, each in pairs if digest})
+        with suppress(WarmError):  # a function may take only paths, or images
+            made_up = sketches(self._vectors(made_up_cells(known.form), False)[0])
+            if np.ptp(made_up, axis=0).any():
+                return replace(self, _known=replace(known, made_up=made_up))
+        return replace(self, _known=replace(known, code=digests_of([self.model])[0]))
+
+    def forgetting(self) -> Self:
+        return replace(self, _known=None) if self._known else self
+
+    def for_saving(self) -> Self:
+        """Without its function, since a model file holds no code."""
+        return replace(self, model=UNSAVED_FUNCTION) if callable(self.model) else self
+
+    def restored(self, features: Iterable[Hashable]) -> "Embed":
+        """A loaded feature with its function again, which is taken from the caller's `features`."""
+        if self.model != UNSAVED_FUNCTION:
+            return self
+        given = [each for each in features if isinstance(each, Embed) and each.column == self.column]
+        if not (functions := [each for each in given if callable(each.model)]):
+            raise self._needs_function()
+        if self._known and self._known.code:
+            functions[0]._check(
+                self._known.code.likeness(digests_of([functions[0].model])[0]) != Likeness.EDITED
+            )
+        return replace(functions[0], _known=self._known) if self._known else functions[0].forgetting()
+
+    def _check(self, is_same: bool) -> None:
+        if not is_same:
+            raise WarmError(
+                f"{self!r} is not the embedding that the model was fitted with, so the model cannot read its "
+                "vectors. Use the earlier one, or fit and save a new model.",
+                in_python="To keep the answers, call `load(path, check_rules=False)` and then `fit(df)`.",
+            )
+
+    def _vectors(self, cells: pd.Series, progress_bar: bool) -> tuple[Vectors, list[Any]]:
+        """With the digest of each cell."""
         listed = self._readable(cells)
         digests = [None if cell is None else _digest(cell) for cell in listed]
         which, distinct = pd.factorize(np.array(digests, object))
         if not len(distinct):
-            return np.empty((len(listed), 0), np.float32)
+            return np.empty((len(listed), 0), np.float32), digests
         source = model_key(self.model) if isinstance(self.model, str) else self._function_key
         found = _CACHE.get(source, distinct)
         if new := [digest for digest in distinct if digest not in found]:
@@ -103,20 +166,7 @@ class Embed:
                     found |= batch
                     bar.update(len(batch))
         table = [found[digest] for digest in distinct]
-        return np.stack([*table, np.full_like(table[0], np.nan)])[which]
-
-    def for_saving(self) -> Self:
-        """Without its function, since a model file holds no code."""
-        return replace(self, model=UNSAVED_FUNCTION) if callable(self.model) else self
-
-    def restored(self, features: Iterable[Hashable]) -> "Embed":
-        """A loaded feature with its function again, which is taken from the caller's `features`."""
-        if self.model != UNSAVED_FUNCTION:
-            return self
-        given = [each for each in features if isinstance(each, Embed) and each.column == self.column]
-        if not (functions := [each for each in given if callable(each.model)]):
-            raise self._needs_function()
-        return functions[0]
+        return np.stack([*table, np.full_like(table[0], np.nan)])[which], digests
 
     @cached_property
     def _function_key(self) -> Hashable:
@@ -178,8 +228,9 @@ class Embed:
 
     def _needs_function(self) -> WarmError:
         return WarmError(
-            f"The saved model embedded {self.column!r} with a function, which a file cannot hold. Build the "
-            f"model with features=[Embed({self.column!r}, function)] before `load`."
+            f"The saved model embedded {self.column!r} with a function, which a file cannot hold. "
+            f"Give it again, as in features=[Embed({self.column!r}, function)].",
+            in_python="Build the model with those `features` before `load`.",
         )
 
 
@@ -219,5 +270,5 @@ def _digest(cell: Any) -> bytes:
     return hashlib.blake2b(content, digest_size=16).digest()
 
 
-def _unpickled(column: Hashable, model: bytes) -> Embed:
-    return Embed(column, cloudpickle.loads(model))
+def _unpickled(column: Hashable, model: bytes, known: KnownVectors | None = None) -> Embed:
+    return Embed(column, cloudpickle.loads(model), _known=known)

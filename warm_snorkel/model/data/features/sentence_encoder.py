@@ -12,13 +12,13 @@ import pandas as pd
 import torch
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.features.known_vectors import TEXTS
 from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 
 CPU_BATCH_TOKENS = 1_024  # so that a batch's activations stay in the processor's cache
 GPU_BATCH_TOKENS = 16_384
 MIN_COSINE = 0.999  # between a probe's vectors in bfloat16 and in full precision
-_PROBES = ["Win 500 dollars now, at example.com!!!", "She said that the delayed train would leave by noon."]
 _COUNTED_AT_ONCE = 1_000
 
 _LOCK = threading.Lock()  # a tokenizer cannot be used by two threads at once
@@ -111,7 +111,7 @@ def _in_bfloat16(model: Any) -> Any:
     fast = copy.deepcopy(model)
     fast[0].to(torch.bfloat16).register_forward_hook(_pool_in_float32)
     try:
-        exact, rough = (torch.from_numpy(_encoded(each, _PROBES)) for each in (model, fast))
+        exact, rough = (torch.from_numpy(_encoded(each, list(TEXTS))) for each in (model, fast))
     except RuntimeError:
         return model
     return fast if torch.cosine_similarity(exact, rough).min() >= MIN_COSINE else model

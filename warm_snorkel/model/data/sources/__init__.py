@@ -1,0 +1,1 @@
+"""Tell from its source whether the code behind a saved model was edited."""
