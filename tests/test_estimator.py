@@ -168,11 +168,21 @@ def test_a_series_goes_with_the_frame_of_the_same_index_even_if_it_repeats(fitte
     np.testing.assert_allclose(other.predict_proba(NEW), fitted.predict_proba(NEW), atol=1e-6)
 
 
-@pytest.mark.parametrize("y", [pd.Series(Y, X.index)[::-1], pd.Series(Y), pd.DataFrame({"label": Y})])
-def test_a_series_with_another_index_is_never_read_by_position(fitted, y):
-    for call in (WARMClassifier(RULES).fit, fitted.score, lambda X, y: fitted.score(X, Y, y)):
-        with pytest.raises(WarmError, match="differs from that of X"):
-            call(X, y)
+@pytest.mark.parametrize(
+    "y", [pd.Series(Y, X.index)[::-1], pd.Series(Y, X.index)[::-1].to_frame(), pd.Series(Y)]
+)
+def test_a_series_is_read_by_its_index_unless_it_lacks_the_labels(fitted, y):
+    other = WARMClassifier(RULES).fit(X, y)
+    np.testing.assert_allclose(other.predict_proba(NEW), fitted.predict_proba(NEW), atol=1e-6)
+    weights = pd.Series(np.arange(len(X)), X.index)
+    assert fitted.score(X, y, weights[::-1]) == fitted.score(X, Y, weights.to_numpy())
+
+
+def test_a_series_that_could_be_read_either_way_is_refused():
+    with pytest.raises(WarmError, match="name different rows"):
+        WARMClassifier(RULES).fit(X.set_axis(np.arange(len(X)) // 2), pd.Series(Y))
+    with pytest.raises(WarmError, match="name different rows"):
+        WARMClassifier(RULES).fit(X[:100], pd.Series(Y, X.index)[50:150])
 
 
 def predict_with(wrapper):

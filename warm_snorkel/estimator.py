@@ -16,6 +16,7 @@ from snorkel.labeling import LabelingFunction
 from warm_snorkel.errors import NotFittedError, RuleError, WarmError
 from warm_snorkel.model import WARMLabelModel
 from warm_snorkel.model.active.decisions import Costs, decide
+from warm_snorkel.model.active.labels import gold_labels
 from warm_snorkel.rules import ColumnarLFApplier, RuleList
 from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame
@@ -81,10 +82,9 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         self.seed = seed
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Fit afresh. `y` has a label for each row of `X`, in order, and -1 for an unlabelled row."""
-        _check_same_rows(X, y=y)
+        """Fit afresh. `y` has a label for each row of `X`, and -1 for an unlabelled row."""
         rows = self._rows(X)
-        answers = np.full(len(rows), UNLABELLED) if y is None else self._class_ids(y, len(rows))
+        answers = np.full(len(rows), UNLABELLED) if y is None else self._class_ids(y, X, len(rows))
         stated = self.cardinality if self.classes is None else len(self.classes)
         if self.cardinality not in (None, stated):
             raise WarmError(f"classes has {stated} names, but cardinality is {self.cardinality}.")
@@ -116,13 +116,12 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on the labelled rows; NaN if there are none."""
-        _check_same_rows(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
-        answers = self._class_ids(y, len(predicted))
+        answers = self._class_ids(y, X, len(predicted))
         if not (known := answers != UNLABELLED).any():
             return float("nan")
         ids = pd.Index(self._labels).get_indexer(pd.Index(predicted))
-        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        weights = None if sample_weight is None else _lined_up(sample_weight, X, len(known))[known]
         return float(accuracy_score(answers[known], ids[known], sample_weight=weights))
 
     def __sklearn_clone__(self) -> Self:
@@ -186,8 +185,8 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
             else rows.reset_index(drop=True)
         )
 
-    def _class_ids(self, y: Any, n_rows: int) -> np.ndarray:
-        labels = pd.Series(column_or_1d(np.asarray(as_pandas(y), object), warn=True))
+    def _class_ids(self, y: Any, X: Any, n_rows: int) -> np.ndarray:
+        labels = pd.Series(column_or_1d(np.asarray(_lined_up(y, X, n_rows), object), warn=True))
         if len(labels) != n_rows:
             raise WarmError(
                 f"y has {len(labels):,} labels for {n_rows:,} rows. Give -1 for each unlabelled row, as in "
@@ -213,16 +212,11 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         return ids.to_numpy(np.int64)
 
 
-def _check_same_rows(X: Any, **columns: Any) -> None:
-    """A Series may be meant by label or by position, so the two must agree."""
-    for name, column in columns.items():
-        both_indexed = isinstance(X, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame)
-        if both_indexed and not column.index.equals(X.index):
-            fill = ", fill_value=-1" if name == "y" else ""
-            raise WarmError(
-                f"The index of {name} differs from that of X. To match rows by label, pass "
-                f"`{name}.reindex(X.index{fill})`; to match them by position, `{name}.to_numpy()`."
-            )
+def _lined_up(column: Any, X: Any, n_rows: int) -> np.ndarray:
+    """A Series by its index, as `WARMLabelModel.score` reads one."""
+    if isinstance(X, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame):
+        return gold_labels(column, X.index, n_rows)
+    return np.asarray(as_pandas(column), object)  # a list may mix names with -1
 
 
 def _check_callers(names: Sequence[Any] | None) -> None:

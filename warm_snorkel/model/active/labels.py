@@ -30,9 +30,10 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
     if not isinstance(Y, pd.Series) or index is None or Y.index.equals(index):
         return np.asarray(Y)  # a matrix made from a shuffled frame follows that frame's order, as Y does
     is_numbered = [each.equals(pd.RangeIndex(n_rows)) for each in (index, Y.index)]
-    if Y.index.is_unique and index.isin(Y.index).all():
+    is_named = index.isin(Y.index)
+    if Y.index.is_unique and is_named.all() and (index.is_unique or len(Y) != n_rows):
         return np.asarray(Y.reindex(index))
-    if len(Y) == n_rows and not any(is_numbered) and index.isin(Y.index).any():
+    if len(Y) == n_rows and (is_named.all() or (is_named.any() and not any(is_numbered))):
         raise WarmError(
             "Y's index and the frame's name different rows. To go by position, pass `Y.to_numpy()`."
         )
