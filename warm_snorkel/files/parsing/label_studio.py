@@ -89,7 +89,8 @@ def _no_class(path: Path, tags: list[str]) -> WarmError:
 
 
 def _is_full(records: Records) -> bool:
-    is_marked = any("annotations" in task or "predictions" in task for _, task in records)
+    lists = [task[key] for _, task in records for key in ("annotations", "predictions") if key in task]
+    is_marked = bool(lists) and all(isinstance(each, list) for each in lists)
     return is_marked and all(isinstance(task.get("data"), dict) for _, task in records)
 
 

@@ -46,7 +46,8 @@ def read_workbook(path: Path, expected: Collection[str]) -> Sheet:
             raise WarmError(
                 f"{path}, row {row + 1} holds only formulas that were never calculated. {CALCULATE}."
             )
-        rows[row][column : column + 1] = [UNCALCULATED] * (column < len(rows[row]))
+        if column < len(rows[row]):
+            rows[row][column] = UNCALCULATED
     numbered = enumerate(([*map(unmistakable, row)] for row in rows), 1)
     return sheet_of_rows(path, *split_at_header(path, numbered, expected), None)
 
@@ -76,10 +77,11 @@ def _uncalculated(path: Path, sheet: str) -> Iterator[tuple[int, int]]:
             cells = book.read(posixpath.join("/xl", target)[1:]).decode()
     except (BadZipFile, KeyError):  # the other formats come from spreadsheets, which calculate
         return
+    formulas = [*FORMULA.finditer(cells.replace("<x:", "<").replace("</x:", "</"))]
     # XlsxWriter stores 0 for every result, and asks the spreadsheet to calculate them on opening.
-    results = {found[4] for found in FORMULA.finditer(cells)}
+    results = {found[4] for found in formulas}
     zeros_are_blank = results == {"0"} and index.find("{*}calcPr[@fullCalcOnLoad]") is not None
-    for found in FORMULA.finditer(cells):
+    for found in formulas:
         if zeros_are_blank or not (found[4] or 't="str"' in found[3]):
             column = sum((ord(letter) - 64) * 26**at for at, letter in enumerate(found[1][::-1]))
             yield int(found[2]) - 1, column - 1
