@@ -109,9 +109,7 @@ SOFT = {
     ),
 }
 PLAIN = {
-    "Votes yes when text contains “win” or “free”.": lambda x: (
-        1 if any(w in x.text for w in ("win", "free")) else -1
-    ),
+    "Votes yes when text contains “free” or “win”.": lambda x: 1 if any(w in x.text for w in WORDS) else -1,
     "Votes yes when text, split at spaces, includes “win”.": lambda x: 1 if "win" in x.text.split() else -1,
     "Votes no when text in lower case does not contain “you”.": lambda x: (
         0 if "you" not in x.text.lower() else -1
@@ -186,7 +184,7 @@ def test_branches_guards_and_scores():
         "Votes no when age is under 30. Otherwise it votes yes when age is over 65.",
         "Votes yes when sex is “F” and age is over 50. Otherwise it votes no when sex is not “F”.",
         "Votes yes when a score computed from age and body mass reaches one half.",
-        "Votes yes when text in lower case contains “win” or “cash”.",
+        "Votes yes when text in lower case contains “cash” or “win”.",
     ]
 
 
@@ -216,7 +214,7 @@ def test_a_subclass_with_its_own_call_shows_its_keywords_docstring_and_source():
             """Sales talk."""
             return self.label if self.word in x.text else ABSTAIN
 
-    assert sentences(Mentions("sales", "prize")) == ["Can vote yes. Its keywords: “prize”."]
+    assert sentences(Mentions("free", "prize")) == ["Can vote yes. Its keywords: “prize”."]
     page = report_html(taught([Mentions("sales", "prize")], TABLE, {}))
     assert ">Sales talk.</p>" in page
     assert "self.word in x.text" in page
@@ -267,6 +265,11 @@ def test_the_reason_that_an_expert_sees_is_exact(column, cell, body, reason):
     table = TABLE.assign(**{column: [cell] * 2 + [30] * 58})
     model = taught([SoftLabelingFunction("rule", body, params={"t": 40})], table, {})
     assert [in_words(vote.because, ["t"]) for vote in row_votes(model, 1)] == [reason]
+
+
+def test_a_pool_of_bare_votes_has_no_rows_to_check_a_sentence_on():
+    lf = LabelingFunction("old", lambda x: YES if x.age > 60 else ABSTAIN)
+    assert sentences(lf, table=np.array([[lf(row)] for row in TABLE.itertuples()])) == ["Can vote yes."]
 
 
 def test_a_missing_value_is_on_neither_side():

@@ -79,8 +79,10 @@ def _parts(lf: Any) -> tuple[FunctionType | None, list[Any]]:
         function, bound = function.func, [*bound, *function.args, *function.keywords.values()]
     if not inspect.isroutine(function):
         function = function.__call__
-    if inspect.ismethod(function):
-        function, bound = function.__func__, [*bound, *getattr(function.__self__, "__dict__", {}).values()]
+    if inspect.ismethod(function) and inspect.isfunction(function.__func__):
+        owner, function = function.__self__, function.__func__
+        named = {name for code in _nested(function.__code__) for name in code.co_names}
+        bound += [value for name, value in getattr(owner, "__dict__", {}).items() if name in named]
     function = inspect.unwrap(function)
     return function if isinstance(function, FunctionType) else None, bound
 

@@ -121,7 +121,7 @@ class Wording:
             for (op, holds), alike in groupby(about, lambda outcome: (outcome[0].op, outcome[1])):
                 rights = [self._side(condition.right) for condition, _ in alike]
                 is_list = holds and op in ("is", "contains", "includes", "starts")
-                for right in [_listed(rights, conjunction)] if is_list else rights:
+                for right in [_listed(sorted(rights), conjunction)] if is_list else rights:
                     claims.append(Markup("{} {}").format(VERBS[op][not holds], right).strip())
             parts.append(self._side(left) + " " + between.join(claims))
         return between.join(parts)
