@@ -382,6 +382,7 @@ def test_a_spelling_that_occurs_once_in_a_long_column_is_read_right(read, rare):
         ("mac_roman", "Köln España"),
         ("cp850", "Köln"),
         ("shift_jis", "男 東京"),
+        ("iso2022_jp", "東京"),
         ("gbk", "北京"),
         ("big5", "台北"),
         ("utf-16-le", "Bonn"),

@@ -22,8 +22,8 @@ def read_utf8(path: Path, stated: str | None) -> tuple[bytes, str | None]:
     """The text as UTF-8, and `stated` if it was needed. One job may mix such files with Unicode ones."""
     data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     marked = next((name for mark, name in MARKS.items() if data.startswith(mark)), None)
-    is_wide = b"\0" in data[:4]  # as UTF-16 is, which would pass for UTF-8
-    if not marked and not is_wide and (data.isascii() or data.decode(errors="ignore").encode() == data):
+    is_disguised = b"\0" in data[:4] or b"\x1b$" in data  # UTF-16 and ISO-2022 would pass for UTF-8
+    if not marked and not is_disguised and (data.isascii() or data.decode(errors="ignore").encode() == data):
         return data, None
     if encoding := marked or stated:
         try:
@@ -35,12 +35,10 @@ def read_utf8(path: Path, stated: str | None) -> tuple[bytes, str | None]:
             raise WarmError(f'{path} is not valid {encoding}. {fix}, or save it as "CSV UTF-8".') from None
     western = data.decode("cp1252", errors="replace")
     unproven = PLAINLY_WESTERN.sub(lambda found: " " * len(found[0]), western)
-    if not (doubt := re.search(r"[^\x01-\x7f]", unproven)):
+    if not (doubt := re.search(r"[^\x01-\x7f]|\x1b\$", unproven)):
         return western.encode(), None
-    line, example = (
-        data.count(b"\n", 0, doubt.end()) + 1,
-        western[max(0, doubt.end() - 12) : doubt.end() + 12],
-    )
+    line = data.count(b"\n", 0, doubt.end()) + 1
+    example = western[max(0, doubt.end() - 12) : doubt.end() + 12]
     raise WarmError(
         f"{path}, line {line} is not UTF-8, and the file does not name its encoding. If {example!r} is "
         "right, give --encoding cp1252; if not, another, such as cp1251 or shift_jis. "
