@@ -33,7 +33,9 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
     cache = TaskCache(TaskQueries(studio, project))
     cache.load()
     id_column = options.id or config.id_column
-    table = read_table(path, id_column=id_column, rules=rules, features=options.features)
+    table = read_table(
+        path, id_column=id_column, rules=rules, features=options.features, encoding=options.encoding
+    )
     gold = {
         each for name in [options.gold, *config.left_out] if name for each in matching(name, table.columns)
     }

@@ -55,8 +55,10 @@ def init(
     from warm_snorkel.files.feature_columns import named_features
 
     rules_file = load_rules(rules)
-    written = rules_file.settings
-    rows = read_table(table, id_column=id_column or written.id, rules=rules_file, features=written.features)
+    given = options.settings_in(locals()).over(rules_file.settings)
+    rows = read_table(
+        table, id_column=given.id, rules=rules_file, features=given.features, encoding=given.encoding
+    )
     project = create_project(
         studio,
         rows,

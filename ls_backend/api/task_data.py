@@ -1,7 +1,7 @@
 """Rows of a table to the data of tasks, and back."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -55,12 +55,12 @@ def task_frame(
     data: Mapping[int, dict[str, Any]],
     dates: Sequence[str] = (),
     texts: Sequence[str] = (),
-    words: Set[str] = frozenset(),
+    words: Callable[[str], Set[str]] = lambda _: set(),
 ) -> pd.DataFrame:
     """One row per task, by rising id. The fields of a nested record become columns too.
 
     `dates` were stored as such in the owner's file. Others are read as from a CSV file, unless among `texts`.
-    `words` are those of the rules file.
+    `words` gives those of the rules that name a column.
     """
     ids = sorted(data)
     frame = pd.DataFrame([data[task] for task in ids], index=pd.Index(ids, dtype="int64"))
@@ -77,15 +77,9 @@ def task_frame(
             frame[name] = (
                 column
                 if matching(name, texts)
-                else _parsed(lists_as_vectors(column).set_axis(frame.index), words)
+                else _parsed(lists_as_vectors(column).set_axis(frame.index), words(name))
             )
     return frame
-
-
-def nested_columns(frame: pd.DataFrame) -> list[str]:
-    """The columns that hold records, or lists other than vectors, which cannot be features."""
-    mixed = [name for name in frame.columns if frame[name].dtype == object]
-    return [name for name in mixed if any(isinstance(value, dict | list) for value in frame[name])]
 
 
 def _with_gaps(column: pd.Series) -> pd.Series:

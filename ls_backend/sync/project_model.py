@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ls_backend.api.labeling_config import LabelingConfig
-from ls_backend.api.task_data import nested_columns, task_frame
+from ls_backend.api.task_data import task_frame
 from ls_backend.sync.answers import Author, read_answers
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import TaskCache
@@ -97,7 +97,9 @@ class ProjectModel:
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
         rules = self.settings.rules
-        return rules.match_columns(task_frame(data, self.config.dates, rules.text_columns, rules.words))
+        return rules.match_columns(
+            task_frame(data, self.config.dates, rules.text_columns, rules.words_beside)
+        )
 
     def _new_model(self, features: list[Any] | None) -> Any:
         return new_model(self.settings.options, self.settings.rules, len(self.config.stored), features)
@@ -110,7 +112,7 @@ class ProjectModel:
                 find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
         options = replace(options, id=self.id_column(pool.columns))
         classes = rules.classes or self.config.visible
-        choice = FeatureChoice(pool, options, classes, rules.lfs, unfit=nested_columns(pool))
+        choice = FeatureChoice(pool, options, classes, rules.lfs)
         notes = choice.update(self.answers.known)
         model = self._new_model(choice.features)
         model.fit(pool, **self._fit_options)

@@ -96,3 +96,17 @@ def test_the_report_can_leave_out_the_rows_text(warm, clinic, answers):
     for flag, is_quoted in {"": True, "--no-quotes": False}.items():
         warm(f"{LABEL} --answers answers.csv --report r.html {flag}")
         assert ("private" in Path("r.html").read_text(encoding="utf-8")) == is_quoted
+
+
+@pytest.mark.parametrize("name", ["table.jsonl", "table.parquet"])
+def test_all_features_passes_over_records_and_lists_of_unequal_lengths(warm, clinic, name):
+    table = clinic[["age", "pulse", "dip"]].assign(
+        pair=[[row, 1] for row in clinic.index],
+        visits=[[1] * (1 + row % 3) for row in clinic.index],
+        meta=[{"truth": each} for each in clinic["outcome"]],
+    )
+    table.to_parquet(name) if name.endswith("parquet") else table.to_json(name, orient="records", lines=True)
+    command = f"label {name} --rules rules.py --out labels.csv --features"
+    shown = warm(f"{command} all").out
+    assert "Features: age, pulse, dip, pair." in shown and "lengths: 'visits', 'meta'." in shown
+    assert "holds vectors of 1 and of 3 numbers" in warm(f"{command} visits").err

@@ -95,6 +95,17 @@ def test_add_takes_only_new_rows_and_export_names_each_by_file_and_row(studio, s
     assert written["file"].tolist() == ["march.csv"] * 19 + ["april.csv"] * 10
 
 
+def test_init_and_add_read_a_table_in_the_stated_encoding(server, owner, tmp_path):
+    table = patients(6, seed=108).assign(note="Жалоб нет")
+    for name, rows in [("first.csv", table[:4]), ("all.csv", table)]:
+        rows.to_csv(tmp_path / name, index=False, encoding="cp1251")
+    job = ["--rules", RULES, "--encoding", "cp1251"]
+    done = warm_studio(server, "init", tmp_path / "first.csv", *job)
+    project = Project(owner, int(done.stdout.split("--project ")[1].split()[0]))
+    warm_studio(server, "add", tmp_path / "all.csv", "--project", project.id, *job)
+    assert [task["data"]["note"] for task in project.tasks()] == table["note"].tolist()
+
+
 def test_add_refuses_a_reused_id_and_a_missing_column(studio, settings, owner, tmp_path):
     table = patients(10, seed=104)
     project = Project(owner, create_project(studio, table, settings.rules, id_column="note"))

@@ -6,28 +6,26 @@ from typing import Any
 
 import pandas as pd
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files.feature_columns import choose_features, named_features
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.settings import Settings
+from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
 from warm_snorkel.utils.names import find_column, fold, listing
 
 
 class FeatureChoice:
-    """`features` are as of the last `update`. "all" leaves out the `unfit` columns too."""
+    """`features` are as of the last `update`."""
 
     def __init__(
-        self,
-        table: pd.DataFrame,
-        settings: Settings,
-        classes: Sequence[str] | None,
-        lfs: Sequence[Any],
-        unfit: Sequence[str] = (),
+        self, table: pd.DataFrame, settings: Settings, classes: Sequence[str] | None, lfs: Sequence[Any]
     ) -> None:
         self.features: list[Any] | None = None
         self.giving_answers: list[str] = []
-        self._settings, self._unfit, self._takes_all = settings, unfit, fold(settings.features) == "all"
+        self._settings, self._takes_all = settings, fold(settings.features) == "all"
+        self._unfit = [name for name in table.columns if self._takes_all and _is_unfit(table[name])]
         self._columns = list(dict.fromkeys([*table.columns, *filter(None, [settings.gold])]))
         self._embedded = self._embeds()
         self._finder = GoldFinder(table, classes, lfs)
@@ -66,9 +64,22 @@ class FeatureChoice:
             )
         if not self._takes_all:
             return []
-        left_out = f"Left out of the features as likely gold labels: {listing(gold)}."
-        return [f"Features: {', '.join(names)}.", *([left_out] if gold else [])]
+        left_out = {"likely gold labels": gold, "records or lists of unequal lengths": self._unfit}
+        notes = [
+            f"Left out of the features as {why}: {listing(own)}." for why, own in left_out.items() if own
+        ]
+        return [f"Features: {', '.join(names)}.", *notes]
 
     def holds_for(self, answers: Mapping[Hashable, int]) -> bool:
         """Whether `update` would choose the same features."""
         return not self._takes_all or self._finder.giving(answers) == self.giving_answers
+
+
+def _is_unfit(column: pd.Series) -> bool:
+    """Whether it holds records, which may have gold labels in them, or lists that the model would refuse."""
+    if not pd.api.types.infer_dtype(column).startswith(("mixed", "unknown")):
+        return False
+    try:
+        return as_numbers(column) is None and any(isinstance(cell, dict) for cell in column)
+    except WarmError:
+        return True

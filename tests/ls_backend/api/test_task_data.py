@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 
-from ls_backend.api.task_data import DISPLAY_KEY, nested_columns, task_data, task_frame
+from ls_backend.api.task_data import DISPLAY_KEY, task_data, task_frame
 from warm_snorkel.utils.times import as_times
 
 
@@ -34,7 +34,6 @@ def test_the_empty_cells_of_an_uploaded_file_are_gaps_among_numbers():
 def test_the_fields_of_a_table_tag_become_columns():
     frame = task_frame({1: {"row": {"age": 40, "id": 5}, "id": 7}, 2: {"row": {"age": 50}, "id": 8}})
     assert (frame["age"].tolist(), frame["id"].tolist()) == ([40, 50], [7, 8])
-    assert nested_columns(frame) == ["row"]
 
 
 def test_markup_in_a_row_is_shown_as_text_where_the_project_shows_html():
@@ -53,7 +52,7 @@ def test_dates_in_tasks_are_both_their_text_and_dates():
 
 def test_equally_long_lists_of_numbers_are_vectors():
     frame = task_frame({1: {"v": [1, 2.5], "tags": ["a"]}, 2: {"v": [3, 4], "tags": []}})
-    assert frame["v"][2].mean() == 3.5 and nested_columns(frame) == ["tags"]
+    assert frame["v"][2].mean() == 3.5 and frame["tags"].tolist() == [["a"], []]
 
 
 def test_durations_survive_the_trip():
@@ -65,7 +64,7 @@ def test_durations_survive_the_trip():
 def test_vectors_that_an_uploaded_file_left_as_text_are_vectors_unless_a_rule_parses_them():
     data = {3: {"v": "[1, 2.5]"}, 5: {"v": ""}, 8: {"v": "[3, 4]"}}
     assert task_frame(data)["v"][8].mean() == 3.5 and pd.isna(task_frame(data)["v"][5])
-    assert task_frame(data, words={"loads()"})["v"][8] == "[3, 4]"
+    assert task_frame(data, words=lambda _: {"loads()"})["v"][8] == "[3, 4]"
 
 
 def test_a_signal_is_a_sparkline_in_the_readable_copy():
