@@ -272,6 +272,22 @@ def test_a_pool_of_bare_votes_has_no_rows_to_check_a_sentence_on():
     assert sentences(lf, table=np.array([[lf(row)] for row in TABLE.itertuples()])) == ["Can vote yes."]
 
 
+def test_a_value_made_from_a_column_is_not_named_as_that_column():
+    @preprocessor()
+    def aged(x):
+        x["age"] += 10
+        return x
+
+    lfs = [
+        SoftLabelingFunction("older", lambda x, t: int(x.age > t), pre=[aged], params={"t": 40}),
+        SoftLabelingFunction("twice", lambda x, t: int(x.age * 2 > t), pre=[aged], params={"t": 40}),
+        SoftLabelingFunction("any", lambda x, t: int((x.readings > t).any()), params={"t": 40}),
+    ]
+    model = taught(lfs, TABLE.assign(readings=TABLE.readings.map(np.array)), {})
+    assert list(model.explain(0).because[:3]) == ["30 <= t = 40", "60 > t = 40", "3 <= t = 40"]
+    assert all("computed" in sentence for sentence in sentences_of(model))
+
+
 def test_a_missing_value_is_on_neither_side():
     assert in_words("dose = nan not > t = 4", ["t"]) == "dose (missing) is not above 4"
 

@@ -81,8 +81,8 @@ def compared_source(
     site: Site,
     parameters: Collection[str],
     row_name: str,
-    columns: Collection[Any] = (),
-    edited: bool = False,
+    columns: Collection[Any],
+    edited: bool,
 ) -> str | None:
     """Quote what the source compares with a bare parameter, unless its names could mislead.
 

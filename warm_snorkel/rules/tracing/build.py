@@ -148,7 +148,8 @@ def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) ->
             entry = Input(np.full(table.size, entry.values), entry.text)
         inputs[at] = _settled_input(entry, table, test.rows, columns)
     if direct is not None and not inputs[direct].text and test.site:
-        quoted = compared_source(test.site, body.lf.params, body.row_name)
+        edited = bool(body.pre) or body.opaque
+        quoted = compared_source(test.site, body.lf.params, body.row_name, table.names, edited)
         inputs[direct] = Input(inputs[direct].values, quoted or UNNAMED)
     texts = step_texts(steps, inputs, body.names)
     arrays = [entry.values for entry in inputs]
