@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+NEWEST_PYTHON := 3.14
+NEWEST := .venv-newest
 
-.PHONY: install demo lint quick test
+.PHONY: install demo lint quick test newest
 
 install: .venv/installed
 
@@ -25,5 +27,17 @@ quick: lint
 
 test: lint studio-install
 	$(BIN)/pytest
+
+# The quick tests under the newest Python for which conda-forge has a CPU build of torch. It needs micromamba.
+newest: install $(NEWEST)/installed
+	OMP_NUM_THREADS=1 $(NEWEST)/bin/python -m pytest -q -n auto --dist worksteal -m 'not slow'
+	OTHER_PYTHON=$(abspath $(BIN))/python $(NEWEST)/bin/python -m pytest -q tests/model/test_saved_rules.py -m slow
+
+$(NEWEST)/installed: pyproject.toml requirements/dev.txt
+	rm -rf $(NEWEST)
+	micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) -c conda-forge python=$(NEWEST_PYTHON) pytorch-cpu pip
+	grep -Ev '^(torch|pyspark)==' requirements/dev.txt >$(NEWEST)/requirements.txt
+	$(NEWEST)/bin/pip install --quiet --no-deps -r $(NEWEST)/requirements.txt --editable .
+	touch $@
 
 include studio.mk
