@@ -52,10 +52,10 @@ class ProjectModel:
     def follow(self, cache: TaskCache) -> None:
         """Become the model that a fresh start on `cache` would give."""
         self._read_answers(cache)
+        # A server starts before the answers that show a feature to be gold labels.
+        is_outdated = cache.data and self._choice and not self._choice.holds_for(self.answers.known)
         try:
-            if cache.revision != self._revision or (
-                self._choice and not self._choice.holds_for(self.answers.known)
-            ):
+            if cache.revision != self._revision or is_outdated:
                 # Tasks that cannot be fitted are tried once; the last good pool keeps learning meanwhile.
                 self._revision = cache.revision
                 self._fit(cache.data)

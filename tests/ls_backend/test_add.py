@@ -200,6 +200,12 @@ def test_gold_of_any_name_is_neither_uploaded_nor_a_feature(studio, settings, ow
     loop.after_annotation()
     assert "z9" not in loop.project_model.model.features and len(loop.project_model.model.answers) == 30
 
+    project.act("delete_tasks", project.table.index.tolist())
+    loop.catch_up()
+    version = loop.version
+    loop.catch_up()
+    assert loop.project_model.model is None and loop.version == version
+
 
 @pytest.mark.parametrize("spelling", ["%Y-%m-%d", "%d.%m.%Y"])
 @pytest.mark.parametrize("route", ["init", "upload"])
