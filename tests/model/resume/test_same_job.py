@@ -92,6 +92,16 @@ def test_refined_rules_do_not_count_their_answers_twice(df, gold, taught, carry)
     assert (again.votes() == taught.votes()).all()
 
 
+@pytest.mark.parametrize("columns", [{}, {"extra": 1}])
+def test_a_released_line_still_knows_its_answers(df, gold, columns):
+    line = Param(82.53, guess=92.0, answers="c58:40:7b780:035a1:0505b:06614")
+    racing = SoftLabelingFunction("racing", rules()[0]._f, params={"fast": line})
+    model = fitted(df.assign(**columns), lfs=[racing, *rules()[1:]])
+    assert model.changes().before[0] == 82.53
+    model.teach({row: gold[row] for row in (range(50) if columns else range(50, -1, -1))})
+    assert model.changes().before[0] == 92
+
+
 def test_on_other_rows_refined_values_are_the_new_guesses(taught):
     df, gold = patients(seed=1)
     elsewhere = interview(fitted(df, lfs=pasted(taught.lfs)), gold)
