@@ -104,10 +104,6 @@ class RulesFile:
         return frozenset().union(*(s.words for s in self.sources if not s.words.isdisjoint(spellings)))
 
     @property
-    def words(self) -> frozenset[str]:
-        return frozenset().union(*(source.words for source in self.sources))
-
-    @property
     def reads(self) -> frozenset[str]:
         """The columns that a rule plainly takes from its row."""
         return frozenset().union(*(source.columns for source in self.sources))
@@ -133,7 +129,7 @@ class RulesFile:
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings = defaultdict(list)
-        for word in self.words:
+        for word in {word for source in self.sources for word in source.words}:
             spellings[fold(word)].append(word)
         return dict(spellings)
 

@@ -56,7 +56,9 @@ def read_task(table: Path, rules_file: RulesFile, settings: Settings, paths: Seq
     sheet = table_sheet(table, rules_file, settings)
     id_column = settings.id
     if id_column is None:
-        found = [id_column_of(path, sheet) for path in existing] or [id_column_of(None, sheet)]
+        found = [id_column_of(path, sheet, settings.encoding) for path in existing] or [
+            id_column_of(None, sheet)
+        ]
         id_column = next(filter(None, found), None)
     else:
         id_column = find_column(id_column, sheet.columns, "for --id")

@@ -54,7 +54,9 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
     model.load(path)
 
     stated = flags.over(rules.settings)
-    reading = Settings(id=stated.id, features=features, encoding=stated.encoding)
+    # What was text when the model learned from it, such as a price, may be text again.
+    numeric = [str(coder.column) for coder in record.encoder.features.numbers]
+    reading = Settings(id=stated.id, features=numeric, encoding=stated.encoding)
     task = _read(table, rules, reading, None if flags.id else record.id_column)
     spelled = {
         find_column(name, task.table.columns, "that the model learned from"): name for name in features

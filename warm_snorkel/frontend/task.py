@@ -167,7 +167,7 @@ class Task:
     def gold(self) -> np.ndarray:
         """The class ids in the `--gold` column, with -1 where it is empty or, as in Snorkel, holds -1."""
         column = self.whole_table[self.settings.gold]
-        unknown = [] if "-1" in self.class_names else [-1, "-1"]
+        unknown = [""] if "-1" in self.class_names else ["", -1, "-1"]
         codes, values = column.mask(column.isin(unknown)).factorize()
         try:
             ids = [self.rules.class_id(value, self.cardinality) for value in values]

@@ -61,7 +61,7 @@ class AnswersFile:
         """Every answer and skip, even about rows that have left the table. An empty label is still open."""
         saved = self.path.read_bytes()
         if saved not in self._last_read:  # `warm ask` looks several times for each answer
-            header, lines = read_lines(self.path)
+            header, lines = read_lines(self.path, self._encoding)
             self._last_read = {saved: self._answers(header, lines) if header else Answers()}
         return self._last_read[saved]
 
@@ -106,6 +106,10 @@ class AnswersFile:
                         lines.remove(line)
                     break
 
+    @property
+    def _encoding(self) -> str | None:
+        return self.settings.encoding if self.settings else None
+
     def kept_rows(self) -> pd.DataFrame:
         return read_kept_rows([*self.others, self.path])
 
@@ -114,7 +118,7 @@ class AnswersFile:
         with lock_beside(self.path):
             rows = {each.row: None for each in self.read().annotations if each.label is not None}
             if not self.id_name:  # no row can leave, so only the lines with no fingerprint need a copy
-                header, lines = read_lines(self.path)
+                header, lines = read_lines(self.path, self._encoding)
                 typed = [self._finder(header).candidates(line) for line in lines if not line[CHECK]]
                 rows = {row: None for found in typed for row in found if row in rows}
             present, earlier = (
@@ -129,7 +133,7 @@ class AnswersFile:
     @contextmanager
     def _editing(self, row: Hashable) -> Iterator[tuple[RowFinder, list[Line], list[Line]]]:
         """All the lines, with a spare one at the end, and our annotator's lines about `row`."""
-        with editing(self.path) as (header, lines):
+        with editing(self.path, self._encoding) as (header, lines):
             header += [] if header else [self.id_name or row_number_name(self.table.columns), LABEL]
             if lines:
                 self.read()  # another terminal may have used another version of the table

@@ -31,9 +31,9 @@ def row_number_name(columns: Iterable[str]) -> str:
     return "row_number" if matching("row", columns) else "row"
 
 
-def id_column_of(answers: Path | None, table: Sheet) -> str | None:
+def id_column_of(answers: Path | None, table: Sheet, encoding: str | None = None) -> str | None:
     """The table's id column when none is named: the one that the answers use, or else a column `id`."""
-    used = read_lines(answers)[0] if answers else []
+    used = read_lines(answers, encoding)[0] if answers else []
     if matching(row_number_name(table.columns), used):
         return None
     shared = [n for n in used if fold(n) not in OWN_COLUMNS and matching(n, table.columns)]
