@@ -151,6 +151,7 @@ def serve(
 
 @app.command()
 def export(
+    context: typer.Context,
     project: Project,
     rules: options.Rules,
     out: options.Out,
@@ -168,9 +169,10 @@ def export(
     tag: Tag = None,
 ) -> None:
     """Write the project's refined labels."""
-    from warm_snorkel.files import check_outputs, check_table_format
+    from warm_snorkel.files import check_table_format
+    from warm_snorkel.files.overwriting import writing
 
-    check_outputs([out, report], [rules])
+    context.with_resource(writing([out, report], [rules]))
     check_table_format(out)
     studio = _connect(project)
     from ls_backend.export import export_labels

@@ -130,7 +130,7 @@ def test_no_output_replaces_answers(warm, clinic, name, command):
 
 def test_no_output_replaces_verdicts(warm, clinic):
     warm("suggest table.csv --rules rules.py", "y\n")
-    assert "the answers in it" in warm("label table.csv --rules rules.py --out rules.verdicts.json").err
+    assert "would overwrite" in warm("label table.csv --rules rules.py --out rules.verdicts.json").err
 
 
 @pytest.mark.parametrize("suffix", ["csv", "tsv.gz", "xlsx", "parquet", "jsonl", "json"])
@@ -209,7 +209,7 @@ def test_a_full_disk_gives_one_error_and_a_kill_leaves_the_earlier_file(tmp_path
 def test_labels_that_somebody_has_reviewed_are_not_replaced(warm, clinic):
     warm(LABEL)
     pd.read_csv("labels.csv").assign(checked="yes").to_csv("labels.csv", index=False)
-    assert "the answers in it" in warm(LABEL).err
+    assert "was changed since" in warm(LABEL).err
 
 
 def test_a_second_terminal_cannot_erase_a_verdict(warm, clinic, monkeypatch):

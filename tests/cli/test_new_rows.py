@@ -78,7 +78,7 @@ def test_predict_refuses_another_job_in_a_commands_words(warm, answers, old, new
 
 def test_a_model_replaces_only_a_model(warm, answers):
     Path("other.csv").write_text("row,label\n1,0\n")
-    assert "the answers in it" in warm(f"{LABEL} --save other.csv").err
+    assert "would overwrite" in warm(f"{LABEL} --save other.csv").err
 
 
 @pytest.mark.parametrize("gone", [1, 20, 30])

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from warm_snorkel import WarmError
-from warm_snorkel.files import check_outputs, read_table, write_labels
+from warm_snorkel.files import read_table, write_labels
+from warm_snorkel.files.overwriting import check_writable
 
 LABELS = pd.DataFrame(
     {"label": [1, -1], "p_0": [0.25, 0.5], "p_1": [0.75, 0.5], "source": ["model", "no evidence"]},
@@ -52,7 +53,7 @@ def test_an_output_never_replaces_an_input(tmp_path):
     (tmp_path / "hard.csv").hardlink_to(table)
     for output in ("table.csv", "soft.csv", "hard.csv", f"../{tmp_path.name}/table.csv"):
         with pytest.raises(WarmError, match="would overwrite an input"):
-            check_outputs([tmp_path / output], [None, table])
+            check_writable([tmp_path / output], [None, table])
 
 
 @pytest.mark.parametrize(
@@ -61,4 +62,4 @@ def test_an_output_never_replaces_an_input(tmp_path):
 )
 def test_outputs_that_cannot_be_written_are_refused_early(tmp_path, outputs, cause):
     with pytest.raises(WarmError, match=cause):
-        check_outputs([tmp_path / name for name in outputs], [])
+        check_writable([tmp_path / name for name in outputs], [])

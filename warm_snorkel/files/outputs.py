@@ -1,14 +1,11 @@
 """Write tables atomically, so that spreadsheets show their text as text."""
 
 import csv
-import errno
 import gzip
 import io
 import os
 import re
-import warnings
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +17,8 @@ import pyarrow.csv
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.cells import as_cells
 from warm_snorkel.files.parsing.formats import format_of, optional
-from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.atomic import replacing
-from warm_snorkel.utils.names import matching
-from warm_snorkel.utils.serialization import read_model
 
 StrPath = str | os.PathLike[str]
 
@@ -47,69 +41,6 @@ def from_text(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def check_outputs(
-    outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None], *, model: Path | None = None
-) -> None:
-    """Refuse outputs that would replace answers, an input or each other, or that cannot be written.
-
-    None stands for an option that was not given. Only the output `model` may replace a model.
-    """
-    paths = [Path(path) for path in [*outputs, model] if path is not None]
-    check_writable(paths, inputs)
-    for path in paths:
-        if path.exists() and _holds_answers(path) and not (path == model and _is_label_model(path)):
-            raise WarmError(f"Writing {path} would overwrite the answers in it. Choose another name.")
-
-
-def check_writable(outputs: Iterable[StrPath | None], inputs: Iterable[StrPath | None]) -> None:
-    """`check_outputs`, for files that are added to."""
-    taken = {Path(path): "an input" for path in inputs if path is not None}
-    for output in (Path(path) for path in outputs if path is not None):
-        for other, role in taken.items():
-            linked = output.exists() and other.exists() and output.samefile(other)
-            if linked or output.resolve() == other.resolve():
-                raise WarmError(f"Writing {output} would overwrite {role} ({other}). Choose another name.")
-        folder = output.resolve().parent
-        if output.exists() and not output.is_file():
-            raise WarmError(f"{output} is a folder or a device. Give the name of a file.")
-        if not folder.is_dir():
-            raise WarmError(f"Cannot write {output}: the folder {output.parent} does not exist.")
-        if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
-            raise WarmError(f"Cannot write {output}: it or its folder is read-only.")
-        taken[output] = "another output"
-
-
-def _is_labels_header(names: Sequence[str]) -> bool:
-    """Whether these are just the columns of `write_labels`. Any other column is somebody's work."""
-    is_framed = len(names) > 4 and names[1] == "label" and names[-1] in ("source", "label_source")
-    return is_framed and all(name.startswith("p_") for name in names[2:-1])
-
-
-def _is_label_model(path: Path) -> bool:
-    with suppress(WarmError):
-        return type(read_model(path)).__name__ == "Record"
-    return False
-
-
-def _holds_answers(path: Path) -> bool:
-    """Whether a file is a table with a `label` column that we did not fill, a model, or verdicts on rules."""
-    with path.open("rb") as file:
-        first_line = file.readline(2**16).decode(errors="replace").replace("\0", "").strip()
-    if first_line.startswith('{"format": "warm'):
-        return True
-    names = re.findall(r'"([^"]*)":', first_line) or re.split("[,\t]", first_line)
-    if first_line.startswith("<") or _is_labels_header(names):
-        return False  # an earlier report or earlier labels, which may be too long to read for nothing
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            sheet = read_sheet(path, ["label"])
-    except WarmError:
-        # Answers with a slip in them, or under a name such as answers.bak.
-        return path.suffix != ".py" and "label" in re.findall(r"\w+", first_line.lower())
-    names = list(sheet.columns)
-    return bool(matching("label", names) and len(sheet.lines)) and not _is_labels_header(names)
-
-
 def check_table_format(path: StrPath) -> str:
     """The format that `write_table` would use; raises if it could not write it."""
     path = Path(path)
@@ -117,7 +48,7 @@ def check_table_format(path: StrPath) -> str:
     if kind == "excel" and path.suffix.lower() != ".xlsx":
         raise WarmError(f"Cannot write {path.suffix} files. Use .xlsx.")
     if kind == "excel":
-        optional("openpyxl", path)
+        optional("xlsxwriter", path)
     return kind
 
 
@@ -202,33 +133,17 @@ def _guarded(column: pd.Series) -> pa.Array:
 
 
 def _workbook(table: pd.DataFrame) -> bytes:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
+    from xlsxwriter import Workbook
 
     check_limit("rows for one Excel sheet", len(table), EXCEL_ROWS, "Write .csv or .parquet instead.")
-    book = Workbook(write_only=True)
-    page = book.create_sheet()
-
-    def cell(value: object) -> object:
-        if not isinstance(value, str):
-            return None if pd.isna(value) is True else value
-        text = WriteOnlyCell(page, ILLEGAL_CHARACTERS_RE.sub("\ufffd", value))
-        text.data_type = "s"  # openpyxl takes "=..." for a formula
-        return text
-
     saved = io.BytesIO()
-    try:
-        page.append([cell(name) for name in table.columns])
-        for row in table.itertuples(index=False):
-            page.append([cell(value) for value in row])
-        book.save(saved)
-    except Exception as error:
-        # openpyxl spools the sheet to a temporary file. Left open, it would fail again when collected.
-        for writer in (page._rows, page._writer):
-            with suppress(Exception):
-                writer.close()
-        if str(error).startswith("IO_"):  # lxml's spelling of a system error, such as IO_ENOSPC
-            code = getattr(errno, str(error).removeprefix("IO_"), errno.EIO)
-            raise OSError(code, os.strerror(code)) from None
-        raise
+    with Workbook(saved, {"in_memory": True}) as book:
+        page = book.add_worksheet()
+        for column, (name, cells) in enumerate(table.items()):
+            page.write_string(0, column, name)
+            for row, cell in enumerate(cells.tolist(), 1):
+                if isinstance(cell, str):
+                    page.write_string(row, column, cell)  # `write` takes some text for a formula or a link
+                elif not pd.isna(cell):
+                    page.write(row, column, cell)
     return saved.getvalue()

@@ -51,7 +51,7 @@ def ask(
     from warm_snorkel.cli.terminal.prompt import Screen
     from warm_snorkel.files.answers.lines import check_appendable
     from warm_snorkel.files.answers.merging import AUDIT, RECHECK
-    from warm_snorkel.files.outputs import check_writable
+    from warm_snorkel.files.overwriting import check_writable
     from warm_snorkel.frontend.opening import open_task
 
     check_writable(answers[-1:], [table, rules])

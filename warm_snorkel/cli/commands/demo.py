@@ -11,6 +11,7 @@ ANSWERS = 30
 
 
 def demo(
+    context: typer.Context,
     out: Annotated[
         Path, typer.Option(metavar="DIR", help="The folder for labels.csv and report.html.")
     ] = Path("demo-output"),
@@ -22,12 +23,13 @@ def demo(
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.datasets import demo_table
     from warm_snorkel.datasets.breast_cancer_rules import classes, lfs
-    from warm_snorkel.files import check_outputs, write_labels
+    from warm_snorkel.files import write_labels
+    from warm_snorkel.files.overwriting import writing
     from warm_snorkel.report import write_report
 
     out.mkdir(parents=True, exist_ok=True)
     labels, report = out / "labels.csv", out / "report.html"
-    check_outputs([labels, report], [])
+    context.with_resource(writing([labels, report], []))
     table = demo_table()
     gold = table.pop("diagnosis").map(classes.index).to_numpy()
     votes = ColumnarLFApplier(lfs).apply(table, progress_bar=False)

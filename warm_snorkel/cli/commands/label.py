@@ -11,6 +11,7 @@ from warm_snorkel.cli.terminal.console import say, tell
 
 
 def label(
+    context: typer.Context,
     table: options.Table,
     rules: options.Rules,
     out: options.Out,
@@ -37,13 +38,14 @@ def label(
     """Refine the rules on the answers so far, and label every row."""
     flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
-    from warm_snorkel.files import check_outputs, check_table_format, write_labels
+    from warm_snorkel.files import check_table_format, write_labels
+    from warm_snorkel.files.overwriting import writing
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.frontend.refined_rules import write_refined_rules
     from warm_snorkel.frontend.saved_model import save_model
 
     inputs = [table, rules, *(answers or ())]
-    check_outputs([out, report, write_rules], inputs, model=save)
+    context.with_resource(writing([out, report, write_rules], inputs, model=save))
     check_table_format(out)
     task = open_task(table, rules, flags, answers or ())
     for option, is_given in {"--report": report, "--write-rules": write_rules}.items():

@@ -9,6 +9,7 @@ from warm_snorkel.cli.commands import options
 
 
 def predict(
+    context: typer.Context,
     table: options.Table,
     rules: options.Rules,
     model: Annotated[Path, typer.Option(metavar="FILE", help="The model that warm label --save wrote.")],
@@ -20,10 +21,11 @@ def predict(
     """Label new rows with a saved model, and warn if they look unlike the rows that it learned from."""
     flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
-    from warm_snorkel.files import check_outputs, check_table_format, write_labels
+    from warm_snorkel.files import check_table_format, write_labels
+    from warm_snorkel.files.overwriting import writing
     from warm_snorkel.frontend.saved_model import open_with_model
 
-    check_outputs([out], [table, rules, model])
+    context.with_resource(writing([out], [table, rules, model]))
     check_table_format(out)
     task, loaded = open_with_model(table, rules, flags, model)
     labels = loaded.labels(task.table)

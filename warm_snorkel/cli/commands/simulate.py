@@ -17,6 +17,7 @@ LINES = 7
 
 
 def simulate(
+    context: typer.Context,
     table: options.Table,
     rules: options.Rules,
     gold: Annotated[
@@ -48,10 +49,11 @@ def simulate(
     """Answer from gold labels, and compare with Snorkel, majority vote and active learning."""
     flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
-    from warm_snorkel.files import check_outputs, check_table_format, write_table
+    from warm_snorkel.files import check_table_format, write_table
+    from warm_snorkel.files.overwriting import writing
     from warm_snorkel.frontend.opening import open_task
 
-    check_outputs([out, report], [table, rules, *(answers or ())])
+    context.with_resource(writing([out, report], [table, rules, *(answers or ())]))
     if out:
         check_table_format(out)
     task = open_task(table, rules, flags, answers or ())

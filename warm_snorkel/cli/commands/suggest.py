@@ -53,7 +53,7 @@ def suggest(
     """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
-    from warm_snorkel.files.outputs import check_writable
+    from warm_snorkel.files.overwriting import check_writable
     from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.utils.names import counted
