@@ -86,6 +86,8 @@ def test_unsettled_disputes_are_listed_and_come_first_for_an_expert_who_has_not_
     assert pd.read_csv("answers.csv")["asked"].tolist() == [*["volunteered"] * 4, "recheck", "skipped"]
 
 
-def test_an_audit_keeps_the_rows_on_which_experts_tie(warm, clinic):
-    Path("answers.csv").write_text("row,label,by,asked\n3,0,ann,audit\n3,1,bob,audit\n8,1,ann,audit\n")
+def test_an_audit_leaves_out_the_rows_on_which_experts_tie(warm, clinic):
+    Path("answers.csv").write_text(
+        "row,label,by,asked\n3,0,ann,audit\n3,1,bob,audit\n8,1,ann,audit\n9,1,bob,audit\n"
+    )
     assert "on the evidence of 2 random rows" in warm(f"{LABEL} --answers answers.csv").out

@@ -121,10 +121,8 @@ class AnswersFile:
                 header, lines = read_lines(self.path, self._encoding)
                 typed = [self._finder(header).candidates(line) for line in lines if not line[CHECK]]
                 rows = {row: None for found in typed for row in found if row in rows}
-            present, earlier = (
-                self.table.loc[[row for row in rows if row in self.table.index]],
-                self.kept_rows(),
-            )
+            present = self.table.loc[[row for row in rows if row in self.table.index]]
+            earlier = self.kept_rows()
             departed = earlier[earlier.index.isin([*rows]) & ~earlier.index.isin(present.index)]
             kept = pd.concat([part for part in (present, departed) if len(part)] or [present])
             secret = [column for name in hidden for column in matching(name, kept.columns)]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import mode
+from statistics import mode, multimode
 from typing import NamedTuple, Self
 
 import pandas as pd
@@ -29,8 +29,8 @@ AUDIT, RECHECK = "audit", "recheck"
 class Answers:
     """What every front end holds of the answers. The model gets them all, from `to_teach`, and weighs them.
 
-    `taught` and `audit` have the class that the model starts from: that of the unnamed annotator, or else the
-    commonest, or else the first. Audit answers are apart, since their rows are random.
+    A row's class here is the unnamed annotator's, or else the commonest.
+    Audit answers are apart, since their rows are random. A tie measures nothing.
     """
 
     taught: dict[Hashable, int] = field(default_factory=dict)
@@ -51,10 +51,12 @@ class Answers:
                     chosen.add(each.row)
         for row, by in opinions.items():
             answers.asked.append(row)
-            if by:
-                (answers.taught if row in chosen else answers.audit)[row] = by.get("", mode(by.values()))
-            else:
+            if not by:
                 answers.skipped.append(row)
+            elif row in chosen:
+                answers.taught[row] = by.get("", mode(by.values()))
+            elif (label := by.get("", majority([*by.values()]))) is not None:
+                answers.audit[row] = label
         return answers
 
     @property
@@ -69,7 +71,9 @@ class Answers:
         """What a model takes: `annotator`, `label` and `origin` by row."""
         given = [each for each in self.annotations if each.label is not None and each.row in self.taught]
         if with_audit:
-            given += [each for each in self.annotations if each.label is not None and each.row in self.audit]
+            given += [
+                each for each in self.annotations if each.label is not None and each.row not in self.taught
+            ]
         # A row that was put to one expert is a question, whoever else has typed an answer to it.
         origins = {each.row: origin for origin in ORIGINS[::-1] for each in given if each.origin == origin}
         lines = [(each.row, each.annotator or None, each.label, origins[each.row]) for each in given]
@@ -78,10 +82,8 @@ class Answers:
 
 def majority(labels: list[int]) -> int | None:
     """The commonest class, or None for a tie."""
-    if len(labels) == 1:
-        return labels[0]
-    (first, most), *others = Counter(labels).most_common(2)
-    return None if others and others[0][1] == most else first
+    first, *others = multimode(labels)
+    return None if others else first
 
 
 def merge_answers(by_file: Mapping[Path, Answers]) -> Answers:
