@@ -8,7 +8,7 @@ from warm_snorkel.errors import DriftWarning, LimitError, RuleError, WarmError, 
 if TYPE_CHECKING:
     from warm_snorkel.errors import NotFittedError
     from warm_snorkel.estimator import WARMClassifier
-    from warm_snorkel.model import WARMLabelModel
+    from warm_snorkel.label_model import WARMLabelModel
     from warm_snorkel.model.data.features.embedding import Embed
     from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
 
@@ -32,7 +32,7 @@ _MODULES = {
     "Embed": ".model.data.features.embedding",
     "NotFittedError": ".errors",
     "WARMClassifier": ".estimator",
-    "WARMLabelModel": ".model",
+    "WARMLabelModel": ".label_model",
 }
 
 

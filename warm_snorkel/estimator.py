@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import NotFittedError, RuleError, WarmError
-from warm_snorkel.model import WARMLabelModel
+from warm_snorkel.label_model import WARMLabelModel
 from warm_snorkel.model.active.decisions import Costs, decide
 from warm_snorkel.model.active.labels import gold_labels
 from warm_snorkel.rules import ColumnarLFApplier, RuleList

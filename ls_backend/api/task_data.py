@@ -15,7 +15,7 @@ from warm_snorkel import WarmError
 from warm_snorkel.files import as_dates
 from warm_snorkel.files.parsing.cells import UnclearValue, as_cells
 from warm_snorkel.files.parsing.columns import as_vectors, lists_as_vectors
-from warm_snorkel.frontend.display import cell
+from warm_snorkel.sitting.display import cell
 from warm_snorkel.utils.names import matching
 
 # Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.

@@ -7,7 +7,7 @@ from typing import Any
 
 from ls_backend.sync.project_model import ProjectModel
 from warm_snorkel import WarmError
-from warm_snorkel.frontend.display import MAX_VOTES, in_words, row_votes
+from warm_snorkel.sitting.display import MAX_VOTES, in_words, row_votes
 
 MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets scores alone
 

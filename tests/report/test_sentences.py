@@ -14,9 +14,9 @@ from snorkel.preprocess import preprocessor
 
 from tests.report.support import sentences_of, taught
 from warm_snorkel import SoftLabelingFunction, soft_labeling_function
-from warm_snorkel.frontend.display import in_words, row_votes
 from warm_snorkel.methods import has_word
 from warm_snorkel.report import report_html
+from warm_snorkel.sitting.display import in_words, row_votes
 
 ABSTAIN, NO, YES = -1, 0, 1
 WORDS = {"win", "free"}

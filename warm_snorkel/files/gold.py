@@ -90,7 +90,7 @@ class GoldFinder:
         return self._vote(self._sample)
 
     def _vote(self, rows: pd.DataFrame) -> np.ndarray:
-        from warm_snorkel import ColumnarLFApplier
+        from warm_snorkel.rules import ColumnarLFApplier
 
         if not self._lfs:
             return np.empty(0, int)

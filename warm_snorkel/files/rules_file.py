@@ -82,7 +82,7 @@ class RulesFile:
         """
         if self.classes:
             return len(self.classes)
-        from warm_snorkel import ColumnarLFApplier
+        from warm_snorkel.rules import ColumnarLFApplier
 
         votes = ColumnarLFApplier(self.lfs).apply(table, progress_bar=False)
         declared = [getattr(lf, "label", None) or 0 for lf in self.lfs]

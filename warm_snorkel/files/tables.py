@@ -177,7 +177,7 @@ def _declared_text(sheet: Sheet, name: str) -> pd.Series:
 
 def _check_respelled(path: Path, table: pd.DataFrame, saved: dict[str, Cells], rules: RulesFile) -> None:
     """Raise if a rule expects dates as the file spells them: its words say so, or it fails on ours."""
-    from warm_snorkel import ColumnarLFApplier
+    from warm_snorkel.rules import ColumnarLFApplier
 
     def quotes(name: str) -> bool:
         words = rules.words_beside(name)

@@ -1,1 +1,1 @@
-"""What any annotation front end needs: the task, its settings and features, and how a row is shown."""
+"""What the commands share: a task from files and flags, its settings, and its model."""

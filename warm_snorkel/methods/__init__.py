@@ -60,7 +60,7 @@ def querying_model(
         raise WarmError(f"The method {name!r} is unknown. Use one of: {', '.join(QUERYING_METHODS)}.")
     if name in _PEERS:
         return __getattr__(_PEERS[name])(cardinality, lfs=lfs, features=features, costs=costs, seed=seed)
-    from warm_snorkel.model import WARMLabelModel
+    from warm_snorkel.label_model import WARMLabelModel
 
     return WARMLabelModel(cardinality, lfs=lfs, features=features, method=name, costs=costs, seed=seed)
 

@@ -1,8 +1,7 @@
-"""`WARMLabelModel`, and the loop that every method shares."""
+"""The loop that every method shares, and WARM's two methods."""
 
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.inspection.audit import Audit
 from warm_snorkel.model.inspection.progress import Progress
-from warm_snorkel.model.label_model import WARMLabelModel
 
-__all__ = ["ActiveLabelModel", "Audit", "Progress", "WARMLabelModel"]
+__all__ = ["ActiveLabelModel", "Audit", "Progress"]

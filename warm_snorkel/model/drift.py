@@ -18,7 +18,8 @@ from warm_snorkel.model.data.encoding import Traced
 from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules.graph.concat import confined
-from warm_snorkel.utils.arrays import Floats, count_votes, systematic_sample
+from warm_snorkel.utils.arrays import Floats, count_votes
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 PROFILE_ROWS = 4_000

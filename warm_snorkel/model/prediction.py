@@ -23,9 +23,10 @@ from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.model.drift import PROFILE_ROWS, Counts, Profile
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.state import StatefulModel, taught_rows
-from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
+from warm_snorkel.utils.hashing import systematic_sample
 
 logger = logging.getLogger(__name__)
 

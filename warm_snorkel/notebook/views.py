@@ -13,7 +13,7 @@ import pandas as pd
 from IPython.core.formatters import DisplayFormatter
 from PIL import Image
 
-from warm_snorkel.frontend.display import cell
+from warm_snorkel.sitting.display import cell
 
 MAX_SIDE = 1_600  # pixels
 _FORMATTER = DisplayFormatter()

@@ -15,11 +15,11 @@ import traitlets
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.frontend import display
-from warm_snorkel.frontend.session import Session, class_keys
-from warm_snorkel.model import WARMLabelModel
+from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.notebook.views import view_of
 from warm_snorkel.report import formatting
+from warm_snorkel.sitting import display
+from warm_snorkel.sitting.session import Session, class_keys
 from warm_snorkel.utils.frames import is_dask_frame
 from warm_snorkel.utils.names import counted, find_column, shortened
 
@@ -189,7 +189,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             return
         self._publish(question, notice)
         # Last, since the expert can read the question meanwhile.
-        if isinstance(self._model, WARMLabelModel) and not self._blind:
+        if isinstance(self._model, InspectableModel) and not self._blind:
             self.thresholds = _thresholds(self._model.changes())
 
     def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:

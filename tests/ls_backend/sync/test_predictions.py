@@ -2,7 +2,7 @@ import pytest
 
 from ls_backend.sync.predictions import SHOWN_VERSION, Display
 from warm_snorkel import WarmError
-from warm_snorkel.frontend.display import in_words
+from warm_snorkel.sitting.display import in_words
 
 
 @pytest.mark.parametrize(

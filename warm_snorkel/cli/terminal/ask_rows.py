@@ -10,8 +10,8 @@ from warm_snorkel.cli.terminal.prompt import Command, Screen
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import Answers
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK
-from warm_snorkel.frontend.session import Session
 from warm_snorkel.frontend.task import Task
+from warm_snorkel.sitting.session import Session
 from warm_snorkel.utils.names import counted
 
 CHECK_EVERY = 5  # answers between two looks at the model's progress

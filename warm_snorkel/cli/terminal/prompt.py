@@ -12,9 +12,9 @@ from rich.text import Text
 
 from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_table
 from warm_snorkel.files.feature_columns import named_features
-from warm_snorkel.frontend import display
-from warm_snorkel.frontend.session import class_keys
 from warm_snorkel.frontend.task import Task
+from warm_snorkel.sitting import display
+from warm_snorkel.sitting.session import class_keys
 from warm_snorkel.utils.names import counted, find_column, fold
 
 SHORT_VALUE = 24

@@ -18,9 +18,10 @@ from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
-from warm_snorkel.utils.arrays import Votes, systematic_sample
+from warm_snorkel.utils.arrays import Votes
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas, is_frame
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole, column_of
 
 MAX_CELLS = 1_000_000  # rows times columns of the sample

@@ -16,8 +16,9 @@ from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.iws_candidates import CandidateFamily, class_of, with_class
 from warm_snorkel.methods.discovery.iws_ensemble import usefulness
-from warm_snorkel.utils.arrays import Floats, Mask, scatter
+from warm_snorkel.utils.arrays import Floats, Mask
 from warm_snorkel.utils.concurrency.locking import synchronized
+from warm_snorkel.utils.hashing import scatter
 from warm_snorkel.utils.serialization import read_model, saved_as, write_model
 from warm_snorkel.utils.validation import checked_number, checked_whole
 

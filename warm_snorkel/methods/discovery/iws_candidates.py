@@ -10,7 +10,8 @@ from sklearn.utils.extmath import randomized_svd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import SampledPool
 from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
-from warm_snorkel.utils.arrays import Floats, Votes, mixed, one_hot
+from warm_snorkel.utils.arrays import Floats, Votes, one_hot
+from warm_snorkel.utils.hashing import mixed
 from warm_snorkel.utils.rounding import round_between
 
 DIMENSIONS = 150

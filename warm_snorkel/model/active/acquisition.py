@@ -11,7 +11,8 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.decisions import cost_weighted
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
+from warm_snorkel.utils.hashing import systematic_sample
 
 Acquisition = str | Callable[[Floats], Any] | None
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, row_keys, scatter
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
+from warm_snorkel.utils.hashing import row_keys, scatter
 
 # For each vote pattern: whether the method wants it asked about at all, and how uncertain it is.
 Rating = Callable[[Votes], tuple[Mask, Floats]]

@@ -4,7 +4,8 @@ import numpy as np
 
 from warm_snorkel.model.bayes.priors import Fold
 from warm_snorkel.model.bayes.process.kernels import squared_distances
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, scatter, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, softmax
+from warm_snorkel.utils.hashing import scatter, systematic_sample
 
 REGION_RATE = 4.0  # of the radial kernel that says which rows an answer speaks for
 SAMPLE_ROWS = 256

@@ -15,7 +15,8 @@ from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.vote.moments import fit_agreement
 from warm_snorkel.model.bayes.vote.weighted_vote import WeightedVote
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, Hashes, Positions, closeness, contrast_spread, softmax
+from warm_snorkel.utils.arrays import Floats, Positions, closeness, contrast_spread, softmax
+from warm_snorkel.utils.hashing import Hashes
 
 MAX_CONFLICT = 0.2  # rules that disagree on more of the rows where they overlap are not precise
 

@@ -17,7 +17,8 @@ from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.bayes.exploration import Explorer, weighted_sample
 from warm_snorkel.model.bayes.priors import Fold
 from warm_snorkel.model.bayes.process.propagation import moderation
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, sigmoid, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, sigmoid, softmax
+from warm_snorkel.utils.hashing import systematic_sample
 
 UNCERTAIN_ROWS, EXPLORATION_ROWS = 96, 128  # candidates
 

@@ -19,7 +19,8 @@ from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.rules import ParameterSet, check_refinable
-from warm_snorkel.utils.arrays import Positions, Votes, count_votes, systematic_sample
+from warm_snorkel.utils.arrays import Positions, Votes, count_votes
+from warm_snorkel.utils.hashing import systematic_sample
 
 T = TypeVar("T")
 

@@ -18,17 +18,8 @@ from numpy.typing import NDArray
 
 from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.rules import RuleTrace
-from warm_snorkel.utils.arrays import (
-    Floats,
-    Hashes,
-    Positions,
-    Votes,
-    chunks,
-    count_votes,
-    mixed,
-    row_keys,
-    scatter,
-)
+from warm_snorkel.utils.arrays import Floats, Positions, Votes, chunks, count_votes
+from warm_snorkel.utils.hashing import Hashes, mixed, row_keys, scatter
 
 _COARSE = np.uint32(0xFFFFF800)  # a network's last bits depend on which rows it is run with
 _VECTOR_HEAD = 16  # so many of a vector's numbers tell it from the others

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.model.data.row_hashes import RowHashes
-from warm_snorkel.utils.arrays import Hashes, Positions, systematic_sample
+from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.hashing import Hashes, systematic_sample
 
 # Calls `function(row_hashes, position of the first row)` on each partition of a pool.
 OnHashes = Callable[[Callable[[RowHashes, int], Any]], list[Any]]

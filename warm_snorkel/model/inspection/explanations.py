@@ -12,8 +12,9 @@ from warm_snorkel.model.data.encoding import Rows, as_matrix
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import find_labels, repeated_label
 from warm_snorkel.model.inspection.names import named_rules
-from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.frames import is_dask_frame
+from warm_snorkel.utils.hashing import systematic_sample
 
 SHARE_ROWS = 32
 

@@ -9,8 +9,8 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.thresholds.labels import centred_draws
-from warm_snorkel.utils.arrays import systematic_sample
 from warm_snorkel.utils.concurrency.threads import one_thread
+from warm_snorkel.utils.hashing import systematic_sample
 
 NEGLIGIBLE = 0.002  # of the mildest error's cost, for each row
 MIN_ANSWERS_PER_CLASS = 5

@@ -11,7 +11,8 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import Codes, cell_codes, column_codes, short_digest, spelt
 from warm_snorkel.model.data.pool import Pool, find_labels
-from warm_snorkel.utils.arrays import Positions, Votes, systematic_sample
+from warm_snorkel.utils.arrays import Positions, Votes
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 MEND = (

@@ -8,7 +8,8 @@ from scipy.optimize import Bounds, minimize
 
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.soft.rules import WIDTH
-from warm_snorkel.utils.arrays import Floats, sigmoid, systematic_sample
+from warm_snorkel.utils.arrays import Floats, sigmoid
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_ROWS, MIN_ROWS = 1_000, 200
 MAX_SLOPES = 2_000_000  # rows times parameters, in one step

@@ -14,7 +14,8 @@ from warm_snorkel.rules.expressions.numpy_eval import Evaluator
 from warm_snorkel.rules.expressions.operations import NEGATED, OPERATORS, ORDERINGS
 from warm_snorkel.rules.expressions.printing import UNNAMED, exact_text, number_text
 from warm_snorkel.rules.graph.trace import Comparison, SolvedThreshold
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_LOGIT = 30.0
 

@@ -8,7 +8,8 @@ import numpy as np
 from warm_snorkel.rules.graph.grid import MAX_STEPS, SPAN, Grid
 from warm_snorkel.rules.graph.trace import RuleTrace
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
-from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.hashing import systematic_sample
 
 _MAX_ROWS = 1_000
 _MASK_ROWS = 64  # whose elements stand for all that a mask compares

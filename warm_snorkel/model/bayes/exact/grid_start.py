@@ -9,7 +9,8 @@ from warm_snorkel.model.bayes.exact.prior import ExactPrior
 from warm_snorkel.model.bayes.likelihood import Likelihood
 from warm_snorkel.model.bayes.logits import soft_basis
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, softmax
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_PARAMETERS = 8  # more are seldom all exact
 MAX_ANSWERS = 300

@@ -9,7 +9,8 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg
 
 from warm_snorkel.model.bayes.likelihood import Likelihood
-from warm_snorkel.utils.arrays import Floats, Positions, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Positions, softmax
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_DIRECT = 400  # answers times classes; past it, steps use conjugate gradients
 MAX_CURVATURE = 1_600  # answers times classes; past it, uncertainty is judged from some of the answers

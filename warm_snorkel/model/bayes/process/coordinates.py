@@ -12,7 +12,8 @@ from scipy.stats import rankdata
 
 from warm_snorkel.model.bayes.logits import WIDTHS
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, Positions, correlations, sigmoid, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Positions, correlations, sigmoid
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 SAME_QUANTITY = 0.995  # the rank correlation from which two columns hold one quantity

@@ -9,7 +9,8 @@ from scipy import linalg, optimize
 from warm_snorkel.model.bayes.likelihood import Likelihood
 from warm_snorkel.model.bayes.process.prior import Inputs
 from warm_snorkel.model.bayes.process.propagation import Sites
-from warm_snorkel.utils.arrays import Floats, chunks, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, chunks, softmax
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_STEPS = 40
 CURVATURE_ROWS = 1_000

@@ -13,7 +13,8 @@ from warm_snorkel.model.bayes.process.many_answers import find_weights
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.process.propagation import moderation, propagate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.utils.arrays import Floats, softmax, systematic_sample
+from warm_snorkel.utils.arrays import Floats, softmax
+from warm_snorkel.utils.hashing import systematic_sample
 
 MAX_PROPAGATED = 400  # answers; with more, a subset gives the kernel and the uncertainty
 SUBSET, MAX_CENTRES = 200, 400

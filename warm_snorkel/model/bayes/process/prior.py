@@ -18,7 +18,8 @@ from warm_snorkel.model.bayes.process.self_training import Ridge, self_train
 from warm_snorkel.model.bayes.rule_weights import RuleWeights
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.utils.arrays import Floats, Positions, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Positions
+from warm_snorkel.utils.hashing import systematic_sample
 
 OFFSET, RULES, TABLE, VECTORS, WORDS = range(5)
 MAX_DENSE = 300  # sparse columns; past it, sparse products are the faster

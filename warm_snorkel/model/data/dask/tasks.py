@@ -20,7 +20,8 @@ from warm_snorkel.model.data.cell_codes import cell_codes
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.tracer import Tracer
-from warm_snorkel.utils.arrays import Positions, count_votes, systematic_sample
+from warm_snorkel.utils.arrays import Positions, count_votes
+from warm_snorkel.utils.hashing import systematic_sample
 
 T = TypeVar("T")
 

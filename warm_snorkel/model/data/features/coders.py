@@ -14,7 +14,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.quantiles import QuantileScale
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, systematic_sample
+from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 from warm_snorkel.utils.times import as_times
 

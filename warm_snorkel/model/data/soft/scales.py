@@ -12,7 +12,8 @@ from warm_snorkel.model.data.quantiles import BEYOND, QuantileScale
 from warm_snorkel.rules import RuleTrace, breakpoints
 from warm_snorkel.rules.graph.grid import Grid
 from warm_snorkel.rules.grid.comparison import Gridded
-from warm_snorkel.utils.arrays import Floats, systematic_sample
+from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.hashing import systematic_sample
 from warm_snorkel.utils.serialization import saved_as
 
 MAX_TYPICAL_MARGIN = 2.0  # so that a boundary outside the pool still feels answers

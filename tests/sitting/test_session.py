@@ -4,8 +4,8 @@ import pytest
 
 from warm_snorkel import WARMLabelModel, soft_labeling_function
 from warm_snorkel.files import AnswersFile, RulesFile, read_table
-from warm_snorkel.frontend import display
-from warm_snorkel.frontend.session import Session
+from warm_snorkel.sitting import display
+from warm_snorkel.sitting.session import Session
 
 
 @soft_labeling_function(params={"years": 40})

@@ -15,6 +15,7 @@ from warm_snorkel.model.bayes.learner import BayesLearner
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.model.paper.learner import PaperLearner
+from warm_snorkel.notebook import annotate
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.concurrency.locking import synchronized
 
@@ -102,8 +103,6 @@ class WARMLabelModel(InspectableModel):
 
         The options are `classes`, `answers` (a file), `by`, `columns` and `blind`.
         """
-        from warm_snorkel.notebook import annotate
-
         return annotate(self, show, **options)
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
