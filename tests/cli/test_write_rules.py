@@ -119,6 +119,6 @@ def test_predict_takes_the_copy_though_a_body_reads_beside_the_numbers(warm, rul
 
 
 def test_an_earlier_copy_is_replaced_but_never_the_rules_file_itself(warm):
-    Path("new.py").write_text(HEAD, encoding="utf-8")
-    assert warm(f"{LABEL} --rules rules.py --write-rules new.py").status == 0
+    for _ in range(2):
+        assert warm(f"{LABEL} --rules rules.py --write-rules new.py").status == 0
     assert "would overwrite an input" in warm(f"{LABEL} --rules rules.py --write-rules rules.py").err
