@@ -159,6 +159,19 @@ def test_answers_of_the_first_release_open_whole_and_can_be_added_to(
     assert origins(warm, job) == {"asked": 5, "audited": 2}
 
 
+@pytest.mark.parametrize("name", ["by-id.csv", "by-number.csv"])
+def test_answers_from_when_json_strings_were_typed_still_find_their_rows(warm, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(shutil.copytree(RELEASED / "2" / "json", tmp_path / "job"))
+    expected = dict(pd.read_csv(name, dtype=str).iloc[:, :2].to_numpy())
+    job = f"table.jsonl --rules rules.py --answers {name}"
+    assert warm(f"label {job} --out labels.csv")[::2] == (0, "")
+    assert answered() == expected
+    assert "Saved 5 answers" in warm(f"ask {job}", "1\n").out
+    table = pd.read_json("table.jsonl", lines=True, dtype=False)
+    table[::-1].assign(patient=[*table["patient"]]).to_json("table.jsonl", orient="records", lines=True)
+    assert "has changed since it was answered" in warm(f"label {job} --out labels.csv").err
+
+
 def test_a_job_of_format_2_opens_whole_with_its_side_files(warm, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(RELEASED / "2", tmp_path / "job"))
     released, job = pd.read_csv("labels.csv", dtype={"patient": str}), "table.csv --answers answers.csv"

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.frontend.opening import open_task
+
 JOB = "table.csv --rules rules.py --answers answers.csv"
 LABEL, ASK = f"label {JOB} --out labels.csv", f"ask {JOB} --id patient"
 COPY = Path("answers.rows.parquet")
@@ -85,3 +88,13 @@ def test_a_new_column_does_not_stop_a_rolling_window(warm, clinic, new):
 def test_a_typed_skip_may_outlive_its_row(warm, clinic):
     Path("answers.csv").write_text("patient,label\n0001,disease\n9999,not sure\n")
     assert "with 1 answer" in warm(LABEL).out
+
+
+def test_a_departed_row_keeps_the_spaces_in_its_strings(warm, clinic):
+    table = clinic.assign(note=" padded ")
+    table.to_json("table.json", orient="records")
+    Path("answers.csv").write_text("patient,label\n0000,disease\n")
+    assert warm("label table.json --rules rules.py --answers answers.csv --out labels.csv").status == 0
+    table[1:].to_json("table.json", orient="records")
+    task = open_task(Path("table.json"), Path("rules.py"), Settings(), [Path("answers.csv")])
+    assert task.departed["note"].to_dict() == {"0000": " padded "}

@@ -208,7 +208,9 @@ class AnswersFile:
                 + ("" if self.id_name else " If the table has an id column, name it with --id.")
             )
         if (key := found[0]) not in self._finders:
-            self._finders[key] = RowFinder(self.table, key, self.id_name, self.sheet, self.kept_rows())
+            self._finders[key] = RowFinder(
+                self.table, key, self.id_name, self.sheet, self.kept_rows(), self.rules
+            )
         return self._finders[key]
 
     def _class_in(self, line: Line) -> int | None:

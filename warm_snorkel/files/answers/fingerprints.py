@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cached_property
 from typing import Any
 
@@ -21,8 +21,8 @@ RARE_SHARE = 0.02
 FINGERPRINT = re.compile(r"s([0-9a-f]{4})([0-9a-f]{8})((?:[0-9a-f]{8})*)")
 
 
-class Change(Enum):
-    """How a row differs from the row that was answered."""
+class Change(IntEnum):
+    """How far a row differs from the row that was answered."""
 
     NONE = auto()
     CORRECTED = auto()

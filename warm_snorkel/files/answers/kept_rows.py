@@ -73,7 +73,7 @@ def _typed_like(column: pd.Series, current: pd.Series) -> pd.Series:
     example = next(iter(current.iloc[:1000].dropna()), None)
     if not isinstance(example, str):
         return column
-    text = column.map(cell_text, na_action="ignore")
+    text = _as_text(column)
     return as_time_text(text) if isinstance(example, Temporal) else text.astype(current.dtype)
 
 
@@ -82,5 +82,9 @@ def _storable(column: pd.Series) -> pd.Series:
     try:
         pa.array(column)
     except pa.ArrowException:
-        return column.map(cell_text, na_action="ignore")
+        return _as_text(column)
     return column
+
+
+def _as_text(column: pd.Series) -> pd.Series:
+    return column.map(lambda cell: cell if isinstance(cell, str) else cell_text(cell), na_action="ignore")

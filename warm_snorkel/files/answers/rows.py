@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -14,10 +14,11 @@ import pyarrow.compute as pc
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.fingerprints import Change, Fingerprints
-from warm_snorkel.files.answers.first_format import first_fingerprints
+from warm_snorkel.files.answers.first_format import first_fingerprints, json_read_as_csv
 from warm_snorkel.files.answers.kept_rows import kept_rows_path
 from warm_snorkel.files.answers.lines import CHECK, KIND, OWN_COLUMNS, Line, read_lines
 from warm_snorkel.files.parsing.sheet import Sheet, cell_text, warn
+from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.model.data.answers import VOLUNTEERED
 from warm_snorkel.utils.names import fold, listing, matching
 
@@ -57,6 +58,7 @@ class RowFinder:
     id_name: str | None
     sheet: Sheet | None
     kept: pd.DataFrame  # answered rows as they last were in the table
+    rules: RulesFile | None  # None once the table is as an earlier release read it
     _changes: dict[tuple[Hashable, str], Change] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
@@ -173,6 +175,11 @@ class RowFinder:
         ids = [] if self.by_number else matching(self.id_name or "", rows.columns)
         return Fingerprints(rows.drop(columns=ids))
 
+    @cached_property
+    def _as_released(self) -> "RowFinder | None":
+        table = json_read_as_csv(self.sheet, self.rules, self.id_name) if self.sheet and self.rules else None
+        return None if table is None else replace(self, table=table, rules=None)
+
     def _change(self, row: Hashable, check: str) -> Change:
         if (row, check) not in self._changes:
             if check.startswith("r"):
@@ -180,6 +187,8 @@ class RowFinder:
                 change = Change.NONE if is_same else Change.REPLACED
             else:
                 change = self._fingerprints.change(self._position(row), check)
+            if change is not Change.NONE and self._as_released:
+                change = min(change, self._as_released._change(row, check))
             self._changes[row, check] = change
         return self._changes[row, check]
 
