@@ -1,6 +1,5 @@
 """Active WeaSuL (Biegel et al. 2021). `docs/methods.md` lists our departures."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,17 +7,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import rel_entr
-from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.methods.covariance.base import CovarianceLabelModel, Dependencies
+from warm_snorkel.methods.covariance.base import CovarianceLabelModel
 from warm_snorkel.methods.covariance.label_model import ClassPosterior, CovarianceModel
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
-from warm_snorkel.model.active.vote_patterns import bucket_keys, bucket_questions
+from warm_snorkel.model.active.vote_patterns import BucketEstimate, bucket_keys
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
+from warm_snorkel.utils.arrays import Floats, Mask, Votes
 from warm_snorkel.utils.validation import checked_number
 
 MODEL_CLIP = 1e-5
@@ -55,39 +53,19 @@ class ActiveWeaSuL(CovarianceLabelModel):
     _settings = (*CovarianceLabelModel._settings, "penalty")
     _saved_as = "ActiveWeaSuL"
 
-    def __init__(
-        self,
-        cardinality: int = 2,
-        *,
-        lfs: Sequence[LabelingFunction] | None = None,
-        dependencies: Dependencies = (),
-        penalty: float = 100.0,
-        normalize: bool = True,
-        seed: int = 0,
-        **others: Any,
-    ) -> None:
-        super().__init__(
-            cardinality, lfs=lfs, dependencies=dependencies, normalize=normalize, seed=seed, **others
-        )
+    def __init__(self, cardinality: int = 2, *, penalty: float = 100.0, **others: Any) -> None:
+        super().__init__(cardinality, **others)
         self.penalty = checked_number("penalty", penalty, 0, 1e12)
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
-        cliques = self._cliques(pool)
-        model = CovarianceModel(pool.sample.votes, cliques, options, self.normalize)
+        model = CovarianceModel(pool.sample.votes, self._cliques(pool), options, self.normalize)
         return PenalizedLearner(pool, parameters, options, model, self.penalty)
 
 
+@dataclass(eq=False)
 class PenalizedLearner(Learner):
-    def __init__(
-        self,
-        pool: Pool,
-        parameters: ParameterSet | None,
-        options: FitOptions,
-        model: CovarianceModel,
-        penalty: float,
-    ) -> None:
-        super().__init__(pool, parameters, options)
-        self.model, self.penalty = model, penalty
+    model: CovarianceModel
+    penalty: float
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         answers = answers.in_order(self.pool)
@@ -97,7 +75,7 @@ class PenalizedLearner(Learner):
         keys, which = np.unique(bucket_keys(votes), return_inverse=True)
         answered = np.zeros((len(keys), self.cardinality))
         np.add.at(answered, (which, answers.classes), 1)
-        return MaxKLEstimate(self, MaxKL(posterior, self.model.unsupervised, keys, answered))
+        return BucketEstimate(self, posterior, MaxKL(posterior, self.model.unsupervised, keys, answered))
 
 
 @dataclass(frozen=True)
@@ -121,15 +99,6 @@ class MaxKL:
         confirming = np.take_along_axis(answered, modelled.argmax(axis=1, keepdims=True), axis=1)
         is_settled = ((confirming == counts) & (counts >= SETTLING_ANSWERS)).ravel()
         return patterns.max(axis=1) >= 0, np.where(is_settled, -counts.ravel(), divergence)
-
-
-class MaxKLEstimate(Estimate):
-    def __init__(self, learner: Learner, rating: MaxKL) -> None:
-        super().__init__(learner, rating.posterior)
-        self.rating = rating
-
-    def query(self, closed: Positions, n: int) -> Positions:
-        return bucket_questions(self.learner.pool, self.rating, self.learner.options.seed, closed, n)
 
 
 def _floored(probabilities: Floats, floor: Floats | float) -> Floats:

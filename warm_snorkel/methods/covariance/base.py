@@ -1,6 +1,6 @@
 """What Active WeaSuL and Nashaat's method have in common: votes alone, and declared dependencies."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -19,16 +19,9 @@ class CovarianceLabelModel(ActiveLabelModel):
     _settings = (*ActiveLabelModel._settings, "dependencies", "normalize")
 
     def __init__(
-        self,
-        cardinality: int = 2,
-        *,
-        lfs: Sequence[LabelingFunction] | None = None,
-        dependencies: Dependencies = (),
-        normalize: bool = True,
-        seed: int = 0,
-        **others: Any,
+        self, cardinality: int = 2, *, dependencies: Dependencies = (), normalize: bool = True, **others: Any
     ) -> None:
-        super().__init__(cardinality, lfs=lfs, seed=seed, **others)
+        super().__init__(cardinality, **others)
         if self.features:
             raise WarmError(
                 f"{self._kind()} learns from the rules alone. "

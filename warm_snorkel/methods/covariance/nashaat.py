@@ -1,6 +1,6 @@
 """The method of Nashaat et al. (2018), as Biegel et al. (2021) implement it."""
 
-from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from warm_snorkel.methods.covariance.base import CovarianceLabelModel
 from warm_snorkel.methods.covariance.label_model import ClassPosterior, CovarianceModel
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner
-from warm_snorkel.model.active.vote_patterns import bucket_questions
+from warm_snorkel.model.active.vote_patterns import BucketEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
@@ -34,21 +34,13 @@ class Nashaat(CovarianceLabelModel):
     _saved_as = "Nashaat"
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
-        cliques = self._cliques(pool)
-        fit = partial(CovarianceModel, cliques=cliques, options=options, normalize=self.normalize)
-        return OverwritingLearner(pool, parameters, options, fit)
+        return OverwritingLearner(pool, parameters, options, self._cliques(pool), self.normalize)
 
 
+@dataclass(eq=False)
 class OverwritingLearner(Learner):
-    def __init__(
-        self,
-        pool: Pool,
-        parameters: ParameterSet | None,
-        options: FitOptions,
-        fit: Callable[[Votes], CovarianceModel],
-    ) -> None:
-        super().__init__(pool, parameters, options)
-        self.fit = fit
+    cliques: list[Positions]
+    normalize: bool
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         unanswered = self.pool.sample.votes
@@ -57,15 +49,8 @@ class OverwritingLearner(Learner):
         overwritten = np.repeat(answers.classes[:, None].astype(np.int8), unanswered.shape[1], axis=1)
         # Sorted, so that the order of teaching cannot reach the rounding of the sums.
         votes = np.vstack([unanswered, np.sort(overwritten, axis=0)])
-        return ConflictEstimate(self, self.fit(votes).unsupervised)
-
-
-class ConflictEstimate(Estimate):
-    predictor: ClassPosterior
-
-    def query(self, closed: Positions, n: int) -> Positions:
-        rating = partial(_closest_conflicts, self.predictor)
-        return bucket_questions(self.learner.pool, rating, self.learner.options.seed, closed, n)
+        posterior = CovarianceModel(votes, self.cliques, self.options, self.normalize).unsupervised
+        return BucketEstimate(self, posterior, partial(_closest_conflicts, posterior))
 
 
 def _closest_conflicts(posterior: ClassPosterior, patterns: Votes) -> tuple[Mask, Floats]:

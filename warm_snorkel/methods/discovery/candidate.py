@@ -10,7 +10,7 @@ import pandas as pd
 
 from warm_snorkel.methods.discovery.words import has_word
 from warm_snorkel.rules import SoftLabelingFunction
-from warm_snorkel.utils.arrays import Mask, Votes
+from warm_snorkel.utils.arrays import Votes
 from warm_snorkel.utils.serialization import saved_as
 
 ABSTAIN = -1
@@ -59,18 +59,16 @@ class Candidate:
 
     def votes(self, df: pd.DataFrame) -> Votes:
         """Its vote on each row of a frame."""
-        holds, fails = self.outcomes(df[self.column])
-        return np.select([holds, fails], [self.then, self.otherwise], ABSTAIN).astype(np.int8)
-
-    def outcomes(self, column: pd.Series) -> tuple[Mask, Mask]:
-        """Where the test holds, and where it fails."""
+        column = df[self.column]
         if self.kind == "threshold":
             holds = column.to_numpy(float, na_value=np.nan) > self.value
         elif self.kind == "category":
             holds = column.isin([self.value]).to_numpy(bool)
         else:
             holds = np.array([has_word(text, self.value) for text in column.tolist()], bool)
-        return holds, ~holds & column.notna().to_numpy()
+        return np.select([holds, column.notna().to_numpy()], [self.then, self.otherwise], ABSTAIN).astype(
+            np.int8
+        )
 
     def voting(self, then: int, otherwise: int = ABSTAIN) -> "Candidate":
         """The same test with other votes."""

@@ -172,12 +172,9 @@ class IWS(RuleDiscovery):
         # The same rows cannot mostly be of two classes.
         is_likeliest = np.eye(k, dtype=bool)[mean.reshape(-1, k).argmax(axis=1)].ravel()
         eligible = estimate.is_open & is_likeliest & (mean >= self.level)
-        if self.variant == "lse-a":
-            added = estimate.ranked(mean, eligible, len(mean), distinct=True)
-        else:
-            added = estimate.ranked(
-                (k * mean - 1) / (k - 1) * family.coverage, eligible, self.extra, distinct=True
-            )
+        worth = (k * mean - 1) / (k - 1) * family.coverage
+        scores, most = (mean, len(mean)) if self.variant == "lse-a" else (worth, self.extra)
+        added = estimate.ranked(scores, eligible, most, distinct=True)
         return found | {
             each: f"Not judged; {mean[family.place[each]]:.0%} likely to be useful." for each in added
         }

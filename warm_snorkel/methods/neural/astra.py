@@ -1,16 +1,16 @@
 """ASTRA (Karamanolakis et al. 2021). `docs/methods.md` lists our departures."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, cast
 
 import numpy as np
 import torch
-from snorkel.labeling import LabelingFunction
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
 from warm_snorkel.methods.neural.base import NeuralLabelModel
-from warm_snorkel.methods.neural.networks import EndModel, Network, adam, as_inputs, batches, seeded, step
+from warm_snorkel.methods.neural.networks import Network, adam, as_inputs, batches, seeded, step
 from warm_snorkel.methods.neural.rule_attention import (
     Teacher,
     TeacherPredictor,
@@ -72,18 +72,8 @@ class ASTRA(NeuralLabelModel):
     _saved_as = "ASTRA"
     _hidden_layers = (64,)
 
-    def __init__(
-        self,
-        cardinality: int = 2,
-        *,
-        lfs: Sequence[LabelingFunction] | None = None,
-        features: Iterable[Hashable] | None = None,
-        end_model: EndModel | None = None,
-        rounds: int = 2,
-        seed: int = 0,
-        **others: Any,
-    ) -> None:
-        super().__init__(cardinality, lfs=lfs, features=features, end_model=end_model, seed=seed, **others)
+    def __init__(self, cardinality: int = 2, *, rounds: int = 2, **others: Any) -> None:
+        super().__init__(cardinality, **others)
         self.rounds = checked_whole("rounds", rounds, least=0)
 
     def attention(self, df: Any) -> np.ndarray:
@@ -95,19 +85,12 @@ class ASTRA(NeuralLabelModel):
         return SelfTrainer(pool, parameters, options, self._builder(self._width(pool)), self.rounds)
 
 
+@dataclass(eq=False)
 class SelfTrainer(Learner):
     """Trains afresh for each set of answers, so that their order cannot matter."""
 
-    def __init__(
-        self,
-        pool: Pool,
-        parameters: ParameterSet | None,
-        options: FitOptions,
-        new_student: Callable[[], nn.Module],
-        rounds: int,
-    ) -> None:
-        super().__init__(pool, parameters, options)
-        self.new_student, self.rounds = new_student, rounds
+    new_student: Callable[[], nn.Module]
+    rounds: int
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         answers, unlabelled = answers.in_order(self.pool), self.pool.sample

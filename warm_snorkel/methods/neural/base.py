@@ -2,13 +2,12 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, cast
 
 import numpy as np
-from snorkel.labeling import LabelingFunction
 from torch import nn
 
 from warm_snorkel.errors import WarmError
@@ -54,16 +53,8 @@ class NeuralPredictor(Predictor):
 class NeuralLabelModel(ActiveLabelModel):
     _hidden_layers: ClassVar[tuple[int, ...]]
 
-    def __init__(
-        self,
-        cardinality: int = 2,
-        *,
-        lfs: Sequence[LabelingFunction] | None = None,
-        features: Iterable[Hashable] | None = None,
-        end_model: EndModel | None = None,
-        **others: Any,
-    ) -> None:
-        super().__init__(cardinality, lfs=lfs, features=features, **others)
+    def __init__(self, cardinality: int = 2, *, end_model: EndModel | None = None, **others: Any) -> None:
+        super().__init__(cardinality, **others)
         if not (end_model is None or callable(end_model)):
             raise WarmError(
                 f"end_model is a {type(end_model).__name__}. "

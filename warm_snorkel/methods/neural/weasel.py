@@ -1,19 +1,17 @@
 """WeaSEL (Rühling Cachay et al. 2021). `docs/methods.md` lists our departures."""
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
-from snorkel.labeling import LabelingFunction
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.neural.base import NeuralLabelModel, NeuralPredictor
 from warm_snorkel.methods.neural.networks import (
-    EndModel,
     Network,
     adam,
     as_inputs,
@@ -83,40 +81,22 @@ class WeaSEL(NeuralLabelModel):
     _hidden_layers = (50, 50, 25)
 
     def __init__(
-        self,
-        cardinality: int = 2,
-        *,
-        lfs: Sequence[LabelingFunction] | None = None,
-        features: Iterable[Hashable] | None = None,
-        end_model: EndModel | None = None,
-        steps: int = 300,
-        temperature: float = 2.0,
-        seed: int = 0,
-        **others: Any,
+        self, cardinality: int = 2, *, steps: int = 300, temperature: float = 2.0, **others: Any
     ) -> None:
-        super().__init__(cardinality, lfs=lfs, features=features, end_model=end_model, seed=seed, **others)
+        super().__init__(cardinality, **others)
         self.steps: int = checked_whole("steps", steps, least=1)
         self.temperature: float = checked_number("temperature", temperature, 1e-12)
 
-    def query(self, n: int = 1) -> NoReturn:
-        raise _takes_no_answers()
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise WarmError(
+            "WeaSEL asks no questions and takes no answers. For those, use WARMLabelModel or ASTRA."
+        )
 
-    def teach(self, answers: Any, *, by: Any = None) -> NoReturn:
-        raise _takes_no_answers()
-
-    def set_answers(self, answers: Any, skips: Any = ()) -> NoReturn:
-        raise _takes_no_answers()
-
-    def skip(self, rows: Any) -> NoReturn:
-        raise _takes_no_answers()
+    query = teach = set_answers = skip = _refuse
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         new_end_model = self._builder(self._width(pool))
         return JointTrainer(pool, parameters, options, new_end_model, self.steps, self.temperature)
-
-
-def _takes_no_answers() -> WarmError:
-    return WarmError("WeaSEL asks no questions and takes no answers. For those, use WARMLabelModel or ASTRA.")
 
 
 class RuleEncoder(nn.Module):
@@ -134,18 +114,11 @@ class RuleEncoder(nn.Module):
         return self.log_prior + (weights * (votes[:, None, :] == torch.arange(k)[:, None])).sum(dim=2)
 
 
+@dataclass(eq=False)
 class JointTrainer(Learner):
-    def __init__(
-        self,
-        pool: Pool,
-        parameters: ParameterSet | None,
-        options: FitOptions,
-        new_end_model: Callable[[], nn.Module],
-        steps: int,
-        temperature: float,
-    ) -> None:
-        super().__init__(pool, parameters, options)
-        self.new_end_model, self.steps, self.temperature = new_end_model, steps, temperature
+    new_end_model: Callable[[], nn.Module]
+    steps: int
+    temperature: float
 
     def learn(self, answers: AnswerArrays) -> Estimate:
         sample, prior = self.pool.sample, self.options.prior

@@ -122,12 +122,17 @@ def _count_changes(values: Floats, rows: Rows, start: int) -> Positions:
     return np.count_nonzero(rows.votes_at(values) != rows.votes, axis=0)
 
 
+@dataclass(eq=False)
 class Learner(ABC):
     """Built once for each `fit`. `learn` leaves it as it was, caches aside."""
 
-    def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
-        self.pool, self.parameters, self.options = pool, parameters, options
-        self.cardinality = pool.encoder.cardinality
+    pool: Pool
+    parameters: ParameterSet | None
+    options: FitOptions
+
+    @property
+    def cardinality(self) -> int:
+        return self.pool.encoder.cardinality
 
     @abstractmethod
     def learn(self, answers: AnswerArrays) -> Estimate: ...

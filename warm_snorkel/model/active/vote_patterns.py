@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor
 from warm_snorkel.model.data.encoding import Rows
-from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
 from warm_snorkel.utils.hashing import row_keys, scatter
 
@@ -29,10 +29,16 @@ def distinct_patterns(votes: Votes) -> tuple[Votes, Positions]:
     return votes[example], which
 
 
-def bucket_questions(pool: Pool, rating: Rating, seed: int, closed: Positions, n: int) -> Positions:
-    """A random row from each bucket in turn, most uncertain first. Unwanted rows come last."""
-    best = pd.concat(pool.skim(partial(_best_in_partition, rating, seed, closed, n)))
-    return _in_turn(best.sort_values("draw"), n)["position"].to_numpy()
+class BucketEstimate(Estimate):
+    def __init__(self, learner: Learner, predictor: Predictor, rating: Rating) -> None:
+        super().__init__(learner, predictor)
+        self.rating = rating
+
+    def query(self, closed: Positions, n: int) -> Positions:
+        """A random row from each bucket in turn, most uncertain first. Unwanted rows come last."""
+        pool, seed = self.learner.pool, self.learner.options.seed
+        best = pd.concat(pool.skim(partial(_best_in_partition, self.rating, seed, closed, n)))
+        return _in_turn(best.sort_values("draw"), n)["position"].to_numpy()
 
 
 def _best_in_partition(
