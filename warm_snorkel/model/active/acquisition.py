@@ -101,11 +101,6 @@ def _highest_in_partition(
     return start + kept, scores[kept], rows.row_hashes.take(kept).draws(seed)
 
 
-def _best(utilities: Floats) -> int:
-    """The first of the best, where rounding noise counts as a tie."""
-    return int(np.argmax(utilities >= utilities.max() - 1e-4 * abs(utilities.max())))
-
-
 def spread_out(rows: Rows, utilities: Floats, first: int, n: int) -> list[int]:
     """Pick greedily, lowering each row's utility by its likeness to the rows already picked."""
     soft = np.tanh(rows.soft.margins(rows.encoder.scales.start)).T
@@ -120,5 +115,6 @@ def spread_out(rows: Rows, utilities: Floats, first: int, n: int) -> list[int]:
     while len(picked) < min(n, len(rows)):
         novelty = np.minimum(novelty, unlike[picked[-1]] + 1e-5)
         novelty[picked[-1]] = -1
-        picked.append(_best(worth * novelty))
+        left = worth * novelty
+        picked.append(int(np.argmax(left >= left.max() - 1e-4 * abs(left.max()))))  # rounding noise is a tie
     return picked

@@ -10,7 +10,7 @@ from warm_snorkel.model.bayes.likelihood import Likelihood
 from warm_snorkel.model.bayes.logits import Logits, LogitTerm
 from warm_snorkel.model.bayes.priors import Fold, Priors
 from warm_snorkel.model.bayes.process.model import ProcessPosterior
-from warm_snorkel.model.bayes.queries import Gaps, LookAhead, contrasts_of
+from warm_snorkel.model.bayes.queries import LookAhead, contrasts_of
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.thresholds.labels import centred_draws
@@ -152,26 +152,14 @@ class BayesEstimate(Estimate):
     @cached_property
     def _look_ahead(self) -> LookAhead:
         """Under the likelier of the two models that can learn."""
-        fold, exact = self.priors.fold(len(self.answers)), self._exact
-        if exact is not None and self.weights[EXACT] > self.weights[PROCESS]:
-            logits, factors = exact.term.logits(fold.rows), (1.0, 1.0)
-
-            def gaps(some: Positions, contrasts: Floats) -> Gaps:
-                return exact.gaps(fold.rows.take(some), contrasts)
+        fold, exact, process = self.priors.fold(len(self.answers)), self._exact, self._process
+        posterior = exact if exact is not None and self.weights[EXACT] > self.weights[PROCESS] else process
+        if isinstance(posterior, ExactPosterior):
+            logits = posterior.term.logits(fold.rows)
         else:
-            logits = (
-                self._on_reference if fold is self.priors.reference else self._process.logits(fold.inputs)
-            )
-            factors = self._process.sharpness, self._process.moderation
-
-            def gaps(some: Positions, contrasts: Floats) -> Gaps:
-                return self._process.gaps(fold.inputs.take(some), contrasts)
-
-        relevance = self._process.sites.radial.relevance
-        return LookAhead(self, fold, self._answered, self._sorted.classes, logits, *factors, gaps, relevance)
-
-    def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_look_ahead"}
+            logits = self._on_reference if fold is self.priors.reference else process.logits(fold.inputs)
+        relevance = process.sites.radial.relevance
+        return LookAhead(self, fold, self._answered, self._sorted.classes, posterior, logits, relevance)
 
     def query(self, closed: Positions, n: int) -> Positions:
         picked = self.fair._look_ahead.query(closed, n)

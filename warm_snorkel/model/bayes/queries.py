@@ -4,9 +4,8 @@ Each row is reduced to the *gap* between the logits of its best class and its ru
 gaps that covary with its own, and gains wherever that may turn one round.
 """
 
-from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,22 +13,15 @@ import pandas as pd
 from warm_snorkel.model.active.acquisition import MAX_DIVERSE, SHORT_BATCH
 from warm_snorkel.model.active.decisions import cost_weighted, decide
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.bayes.exact.model import ExactPosterior
 from warm_snorkel.model.bayes.exploration import Explorer, weighted_sample
 from warm_snorkel.model.bayes.priors import Fold
+from warm_snorkel.model.bayes.process.model import ProcessPosterior
 from warm_snorkel.model.bayes.process.propagation import moderation
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, sigmoid, softmax
 from warm_snorkel.utils.hashing import systematic_sample
 
 UNCERTAIN_ROWS, EXPLORATION_ROWS = 96, 128  # candidates
-
-
-class Gaps(Protocol):
-    """The posterior of some rows' gaps."""
-
-    @property
-    def variance(self) -> Floats: ...
-
-    def covariance(self, other: Any) -> Floats: ...
 
 
 class Contrasts(NamedTuple):
@@ -50,15 +42,12 @@ def contrasts_of(probabilities: Floats, costs: Floats) -> Contrasts:
 class _Rated(NamedTuple):
     rows: Positions
     contrasts: Contrasts
-    posterior: Gaps
+    posterior: Any  # of the gaps: `ProcessGaps` or `ExactGaps`
     moderation: Floats  # of each gap, by its variance
 
 
 class LookAhead:
-    """On one fold of the pool, whose `logits` and `gaps` are a posterior's.
-
-    `moderated` is the factor on the logits that its variance calls for, and `sharpness` the calibrated one.
-    """
+    """On one fold of the pool, whose `logits` are the `posterior`'s."""
 
     def __init__(
         self,
@@ -66,20 +55,19 @@ class LookAhead:
         fold: Fold,
         answered: Fold,
         classes: Positions,
+        posterior: ProcessPosterior | ExactPosterior,
         logits: Floats,
-        sharpness: float,
-        moderated: float,
-        gaps: Callable[[Positions, Floats], Gaps],
         relevance: Floats,
     ) -> None:
-        self._fold, self._answered, self._classes, self._gaps = fold, answered, classes, gaps
-        self._logits, self._sharpness = logits, sharpness
+        self._fold, self._answered, self._classes, self._posterior = fold, answered, classes, posterior
+        self._logits, self._sharpness = logits, posterior.sharpness
         self._costs, self._tuned = estimate.costs, fold.priors.tuned
         self._n_rows, self._seed = estimate.learner.pool.n_rows, estimate.learner.options.seed
-        self._probabilities = softmax(logits * sharpness)
+        self._probabilities = softmax(logits * self._sharpness)
         self._explorer = Explorer(fold, answered, classes, self._probabilities, relevance)
         # The posterior's own doubt reaches further from the boundary than the calibrated one, and finds more.
-        scores = (cost_weighted(self._probabilities, self._costs).T + 1e-30) ** (moderated / sharpness)
+        scores = cost_weighted(self._probabilities, self._costs).T + 1e-30
+        scores **= posterior.moderation / posterior.sharpness
         self._doubt = 1.001 - scores.max(axis=0) / scores.sum(axis=0)
 
     def query(self, closed: Positions, n: int) -> Positions:
@@ -129,7 +117,10 @@ class LookAhead:
 
     def _rate(self, rows: Positions) -> _Rated:
         contrasts = contrasts_of(self._probabilities[rows], self._costs)
-        posterior = self._gaps(rows, contrasts.weights)
+        if isinstance(self._posterior, ExactPosterior):
+            posterior: Any = self._posterior.gaps(self._fold.rows.take(rows), contrasts.weights)
+        else:
+            posterior = self._posterior.gaps(self._fold.inputs.take(rows), contrasts.weights)
         factors = moderation(posterior.variance, self._tuned.moderation / 2)
         return _Rated(rows, contrasts, posterior, factors)
 

@@ -5,7 +5,6 @@ recall at any price in precision. So the scale leans towards that of Cohen's kap
 a little of the precision that it had as written. Rows weigh what it costs to mislabel them.
 """
 
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,39 +12,21 @@ from scipy import sparse
 
 from warm_snorkel.utils.arrays import Floats, Mask, Votes
 
-
-@dataclass(frozen=True)
-class SearchConstants:
-    """`benchmarks/rules.py` measures what they give."""
-
-    kappa: float = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
-    widening: float = 0.4  # the score lost by voting on every row
-    tolerance: float = 0.08  # the precision that a rule may lose
-    class_floor: float = 0.6  # the precision down to which its votes for one class may lose more
-    majority: float = 2.0  # the weight of the majority vote's score beside the rule's own
-    credible: float = 0.8  # deviations by which a move must gain
-    min_score: float = 0.02  # a rule that cannot reach this has no best threshold
-    useful: float = 1.0  # deviations by which it must
-    plateau: float = 0.7  # deviations of the best score within which a value counts as best too
-    stretch: float = 0.6  # of an interval, in ranks: the model sees a blurred boundary as too sharp
-
-    def given(self, exactness: float) -> "SearchConstants":
-        """Where the rules are likely to be exact, a boundary lies at even odds and the guess may be right."""
-        return replace(
-            self, kappa=self.kappa + exactness * (1 - self.kappa), credible=self.credible * (1 + exactness)
-        )
-
-
-TUNED = SearchConstants()
+# `benchmarks/rules.py` measures what these and the search's constants give.
+KAPPA = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
+WIDENING = 0.4  # the score lost by voting on every row
+TOLERANCE = 0.08  # the precision that a rule may lose
+CLASS_FLOOR = 0.6  # the precision down to which its votes for one class may lose more
 BARRIER = 20.0  # the score lost for each unit of precision lost beyond the tolerance
 
 Fired = dict[int, Mask]  # for each class that a rule can vote, (candidates, n) votes
 
 
 class Objective:
-    def __init__(self, draws: Floats, costs: Floats, written: Votes, tuned: SearchConstants) -> None:
+    def __init__(self, draws: Floats, costs: Floats, written: Votes, exactness: float) -> None:
         """`draws` holds (n, classes, draws) probabilities, and `written` the (n, rules) votes as written."""
-        self.tuned, self._written = tuned, written.T
+        self._kappa = KAPPA + exactness * (1 - KAPPA)  # an exact rule's boundary lies at even odds
+        self._written = written.T
         self.n, self.k, self.n_draws = draws.shape
         labels = np.ascontiguousarray(draws.transpose(1, 0, 2), np.float32)
         savings = (costs.max(axis=1, keepdims=True) - costs).astype(np.float32)
@@ -64,7 +45,7 @@ class Objective:
     def gains(self) -> Floats:
         """(classes, n, draws): about what one vote adds to a middling score."""
         shares = self._shares[:, None]
-        break_even = shares + self.tuned.kappa * (0.5 - shares) / 2
+        break_even = shares + self._kappa * (0.5 - shares) / 2
         return (self._labels - break_even * self._weights) / (shares * (1 - shares))
 
     def of_rule(self, rule: int, fired: Fired) -> tuple[Floats, Floats]:
@@ -72,17 +53,17 @@ class Objective:
         if rule not in self._as_written:
             self._as_written[rule] = self._sums({label: self._written[[rule]] == label for label in fired})
         (hits, covered), (written_hits, written_covered) = self._sums(fired), self._as_written[rule]
-        shares, tuned = self._shares[list(fired), None], self.tuned
-        scale = shares * (1 - shares) + tuned.kappa * (covered - shares) * (0.5 - shares)
-        floor = _precision(written_hits.sum(axis=0), written_covered.sum(axis=0)) - tuned.tolerance
+        shares = self._shares[list(fired), None]
+        scale = shares * (1 - shares) + self._kappa * (covered - shares) * (0.5 - shares)
+        floor = _precision(written_hits.sum(axis=0), written_covered.sum(axis=0)) - TOLERANCE
         lost = np.maximum(floor - _precision(hits.sum(axis=0), covered.sum(axis=0)), 0)
         # A rule's votes for a common class would hide what becomes of those for a rare one.
-        floors = np.minimum(_precision(written_hits, written_covered) - tuned.tolerance, tuned.class_floor)
+        floors = np.minimum(_precision(written_hits, written_covered) - TOLERANCE, CLASS_FLOOR)
         lost += (
             np.maximum(floors - _precision(hits, covered), 0) * (covered > written_covered).any(axis=2)
         ).sum(axis=0)
         widened = np.maximum((covered - written_covered).sum(axis=0).mean(axis=1), 0)
-        return ((hits - shares * covered) / scale).sum(axis=0), tuned.widening * widened + BARRIER * lost
+        return ((hits - shares * covered) / scale).sum(axis=0), WIDENING * widened + BARRIER * lost
 
     def _sums(self, fired: Fired) -> tuple[Floats, Floats]:
         """The weight of the right votes and of all votes, each (classes voted, candidates, draws)."""

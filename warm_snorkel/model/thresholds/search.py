@@ -13,11 +13,17 @@ import numpy as np
 from warm_snorkel.model.active.interfaces import Refinement
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.thresholds.gradient import fit_jointly
-from warm_snorkel.model.thresholds.objective import TUNED, Objective
+from warm_snorkel.model.thresholds.objective import WIDENING, Objective
 from warm_snorkel.rules import ParameterSet, allowed_values, best_settings, breakpoints, snapped
 from warm_snorkel.utils.arrays import Floats, Positions, Votes
 from warm_snorkel.utils.rounding import round_between
 
+MAJORITY = 2.0  # the weight of the majority vote's score beside the rule's own
+CREDIBLE = 0.8  # deviations by which a move must gain; up to twice that where the guess may be exact
+MIN_SCORE = 0.02  # a rule that cannot reach this has no best threshold
+USEFUL = 1.0  # deviations by which it must
+PLATEAU = 0.7  # deviations of the best score within which a value counts as best too
+STRETCH = 0.6  # of an interval, in ranks: the model sees a blurred boundary as too sharp
 GRID = 20
 MAX_SEARCHED = 8  # parameters in one rule; those of a larger rule move together
 REACH = 4.0  # how far, once standardised, a parameter that is no threshold is looked for
@@ -35,19 +41,13 @@ class _Move(NamedTuple):
 
 
 def refine_thresholds(
-    rows: Rows,
-    parameters: ParameterSet,
-    draws: Floats,
-    costs: Floats,
-    start: Refinement,
-    exactness: float,
+    rows: Rows, parameters: ParameterSet, draws: Floats, costs: Floats, start: Refinement, exactness: float
 ) -> Refinement:
     """`draws` holds the class probabilities of `rows`, as (n, classes, draws).
 
     `exactness` is the probability that the rules are exact once their thresholds are right.
     """
-    tuned = TUNED.given(exactness)
-    search = _Search(rows, parameters, Objective(draws, costs, rows.votes, tuned), start.values)
+    search = _Search(rows, parameters, draws, costs, start.values, exactness)
     search.move_jointly()
     # Where parameters can stand in for each other, the one that gains most moves first.
     coupled = sorted(search.with_size(2, MAX_SEARCHED), key=lambda index: -search.best_move(index, 0).gain)
@@ -55,13 +55,13 @@ def refine_thresholds(
     low, high = start.low.copy(), start.high.copy()
     # A rule that had to move far is the first to give way to the others.
     for index in sorted(gains, key=lambda index: -gains[index]):
-        _, low[index], high[index], _ = search.make_move(index, tuned.majority)
+        _, low[index], high[index], _ = search.make_move(index, MAJORITY)
     return _around(snapped(search.traces, search.values), low, high)
 
 
 def threshold_intervals(rows: Rows, parameters: ParameterSet, draws: Floats, costs: Floats) -> Refinement:
     """Like `refine_thresholds`, but the values stay as written. Those of a large rule get NaN."""
-    search = _Search(rows, parameters, Objective(draws, costs, rows.votes, TUNED), parameters.initial)
+    search = _Search(rows, parameters, draws, costs, parameters.initial, exactness=0)
     low, high = np.full((2, len(parameters.initial)), np.nan)
     for index in search.with_size(1, MAX_SEARCHED):
         _, low[index], high[index], _ = search.best_move(index, 0)
@@ -73,9 +73,18 @@ def _around(values: Floats, low: Floats, high: Floats) -> Refinement:
 
 
 class _Search:
-    def __init__(self, rows: Rows, parameters: ParameterSet, objective: Objective, values: Floats) -> None:
+    def __init__(
+        self,
+        rows: Rows,
+        parameters: ParameterSet,
+        draws: Floats,
+        costs: Floats,
+        values: Floats,
+        exactness: float,
+    ) -> None:
         self.rows, self.traces, self.parameters = rows, rows.traces or (), parameters
-        self.objective, self.tuned = objective, objective.tuned
+        self.objective = Objective(draws, costs, rows.votes, exactness)
+        self.credible = CREDIBLE * (1 + exactness)
         self.users: dict[int, list[int]] = defaultdict(list)  # the rules that use each parameter
         self.sizes: dict[int, int] = defaultdict(int)  # the most parameters that one of those has
         for rule in range(len(self.traces)):
@@ -85,7 +94,7 @@ class _Search:
                 self.sizes[index] = max(self.sizes[index], len(own))
         self.values = snapped(self.traces, values).copy()
         self.is_useful: dict[int, bool] = {}  # whether any value of a parameter makes its rules beat chance
-        self.tally = np.zeros((objective.k, objective.n), np.float32)
+        self.tally = np.zeros((self.objective.k, len(rows)), np.float32)
 
     def with_size(self, least: int, most: float) -> list[int]:
         return [index for index, size in self.sizes.items() if least <= size <= most]
@@ -96,7 +105,7 @@ class _Search:
         self._take_if_better(best_settings(self.traces, gains, self.values, self.parameters))
         if many := self.with_size(MAX_SEARCHED + 1, np.inf):
             bounds, moved = np.array([self.parameters.lower, self.parameters.upper]), self.values.copy()
-            moved[many] = fit_jointly(self.rows, gains, self.tuned.widening, self.values, many, bounds)
+            moved[many] = fit_jointly(self.rows, gains, WIDENING, self.values, many, bounds)
             # Soft votes blur sharp corners, so the crisp votes have the last word.
             self._take_if_better(snapped(self.traces, moved))
         self.tally = self.objective.tally(self.rows.votes_at(self.values).T)
@@ -142,22 +151,20 @@ class _Search:
         best = int(penalised.mean(axis=1).argmax())
         low, high, gains = lows[tried[best]], highs[tried[best]], penalised[best] - as_written[2]
         if not majority:
-            self.is_useful[index] = (
-                own[best].mean() - self.tuned.useful * own[best].std() > self.tuned.min_score
-            )
+            self.is_useful[index] = own[best].mean() - USEFUL * own[best].std() > MIN_SCORE
         value = written
-        if self.is_useful.get(index) and gains.mean() > max(self.tuned.credible * gains.std(), TIE):
+        if self.is_useful.get(index) and gains.mean() > max(self.credible * gains.std(), TIE):
             value = round_between(low + (high - low) / 4, high - (high - low) / 4)
         first, last = self._interval(tried, scores, len(middles))
         return _Move(value, lows[first], highs[last], gains.mean())
 
     def _interval(self, tried: Positions, scores: Floats, n_gaps: int) -> Positions:
         peaks = scores.max(axis=0)
-        leading = scores >= peaks - self.tuned.plateau * peaks.std() - TIE
+        leading = scores >= peaks - PLATEAU * peaks.std() - TIE
         outer = int(TAIL * (scores.shape[1] - 1))
         lowest, highest = (np.sort(each.argmax(axis=0))[outer] for each in (leading, leading[::-1]))
         ends = tried[[lowest, -1 - highest]]
-        margin = int(self.tuned.stretch * (ends[1] - ends[0]) / 2 + MIN_MARGIN * n_gaps)
+        margin = int(STRETCH * (ends[1] - ends[0]) / 2 + MIN_MARGIN * n_gaps)
         return np.clip(ends + np.array([-margin, margin]), 0, n_gaps - 1)
 
     def _gaps(self, index: int) -> tuple[Floats, Floats]:

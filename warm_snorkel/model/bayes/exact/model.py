@@ -19,6 +19,8 @@ BLUR = 5.0  # widens the sigmoids for a first search, in which thresholds feel a
 
 
 class ExactPosterior:
+    sharpness = moderation = 1.0  # unlike the process's, its logits need no factor
+
     def __init__(self, prior: ExactPrior, rows: Rows, answers: AnswerArrays) -> None:
         design, likelihood = Design(prior, rows), Likelihood.of(answers, prior.slip_rate)
         starts = [find_mode(partial(design.at, blur=BLUR), likelihood, np.zeros(prior.size)).mode]
