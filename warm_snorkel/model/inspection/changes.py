@@ -7,11 +7,11 @@ import pandas as pd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
+from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.inspection.caching import once_per_estimate
 from warm_snorkel.model.inspection.names import named_parameters, named_rules
-from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.thresholds.search import threshold_intervals
 from warm_snorkel.rules import RuleTrace
 from warm_snorkel.rules.graph.trace import SolvedThreshold
@@ -45,7 +45,7 @@ def before_any_answer(estimate: Estimate, answers: AnswerArrays) -> Refinement:
     """The values as written, with the prior's intervals. Prediction never waits for those."""
     pool, parameters = estimate.learner.pool, estimate.learner.parameters
     if (
-        not isinstance(estimate, HasPosterior)
+        not isinstance(estimate, BayesEstimate)
         or pool.is_matrix
         or parameters is None
         or not len(parameters.initial)

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import bdtr, logit
 
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, one_hot
 
 # Deviations are those of arcsin(sqrt(precision)), on which scale they hardly depend on the precision.
@@ -43,7 +43,7 @@ class PrecisionEstimator:
         self._estimate, self._answers, self._pool = estimate, answers, estimate.learner.pool
         self._answered = self._pool.take(answers.positions)
         self._draws = (
-            estimate.label_draws(self._pool.reference) if isinstance(estimate, HasPosterior) else None
+            estimate.label_draws(self._pool.reference) if isinstance(estimate, BayesEstimate) else None
         )
 
     def at(self, values: Floats) -> Precision:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
-from warm_snorkel.model.inspection.posterior import HasPosterior
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.thresholds.labels import centred_draws
 from warm_snorkel.utils.concurrency.threads import one_thread
@@ -50,7 +50,7 @@ def progress(estimate: Estimate, answer_log: AnswerLog) -> Progress:
 
 def _expected_gain(estimate: Estimate, n_open: int) -> float:
     """From the posterior's *regret*: what knowing the true probabilities would save."""
-    if not isinstance(estimate, HasPosterior):
+    if not isinstance(estimate, BayesEstimate):
         return float("nan")
     fair, pool = estimate.fair, estimate.learner.pool
     some = systematic_sample(len(pool.reference), REGRET_ROWS)

@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.model.active.interfaces import Estimate
-from warm_snorkel.model.inspection.posterior import HasPosterior
+from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.thresholds.labels import SLIP_RATE
-from warm_snorkel.utils.arrays import Floats
 
 MIN_ODDS = 4.0  # of another class against the answer, from which the answer is doubtful
 
@@ -19,21 +18,19 @@ def surprises(estimate: Estimate, answer_log: AnswerLog) -> pd.DataFrame:
 def answers_to_recheck(estimate: Estimate, answer_log: AnswerLog, n: int) -> pd.DataFrame:
     """Unsettled disputes first, and then by the share of labels that asking again is expected to mend."""
     table = _checked(estimate, answer_log)[["answer", "probability"]]
-    influence = _influence(estimate, answer_log)
+    answers = answer_log.answers
+    influence = (
+        estimate.influence(answers)
+        if len(answers) and isinstance(estimate, BayesEstimate)
+        else np.zeros(len(answers))
+    )
     probability = table.probability.to_numpy()
     slipped = SLIP_RATE * (1 - probability) / (estimate.learner.cardinality - 1)
     slipped /= slipped + (1 - SLIP_RATE) * probability
     # An answer always decides its own row's label.
     gain = slipped * (influence + 1 / estimate.learner.pool.n_rows)
-    is_disputed = np.isin(answer_log.answers.positions, answer_log.disputed)
+    is_disputed = np.isin(answers.positions, answer_log.disputed)
     return table.assign(influence=influence).iloc[np.lexsort((-gain, ~is_disputed))[:n]]
-
-
-def _influence(estimate: Estimate, answer_log: AnswerLog) -> Floats:
-    answers = answer_log.answers
-    if len(answers) and isinstance(estimate, HasPosterior):
-        return estimate.influence(answers)
-    return np.zeros(len(answers))
 
 
 def _checked(estimate: Estimate, answer_log: AnswerLog) -> pd.DataFrame:
