@@ -27,11 +27,9 @@ RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u202b\u202e\u2067]"
 Named = str | os.PathLike[str]
 
 
-def write_report(
-    model: Reportable, path: Named, *, classes: Sequence[str] | None = None, **about: Any
-) -> None:
+def write_report(model: Reportable, path: Named, **about: Any) -> None:
     """Write the report on a fitted model, replacing `path` atomically. The keywords are `report_html`'s."""
-    page = report_html(model, classes=classes, **about)
+    page = report_html(model, **about)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 

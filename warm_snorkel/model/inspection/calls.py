@@ -11,11 +11,11 @@ from snorkel.labeling import LabelingFunction
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
-from warm_snorkel.model.data.answers import AUDITED
+from warm_snorkel.model.data.answers import AUDITED, AnswerArrays
 from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
-from warm_snorkel.model.inspection.names import named_parameters, named_rules
+from warm_snorkel.model.inspection.names import named_rules
 from warm_snorkel.model.inspection.progress import Progress, progress
 from warm_snorkel.model.resume.answer_log import parse_answers
 from warm_snorkel.report import compact_html, write_report
@@ -65,7 +65,7 @@ class InspectableModel(ActiveLabelModel):
 
     def rule_summary(self) -> pd.DataFrame:
         """One row for each rule: how often it votes and how often it is right, as refined and as written."""
-        return summary.rule_summary(self._names(), self._estimate(), *self._records())
+        return summary.rule_summary(self._names(), self._estimate(), self._taught())
 
     def findings(
         self, classes: Sequence[str] | None = None, names: Mapping[Any, str] | None = None
@@ -75,23 +75,18 @@ class InspectableModel(ActiveLabelModel):
         For the messages, `classes` names the classes, and `names` gives columns in plain words.
         """
         spelt = class_names(classes, self.cardinality)
-        parameters, (written, refined) = named_parameters(self._reader), self._records()
-        return Findings(
-            self._estimate(), self._names(), parameters, written, refined, spelt, names or {}
-        ).table()
+        return Findings(self._reader, self._estimate(), self._taught(), spelt, names or {}).table()
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""
-        answers = self._fitted().answer_log.answers
-        return changes.compared_values(self._reader, self._estimate(), answers, rule, parameter)
+        return changes.compared_values(self._reader, self._estimate(), self._taught(), rule, parameter)
 
     def threshold_paths(self, points: int | None = None) -> pd.DataFrame:
         """`answers, rule, parameter, value`, from refits on the first so many answers.
 
         By default there are 20 refits, and fewer for a model with many parameters or classes.
         """
-        answers = self._fitted().answer_log.answers
-        return changes.threshold_paths(self._reader, self._estimate(), answers, points)
+        return changes.threshold_paths(self._reader, self._estimate(), self._taught(), points)
 
     def surprises(self) -> pd.DataFrame:
         """The answered rows, least believable first: `answer, predicted, probability` when left out.
@@ -186,8 +181,8 @@ class InspectableModel(ActiveLabelModel):
             values.astype(float),
         )
 
-    def _records(self) -> tuple[summary.RuleStats, summary.RuleStats]:
-        return summary.records(self._estimate(), self._fitted().answer_log.answers)
+    def _taught(self) -> AnswerArrays:
+        return self._fitted().answer_log.answers
 
     def _repr_html_(self) -> str | None:
         return compact_html(self) if self._state is not None and self._state.fingerprints is None else None

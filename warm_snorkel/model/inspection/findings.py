@@ -1,16 +1,17 @@
 """Rules that deserve a second look, in words for a reader who knows no Python."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.data.answers import AnswerArrays
+from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.inspection.changes import solved_threshold
-from warm_snorkel.model.inspection.names import NamedParameter
-from warm_snorkel.model.inspection.summary import RuleStats, originals
+from warm_snorkel.model.inspection.names import NamedParameter, named_parameters, named_rules
+from warm_snorkel.model.inspection.summary import RuleStats, originals, records
 from warm_snorkel.rules.expressions.printing import UNNAMED, number_text
 from warm_snorkel.utils.names import counted
 
@@ -21,15 +22,25 @@ FEW_VOTES = 5  # fewer count as so many in that factor
 MAX_MOVES_NAMED = 3
 
 
-@dataclass(frozen=True)
 class Findings:
-    estimate: Estimate
-    names: dict[int, str]
-    parameters: list[NamedParameter]
-    written: RuleStats
-    refined: RuleStats
-    classes: Sequence[str]
-    columns: Mapping[Any, str]  # in plain words
+    def __init__(
+        self,
+        reader: Reader,
+        estimate: Estimate,
+        answers: AnswerArrays,
+        classes: Sequence[str],
+        columns: Mapping[Any, str],
+    ) -> None:
+        """`columns` gives some of them in plain words."""
+        self.estimate, self.pool, self.classes, self.columns = (
+            estimate,
+            estimate.learner.pool,
+            classes,
+            columns,
+        )
+        self.names, self.parameters = named_rules(reader, len(self.pool.counts)), named_parameters(reader)
+        self.written, self.refined = records(estimate, answers)
+        self.traces = self.pool.sample.traces or ()
 
     def table(self) -> pd.DataFrame:
         found = [*self._reach(), *self._missing(), *self._copies()]
@@ -38,8 +49,8 @@ class Findings:
         found += [each for each in self._accuracy() if each[:2] not in unused]
         place = {rule: at for at, rule in enumerate(self.names)}
         found.sort(key=lambda each: (KINDS.index(each[1]), place[each[0]]))
-        records = [(self.names[rule], kind, message) for rule, kind, message in found]
-        return pd.DataFrame(records, columns=["rule", "kind", "message"], dtype=str)
+        named = [(self.names[rule], kind, message) for rule, kind, message in found]
+        return pd.DataFrame(named, columns=["rule", "kind", "message"], dtype=str)
 
     def _accuracy(self) -> Iterator[tuple[int, str, str]]:
         judged: set[int] = set()
@@ -69,7 +80,7 @@ class Findings:
         return text
 
     def _reach(self) -> Iterator[tuple[int, str, str]]:
-        pool = self.estimate.learner.pool
+        pool = self.pool
         own: dict[int, list[NamedParameter]] = {rule: [] for rule in self.names}
         for parameter in self.parameters:
             own[parameter.rule].append(parameter)
@@ -77,7 +88,7 @@ class Findings:
             before, after = self.written.votes[rule], self.refined.votes[rule]
             changed = self.estimate.votes_changed[rule]
             outside = self._outside_data(own[rule])
-            possible = pool.sample.traces[rule].terms if pool.sample.traces else ()
+            possible = self.traces[rule].terms if self.traces else ()
             unused = [self.classes[each] for each in possible if not pool.counts[rule, each]]
             if not before or (unused and outside):
                 what = f"votes {unused[0]}" if before else "votes"
@@ -97,9 +108,8 @@ class Findings:
 
     def _outside_data(self, parameters: list[NamedParameter]) -> str:
         """A sentence on the first threshold that lies beyond all that it is compared with, or nothing."""
-        traces = self.estimate.learner.pool.sample.traces
-        for each in parameters if traces else ():
-            cut = solved_threshold(traces[each.rule], each.param_index) if traces else None
+        for each in parameters if self.traces else ():
+            cut = solved_threshold(self.traces[each.rule], each.param_index)
             if cut is not None and len(values := cut.critical[np.isfinite(cut.critical)]):
                 low, high = values.min(), values.max()
                 if not low <= each.written <= high:
@@ -113,9 +123,8 @@ class Findings:
         return ""
 
     def _moves(self, parameters: list[NamedParameter]) -> str:
-        values, traces = self.estimate.refinement.values, self.estimate.learner.pool.sample.traces or ()
-        first = parameters[0]
-        is_threshold = len(parameters) == 1 and solved_threshold(traces[first.rule], first.param_index)
+        values, first = self.estimate.refinement.values, parameters[0]
+        is_threshold = len(parameters) == 1 and solved_threshold(self.traces[first.rule], first.param_index)
         moves = [
             f"{'its threshold' if is_threshold else each.name} from {self._text(each, each.written)} "
             f"to {self._text(each, values[each.param_index])}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,11 +25,6 @@ class RuleStats:
     checksums: Positions  # equal for rules that vote alike on every row
     precision: Precision
 
-    @classmethod
-    def of(cls, estimate: Estimate, precision: PrecisionEstimator, values: Floats) -> Self:
-        votes, on_missing, checksums = np.sum(estimate.learner.pool.map(partial(_count, values)), axis=0)
-        return cls(votes, on_missing, checksums, precision.at(values))
-
 
 @once_per_estimate
 @one_thread()
@@ -37,8 +32,13 @@ def records(estimate: Estimate, answers: AnswerArrays) -> tuple[RuleStats, RuleS
     """As written, and as refined."""
     initial, values = estimate.learner.pool.encoder.scales.initial, estimate.refinement.values
     precision = PrecisionEstimator(estimate, answers)
-    written = RuleStats.of(estimate, precision, initial)
-    return written, written if np.array_equal(initial, values) else RuleStats.of(estimate, precision, values)
+
+    def at(values: Floats) -> RuleStats:
+        votes, on_missing, checksums = np.sum(estimate.learner.pool.map(partial(_count, values)), axis=0)
+        return RuleStats(votes, on_missing, checksums, precision.at(values))
+
+    written = at(initial)
+    return written, written if np.array_equal(initial, values) else at(values)
 
 
 def _count(values: Floats, rows: Rows, start: int) -> Any:
@@ -66,9 +66,8 @@ def originals(names: dict[int, str], written: RuleStats, refined: RuleStats) -> 
     return copies
 
 
-def rule_summary(
-    names: dict[int, str], estimate: Estimate, written: RuleStats, refined: RuleStats
-) -> pd.DataFrame:
+def rule_summary(names: dict[int, str], estimate: Estimate, answers: AnswerArrays) -> pd.DataFrame:
+    written, refined = records(estimate, answers)
     n_rows, copies = estimate.learner.pool.n_rows, originals(names, written, refined)
     table = {
         "rule": [names[rule] for rule in range(len(names))],
