@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,7 @@ _MAX_LEVELS = 128
 _NUMBER_TYPES = {int, float, *(np.dtype(code).type for code in np.typecodes["AllInteger"] + "efd")}
 SERIES_NAMES = frozenset(dir(pd.Series)) | frozenset(vars(pd.Series)["_internal_names_set"])
 
+T = TypeVar("T")
 Level = tuple[Mask, Any]  # some rows, and the value that they all hold
 
 
@@ -26,6 +27,17 @@ class Numbers(NamedTuple):
     values: np.ndarray
     cell_type: type
     missing_levels: list[Level]
+
+
+def _per_column(method: Callable[["Table", Any], T]) -> Callable[["Table", Any], T]:
+    """Work a result out once for each column of a table."""
+
+    def cached(table: "Table", name: Any) -> T:
+        if (method, name) not in table._cache:
+            table._cache[method, name] = method(table, name)
+        return table._cache[method, name]
+
+    return cached
 
 
 class Table:
@@ -42,7 +54,7 @@ class Table:
         check_limit("votes (rows times rules)", len(df) * rules, MAX_VOTES, "Use a Dask frame, or a sample.")
         self.df = df
         self.size = len(df)
-        self._cache: dict[tuple[str, Any], Any] = {}
+        self._cache: dict[Any, Any] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -69,18 +81,11 @@ class Table:
     def _row_dtype(self) -> Any:
         return self.df.iloc[0].dtype
 
-    def _cached(self, what: str, name: Any, make: Callable[[], Any]) -> Any:
-        if (what, name) not in self._cache:
-            self._cache[what, name] = make()
-        return self._cache[what, name]
-
+    @_per_column
     def _array(self, name: Any) -> Any:
-        def fetch() -> Any:
-            column = self.df[name]
-            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
-            return column.to_numpy() if plain else column.array
-
-        return self._cached("array", name, fetch)
+        column = self.df[name]
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
+        return column.to_numpy() if plain else column.array
 
     def cells(self, name: Any, rows: Positions | slice) -> list[Any]:
         """Give some cells of a column as a body sees them."""
@@ -92,26 +97,18 @@ class Table:
             return values.tolist()
         if isinstance(values, np.ndarray) and values.dtype.kind in "mM":
             return list(pd.array(values))
-        return [values[at] for at in range(len(values))] if self._masked_rows else list(values)
+        is_masked = not isinstance(self._row_dtype, np.dtype) and self._row_dtype.kind in "iufb"
+        return [values[at] for at in range(len(values))] if is_masked else list(values)
 
-    @cached_property
-    def _masked_rows(self) -> bool:
-        return not isinstance(self._row_dtype, np.dtype) and self._row_dtype.kind in "iufb"
-
+    @_per_column
     def missing(self, name: Any) -> Mask | None:
         """Mark the rows where a column has no value; None if there are none."""
+        mask = np.asarray(pd.isna(self._array(name)))
+        return mask if mask.any() else None
 
-        def find() -> Mask | None:
-            mask = np.asarray(pd.isna(self._array(name)))
-            return mask if mask.any() else None
-
-        return self._cached("missing", name, find)
-
+    @_per_column
     def numbers(self, name: Any) -> Numbers | None:
         """Give a column whose present cells are numbers of one type; None for any other."""
-        return self._cached("numbers", name, lambda: self._numbers(name))
-
-    def _numbers(self, name: Any) -> Numbers | None:
         array, missing = self._array(name), self.missing(name)
         if array.dtype.kind not in "iufO" or (array.dtype.kind == "O" and array.dtype != object):
             return None
@@ -148,11 +145,9 @@ class Table:
     def _level(self, name: Any, mask: Mask) -> Level:
         return mask, self.cells(name, np.array([mask.argmax()]))[0]
 
+    @_per_column
     def levels(self, name: Any) -> list[Level] | None:
         """Group the rows by a column's value; None if it has many, or ones that cannot be told apart."""
-        return self._cached("levels", name, lambda: self._levels(name))
-
-    def _levels(self, name: Any) -> list[Level] | None:
         array = self._array(name)
         if array.dtype == object:
             types = set(map(type, self._present(name)))  # 1, 1.0 and True are equal, yet differ
@@ -163,21 +158,17 @@ class Table:
         codes, distinct = pd.factorize(array)
         if len(distinct) > _MAX_LEVELS:
             return None
-        return [self._level(name, codes == code) for code in range(len(distinct))] + self._missing_levels(
-            name
-        )
+        present = [self._level(name, codes == code) for code in range(len(distinct))]
+        return present + self._missing_levels(name)
 
+    @_per_column
     def owned(self, name: Any) -> Floats:
         """Give a numeric column in memory of its own, to be shared by every trace that needs it."""
-
-        def own() -> Floats:
-            numbers = self.numbers(name)
-            assert numbers is not None
-            values = numbers.values
-            if values.dtype != float or np.may_share_memory(values, np.asarray(self._array(name))):
-                values = values.astype(float)
-            for rows, _ in numbers.missing_levels:
-                values[rows] = np.nan
-            return values
-
-        return self._cached("owned", name, own)
+        numbers = self.numbers(name)
+        assert numbers is not None
+        values = numbers.values
+        if values.dtype != float or np.may_share_memory(values, np.asarray(self._array(name))):
+            values = values.astype(float)
+        for rows, _ in numbers.missing_levels:
+            values[rows] = np.nan
+        return values

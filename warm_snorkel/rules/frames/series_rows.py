@@ -1,11 +1,12 @@
 """Rows as the Series that Snorkel would pass, which note what a rule reads from them."""
 
 import inspect
+import pickle
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,22 @@ import pandas as pd
 
 from warm_snorkel.rules.frames.cells import SERIES_NAMES
 
-Layout = tuple[tuple[str, ...], str, Any]  # a row's index: its names, dtype and own name
-
 _KNOW_SERIES = ("pandas", "numpy", "scipy", "sklearn", "torch")  # they mean the attribute
+_unpickled_index = lru_cache(maxsize=8)(pickle.loads)  # its views share one look-up table
 
 
 @dataclass
 class Reading:
-    """What has been read from the rows."""
+    """What has been read from the rows of a frame with these columns."""
 
+    columns: pd.Index
     keys: set[Any] = field(default_factory=set)
     # Each `x.size` beside a column `size`, and where the code has it. pandas gives the row's length.
     mistaken: set[tuple[str, str]] = field(default_factory=set)
+
+    @cached_property
+    def pickled_columns(self) -> bytes:
+        return pickle.dumps(self.columns)
 
 
 _READING: ContextVar[Reading] = ContextVar("reading")  # a preprocessor's copy of a row reports here too
@@ -35,8 +40,8 @@ def each_series(df: pd.DataFrame, visit: Callable[[pd.Series], None], reading: R
     token = _READING.set(reading)
     try:
         if df.shape[1]:
-            layout, kind = _layout(df), type(watched(df.iloc[0]))
-            df.apply(lambda row: visit(_quick_to_copy(_become(row, kind), layout)), axis=1)
+            kind = type(watched(df.iloc[0]))
+            df.apply(lambda row: visit(_become(row, kind)), axis=1)
         else:
             for _, row in df.iterrows():
                 visit(row)
@@ -56,6 +61,12 @@ class _Watched(pd.Series):
         return super().xs(key, *args, **options)
 
     def __reduce_ex__(self, protocol: Any) -> Any:
+        """Speed up the round trip that starts every Snorkel preprocessor, most of which is the index's."""
+        own: Any = super()  # past the guards
+        (plain, shadowed), reading = self._made_from, _READING.get(None)
+        is_plain = plain is pd.Series and isinstance(own.dtype, np.dtype) and not own.attrs
+        if is_plain and reading and own.index.is_(reading.columns):
+            return _rebuilt_row, (own.to_numpy().copy(), reading.pickled_columns, own.name, shadowed)
         return _blank_row, self._made_from, self.__getstate__()
 
 
@@ -105,36 +116,6 @@ def _blank_row(plain: type, shadowed: frozenset[str]) -> pd.Series:
     return object.__new__(_watched_class(plain, shadowed))
 
 
-def _layout(df: pd.DataFrame) -> Layout | None:
-    """Describe the index of a frame's rows in plain values, if that loses nothing."""
-    names = tuple(df.columns)
-    plain = type(df) is pd.DataFrame and not df.attrs and str(df.columns.dtype) in ("object", "str")
-    ok = plain and isinstance(df.iloc[0].dtype, np.dtype) and all(type(name) is str for name in names)
-    return (names, str(df.columns.dtype), df.columns.name) if ok else None
-
-
-def _quick_to_copy(row: _Watched, layout: Layout | None) -> pd.Series:
-    """Speed up the pickle round trip that starts every Snorkel preprocessor, most of which is the index's."""
-    if layout and "__reduce_ex__" not in vars(row):
-        own: Any = super(_Watched, row)  # past the guards
-        index = own.index
-
-        def reduce(protocol: int) -> Any:
-            if own.index is not index or own.attrs:
-                return _Watched.__reduce_ex__(row, protocol)
-            return _rebuilt_row, (own.to_numpy().copy(), layout, own.name, row._made_from[1])
-
-        vars(row)["__reduce_ex__"] = reduce
-    return row
-
-
-def _rebuilt_row(values: np.ndarray, layout: Layout, name: Any, shadowed: frozenset[str]) -> pd.Series:
+def _rebuilt_row(values: np.ndarray, index: bytes, name: Any, shadowed: frozenset[str]) -> pd.Series:
     kind = _watched_class(pd.Series, shadowed)
-    return kind(values, _row_index(*layout).view(), values.dtype, name, copy=False)
-
-
-@lru_cache(maxsize=8)
-def _row_index(names: tuple[str, ...], dtype: str, name: Any) -> pd.Index:
-    index = pd.Index(names, dtype=dtype, name=name)
-    index.get_loc(names[0])  # builds the look-up table, which views then share
-    return index
+    return kind(values, _unpickled_index(index).view(), values.dtype, name, copy=False)

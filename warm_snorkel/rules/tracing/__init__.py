@@ -24,33 +24,26 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
     bodies = [Body(lf, parameters, at) for at, lf in enumerate(parameters.refined(parameters.initial))]
     for body in bodies:
         body.check_parameters()
-    with Table(df, len(bodies)) as table:
-        return _traces(parameters, bodies, table, progress_bar)
-
-
-def _traces(
-    parameters: ParameterSet, bodies: list[Body], table: Table, progress_bar: bool
-) -> list[RuleTrace]:
-    if not table.size:
-        none: frozenset[Any] = frozenset()
-        return [RuleTrace(0, (), {}, body.label is not None, None, none, reads=none) for body in bodies]
     traces: dict[int, RuleTrace] = {}
-    while True:  # a graph break gives its rule another try, with less of it traced
-        grids = plan_grids(parameters, bodies, table.size)
-        pending = [at for at, grid in enumerate(grids) if at not in traces or traces[at].grid != grid]
-        if not pending:
-            return [traces[at] for at in range(len(bodies))]
-        attempts = {
-            at: Attempt(bodies[at], table, grids[at]) for at in bar(pending, TITLE, "rule", progress_bar)
-        }
-        run_on_rows(table, [each for each in attempts.values() if each.tracers], progress_bar)
-        for at in pending:
-            attempt = attempts.pop(at)
-            if trace := attempt.trace():
-                traces[at] = trace
-            else:
-                bodies[at] = attempt.retry()
-                traces.pop(at, None)
+    with Table(df, len(bodies)) as table:
+        if not table.size:
+            none: frozenset[Any] = frozenset()
+            return [RuleTrace(0, (), {}, body.label is not None, None, none, reads=none) for body in bodies]
+        while True:  # a graph break gives its rule another try, with less of it traced
+            grids = plan_grids(parameters, bodies, table.size)
+            pending = [at for at, grid in enumerate(grids) if at not in traces or traces[at].grid != grid]
+            if not pending:
+                return [traces[at] for at in range(len(bodies))]
+            shown = bar(pending, TITLE, "rule", progress_bar)
+            attempts = {at: Attempt(bodies[at], table, grids[at]) for at in shown}
+            run_on_rows(table, [each for each in attempts.values() if each.tracers], progress_bar)
+            for at in pending:
+                attempt = attempts.pop(at)
+                if trace := attempt.trace():
+                    traces[at] = trace
+                else:
+                    bodies[at] = attempt.body
+                    traces.pop(at, None)
 
 
 def check_refinable(parameters: ParameterSet, traces: Sequence[RuleTrace]) -> None:

@@ -52,35 +52,41 @@ class Attempt(RowTask):
         self._grid = grid
         self._bodies = [body] if grid is None else body.at_points(grid)
         self._traces: dict[int, RuleTrace] = {}
-        self._error: Unrefinable | LimitError | None = None
         self.tracers: dict[int, PlainTracer] = {}
         for point, each in enumerate(self._bodies):
             if 0 not in self.tracers and (traced := trace_by_column(each, table)):
                 self._traces[point] = traced.trace
             else:
                 tracer = RowTracer(each, table, point) if each.symbolic else PlainTracer(each, table)
-                tracer.columns = self.columns
                 self.tracers[point] = tracer
         self.runs_per_row = len(self.tracers)
-        self._runs = [tracer.run for tracer in self.tracers.values()]
-        if not body.symbolic and self._runs:
-            self.run = self._runs[0]  # type: ignore[method-assign]
+        if grid is None and self.tracers:
+            self.run = self.tracers[0].run  # type: ignore[method-assign]
 
     def run(self, x: Any) -> Any:
-        try:
-            if self.stopped:
-                return None
-            if self._grid is None:
-                return self._runs[0](x)
-            with np.errstate(all="ignore"):  # at values that nobody chose
-                return [run(x) for run in self._runs]
-        except (Unrefinable, LimitError) as error:
-            self._give_up(error)
+        with np.errstate(all="ignore"):  # at values that nobody chose
+            return [tracer.run(x) for tracer in self.tracers.values()]
 
-    def _give_up(self, error: Unrefinable | LimitError) -> None:
-        """Raise at once, unless there is another way to try."""
-        self._error, self.stopped = error, True
-        self.retry()
+    def fail(self, position: int, error: Exception) -> None:
+        if not isinstance(error, Unrefinable | LimitError):
+            super().fail(position, error)
+        self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        """Choose the body to try next, or raise the error."""
+        body = self.body
+        longest = max(each.longest_array for each in self.tracers.values())
+        bounded = body.bounded(getattr(error, "param_indices", ()))
+        if longest and body.arrays is ArrayMode.WHOLE:
+            self.body = body.changed(arrays=ArrayMode.SUBSCRIPTS)
+        elif longest and (longest <= SHORT or not bounded):
+            self.body = body.changed(arrays=ArrayMode.ELEMENTS, first_error=error)
+        elif bounded:
+            self.body = body.changed(arrays=ArrayMode.WHOLE, on_grid=body.on_grid | bounded, first_error=None)
+        else:
+            is_too_long = isinstance(error, LimitError) and body.first_error
+            raise (is_too_long or error) from None
+        self.stopped = True
 
     def store(self, rows: Positions, results: list[Any]) -> None:
         by_point = [results] if self._grid is None else zip(*results, strict=True)
@@ -91,12 +97,12 @@ class Attempt(RowTask):
             self._give_up(error)
 
     def trace(self) -> RuleTrace | None:
-        """Give the rule's trace, or None if `retry` is needed."""
+        """Give the rule's trace, or None if `body` has been changed for another try."""
         try:
             for point, tracer in () if self.stopped else self.tracers.items():
                 with np.errstate(all="ignore"):
                     reads = None if self.had_series else frozenset(self.columns)
-                    self._traces[point] = replace(tracer.trace(), reads=reads)
+                    self._traces[point] = replace(tracer.trace(self.columns), reads=reads)
         except (Unrefinable, LimitError) as error:
             self._give_up(error)
         if self.stopped:
@@ -107,18 +113,3 @@ class Attempt(RowTask):
         alone = self.body.label is None and self.body.grid_indices == self.body.names.keys()
         stacked = stack_traces(self._grid, traces, [body.grid_text for body in self._bodies], alone)
         return replace(stacked, reads=columns_read(traces))
-
-    def retry(self) -> Body:
-        """Give the body to try next, or raise the error."""
-        body, error = self.body, self._error
-        assert error is not None
-        longest = max(each.longest_array for each in self.tracers.values())
-        if longest and body.arrays is ArrayMode.WHOLE:
-            return body.changed(arrays=ArrayMode.SUBSCRIPTS)
-        bounded = body.bounded(getattr(error, "param_indices", ()))
-        if longest and (longest <= SHORT or not bounded):
-            return body.changed(arrays=ArrayMode.ELEMENTS, first_error=error)
-        if bounded:
-            return body.changed(arrays=ArrayMode.WHOLE, on_grid=body.on_grid | bounded, first_error=None)
-        is_too_long = isinstance(error, LimitError) and body.first_error
-        raise (is_too_long or error) from None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -320,23 +321,6 @@ class ColumnRun(Run):
 class RowGroup(RowProxy):
     """The proxy for `x`."""
 
-    __slots__ = ("_run",)
-    _run: ColumnRun
-
     def __init__(self, run: ColumnRun) -> None:
-        object.__setattr__(self, "_run", run)
-
-    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
-        self._run.refuse("the row is used as a Series")
-
-    __class__ = property(_refuse)
-
-    def __getattr__(self, name: str) -> Any:
-        return self._run.cell(name) if name in self._run.table.attributes else self._refuse()
-
-    def __getitem__(self, name: Any) -> Any:
-        known = type(name) in (str, int) and name in self._run.table.names
-        return self._run.cell(name) if known else self._refuse()
-
-    def __contains__(self, name: Any) -> bool:
-        return name in self._run.table.df.columns
+        refuse = partial(run.refuse, "the row is used as a Series")
+        vars(self).update(_source_table=run.table, _read_cell=run.cell, _refuse=refuse)

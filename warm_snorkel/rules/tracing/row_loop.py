@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.errors import LimitError, RuleError
+from warm_snorkel.errors import RuleError
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.frames.fast_rows import FastRows
 from warm_snorkel.rules.frames.series_rows import Reading, each_series, watched
-from warm_snorkel.rules.graph.errors import NeedsSeries, Unrefinable
+from warm_snorkel.rules.graph.errors import NeedsSeries
 from warm_snorkel.rules.lf.votes import row_error
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.utils.arrays import Positions
@@ -58,12 +58,10 @@ def run_on_rows(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> No
             if not (jobs := [job for job in jobs if not job.stopped]):
                 return
             rows = np.arange(start, min(start + step, table.size))
-            fast = None if all(job.needs_series for job in jobs) else FastRows(table, rows)
+            fetched: dict[Any, list[Any]] = {}
             unfinished = []
             for job in jobs:
-                results = _on_fast_rows(job, fast) if fast and not job.needs_series else []
-                if job.stopped:
-                    continue
+                results = [] if job.needs_series else _on_fast_rows(job, FastRows(table, rows, fetched))
                 if len(results) == len(rows):
                     job.store(rows, results)
                 else:
@@ -77,7 +75,6 @@ def run_on_rows(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> No
 def _on_fast_rows(job: RowTask, fast: FastRows) -> list[Any]:
     """Give the results up to the first failure, which a real Series must confirm."""
     results: list[Any] = []
-    fast.reset()
     with suppress(Exception, NeedsSeries):
         results.extend(map(job.run, fast))
     job.columns |= fast.read
@@ -89,7 +86,7 @@ def _on_series(
     table: Table, rows: Positions, unfinished: list[tuple[RowTask, list[Any]]], advance: Callable[[], Any]
 ) -> None:
     work = [(job, results, len(results), tuple(map(id, job.body.pre))) for job, results in unfinished]
-    offsets, reading = iter(range(len(rows))), Reading()
+    offsets, reading = iter(range(len(rows))), Reading(table.df.columns)
 
     def visit(row: pd.Series) -> None:
         offset = next(offsets)
@@ -102,8 +99,6 @@ def _on_series(
                 x = _preprocessed(prepared, chain, _afresh(job.body.pre) if is_probe else job.body.pre)
                 reading.keys.clear()
                 results.append(job.run(x))
-            except (Unrefinable, LimitError):
-                raise
             except Exception as error:
                 results.append(job.fail(int(rows[offset]), error))
             finally:

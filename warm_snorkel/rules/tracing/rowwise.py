@@ -13,6 +13,7 @@ from warm_snorkel.rules.expressions.expression import Expression, Input, Vector
 from warm_snorkel.rules.expressions.printing import Site
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
+from warm_snorkel.rules.graph.dnf import Literals
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
 from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class, as_number
@@ -28,7 +29,6 @@ from warm_snorkel.rules.tracing.build import (
     merged,
     missing_rows,
 )
-from warm_snorkel.rules.tracing.row_loop import RowTask
 from warm_snorkel.utils.arrays import Mask, Positions
 
 # A place in the code that compares numbers with one same expression: (site, expr, the other inputs).
@@ -139,13 +139,13 @@ class _VectorStore:
         return Input(matrix)
 
 
-class PlainTracer(RowTask):
+class PlainTracer:
     """Collects the votes of a rule that has nothing to refine."""
 
     longest_array = 0
 
     def __init__(self, body: Body, table: Table) -> None:
-        super().__init__(body, table)
+        self.body, self.table = body, table
         self.votes = np.empty(table.size, dtype=np.int8)
 
     def run(self, x: Any) -> Any:
@@ -154,11 +154,11 @@ class PlainTracer(RowTask):
     def store(self, rows: Positions, results: list[Any]) -> None:
         self.votes[rows] = results
 
-    def trace(self) -> RuleTrace:
+    def trace(self, columns: set[Any]) -> RuleTrace:
         labels = np.flatnonzero(np.bincount(self.votes + 1)[1:]).tolist()
         masks = {label: self.votes == label for label in labels}
         terms = {label: (Term(None if mask.all() else mask, ()),) for label, mask in masks.items()}
-        missing = missing_rows(self.table, self.columns)
+        missing = missing_rows(self.table, columns)
         return RuleTrace(self.table.size, (), dict(terms), False, missing, frozenset())
 
 
@@ -175,7 +175,7 @@ class RowTracer(PlainTracer):
         )
         self._function = body.with_proxies(self._run)
         self._tests: dict[Any, tuple[int, Mask, list[Any]]] = {}
-        self._findings = Observations()
+        self._paths: dict[tuple[int, Literals], Mask] = defaultdict(lambda: np.zeros(table.size, bool))
         self._shapes: dict[Any, int] = {}
         self._last_error: Exception | None = None
 
@@ -230,11 +230,9 @@ class RowTracer(PlainTracer):
                 own = [next(columns) for _ in range(expr.width)]
                 numbers.append(self._add_test((site, expr, seen[site, expr]), positions, own))
             for vote, literals in paths:
-                key = (vote, frozenset((numbers[at], outcome) for at, outcome in literals))
-                if key not in self._findings.paths:
-                    self._findings.paths[key] = np.zeros(self.table.size, dtype=bool)
-                self._findings.paths[key][positions] = True
-            if len(self._tests) > MAX_BRANCHES or len(self._findings.paths) > 4 * MAX_BRANCHES:
+                numbered = frozenset((numbers[at], outcome) for at, outcome in literals)
+                self._paths[vote, numbered][positions] = True
+            if len(self._tests) > MAX_BRANCHES or len(self._paths) > 4 * MAX_BRANCHES:
                 raise too_many_branches(self.body.name)
 
     def _add_test(
@@ -255,15 +253,14 @@ class RowTracer(PlainTracer):
             store.add(rows, items)
         return number
 
-    def trace(self) -> RuleTrace:
+    def trace(self, columns: set[Any]) -> RuleTrace:
         body, table = self.body, self.table
-        self._findings.columns = self.columns
-        self._findings.tests = [
+        tests = [
             Test(expr, site, [store.input() for store in stores], reached)
             for (site, expr, _), (_, reached, stores) in self._tests.items()
         ]
-        observed = merged(self._findings)
-        comparisons = [build_comparison(body, table, test, self.columns) for test in observed.tests]
+        observed = merged(Observations(tests, self._paths, columns))
+        comparisons = [build_comparison(body, table, test, columns) for test in observed.tests]
         try:
             trace = build_trace(body, table, observed, comparisons, self._run.reached)
             wrong = _settle_ties(trace, self.votes, body.initial)

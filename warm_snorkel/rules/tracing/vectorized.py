@@ -82,7 +82,7 @@ def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
     trace = build_trace(body, table, observed, comparisons, run.reached)
     votes = trace.votes(body.initial)
     rows = np.array(sorted(validation))
-    real = FastRows(table, rows)
+    real = FastRows(table, rows, {})
     agrees = [as_class(body.name, body.call(x)) for x in real] == votes[rows].tolist()
     return ColumnTrace(trace, votes) if agrees and not real.refused else None
 
