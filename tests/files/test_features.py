@@ -1,14 +1,23 @@
+import pandas as pd
 import pytest
 
 from warm_snorkel import WarmError
-from warm_snorkel.files import choose_features
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.frontend.features import FeatureChoice
 
-COLUMNS = ["unnamed_1", "id", "age", "chol", "outcome", "Label"]
+TABLE = pd.DataFrame(0, range(3), ["unnamed_1", "id", "age", "chol", "outcome", "Label"])
+
+
+def chosen(option):
+    choice = FeatureChoice(TABLE, Settings(id="id", gold="outcome", features=option), ["well", "ill"], [])
+    choice.update({})
+    return choice.features
 
 
 def test_all_leaves_out_ids_gold_labels_and_a_saved_index():
-    assert choose_features("ALL", COLUMNS, exclude=["id", "outcome", None]) == ["age", "chol"]
-    assert choose_features(None, COLUMNS, exclude=[]) is None
+    assert chosen("ALL") == ["age", "chol"]
+    assert chosen("Chol, age,chol") == ["chol", "age"]
+    assert chosen(None) is None
 
 
 @pytest.mark.parametrize(
@@ -17,4 +26,4 @@ def test_all_leaves_out_ids_gold_labels_and_a_saved_index():
 )
 def test_bad_features_are_named(option, cause):
     with pytest.raises(WarmError, match=cause):
-        choose_features(option, COLUMNS, exclude=["id", "outcome"])
+        chosen(option)

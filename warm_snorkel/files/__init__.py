@@ -2,7 +2,6 @@
 
 from warm_snorkel.files.answers.file import AnswersFile
 from warm_snorkel.files.answers.merging import Answers
-from warm_snorkel.files.feature_columns import choose_features
 from warm_snorkel.files.outputs import check_table_format, write_labels, write_table
 from warm_snorkel.files.parsing.columns import as_dates
 from warm_snorkel.files.rules_file import RulesFile, load_rules
@@ -14,7 +13,6 @@ __all__ = [
     "RulesFile",
     "as_dates",
     "check_table_format",
-    "choose_features",
     "load_rules",
     "read_table",
     "write_labels",

@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import choose_features, named_features
+from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.files.parsing.sheet import warn
+from warm_snorkel.files.parsing.sheet import UNNAMED, warn
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
@@ -27,36 +27,31 @@ class FeatureChoice:
         self._settings, self._takes_all = settings, fold(settings.features) == "all"
         self._unfit = [name for name in table.columns if self._takes_all and _is_unfit(table[name])]
         self._columns = list(dict.fromkeys([*table.columns, *filter(None, [settings.gold])]))
-        self._embedded = self._embeds()
         self._finder = GoldFinder(table, classes, lfs)
+        self._embedded: dict[str, Embed] = {}
+        listed = [each for each in self._items(settings.features) if isinstance(each, Embed)]
+        for each in [*self._items(settings.embed), *listed]:
+            embed = each if isinstance(each, Embed) else Embed(each, settings.embed_model or DEFAULT_MODEL)
+            column = self._usable(str(embed.column), "for --embed")
+            self._embedded[column] = replace(embed, column=column)
 
     @property
     def likely_gold(self) -> list[str]:
         """The columns to hide from the expert."""
         return self._finder.evident
 
-    def _embeds(self) -> list[Embed]:
-        settings, columns = self._settings, self._columns
-        listed = settings.features if isinstance(settings.features, list) else []
-        given = [] if settings.embed == "none" and "none" not in columns else settings.embed
-        named = given if isinstance(given, list) else [given] if given in columns else named_features(given)
-        model = settings.embed_model or DEFAULT_MODEL
-        embeds = [each if isinstance(each, Embed) else Embed(each, model) for each in named]
-        embeds += [each for each in listed if isinstance(each, Embed)]
-        embeds = [
-            replace(each, column=find_column(str(each.column), columns, "for --embed")) for each in embeds
-        ]
-        choose_features([each.column for each in embeds], columns, exclude=[settings.id, settings.gold])
-        return embeds
-
     def update(self, answers: Mapping[Hashable, int]) -> list[str]:
         """Choose, given class ids by row. Returns what the user should be told."""
         settings, self.giving_answers = self._settings, self._finder.giving(answers)
-        gold = [*self.likely_gold, *self.giving_answers]
-        barred = [settings.id, settings.gold, *([*gold, *self._unfit] if self._takes_all else [])]
-        names = choose_features(settings.features, self._columns, exclude=barred) or []
-        embedded = {each.column: each for each in self._embedded}
-        self.features = [embedded.pop(name, name) for name in names] + [*embedded.values()] or None
+        option, gold = settings.features, [*self.likely_gold, *self.giving_answers]
+        if self._takes_all:
+            barred = {fold(name) for name in (settings.id, settings.gold, *gold, *self._unfit) if name}
+            names = [n for n in self._columns if fold(n) not in barred and not n.startswith(UNNAMED)]
+        else:
+            names = [self._usable(name, "for --features") for name in named_features(self._items(option))]
+        if not names and option not in (None, [], "none"):
+            raise WarmError(f"--features {option!r} leaves no column. Name some, as in --features age,chol.")
+        self.features = [*({name: name for name in names} | self._embedded).values()] or None
         if named := [name for name in gold if name in names]:
             warn(
                 f"--features names {listing(named)}, which may hold gold labels. If so, leave it out, "
@@ -73,6 +68,20 @@ class FeatureChoice:
     def holds_for(self, answers: Mapping[Hashable, int]) -> bool:
         """Whether `update` would choose the same features."""
         return not self._takes_all or self._finder.giving(answers) == self.giving_answers
+
+    def _items(self, option: str | list[Any] | None) -> list[Any]:
+        """A column's own name may hold a comma, or be "none"."""
+        if isinstance(option, list):
+            return option
+        if option in self._columns:
+            return [option]
+        return [] if option == "none" else named_features(option)
+
+    def _usable(self, name: str, purpose: str) -> str:
+        name = find_column(name, self._columns, purpose)
+        if fold(name) in (fold(each) for each in (self._settings.id, self._settings.gold) if each):
+            raise WarmError(f"Column {name!r} holds the ids or the gold labels, so it cannot be a feature.")
+        return name
 
 
 def _is_unfit(column: pd.Series) -> bool:
