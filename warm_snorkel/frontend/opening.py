@@ -8,6 +8,7 @@ from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.answers.exports import check_task_ids
 from warm_snorkel.files.answers.lines import recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
+from warm_snorkel.files.parsing.sheet import Sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.files.tables import table_sheet, typed_table
 from warm_snorkel.frontend.settings import settle
@@ -36,32 +37,24 @@ def open_task(
     settings, notes = settle(flags, written, asked_with)
     if suggesting and settings.features == DEFAULTS.features:
         settings = replace(settings, features="all")
-    task = read_task(table, rules_file, settings, paths)
-    if flags.gold and not task.settings.gold:
-        find_column(flags.gold, task.table.columns, "for --gold")
-    if (
-        (gold := written.gold)
-        and not flags.gold
-        and not task.settings.gold
-        and did_you_mean(gold, task.table.columns)
-    ):
-        find_column(gold, task.table.columns, "for the setting 'gold'")
+    task = read_task(table_sheet(table, rules_file, settings), rules_file, settings, paths)
+    if not task.settings.gold:
+        if flags.gold:
+            find_column(flags.gold, task.table.columns, "for --gold")
+        elif written.gold and did_you_mean(written.gold, task.table.columns):
+            find_column(written.gold, task.table.columns, "for the setting 'gold'")
     task.notes += notes
     return task
 
 
-def read_task(table: Path, rules_file: RulesFile, settings: Settings, paths: Sequence[Path] = ()) -> Task:
+def read_task(sheet: Sheet, rules_file: RulesFile, settings: Settings, paths: Sequence[Path] = ()) -> Task:
     """`open_task`, once the settings are decided."""
     existing = [path for path in paths if path.exists()]
-    sheet = table_sheet(table, rules_file, settings)
-    id_column = settings.id
-    if id_column is None:
-        found = [id_column_of(path, sheet, settings.encoding) for path in existing] or [
-            id_column_of(None, sheet)
-        ]
-        id_column = next(filter(None, found), None)
+    if settings.id is None:
+        found = [id_column_of(path, sheet, settings.encoding) for path in existing]
+        id_column = next(filter(None, found), None) if existing else id_column_of(None, sheet)
     else:
-        id_column = find_column(id_column, sheet.columns, "for --id")
+        id_column = find_column(settings.id, sheet.columns, "for --id")
     whole = typed_table(sheet, rules_file, replace(settings, id=id_column))
     for path in existing:
         check_task_ids(path, sheet, id_column, settings.encoding)

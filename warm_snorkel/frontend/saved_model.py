@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files import RulesFile, load_rules
+from warm_snorkel.files import load_rules
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.refining.guesses import with_guesses
 from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.tables import table_sheet
 from warm_snorkel.frontend.opening import read_task
 from warm_snorkel.frontend.settings import new_model
 from warm_snorkel.frontend.task import Task
@@ -57,7 +58,15 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
     # What was text when the model learned from it, such as a price, may be text again.
     numeric = [str(coder.column) for coder in record.encoder.features.numbers]
     reading = Settings(id=stated.id, features=numeric, encoding=stated.encoding)
-    task = _read(table, rules, reading, None if flags.id else record.id_column)
+    saved_id = None if flags.id else record.id_column
+    sheet = table_sheet(table, rules, replace(reading, id=saved_id or reading.id))
+    if saved_id and matching(saved_id, sheet.columns):
+        reading = replace(reading, id=saved_id)
+    task = read_task(sheet, rules, reading)
+    if saved_id and reading.id != saved_id:
+        warn(
+            f"{table} has no column {saved_id!r}, so the labels name its rows by {task.key_name!r}. See --id."
+        )
     spelled = {
         find_column(name, task.table.columns, "that the model learned from"): name for name in features
     }
@@ -65,14 +74,3 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
         columns={old: new for old, new in spelled.items() if fold(old) == fold(new)}
     )
     return task, model
-
-
-def _read(table: Path, rules: RulesFile, settings: Settings, saved_id: str | None) -> Task:
-    """By the saved id column, unless the new rows come without it."""
-    try:
-        return read_task(table, rules, replace(settings, id=saved_id or settings.id))
-    except WarmError:
-        if not saved_id or matching(saved_id, (task := read_task(table, rules, settings)).table.columns):
-            raise
-    warn(f"{table} has no column {saved_id!r}, so the labels name its rows by {task.key_name!r}. See --id.")
-    return task

@@ -1,7 +1,7 @@
 """A labelling task, read and checked: the table, the rules, the settings and the answers files."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,9 @@ from warm_snorkel.files.answers.kept_rows import in_columns_of, kept_rows_path, 
 from warm_snorkel.files.answers.merging import merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.files.parsing.sheet import Sheet, warn
-from warm_snorkel.files.settings import DEFAULTS, Settings
+from warm_snorkel.files.refining.guesses import with_guesses
+from warm_snorkel.files.settings import Settings
 from warm_snorkel.frontend.features import FeatureChoice
-from warm_snorkel.frontend.refined_rules import rules_to_fit
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.report import write_report
 from warm_snorkel.utils.names import counted, listing, matching
@@ -35,7 +35,6 @@ class Task:
     sheet: Sheet
     answers_paths: Sequence[Path]
     notes: list[str] = field(default_factory=list)  # for the user, on the settings and the answers
-    _kept: set[Hashable] | None = field(default=None, init=False)
 
     @cached_property
     def departed(self) -> pd.DataFrame:
@@ -63,10 +62,6 @@ class Task:
     def pool(self) -> pd.DataFrame:
         """The table, then the departed rows."""
         return pd.concat([self.table, self.departed]) if len(self.departed) else self.table
-
-    @property
-    def has_features(self) -> bool:
-        return self.settings.features != DEFAULTS.features or bool(self.settings.embed)
 
     @cached_property
     def columns(self) -> FeatureChoice:
@@ -104,11 +99,9 @@ class Task:
             if each.row in self.table.index or each.row in self.departed.index
         )
 
-    def keep_rows(self, answers: Answers) -> list[str]:
+    def keep_rows(self) -> list[str]:
         """Copy the answered rows beside each answers file. Returns what the user should be told."""
-        if (answered := {*answers.asked} - {*answers.skipped}) == self._kept:
-            return []
-        self._kept, notes = answered, []
+        notes = []
         features = [column_of(each) for each in self.columns.features or ()]
         gold = [
             name for name in self.columns.likely_gold if not (name in features or self.rules.mentions(name))
@@ -124,10 +117,9 @@ class Task:
         return notes
 
     def model(self) -> Any:
-        """An unfitted model."""
-        rules = rules_to_fit(self.rules, self.answers_paths, self.answers())
-        features = self.columns.features if self.has_features else None
-        return new_model(self.settings, rules, self.cardinality, features)
+        """An unfitted model. Numbers that `--write-rules` took from these answers start at their guesses."""
+        lfs = with_guesses(self.rules.lfs, [*self.answers_paths, self.rules.path], self.answers().known)
+        return new_model(self.settings, replace(self.rules, lfs=lfs), self.cardinality, self.columns.features)
 
     @property
     def fit_options(self) -> dict[str, Any]:
@@ -141,12 +133,8 @@ class Task:
         return model
 
     def write_report(self, model: Any, path: Path, **about: Any) -> None:
-        made_by: dict[str, Any] = {
-            "table": self.sheet.path,
-            "rules_file": self.rules.path,
-            "names": self.rules.names,
-        }
-        write_report(model, path, classes=self.rules.classes, **made_by, **about)
+        about |= {"table": self.sheet.path, "rules_file": self.rules.path, "names": self.rules.names}
+        write_report(model, path, classes=self.rules.classes, **about)
 
     def _all_answers(self) -> Answers:
         return merge_answers({file.path: file.read() for file in self.answers_files if file.path.exists()})

@@ -48,7 +48,6 @@ def ask(
     """Ask about the rows that matter most. Each answer is saved at once; run it again to resume."""
     flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal.ask_rows import Interview
-    from warm_snorkel.cli.terminal.prompt import Screen
     from warm_snorkel.files.answers.lines import check_appendable
     from warm_snorkel.files.answers.merging import AUDIT, RECHECK
     from warm_snorkel.files.overwriting import check_writable
@@ -65,6 +64,4 @@ def ask(
     if kind:
         task.require_refining(f"--{kind}")
     task.answers_files[-1].annotator = by.strip()
-    # Votes would pull the expert towards the labels that an audit or a recheck is meant to test.
-    screen = Screen(task, blind=bool(task.settings.blind or kind))
-    Interview(task, screen, kind, goals.get(kind)).run()
+    Interview(task, kind, goals.get(kind)).run()

@@ -53,8 +53,7 @@ def label(
             task.require_refining(option)
     given, names = task.answers(), task.class_names
     tell(task.notes)
-    if task.has_features:
-        tell(task.columns.update(given.known))
+    tell(task.columns.update(given.known))
 
     model = task.fitted_model(progress_bar=sys.stderr.isatty())
     if given.audit and task.refines:
@@ -68,10 +67,8 @@ def label(
         save_model(task, model, save)
     if report:
         task.write_report(model, report, quotes=quotes)
-    notes = []
-    if write_rules:
-        notes += write_refined_rules(model, task.rules, task.pool, task.answers_paths, given, write_rules)
-    notes += task.keep_rows(given)
+    notes = write_refined_rules(task, model, given.known, write_rules) if write_rules else []
+    notes += task.keep_rows()
 
     if task.refines:
         summary.show_rules(model, names, task.rules.names)

@@ -12,9 +12,7 @@ if TYPE_CHECKING:
 Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file.")
 ]
-Rules = Annotated[
-    Path, typer.Option("--rules", metavar="FILE", help="A Python file that lists its rules in lfs.")
-]
+Rules = Annotated[Path, typer.Option(metavar="FILE", help="A Python file that lists its rules in lfs.")]
 Id = Annotated[
     str | None,
     typer.Option(
@@ -25,80 +23,52 @@ Id = Annotated[
 ]
 Encoding = Annotated[
     str | None,
-    typer.Option(
-        "--encoding", metavar="NAME", help="The text encoding of the table and the answers, such as cp1251."
-    ),
+    typer.Option(metavar="NAME", help="The text encoding of the table and the answers, such as cp1251."),
 ]
 Features = Annotated[
-    str | None,
-    typer.Option(
-        "--features", metavar="A,B", help="Columns to learn from beside the rules, or all, or none."
-    ),
+    str | None, typer.Option(metavar="A,B", help="Columns to learn from beside the rules, or all, or none.")
 ]
 HiddenGold = Annotated[
     str | None,
-    typer.Option(
-        "--gold", metavar="COL", help="A column of known labels, to keep from the model and the expert."
-    ),
+    typer.Option(metavar="COL", help="A column of known labels, to keep from the model and the expert."),
 ]
 MethodIfGiven = Annotated[
     str | None,
-    typer.Option(
-        "--method", metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."
-    ),
+    typer.Option(metavar="NAME", help="bayes (the default), paper, active-weasul, nashaat or astra."),
 ]
 Seed = Annotated[
     int | None,
-    typer.Option(
-        "--seed", min=0, max=2**32 - 1, metavar="N", help="Seed of any random choice; 0 by default."
-    ),
+    typer.Option(min=0, max=2**32 - 1, metavar="N", help="Seed of any random choice; 0 by default."),
 ]
 Answers = Annotated[
     list[Path] | None,
     typer.Option(
-        "--answers",
         metavar="FILE",
         help="The answers so far, with the settings that warm ask used. Repeat it for several files.",
     ),
 ]
-Report = Annotated[
-    Path | None, typer.Option("--report", metavar="FILE", help="Also write the report, one HTML page.")
-]
-Quotes = Annotated[
-    bool, typer.Option("--quotes/--no-quotes", help="Let the report quote a few rows of text.")
-]
-Out = Annotated[
-    Path, typer.Option("--out", metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")
-]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report, one HTML page.")]
+Quotes = Annotated[bool, typer.Option(help="Let the report quote a few rows of text.")]
+Out = Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")]
 Embed = Annotated[
     list[str] | None,
     typer.Option(
-        "--embed",
-        metavar="COL",
-        help="A text column whose meaning is a feature; or none. It may be repeated.",
+        metavar="COL", help="A text column whose meaning is a feature; or none. It may be repeated."
     ),
 ]
 EmbedModel = Annotated[
-    str | None,
-    typer.Option(
-        "--embed-model", metavar="NAME", help="For --embed: a sentence-transformers model or its folder."
-    ),
+    str | None, typer.Option(metavar="NAME", help="For --embed: a sentence-transformers model or its folder.")
 ]
 Costs = Annotated[
     list[str] | None,
     typer.Option(
-        "--costs",
         metavar="CLASS=N",
         help="Missing a row of this class costs N times another error. Or balanced, or none.",
     ),
 ]
 ClassBalance = Annotated[
     list[str] | None,
-    typer.Option(
-        "--class-balance",
-        metavar="CLASS=SHARE",
-        help="The classes' shares, if known: disease=0.1, or 0.9,0.1.",
-    ),
+    typer.Option(metavar="CLASS=SHARE", help="The classes' shares, if known: disease=0.1, or 0.9,0.1."),
 ]
 
 

@@ -48,6 +48,8 @@ def simulate(
 ) -> None:
     """Answer from gold labels, and compare with Snorkel, majority vote and active learning."""
     flags = options.settings_in(locals())
+    from warm_snorkel import ColumnarLFApplier
+    from warm_snorkel import simulation as sim
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_table_format, write_table
     from warm_snorkel.files.overwriting import writing
@@ -66,9 +68,6 @@ def simulate(
         raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
     truth = task.gold()
     tell(task.columns.update(dict(zip(task.table.index[truth >= 0], truth[truth >= 0], strict=True))))
-
-    from warm_snorkel import ColumnarLFApplier
-    from warm_snorkel import simulation as sim
 
     model = task.model()
     if task.fit_options:  # a later fit keeps them

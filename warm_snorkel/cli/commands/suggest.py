@@ -51,10 +51,10 @@ def suggest(
     seed: options.Seed = None,
 ) -> None:
     """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
+    flags = options.settings_in(locals() | {"method": None})  # its --method is not the model's
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
     from warm_snorkel.files.overwriting import check_writable
-    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.utils.names import counted
     from warm_snorkel.utils.validation import column_of
@@ -71,7 +71,6 @@ def suggest(
         check_writable([verdicts], [table, rules, *(answers or ())])
 
     with redirect_stdout(sys.stderr):
-        flags = Settings(id=id_column, features=features, gold=gold, seed=seed, encoding=encoding)
         task = open_task(table, rules, flags, answers or (), suggesting=True)
         tell(task.notes)
         known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0

@@ -20,8 +20,10 @@ CHECK_EVERY = 5  # answers between two looks at the model's progress
 class Interview:
     """Asks the questions of one `kind`, until the expert quits, `goal` are answered, or no row is left."""
 
-    def __init__(self, task: Task, screen: Screen, kind: str, goal: int | None) -> None:
-        self.task, self.screen, self.kind, self.goal = task, screen, kind, goal
+    def __init__(self, task: Task, kind: str, goal: int | None) -> None:
+        self.task, self.kind, self.goal = task, kind, goal
+        # Votes would pull the expert towards the labels that an audit or a recheck is meant to test.
+        self.screen = Screen(task, blind=bool(task.settings.blind or kind))
         self.new_answers = 0
         self.told_settled = False
         known = task.answers().known
@@ -58,7 +60,7 @@ class Interview:
 
     def _read(self) -> Answers:
         given = self.task.answers()
-        tell(self.task.keep_rows(given))
+        tell(self.task.keep_rows())
         return given
 
     def _sources(self) -> str:

@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,10 +11,8 @@ from warm_snorkel.cli.terminal.console import describe, read_reply, say
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.lines import lock_beside
 from warm_snorkel.frontend.task import Task
+from warm_snorkel.methods import IWS, Candidate
 from warm_snorkel.utils.names import counted
-
-if TYPE_CHECKING:
-    from warm_snorkel.methods import IWS, Candidate
 
 EXAMPLES = 3
 EXAMPLE_WIDTH = 160
@@ -23,7 +20,7 @@ CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip",
 
 
 class Judging:
-    def __init__(self, task: Task, iws: "IWS", path: Path, known: Mapping[Hashable, int]) -> None:
+    def __init__(self, task: Task, iws: IWS, path: Path, known: Mapping[Hashable, int]) -> None:
         self.task, self.iws, self.path = task, iws, path
         self.answered, self.classes = task.pool.loc[list(known)], np.array(list(known.values()))
         self.asked: list[Candidate] = []
@@ -51,7 +48,7 @@ class Judging:
         if self.asked:
             say(f"Saved {counted(len(self.iws.answers), 'verdict')} in {self.path}.")
 
-    def _judge(self, candidate: "Candidate", reply: str) -> None:
+    def _judge(self, candidate: Candidate, reply: str) -> None:
         if candidate in list(self.iws.answers.index):
             say("Another terminal has just judged this rule, and its verdict stands.", "yellow")
             return
@@ -73,7 +70,7 @@ class Judging:
                 f"The last verdict was not saved: {describe(error)} Put that right, and run this again."
             ) from error
 
-    def _show(self, candidate: "Candidate") -> None:
+    def _show(self, candidate: Candidate) -> None:
         table = self.task.table
         rows = np.flatnonzero(candidate.votes(table) >= 0)
         say()

@@ -4,7 +4,7 @@ The rules file may differ only in its numbers, so the record is a file beside th
 """
 
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.first_guesses import (
     FirstGuess,
-    Taught,
     answer_marks,
     at_guesses,
     places_in,
@@ -29,7 +28,7 @@ ANSWERS_KEPT = 15  # enough to know a set of answers again after some were added
 
 
 def record_guesses(
-    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, taught: Taught
+    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, answers: Mapping[Hashable, int]
 ) -> Path:
     """Note that these answers took each of the `rules`' numbers from its guess to its value."""
     path = answers_path.with_suffix(SUFFIX)
@@ -38,6 +37,7 @@ def record_guesses(
         for (rule, name), at in places_in(rules).items()
         if values[at] != guesses[at]
     ]
+    taught = [(row, label, "") for row, label in answers.items()]
     entry = {"answers": sorted(answer_marks(taught))[:ANSWERS_KEPT], "numbers": numbers}
     # Earlier entries stay, for the rules files that were written then.
     entries = [*(each for each in _entries(path) if each != entry), entry]
@@ -46,13 +46,13 @@ def record_guesses(
     return path
 
 
-def with_guesses(lfs: list[Any], near: Sequence[Path], taught: Taught | None) -> list[Any]:
+def with_guesses(lfs: list[Any], near: Sequence[Path], answers: Mapping[Hashable, int] | None) -> list[Any]:
     """The rules, with their first guesses back wherever a number came from these answers.
 
-    The records are those in the folders of the paths `near`. With None for `taught`, any answers will do.
+    The records are those in the folders of the paths `near`. With None for `answers`, any will do.
     """
     paths = sorted({found for path in near for found in path.resolve().parent.glob(f"*{SUFFIX}")})
-    if not paths:
+    if not paths or answers == {}:
         return lfs
     rules = ParameterSet(lfs)
     held = {key: rules.initial[at] for key, at in places_in(rules).items()}
@@ -63,7 +63,9 @@ def with_guesses(lfs: list[Any], near: Sequence[Path], taught: Taught | None) ->
         for each in entry["numbers"]
         if np.isclose(each["value"], held.get((each["rule"], each["parameter"]), np.nan), rtol=1e-6, atol=0)
     ]
-    values = at_guesses(rules, guesses if taught is None else taught_again(guesses, taught))
+    if answers is not None:
+        guesses = taught_again(guesses, [(row, label, "") for row, label in answers.items()])
+    values = at_guesses(rules, guesses)
     return lfs if np.array_equal(values, rules.initial) else rules.refined(values)
 
 
