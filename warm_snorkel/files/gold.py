@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from warm_snorkel.rules import ColumnarLFApplier
 from warm_snorkel.utils.names import fold
 
 GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
@@ -90,8 +91,6 @@ class GoldFinder:
         return self._vote(self._sample)
 
     def _vote(self, rows: pd.DataFrame) -> np.ndarray:
-        from warm_snorkel.rules import ColumnarLFApplier
-
         if not self._lfs:
             return np.empty(0, int)
         return ColumnarLFApplier(self._lfs).apply(rows, progress_bar=False, fault_tolerant=True)

@@ -12,19 +12,18 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cloudpickle
 import pandas as pd
+from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.rules_source import RuleSource, rule_sources
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.limits import MAX_CLASSES, check_limit
+from warm_snorkel.rules import ColumnarLFApplier, Param
 from warm_snorkel.utils.names import fold, listing
-
-if TYPE_CHECKING:
-    from snorkel.labeling import LabelingFunction
 
 WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 
@@ -34,7 +33,7 @@ class RulesFile:
     """What a rules file defines."""
 
     path: Path
-    lfs: "list[LabelingFunction]"
+    lfs: list[LabelingFunction]
     classes: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
     sources: list[RuleSource] = field(default_factory=list)
@@ -52,7 +51,7 @@ class RulesFile:
         """
         text = fold(value)
         number = WHOLE_NUMBER.fullmatch(text)
-        names = self._folded_classes
+        names = [fold(name) for name in self.classes or ()]
         for spelling in (text, number and number[1]):
             if spelling in names:
                 return names.index(spelling)
@@ -82,8 +81,6 @@ class RulesFile:
         """
         if self.classes:
             return len(self.classes)
-        from warm_snorkel.rules import ColumnarLFApplier
-
         votes = ColumnarLFApplier(self.lfs).apply(table, progress_bar=False)
         declared = [getattr(lf, "label", None) or 0 for lf in self.lfs]
         count = max(1, int(votes.max(initial=0)), *declared) + 1
@@ -123,10 +120,6 @@ class RulesFile:
         return table.rename(columns=renamed) if renamed else table
 
     @cached_property
-    def _folded_classes(self) -> list[str]:
-        return [fold(name) for name in self.classes or ()]
-
-    @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         spellings = defaultdict(list)
         for word in {word for source in self.sources for word in source.words}:
@@ -160,8 +153,6 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
 
 def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = None) -> dict[str, Any]:
     """What `tree` defines. With `helpers` it is a variant of the file, which gets a module of its own."""
-    from warm_snorkel.rules import Param
-
     location = path.resolve()
     module = types.ModuleType(
         f"_warm_rules_{zlib.crc32(bytes(location)):08x}{'_variant' * (helpers is not None)}"
@@ -183,9 +174,7 @@ def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = Non
     return vars(module)
 
 
-def _lfs(path: Path, defined: dict[str, Any]) -> "list[LabelingFunction]":
-    from snorkel.labeling import LabelingFunction
-
+def _lfs(path: Path, defined: dict[str, Any]) -> list[LabelingFunction]:
     lfs = defined.get("lfs")
     if not isinstance(lfs, list | tuple) or not lfs:
         found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]

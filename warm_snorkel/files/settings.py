@@ -54,8 +54,7 @@ class Settings:
 
     def given(self) -> dict[str, Any]:
         """The fields that have a value."""
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return {name: value for name, value in values.items() if value is not None}
+        return {name: value for name, value in vars(self).items() if value is not None}
 
     def over(self, other: Self) -> Self:
         """These settings, with `other`'s wherever these are not given."""

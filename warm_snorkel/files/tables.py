@@ -27,6 +27,7 @@ from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.parsing.workbook import without_uncalculated
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import Settings
+from warm_snorkel.rules import ColumnarLFApplier
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.times import Temporal, as_time_text
 
@@ -177,7 +178,6 @@ def _declared_text(sheet: Sheet, name: str) -> pd.Series:
 
 def _check_respelled(path: Path, table: pd.DataFrame, saved: dict[str, Cells], rules: RulesFile) -> None:
     """Raise if a rule expects dates as the file spells them: its words say so, or it fails on ours."""
-    from warm_snorkel.rules import ColumnarLFApplier
 
     def quotes(name: str) -> bool:
         words = rules.words_beside(name)

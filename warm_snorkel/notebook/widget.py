@@ -225,15 +225,11 @@ def _cell_text(value: Any) -> str:
 def _thresholds(changes: pd.DataFrame) -> list[dict[str, Any]]:
     """The parameters that changed the most votes, each with its places on a track from 0 to 1."""
     shown = changes.nlargest(MAX_THRESHOLDS, "votes_changed").sort_index() if len(changes) else changes
-    entries = []
-    for change in shown.itertuples():
-        entry = {
-            "name": f"{change.rule} · {change.parameter}",
-            "before": formatting.before(change),
-            "after": formatting.after(change),
-        }
-        entries.append(entry | _places(change))
-    return entries
+    return [
+        {"name": f"{c.rule} · {c.parameter}", "before": formatting.before(c), "after": formatting.after(c)}
+        | _places(c)
+        for c in shown.itertuples()
+    ]
 
 
 def _places(change: Any) -> dict[str, Any]:

@@ -110,9 +110,6 @@ class AnswersFile:
     def _encoding(self) -> str | None:
         return self.settings.encoding if self.settings else None
 
-    def kept_rows(self) -> pd.DataFrame:
-        return read_kept_rows([*self.others, self.path])
-
     def keep_rows(self, table_path: Path, hidden: Sequence[str]) -> None:
         """Copy the answered rows, but for their `hidden` columns, beside the file."""
         with lock_beside(self.path):
@@ -122,7 +119,7 @@ class AnswersFile:
                 typed = [self._finder(header).candidates(line) for line in lines if not line[CHECK]]
                 rows = {row: None for found in typed for row in found if row in rows}
             present = self.table.loc[[row for row in rows if row in self.table.index]]
-            earlier = self.kept_rows()
+            earlier = read_kept_rows([*self.others, self.path])
             departed = earlier[earlier.index.isin([*rows]) & ~earlier.index.isin(present.index)]
             kept = pd.concat([part for part in (present, departed) if len(part)] or [present])
             secret = [column for name in hidden for column in matching(name, kept.columns)]
@@ -208,9 +205,8 @@ class AnswersFile:
                 + ("" if self.id_name else " If the table has an id column, name it with --id.")
             )
         if (key := found[0]) not in self._finders:
-            self._finders[key] = RowFinder(
-                self.table, key, self.id_name, self.sheet, self.kept_rows(), self.rules
-            )
+            kept = read_kept_rows([*self.others, self.path])
+            self._finders[key] = RowFinder(self.table, key, self.id_name, self.sheet, kept, self.rules)
         return self._finders[key]
 
     def _class_in(self, line: Line) -> int | None:

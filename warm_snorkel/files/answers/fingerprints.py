@@ -3,7 +3,6 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cached_property
 from typing import Any
@@ -30,14 +29,21 @@ class Change(IntEnum):
     REPLACED = auto()
 
 
-@dataclass
 class Fingerprints:
     """A fingerprint hashes the set of columns, the whole row, and each of the row's rarest cells.
 
     Every cell is hashed with its column's name, so the order of the columns does not matter.
     """
 
-    table: pd.DataFrame
+    def __init__(self, table: pd.DataFrame) -> None:
+        self.table = table
+        self._columns = {str(name): column for name, column in table.items()}
+        self._arrays = {name: column.array for name, column in self._columns.items()}
+        self._keys = {name: _digest(4, fold(name)) for name in self._columns}
+        keys = pd.Series(self._keys, dtype=object).drop_duplicates(keep=False)
+        self._names = dict(zip(keys, keys.index, strict=True))  # without the few columns that share a key
+        self._columns_digest = _digest(4, *sorted(self._keys.values()))
+        self._digests: dict[str, np.ndarray] = {}
 
     def of(self, position: int) -> str:
         """The fingerprint of the row at `position`."""
@@ -80,38 +86,12 @@ class Fingerprints:
         return {name: _spelling(column[position]) for name, column in self._arrays.items()}
 
     @cached_property
-    def _arrays(self) -> dict[str, Any]:
-        return {name: column.array for name, column in self._columns.items()}
-
-    @cached_property
-    def _columns(self) -> dict[str, pd.Series]:
-        return {str(name): column for name, column in self.table.items()}
-
-    @cached_property
-    def _keys(self) -> dict[str, str]:
-        return {name: _digest(4, fold(name)) for name in self._columns}
-
-    @cached_property
-    def _names(self) -> dict[str, str]:
-        """Columns by key, without the few that share one."""
-        keys = pd.Series(self._keys, dtype=object).drop_duplicates(keep=False)
-        return dict(zip(keys, keys.index, strict=True))
-
-    @cached_property
-    def _columns_digest(self) -> str:
-        return _digest(4, *sorted(self._keys.values()))
-
-    @cached_property
     def _counts(self) -> dict[str, dict[str, int]]:
         step, counts = max(1, len(self.table) // SAMPLE_ROWS), {}
         for name, column in self._columns.items():
             codes, spellings = _factorized(column.iloc[::step])
             counts[name] = dict(zip(spellings, np.bincount(codes).tolist(), strict=True))
         return counts
-
-    @cached_property
-    def _digests(self) -> dict[str, np.ndarray]:
-        return {}
 
     def _column_digests(self, name: str) -> np.ndarray:
         if name not in self._digests:

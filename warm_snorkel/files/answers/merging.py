@@ -69,11 +69,10 @@ class Answers:
 
     def to_teach(self, *, with_audit: bool) -> pd.DataFrame:
         """What a model takes: `annotator`, `label` and `origin` by row."""
-        given = [each for each in self.annotations if each.label is not None and each.row in self.taught]
+        labelled = [each for each in self.annotations if each.label is not None]
+        given = [each for each in labelled if each.row in self.taught]
         if with_audit:
-            given += [
-                each for each in self.annotations if each.label is not None and each.row not in self.taught
-            ]
+            given += [each for each in labelled if each.row not in self.taught]
         # A row that was put to one expert is a question, whoever else has typed an answer to it.
         origins = {each.row: origin for origin in ORIGINS[::-1] for each in given if each.origin == origin}
         lines = [(each.row, each.annotator or None, each.label, origins[each.row]) for each in given]

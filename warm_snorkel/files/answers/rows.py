@@ -125,16 +125,12 @@ class RowFinder:
         if wrong:
             cause = "was sorted or rows were removed" if self.by_number else "has new ids"
             others = f", as have {len(wrong) - 1:,} more" if len(wrong) > 1 else ""
-            is_typed = not wrong[0][CHECK]
+            copy = f" If the answers are about this table, delete {kept_rows_path(path)}."
             raise WarmError(
                 f"{wrong[0].place}: {self.key} {wrong[0][self.key]} of the table has changed since it was "
                 f"answered{others}. If the table {cause}, use the earlier table. "
                 f"If only values were corrected, write {CORRECTED!r} in the line's {CHECK!r} cell."
-                + (
-                    f" If the answers are about this table, delete {kept_rows_path(path)}."
-                    if is_typed
-                    else ""
-                )
+                + ("" if wrong[0][CHECK] else copy)
             )
         if doubtful:
             warn(

@@ -6,6 +6,7 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -111,13 +112,12 @@ def sheet_of_columns(
 ) -> Sheet:
     """The sheet whose header is the last of `top`, without empty rows and columns."""
     *titles, header = [cells for _, cells in top]
-    columns = [*map(_trimmed, columns)]
+    columns = [pc.utf8_trim_whitespace(cells) for cells in columns]
     unwanted = _rows_equal_to(columns, [""] * len(header))
     if len(header) > 1:  # joined files repeat the header, but a single word may be a value too
-        unwanted = np.concatenate([unwanted, _rows_equal_to(columns, header)])
-    if len(unwanted):
-        kept = np.delete(np.arange(len(lines)), unwanted)
-        columns, lines = [cells.take(kept) for cells in columns], lines[kept]
+        unwanted = unwanted | _rows_equal_to(columns, header)
+    if unwanted.any():
+        columns, lines = [cells.filter(~unwanted) for cells in columns], lines[~unwanted]
     named = {
         name: cells
         for name, written, cells in zip(column_names(path, header), header, columns, strict=True)
@@ -126,17 +126,9 @@ def sheet_of_columns(
     return Sheet(path, named, lines, separator, titles)
 
 
-def _trimmed(cells: Cells) -> Cells:
-    # Most columns hold no space at all. As signed bytes, whatever is not ASCII is below a space too.
-    is_plain = np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) > ord(" ")
-    return cells if is_plain else pc.utf8_trim_whitespace(cells)
-
-
 def _rows_equal_to(columns: list[Cells], row: list[str]) -> np.ndarray:
-    found = np.flatnonzero(pc.equal(columns[0], row[0].strip()))
-    for cells, cell in zip(columns[1:], row[1:], strict=True):
-        found = found[np.asarray(pc.equal(cells.take(found), cell.strip()))]
-    return found
+    pairs = zip(columns, row, strict=True)
+    return np.asarray(reduce(pc.and_, (pc.equal(cells, cell.strip()) for cells, cell in pairs)))
 
 
 def _evened(path: Path, header: list[str], rows: Iterator[Row], separator: str) -> Iterator[Row]:
