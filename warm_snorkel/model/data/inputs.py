@@ -121,8 +121,11 @@ class Reader:
         if not len(data):
             raise no_rows()
         if is_frame(data):
-            tracer, traced = self.tracer(features, cardinality), before.traced if before else None
-            return MemoryPool.of_frame(data, tracer, order, self.progress_bar, traced)
+            tracer = self.tracer(features, cardinality)
+            traced = tracer(data, before.traced if before else None, self.progress_bar)
+            pool = MemoryPool(traced, data, self.parameters, order, cardinality)
+            pool.tracer = tracer
+            return pool
         given = Traced.of_matrix(data, cardinality, len(order))
         return MemoryPool(self._in_own_order(given), given.votes, self.parameters, order, cardinality)
 

@@ -7,7 +7,7 @@ its partitions. So a pool that is spread over machines gives the same model as o
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -81,16 +81,16 @@ class Pool(ABC):
         """Fetch a few rows as the user gave them."""
 
     @abstractmethod
-    def index_at(self, positions: Positions) -> pd.Index:
-        """The index labels of some rows, whether or not they are unique."""
-
-    @abstractmethod
     def names(self, positions: Positions) -> pd.Index:
         """Like `index_at`, but raises if a label would not name one row alone."""
 
     @abstractmethod
     def find(self, names: Sequence[Hashable]) -> Positions:
         """The positions of some index labels, with -1 for unknown ones. Raises if they are not unique."""
+
+    def index_at(self, positions: Positions) -> pd.Index:
+        """The index labels of some rows, whether or not they are unique."""
+        return self.traced_at(positions).columns.index
 
     def hashes_at(self, positions: Positions) -> RowHashes:
         return self.take(positions).row_hashes
@@ -161,19 +161,6 @@ class MemoryPool(Pool):
         self.traced, self._rows = traced, self.encoder.encode(traced)
         self._checksums = object_checksums(self.data)
 
-    @classmethod
-    def of_frame(
-        cls,
-        frame: pd.DataFrame,
-        tracer: Tracer,
-        order: Positions,
-        progress_bar: bool,
-        before: Traced | None = None,
-    ) -> Self:
-        pool = cls(tracer(frame, before, progress_bar), frame, tracer.parameters, order, tracer.cardinality)
-        pool.tracer = tracer
-        return pool
-
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return [function(self._rows, 0)]
 
@@ -206,14 +193,8 @@ class MemoryPool(Pool):
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)
 
-    def hashes_at(self, positions: Positions) -> RowHashes:
-        return self._rows.row_hashes.take(positions)
-
     def source(self, positions: Positions) -> pd.DataFrame:
         return self.data.iloc[positions]
-
-    def index_at(self, positions: Positions) -> pd.Index:
-        return self.data.index[positions]
 
     def names(self, positions: Positions) -> pd.Index:
         return self._unique_index[positions]

@@ -11,7 +11,6 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ANSWERS, check_limit
 from warm_snorkel.model.data.encoding import Rows, Traced
 from warm_snorkel.model.data.pool import Pool, find_labels, repeated_label
-from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.utils.arrays import Positions
@@ -68,20 +67,16 @@ class WindowPool(Pool):
             return self.inner.take(positions)
         return self.encoder.encode(self.traced_at(positions))
 
-    def hashes_at(self, positions: Positions) -> RowHashes:
-        return self._both(positions, self.inner.hashes_at, self._traced.row_hashes, RowHashes.joined)
-
     def source(self, positions: Positions) -> pd.DataFrame:
         earlier = self.earlier
         if not earlier.columns.equals(self.data.columns):
             earlier = earlier.reindex(columns=self.data.columns)
         return self._both(positions, self.inner.source, earlier, pd.concat)
 
-    def index_at(self, positions: Positions) -> pd.Index:
-        return self._both(positions, self.inner.index_at, self.earlier.index, _appended)
-
     def names(self, positions: Positions) -> pd.Index:
-        return self._both(positions, self.inner.names, self.earlier.index, _appended)
+        return self._both(
+            positions, self.inner.names, self.earlier.index, lambda parts: parts[0].append(parts[1:])
+        )
 
     def find(self, names: Sequence[Hashable]) -> Positions:
         places = find_labels(self.earlier.index, names)
@@ -96,10 +91,6 @@ class WindowPool(Pool):
         joined = join([*parts, earlier.take(positions[is_earlier] - self.n_rows)])
         result: T = joined.take(np.argsort(np.argsort(is_earlier, kind="stable")))
         return result
-
-
-def _appended(indexes: list[pd.Index]) -> pd.Index:
-    return indexes[0].append(indexes[1:])
 
 
 def with_earlier_rows(

@@ -21,6 +21,12 @@ def constant(value: Any) -> Delayed:
     return delayed(lambda: value, pure=False)()
 
 
+def mapped(function: Callable[..., Any], *arguments: Iterable[Any]) -> list[Delayed]:
+    """Like `map`, with a task for each call."""
+    shared = constant(function)
+    return [shared(*each) for each in zip(*arguments, strict=True)]
+
+
 def compute(results: Iterable[Delayed]) -> list[Any]:
     return list(dask.compute(*results))
 
@@ -47,9 +53,8 @@ def stacked(blocks: Sequence[Delayed], sizes: Sequence[float], example: np.ndarr
 
 def apply_lazily(function: Callable[[pd.DataFrame], np.ndarray], frame: dd.DataFrame) -> da.Array:
     """`function` of a frame that is not the pool. Its length is unknown until it is computed."""
-    shared, example = constant(function), function(frame._meta)
-    blocks = [shared(each) for each in frame.to_delayed()]
-    return stacked(blocks, [np.nan] * len(blocks), example)
+    blocks = mapped(function, frame.to_delayed())
+    return stacked(blocks, [np.nan] * len(blocks), function(frame._meta))
 
 
 def joined(partitions: Sequence[Delayed], example: pd.DataFrame) -> dd.DataFrame:
@@ -58,13 +63,11 @@ def joined(partitions: Sequence[Delayed], example: pd.DataFrame) -> dd.DataFrame
 
 
 def tabulate_lazily(function: Callable[[pd.DataFrame], pd.DataFrame], frame: dd.DataFrame) -> dd.DataFrame:
-    shared = constant(function)
-    return joined([shared(each) for each in frame.to_delayed()], function(frame._meta))
+    return joined(mapped(function, frame.to_delayed()), function(frame._meta))
 
 
 def map_frame(function: Callable[[pd.DataFrame], Any], frame: dd.DataFrame) -> list[Any]:
-    shared = constant(function)
-    return compute(shared(each) for each in frame.to_delayed())
+    return compute(mapped(function, frame.to_delayed()))
 
 
 def rows_where(
@@ -74,16 +77,14 @@ def rows_where(
     example: pd.DataFrame,
 ) -> dd.DataFrame:
     """The rows of `partitions` that `keeps` marks in the matching partitions of `table`."""
-    shared = constant(lambda frame, own: frame[keeps(own)])
-    return joined([shared(*each) for each in zip(partitions, table.to_delayed(), strict=True)], example)
+    return joined(mapped(lambda frame, own: frame[keeps(own)], partitions, table.to_delayed()), example)
 
 
 def decide_lazily(
     decide: Callable[..., np.ndarray], probabilities: da.Array, frame: dd.DataFrame | None
 ) -> da.Array:
     """Call `decide(probabilities, index)` on each partition. Without `frame`, the index is None."""
-    example, shared = decide(np.empty((0, probabilities.shape[1])), None), constant(decide)
+    example = decide(np.empty((0, probabilities.shape[1])), None)
     blocks = probabilities.to_delayed().ravel()
     indexes = [None] * len(blocks) if frame is None else [each.index for each in frame.to_delayed()]
-    labels = [shared(*each) for each in zip(blocks, indexes, strict=True)]
-    return stacked(labels, probabilities.chunks[0], example)
+    return stacked(mapped(decide, blocks, indexes), probabilities.chunks[0], example)

@@ -25,7 +25,6 @@ from warm_snorkel.utils.hashing import systematic_sample
 
 T = TypeVar("T")
 
-_LOWEST_LABELS = 32
 _FINGERPRINT_ROWS = 64
 
 
@@ -53,9 +52,6 @@ class Survey:
 
     n_rows: int
     counts: np.ndarray
-    repeated: list[Any]  # one label that it holds twice, if there is any
-    lowest: list[int]  # some of its labels, if they are whole numbers
-    highest: int | None
     fingerprint: bytes
 
 
@@ -72,16 +68,8 @@ def trace(
 
 
 def survey(partition: TracedPartition, cardinality: int) -> Survey:
-    index = partition.traced.columns.index
-    is_whole = len(index) and index.dtype.kind in "iu" and not index.hasnans
-    return Survey(
-        len(index),
-        count_votes(partition.traced.votes, cardinality),
-        [] if index.is_unique else index[index.duplicated()][:1].tolist(),
-        np.sort(index)[:_LOWEST_LABELS].tolist() if is_whole else [],
-        int(index.max()) if is_whole else None,
-        partition.fingerprint,
-    )
+    votes = partition.traced.votes
+    return Survey(len(votes), count_votes(votes, cardinality), partition.fingerprint)
 
 
 def checked(
@@ -109,28 +97,16 @@ def encode(traced: Traced, encoder: Encoder) -> Rows:
     return encoder.encode(traced).with_traces(None)
 
 
-def hashes_of(traced: Traced) -> RowHashes | None:
-    return traced.row_hashes
-
-
-def index_of(traced: Traced) -> pd.Index:
-    return traced.columns.index
-
-
-def take(partition: Traced | pd.DataFrame | pd.Index, positions: Positions) -> Any:
-    return partition.take(positions)
-
-
 def on_whole(traced: Traced, rows: Rows, function: Callable[..., T], *others: Any) -> T:
     return function(rows.with_traces(traced.traces), *others)
 
 
 def indexed(traced: Traced, rows: Rows, function: Callable[..., pd.DataFrame], start: int) -> pd.DataFrame:
-    return on_whole(traced, rows, function, start).set_axis(index_of(traced))
+    return on_whole(traced, rows, function, start).set_axis(traced.columns.index)
 
 
-def matches(index: pd.Index, names: list[Any]) -> tuple[Positions, Positions]:
-    """The rows that have one of these distinct labels, and which."""
+def matches(names: list[Any], index: pd.Index, start: int) -> tuple[Positions, Positions]:
+    """The positions of the rows that have one of these distinct labels, and which."""
     which = pd.Index(names, tupleize_cols=False).get_indexer(index.to_flat_index())
     rows = np.flatnonzero(which >= 0)
-    return rows, which[rows]
+    return start + rows, which[rows]
