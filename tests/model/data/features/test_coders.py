@@ -43,6 +43,16 @@ def test_vectors_may_have_missing_values_but_not_other_lengths(df, gold, vectors
         taught_with(df, gold, [[1.0, 2.0], *vectors[1:]])
 
 
+@pytest.mark.parametrize("words", [["rash", "cough", "pain"], ["10", "20", "30"]])
+def test_ragged_lists_of_words_from_parquet_are_words(df, gold, words, tmp_path):
+    lists = [words[: 2 * answer + bed % 2] for answer, bed in zip(gold, df.bed, strict=True)]
+    df.assign(extra=lists).to_parquet(tmp_path / "rows.parquet")
+    model, frame = taught_with(df, gold, pd.read_parquet(tmp_path / "rows.parquet").extra)
+    other, its_frame = taught_with(df, gold, lists)
+    assert model.score(frame, gold)["accuracy"] > 0.97
+    assert (model.predict(frame) == other.predict(its_frame)).mean() > 0.97
+
+
 SPELLINGS = {
     "text": lambda days: days.dt.strftime("%Y-%m-%d"),
     "objects": lambda days: days.dt.date,

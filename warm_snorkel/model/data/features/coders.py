@@ -43,11 +43,6 @@ class Features:
         dense = self.dense[rows]
         return Features(dense, self.tokens[rows] if self.tokens.shape[1] else _no_tokens(len(dense)))
 
-    def matrix(self) -> Any:
-        """All of it as one sparse (n, width) matrix."""
-        blocks: list[Any] = [sparse.csr_array(self.dense), self.tokens]
-        return sparse.hstack(blocks, format="csr")
-
 
 @lru_cache(maxsize=64)  # SciPy takes longer to build one than an answer can spare
 def _no_tokens(n_rows: int) -> Any:
@@ -183,7 +178,7 @@ class FeatureCoder:
 
     @property
     def is_word(self) -> Mask:
-        """For each column of `Features.matrix`."""
+        """For each dense column of `Features`, and then each token."""
         tokens = [coder.is_text for coder in self.tokens for _ in coder.hashes]
         flags = [False for coder in self.numbers if coder.has_missing]
         return np.array([False] * self.n_dense + tokens + flags, bool)
@@ -241,21 +236,22 @@ def _vectors(column: pd.Series) -> Floats | None:
         return None
     try:
         cells = [np.asarray(cell).ravel() for cell in column[is_known].tolist()]
-        if any(cell.dtype.kind in "US" for cell in cells):
-            return None  # lists of words
-        lengths = sorted({len(cell) for cell in cells} - {0})
-        known = np.array([cell for cell in cells if len(cell)], float) if len(lengths) == 1 else None
+        if any(pd.api.types.infer_dtype(cell) in ("string", "bytes") for cell in cells):
+            return None  # lists of words, which may be digits
+        cells = [cell if cell.dtype.kind == "f" else cell.astype(float) for cell in cells]
     except (TypeError, ValueError):
+        return None
+    if not (lengths := sorted({len(cell) for cell in cells} - {0})):
         return None
     if len(lengths) > 1:
         raise WarmError(
             f"The feature {column.name!r} holds vectors of {lengths[0]} and of {lengths[-1]} numbers. "
             "Give every row as many, or None where there is no vector."
         )
-    if known is None:
-        return None
     vectors = np.full((len(column), lengths[0]), np.nan)
-    vectors[np.flatnonzero(is_known)[[len(cell) > 0 for cell in cells]]] = known
+    vectors[np.flatnonzero(is_known)[[len(cell) > 0 for cell in cells]]] = [
+        cell for cell in cells if len(cell)
+    ]
     return vectors
 
 
