@@ -249,7 +249,8 @@ class ActiveLabelModel(PredictingModel):
     def _keep(self, answer_log: AnswerLog) -> None:
         state, learner = self._fitted(), self._estimate().learner
         if answer_log.has_same_answers(state.answer_log):
-            self._state = replace(state, answer_log=state.answer_log.with_skips_of(answer_log))
+            weighed = replace(state.answer_log, skips=answer_log.skips, names=answer_log.names)
+            self._state = replace(state, answer_log=weighed)
             return
         if answer_log.classes and learner.pool.is_matrix:
             self._warn_of_matrix()

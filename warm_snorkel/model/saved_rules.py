@@ -9,7 +9,6 @@ import numpy as np
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.checkpoint import Record, RuleLayout
-from warm_snorkel.model.data.cell_codes import short_digest
 from warm_snorkel.model.data.first_guesses import at_guesses, places_in
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
@@ -69,9 +68,7 @@ def check_votes(
     """Rules whose source could not be compared must vote on the answered rows as they did."""
     if not (unchecked and now and saved.rules and pool.rule_names) or pool.is_matrix:
         return
-    place = {name: at for at, name in enumerate(pool.rule_names)}
-    votes = pool.take(np.array(now)).votes[:, [place[name] for name in saved.rules]]
-    if any(saved.votes[was] != short_digest(row) for was, row in zip(before, votes, strict=True)):
+    if [saved.votes[was] for was in before] != saved.vote_digests(pool, np.array(now)):
         raise WarmError(
             "A rule was edited since the model was saved: the votes on the answered rows differ. "
             f"Look at {listing(unchecked)}. {_MEND}",

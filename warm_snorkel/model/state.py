@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -111,14 +111,12 @@ class StatefulModel(LabelModel):
         """A copy that predicts as this one does, and holds neither the pool's rows nor their answers."""
         state, model = self._fitted(), copy.deepcopy(self)
         no_rows = RowFingerprints(state.current_fingerprints.is_matrix, 0, {}, {}, {})
-        model._state = State(
-            state.encoder,
-            state.summary,
-            state.mu_eps,
-            AnswerLog(),
-            no_rows,
-            History(state.history.entries),
-            state.stated,
+        model._state = replace(
+            state,
+            result=state.summary,
+            answer_log=AnswerLog(),
+            fingerprints=no_rows,
+            history=History(state.history.entries),
             profile=state.current_profile,
         )
         model._offered = {}

@@ -38,7 +38,7 @@ def saved_as(tag: str, **keys: str) -> Callable[[T], T]:
     """Let a dataclass be saved. The tag is part of the format, so it stays when the class is renamed.
 
     So do the fields' keys: a renamed field is listed as `new_name="key in the file"`. A new field needs a
-    default, for the files that lack it.
+    default, for the files that lack it. A removed one is listed as `dropped="key in the file"`.
     """
 
     def register(cls: T) -> T:
@@ -148,4 +148,5 @@ def _from_plain(plain: Any) -> Any:
             return _LABEL_READERS[kind](plain["of"])
     cls = _CLASSES[plain["is"]]
     names = {key: name for name, key in _TAGS[cls][1].items()}
-    return cls(**{str(names.get(key, key)): _from_plain(each) for key, each in plain.items() if key != "is"})
+    given = {str(names.get(key, key)): each for key, each in plain.items()}
+    return cls(**{name: _from_plain(each) for name, each in given.items() if name not in ("is", "dropped")})

@@ -25,7 +25,7 @@ CORRECTING = 0.25  # one who agrees with the model less often than this was look
 _EARLIER = " If the row has left a rolling window, pass a frame that holds it: `fit(df, earlier=rows)`."
 
 
-@saved_as("Ledger")
+@saved_as("Ledger", dropped="accuracies")
 @dataclass(frozen=True)
 class AnswerLog:
     """Keyed by position in the pool. Changes return a new answer log."""
@@ -38,7 +38,6 @@ class AnswerLog:
     # Of the rows that a named expert answered. For those, `classes` holds the consensus.
     annotations: dict[int, Annotations] = field(default_factory=dict)
     noise: dict[int, float] = field(default_factory=dict)
-    accuracies: dict[Annotator, float] = field(default_factory=dict)  # of older files; see `ratings`
     n_rows: int | None = None  # of the pool; the positions from here on are rows that have left it
     origins: dict[int, str] = field(default_factory=dict)  # of the answers that were not asked for
     ratings: dict[Annotator, Rating] = field(default_factory=dict)
@@ -75,11 +74,7 @@ class AnswerLog:
     def has_same_answers(self, other: "AnswerLog") -> bool:
         if list(self.classes) != list(other.classes) or self.origins != other.origins:
             return False
-        return (
-            self.given() == other.given()
-            if self.annotations or other.annotations
-            else self.classes == other.classes
-        )
+        return self.given() == other.given()
 
     def panel(self, cardinality: int) -> Panel:
         return Panel.of(self.given(), cardinality)
@@ -158,17 +153,8 @@ class AnswerLog:
         stand_ins = {at: row[None] if None in row else mode(row.values()) for at, row in annotations.items()}
         named = {position: row for position, row in annotations.items() if row.keys() - {None}}
         return replace(
-            self,
-            classes=classes | stand_ins,
-            annotations=named,
-            noise={},
-            accuracies={},
-            ratings={},
-            contested={},
+            self, classes=classes | stand_ins, annotations=named, noise={}, ratings={}, contested={}
         )
-
-    def with_skips_of(self, other: "AnswerLog") -> Self:
-        return replace(self, skips=other.skips, names=other.names)
 
     def replaced(self, pool: Pool, answers: Any, skips: Any, known: Mapping[Hashable, str]) -> "AnswerLog":
         """These answers and skips, and no others."""

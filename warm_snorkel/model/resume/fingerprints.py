@@ -53,9 +53,7 @@ class RowFingerprints:
             empty,
             rows=dict(zip(positions, digests, strict=False)),
             columns={name: short_digest(codes[:n]) for name, codes in cells.items()},
-            votes=dict(
-                zip(positions, map(short_digest, empty._votes(pool, np.array(positions))), strict=True)
-            ),
+            votes=dict(zip(positions, empty.vote_digests(pool, np.array(positions)), strict=True)),
             validation_rows=dict(zip(pool.validation_rows.tolist(), validation_rows, strict=True)),
             patterns=_patterns(pool, pool.n_rows, positions) if pool.is_matrix else (),
         )
@@ -78,10 +76,13 @@ class RowFingerprints:
         return pool.is_matrix == self.is_matrix and self.columns.keys() <= set(map(str, pool.data.columns))
 
     def digests(self, pool: Pool, positions: Positions) -> list[str]:
-        return _row_digests(self._cells(pool, positions), list(self.columns), len(positions))
+        return self.digests_of(self._frame(pool, positions))
 
     def digests_of(self, frame: pd.DataFrame) -> list[str]:
         return _row_digests(cell_codes(frame), list(self.columns), len(frame))
+
+    def vote_digests(self, pool: Pool, positions: Positions) -> list[str]:
+        return [short_digest(row) for row in self._votes(pool, positions)]
 
     def recognised(self, frame: pd.DataFrame, names: Mapping[int, Hashable]) -> dict[int, int]:
         """Where the answered rows, by their positions in the pool, are in a frame that may hold other rows.
@@ -122,14 +123,8 @@ class RowFingerprints:
 
     def search(self, pool: Pool, wanted: set[str]) -> dict[str, list[int]]:
         """The positions of all the rows that have these digests."""
-        if pool.is_matrix:
-            partitions = [
-                _rows_with(
-                    wanted, list(self.columns), pd.DataFrame(self._votes(pool, np.arange(pool.n_rows)))
-                )
-            ]
-        else:
-            partitions = pool.scan(partial(_rows_with, wanted, list(self.columns)))
+        look = partial(_rows_with, wanted, list(self.columns))
+        partitions = [look(self._frame(pool, np.arange(pool.n_rows)))] if pool.is_matrix else pool.scan(look)
         places: dict[str, list[int]] = {}
         start = 0
         for size, found in partitions:
@@ -155,20 +150,18 @@ class RowFingerprints:
             order = pd.Index(pool.rule_names).get_indexer(pd.Index(self.rules))
         return pool.take(positions).votes[:, order]
 
-    def _cells(self, pool: Pool, positions: Positions) -> dict[str, Codes]:
-        return cell_codes(
-            pd.DataFrame(self._votes(pool, positions)) if pool.is_matrix else pool.source(positions)
-        )
+    def _frame(self, pool: Pool, positions: Positions) -> pd.DataFrame:
+        return pd.DataFrame(self._votes(pool, positions)) if pool.is_matrix else pool.source(positions)
 
     def check(self, pool: Pool, moves: Mapping[int, int], names: Mapping[int, Hashable]) -> None:
         """Raise unless the row at each old position is the one at its new position."""
         if not (old := sorted(moves)):
             return
         new = np.array([moves[position] for position in old])
-        cells = self._cells(pool, new)
+        cells = cell_codes(self._frame(pool, new))
         shared = [name for name in self.columns if name in cells]
         if pool.is_matrix != self.is_matrix:
-            expected, found = self.votes, [short_digest(row) for row in self._votes(pool, new)]
+            expected, found = self.votes, self.vote_digests(pool, new)
         else:
             expected, found = self.rows, _row_digests(cells, shared, len(new))
         differing = [names[was] for was, digest in zip(old, found, strict=True) if expected[was] != digest]
@@ -234,23 +227,20 @@ def _are_unread(pool: Pool, answered: Positions, columns: list[str]) -> bool:
 
 def _have_no_twins(pool: Pool, cells: dict[str, Codes], kept: list[str], changed: list[str]) -> bool:
     """Whether all rows that equal an answered row in the kept columns equal it in the changed ones too."""
-    answered = np.column_stack([cells[name] for name in kept + changed])
-    alike = np.vstack(pool.scan(partial(_rows_alike, {name: cells[name] for name in kept}, changed)))
-    known = {row.tobytes() for row in answered}
-    starts = {row[: len(kept)].tobytes() for row in answered}
-    return len(known) == len(starts) and all(
-        row.tobytes() in known for row in alike if row[: len(kept)].tobytes() in starts
-    )
+    answered = pd.DataFrame(cells)[kept + changed]
+    alike = pd.concat([answered, *pool.scan(partial(_rows_alike, answered[kept].drop_duplicates(), changed))])
+    return not alike.drop_duplicates().duplicated(kept).any()
 
 
-def _rows_alike(wanted: dict[str, Codes], others: list[str], frame: pd.DataFrame) -> Codes:
+def _rows_alike(wanted: pd.DataFrame, others: list[str], frame: pd.DataFrame) -> pd.DataFrame:
+    """The distinct codes of the rows that have one of the wanted rows' codes."""
     columns = {str(name): column for name, column in frame.items()}
     rows = np.arange(len(frame))
-    for name in sorted(wanted, key=lambda name: columns[name].dtype.kind not in "iuf"):  # quickest first
+    for name in sorted(
+        wanted.columns, key=lambda name: columns[name].dtype.kind not in "iuf"
+    ):  # quickest first
         rows = rows[np.isin(column_codes(columns[name].iloc[rows]), wanted[name])]
-    return np.unique(
-        np.column_stack([column_codes(columns[name].iloc[rows]) for name in [*wanted, *others]]), axis=0
-    )
+    return pd.DataFrame(cell_codes(frame.iloc[rows]))[[*wanted, *others]].drop_duplicates().merge(wanted)
 
 
 def _row_digests(cells: dict[str, Codes], columns: list[str], n_rows: int) -> list[str]:

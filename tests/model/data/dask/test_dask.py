@@ -155,6 +155,23 @@ def test_an_id_that_two_partitions_share_is_ambiguous(df):
             call()
 
 
+@pytest.mark.parametrize("held", [True, False], ids=["sample on the client", "sample on the cluster"])
+def test_rows_outside_the_sample_agree_and_are_fetched_once(df, gold, monkeypatch, held):
+    for module in ("pool", "dask.pool"):
+        monkeypatch.setattr(f"warm_snorkel.model.data.{module}.SAMPLE_ROWS", 40)
+    monkeypatch.setattr("warm_snorkel.model.data.dask.pool._MAX_SAMPLE_BYTES", held * 2**28)
+    frame, lfs = partitioned(df, 100, 200), [*rules(), *branching_rules()]
+    ours, theirs = (fitted(data, lfs=lfs, acquisition="margin") for data in (frame, df))
+    for model in (ours, theirs):
+        interview(model, gold, 4).teach({row: gold[row] for row in (250, 3, 120)})
+    assert_same_model(ours, theirs, frame, df)
+    answers, tasks = ours.answers, []
+    with Callback(pretask=lambda key, *_: tasks.append(key)):
+        ours.forget(3)
+        assert ours.rows(answers).pulse.to_dict() == df.pulse[answers.index].to_dict()
+    assert not tasks
+
+
 def test_answers_move_between_pandas_dask_and_a_file(df, taught, tmp_path):
     frame = partitioned(df, 100)
     taught.save(tmp_path / "model.json")

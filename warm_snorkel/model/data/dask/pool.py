@@ -72,15 +72,14 @@ class DaskPool(Pool):
         ]
         looks = [delayed(tasks.survey)(each, cardinality) for each in traced]
         frames, traced, looks = persist("Applying rules", progress_bar, frames, traced, looks)
-        surveys: list[tasks.Survey] = compute(looks)
-        self.partitions, self.traced = frames, traced
-        self._name, self._sizes = frame._name, [each.n_rows for each in surveys]
+        self._sizes, counts, fingerprints = zip(*compute(looks), strict=True)
+        self.partitions, self.traced, self._name = frames, traced, frame._name
         if not (full := np.flatnonzero(self._sizes).tolist()):
             raise no_rows()
         self._frames, self._traced = [frames[i] for i in full], [traced[i] for i in full]
-        self._fingerprints = [surveys[i].fingerprint for i in full]
+        self._fingerprints = [fingerprints[i] for i in full]
         *self._starts, self.n_rows = np.cumsum([0, *filter(None, self._sizes)]).tolist()
-        self.counts = np.sum([each.counts for each in surveys], axis=0)
+        self.counts = np.sum(counts, axis=0)
 
         (row_hashes,) = dask.persist(self._on_each(attrgetter("row_hashes"), self._traced))
         drawn = draw_sample(

@@ -46,15 +46,6 @@ def _bytes_held(partition: Any) -> int:
     return len(rest) + sum(buffer.raw().nbytes for buffer in buffers)
 
 
-@dataclass(frozen=True)
-class Survey:
-    """What the client needs to know of a partition."""
-
-    n_rows: int
-    counts: np.ndarray
-    fingerprint: bytes
-
-
 def trace(
     tracer: Tracer, frame: pd.DataFrame, number: int, before: TracedPartition | None
 ) -> TracedPartition:
@@ -67,9 +58,10 @@ def trace(
         raise
 
 
-def survey(partition: TracedPartition, cardinality: int) -> Survey:
+def survey(partition: TracedPartition, cardinality: int) -> tuple[int, np.ndarray, bytes]:
+    """What the client needs to know of a partition: its length, its counts of votes, and its fingerprint."""
     votes = partition.traced.votes
-    return Survey(len(votes), count_votes(votes, cardinality), partition.fingerprint)
+    return len(votes), count_votes(votes, cardinality), partition.fingerprint
 
 
 def checked(

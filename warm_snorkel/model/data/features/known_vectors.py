@@ -10,9 +10,7 @@ from warm_snorkel.model.data.sources.digests import Digest
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.serialization import saved_as
 
-Form = tuple[
-    tuple[int, ...], str, bool
-]  # of a cell of numbers: its shape and dtype, and whether it is a list
+Form = tuple[tuple[int, ...], str, bool]  # of a cell of numbers: shape, dtype, and whether it is a list
 
 # Saved files depend on these texts, and on the seed below.
 TEXTS = ("Win 500 dollars now, at example.com!!!", "She said that the delayed train would leave by noon.")

@@ -27,9 +27,8 @@ class Scales:
     initial: Floats
     ranks: dict[int, QuantileScale]  # for thresholds, by parameter index
     steps: Floats  # for other parameters: the change that is one standard unit
-    spreads: dict[
-        tuple[int, ...], float
-    ]  # of the margins with no solved threshold, by (rule, *parameter indices)
+    # Of the margins with no solved threshold, by (rule, *parameter indices).
+    spreads: dict[tuple[int, ...], float]
 
     @classmethod
     def learn(cls, traces: Sequence[RuleTrace], initial: Floats, n_rows: int) -> Self:

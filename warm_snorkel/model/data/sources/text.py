@@ -39,9 +39,7 @@ class SourceFile:
         self._codes = set(_codes(compile(tree, "", "exec", dont_inherit=True))) if is_on_disk else None
         self._functions: dict[int, list[Any]] = defaultdict(list)  # by first line
         self._texts: dict[CodeType, Text | None] = {}
-        self.filled: set[str] = (
-            set()
-        )  # names of caches, logs and counters, whose values are no part of a rule
+        self.filled = set[str]()  # names of caches, logs and counters, whose values are no part of a rule
         for node in ast.walk(tree):
             if isinstance(node, _FUNCTIONS):
                 self._functions[[*getattr(node, "decorator_list", ()), node][0].lineno].append(node)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -28,41 +29,36 @@ def plain_digests(value: Any) -> tuple[str, str] | None:
     A list or a string that was made from a set has another order in each process.
     """
     try:
-        exact, unordered = _spelt(value, iter(range(MAX_ITEMS)))
+        exact, unordered = (_spelt(value, iter(range(MAX_ITEMS)), in_order) for in_order in (True, False))
     except (_NotPlainError, RecursionError):
         return None
     return digest_of(exact), digest_of(unordered)
 
 
-def _spelt(value: Any, budget: Iterator[int]) -> tuple[str, str]:
+def _spelt(value: Any, budget: Iterator[int], in_order: bool) -> str:
     if next(budget, None) is None:
         raise _NotPlainError
+    spell = partial(_spelt, budget=budget, in_order=in_order)
     match value:
         case Enum():
-            return _spelt(value.value, budget)
+            return spell(value.value)
         case torch.Tensor() | np.ndarray() | np.generic() if np.prod(value.shape) < MAX_ITEMS:
-            return _spelt(value.tolist(), budget)
+            return spell(value.tolist())
         case re.Pattern():
-            return _spelt({value.flags: value.pattern}, budget)
+            return spell({value.flags: value.pattern})
         case str():
-            return ascii(value), ascii("".join(sorted(value)))
-        case float() if not value.is_integer():
-            return (f"{value:.12g}",) * 2
+            return ascii(value if in_order else "".join(sorted(value)))
         case float():
-            return (str(int(value)),) * 2
+            return str(int(value)) if value.is_integer() else f"{value:.12g}"
         case None | bytes() | Real() | Decimal() | date() | time() | timedelta() | range():
-            return (str(value),) * 2
+            return str(value)
         case dict() if type(value) in PLAIN_DICTS:
-            pairs = (
-                zip(_spelt(key, budget), _spelt(item, budget), strict=True) for key, item in value.items()
-            )
-            items = [tuple(map(":".join, pair)) for pair in pairs]
+            items = [f"{spell(key)}:{spell(item)}" for key, item in value.items()]
         case set() | frozenset():
-            items = sorted(_spelt(each, budget) for each in value)
+            items = sorted(map(spell, value))
         case list() | tuple():
-            items = [_spelt(each, budget) for each in value]
-            if all(isinstance(each, Real) for each in value):  # a set of numbers always has the same order
-                return (f"[{','.join(exact for exact, _ in items)}]",) * 2
+            items = list(map(spell, value))
+            in_order |= all(isinstance(each, Real) for each in value)  # a set of numbers has only one order
         case _:
             raise _NotPlainError
-    return f"[{','.join(exact for exact, _ in items)}]", f"[{','.join(sorted(each for _, each in items))}]"
+    return f"[{','.join(items if in_order else sorted(items))}]"
