@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import numpy as np
@@ -75,54 +75,53 @@ def grouped(owner: Positions) -> dict[int, Positions]:
     return dict(zip(values.tolist(), np.split(order, starts)[1:], strict=True))
 
 
-def aligned(traces: Sequence[RuleTrace], kind_of: Callable[[Comparison], Any]) -> list[list[int]]:
-    """Number each trace's comparisons, so that those of one kind match in order.
+def aligned(
+    traces: Sequence[RuleTrace], kind_of: Callable[[Comparison], Any]
+) -> tuple[list[dict[int, Comparison]], dict[tuple[int, Any], Mask]]:
+    """Match the traces' comparisons of one kind, in order, and lay their rows end to end.
 
+    Gives each match's members by trace, and the rows of each (class, literals) that some trace has.
     A wrong match only costs speed, since each term keeps to the rows of its own trace.
     """
+    size, start = sum(trace.size for trace in traces), 0
     places: dict[Any, int] = {}
-    numbers: list[list[int]] = []
-    for trace in traces:
+    members: dict[int, dict[int, Comparison]] = defaultdict(dict)
+    masks: dict[tuple[int, Any], Mask] = defaultdict(lambda: np.zeros(size, bool))
+    for number, trace in enumerate(traces):
         seen: Counter[Any] = Counter()
-        numbers.append([])
-        for kind in map(kind_of, trace.comparisons):
-            seen[kind] += 1
-            numbers[-1].append(places.setdefault((kind, seen[kind]), len(places)))
-    return numbers
+        place = []
+        for comparison in trace.comparisons:
+            seen[kind := kind_of(comparison)] += 1
+            place.append(places.setdefault((kind, seen[kind]), len(places)))
+            members[place[-1]][number] = comparison
+        span = slice(start, start := start + trace.size)
+        for label, terms in trace.terms.items():
+            for term in terms:
+                literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
+                masks[label, literals][span] |= True if term.rows is None else term.rows
+    return list(members.values()), masks
 
 
 def join_traces(partitions: Sequence[RuleTrace]) -> RuleTrace:
     """One rule's trace over all the partitions' rows, in order."""
     if len(partitions) == 1:
         return partitions[0]
-    size = sum(partition.size for partition in partitions)
-    members: dict[int, list[tuple[Positions, Comparison]]] = defaultdict(list)
-    masks: dict[int, dict[Any, Mask]] = defaultdict(lambda: defaultdict(lambda: np.zeros(size, bool)))
-    missing, start = np.zeros(size, bool), 0
-    for partition, place in zip(partitions, aligned(partitions, lambda each: each.kind), strict=True):
-        span = slice(start, start := start + partition.size)
-        for at, comparison in zip(place, partition.comparisons, strict=True):
-            members[at].append((np.arange(span.start, span.stop), comparison))
-        for label, terms in partition.terms.items():
-            for term in terms:
-                literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
-                masks[label][literals][span] |= True if term.rows is None else term.rows
-        if partition.missing is not None:
-            missing[span] = partition.missing
+    ends = list(accumulate(partition.size for partition in partitions))
+    spans, size = np.split(np.arange(ends[-1]), ends[:-1]), ends[-1]
+    members, masks = aligned(partitions, lambda each: each.kind)
+    terms: dict[int, tuple[Term, ...]] = {}
+    for (label, literals), rows in masks.items():
+        terms[label] = (*terms.get(label, ()), Term(None if rows.all() else rows, literals))
+    missing = np.hstack([np.zeros(p.size, bool) if p.missing is None else p.missing for p in partitions])
     return replace(
         partitions[0],
         size=size,
-        comparisons=tuple(joined(each, size) for each in members.values()),
-        terms={
-            label: tuple(Term(None if rows.all() else rows, literals) for literals, rows in terms.items())
-            for label, terms in masks.items()
-        },
+        comparisons=tuple(joined([(spans[at], each[at]) for at in each], size) for each in members),
+        terms=terms,
         missing=missing if missing.any() else None,
         reached=frozenset().union(*(partition.reached for partition in partitions)),
         reads=columns_read(partitions),
-        grid=max(
-            (partition.grid for partition in partitions), key=lambda grid: len(grid.axes) if grid else 0
-        ),
+        grid=max((each.grid for each in partitions), key=lambda grid: len(grid.axes) if grid else 0),
     )
 
 

@@ -124,10 +124,8 @@ class RuleTrace:
         """Give exactly what `lf(x)` would return for each row with these values."""
         outcomes = [comparison.holds(values) for comparison in self.comparisons]
         votes = np.full(self.size, -1, dtype=np.int8)
-        for label in self.terms:
-            votes += self.met(label, outcomes).view(np.int8) * np.int8(
-                label + 1
-            )  # no two classes are met at once
+        for label in self.terms:  # no two classes are met at once
+            votes += self.met(label, outcomes).view(np.int8) * np.int8(label + 1)
         return votes
 
     def take(self, rows: Positions | slice) -> "RuleTrace":
@@ -167,9 +165,5 @@ class RuleTrace:
 
 def columns_read(traces: Iterable[RuleTrace]) -> frozenset[Any] | None:
     """Give the columns that any of the traces reads; None if that cannot be known."""
-    columns: frozenset[Any] = frozenset()
-    for trace in traces:
-        if trace.reads is None:
-            return None
-        columns |= trace.reads
-    return columns
+    reads: list[Any] = [trace.reads for trace in traces]
+    return None if None in reads else frozenset().union(*reads)

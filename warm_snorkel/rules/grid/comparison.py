@@ -1,6 +1,5 @@
 """One trace from a rule's traces at each point of its grid."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -150,24 +149,16 @@ class Gridded(Comparison):
 def stack_traces(grid: Grid, traces: Sequence[RuleTrace], texts: Sequence[str], alone: bool) -> RuleTrace:
     """Join one rule's traces at each point. `texts` spell out the points."""
     size = traces[0].size
-    places = aligned(traces, lambda each: (each.param_indices, each.cut and each.cut.above))
-    members: dict[int, list[Comparison | None]] = defaultdict(lambda: [None] * len(grid))
-    masks: dict[tuple[int, Any], Mask] = defaultdict(lambda: np.zeros((len(grid), size), bool))
-    for point, (trace, place) in enumerate(zip(traces, places, strict=True)):
-        for at, comparison in zip(place, trace.comparisons, strict=True):
-            members[at][point] = comparison
-        for label, found in trace.terms.items():
-            for term in found:
-                literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
-                masks[label, literals][point] |= True if term.rows is None else term.rows
+    members, masks = aligned(traces, lambda each: (each.param_indices, each.cut and each.cut.above))
     comparisons = []
-    for each in members.values():
-        first = next(filter(None, each))
+    for each in members:
+        first = next(iter(each.values()))
         indices = tuple(sorted({*grid.param_indices, *first.param_indices}))
         solved = (first.cut.param_index, first.cut.above) if first.cut else None
-        comparisons.append(Gridded(indices, grid, each, size, solved))
+        comparisons.append(Gridded(indices, grid, list(map(each.get, range(len(grid)))), size, solved))
     terms: dict[int, tuple[Term, ...]] = {}
-    for (label, literals), mask in sorted(masks.items(), key=lambda item: item[0]):
+    for label, literals in sorted(masks):
+        mask = masks[label, literals].reshape(len(grid), size)
         if (mask == mask[0]).all():
             term = Term(None if mask[0].all() else mask[0].copy(), literals)
         else:
