@@ -27,13 +27,15 @@ _MIN_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing
 class _Voting(RowTask):
     """Collects a rule's votes as Snorkel's appliers read them."""
 
-    def __init__(self, body: Body, table: Table, tolerant: bool) -> None:
-        super().__init__(body, table)
-        self.votes = np.empty(table.size, dtype=np.int8)
+    def __init__(self, lf: LabelingFunction, table: Table, tolerant: bool) -> None:
+        super().__init__(Body(lf), table)
+        traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
+        self.stopped = traced is not None
+        self.votes = np.empty(table.size, dtype=np.int8) if traced is None else traced
         self.faults: list[tuple[int, str]] = []
         self.truncated: Any = None
         self._tolerant = tolerant
-        self._call = body.call
+        self._call = self.body.call
 
     def run(self, x: Any) -> int:
         result = self._call(x)
@@ -101,8 +103,7 @@ class ColumnarLFApplier(BaseLFApplier):
             Whether to return `(L, ApplierMetadata)`, which counts each rule's faults
         """
         df = as_pandas(df)
-        with Table(df, len(self._lfs)) as table:
-            columns, jobs = self._votes(table, _Voting, fault_tolerant, progress_bar)
+        jobs = self._run(df, _Voting, fault_tolerant, progress_bar)
         for job in jobs:
             if job.truncated is not None:
                 warnings.warn(
@@ -111,33 +112,23 @@ class ColumnarLFApplier(BaseLFApplier):
                     WarmWarning,
                     stacklevel=2,
                 )
-        L = np.array(columns).reshape(len(columns), len(df)).T.astype(int, order="C")
+        L = np.array([job.votes for job in jobs]).reshape(len(jobs), len(df)).T.astype(int, order="C")
         faults = defaultdict(int, {job.body.name: len(job.faults) for job in jobs if job.faults})
         return (L, ApplierMetadata(faults)) if return_meta else L
 
     def faults(self, df: pd.DataFrame) -> pd.DataFrame:
         """List the rows that break a rule: index label, rule and the error's type, never any data."""
         df = as_pandas(df)
-        with Table(df, len(self._lfs)) as table:
-            _, jobs = self._votes(table, _Checking, True, False)
+        jobs = self._run(df, _Checking, tolerant=True, progress=False)
         found = [(position, job.body.name, error) for job in jobs for position, error in job.faults]
         faults = pd.DataFrame(sorted(found, key=lambda fault: fault[0]), columns=["row", "rule", "error"])
         return faults.assign(row=df.index.take(faults["row"].to_numpy(int)).to_flat_index())
 
-    def _votes(
-        self, table: Table, voting: type[_Voting], tolerant: bool, progress_bar: bool
-    ) -> tuple[list[np.ndarray], list[_Voting]]:
-        columns: dict[int, np.ndarray] = {}
-        jobs: dict[int, _Voting] = {}
-        for at, lf in enumerate(bar(self._lfs, TITLE, "rule", progress_bar)):
-            traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
-            if traced is None:
-                jobs[at] = voting(Body(lf), table, tolerant)
-            else:
-                columns[at] = traced
-        run_on_rows(table, list(jobs.values()), progress_bar)
-        columns |= {at: job.votes for at, job in jobs.items()}
-        return [columns[at] for at in sorted(columns)], list(jobs.values())
+    def _run(self, df: pd.DataFrame, kind: type[_Voting], tolerant: bool, progress: bool) -> list[_Voting]:
+        with Table(df, len(self._lfs)) as table:
+            jobs = [kind(lf, table, tolerant) for lf in bar(self._lfs, TITLE, "rule", progress)]
+            run_on_rows(table, [job for job in jobs if not job.stopped], progress)
+        return jobs
 
 
 def _traced_votes(lf: LabelingFunction, table: Table) -> np.ndarray | None:
