@@ -13,7 +13,7 @@ import numpy as np
 from warm_snorkel.rules.expressions.expression import Step, Vector
 from warm_snorkel.rules.expressions.numpy_eval import BLOCK_CELLS, Evaluator
 from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATORS, ORDERINGS
-from warm_snorkel.utils.arrays import Floats, Mask
+from warm_snorkel.utils.arrays import Floats
 
 _SLOPE_WIDTH = 1 / 64  # of the range of the values that a mask compares
 
@@ -158,10 +158,6 @@ class ArrayEvaluator(Evaluator):
             return _ZADEH[op](*(self._element_margins(results, arg) for arg in args))
         return np.where(results[at], np.inf, -np.inf)
 
-    def holds_along(self, inputs: list[Any], values: Floats, param_index: int, candidates: Floats) -> Mask:
-        """For a parameter outside the reductions, which then run once."""
-        return self.holds(inputs, self._with(values, param_index, candidates[:, None]))
-
     def crossings(self, inputs: list[Any], values: Floats, param_index: int) -> list[Floats]:
         """Find where the parameter's masks, or else the comparison, flip. Exact if they are linear in it."""
         value = values[param_index]
@@ -175,7 +171,7 @@ class ArrayEvaluator(Evaluator):
                     found.append(here[other])
                     break
             else:
-                there = self.forward(inputs, self._with(values, param_index, value + step))
+                there = self.forward(inputs, self.varied(values, param_index, value + step))
                 gap = here[left] - here[right]
                 found.append(value + step * gap / (gap - (there[left] - there[right])))
         return found
@@ -192,10 +188,7 @@ class ArrayEvaluator(Evaluator):
                 count = np.count_nonzero(~np.isnan(crossings), axis=-1)
                 step = np.fmax(step, span * np.maximum(_SLOPE_WIDTH, 1 / np.maximum(count - 1, 1)))
             above, below = (
-                self.gap(inputs, self._with(values, param_index, value + sign * step)) for sign in (1, -1)
+                self.gap(inputs, self.varied(values, param_index, value + sign * step)) for sign in (1, -1)
             )
             gradient[:, column] = (above - below) / (2 * step)
         return *self.sides(inputs, values), gradient
-
-    def _with(self, values: Floats, param_index: int, value: Any) -> Any:
-        return {at: value if at == param_index else values[at] for at in self.param_indices}

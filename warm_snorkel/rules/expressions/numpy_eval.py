@@ -26,6 +26,10 @@ class Evaluator:
         if any(step.single for step in steps):
             self.rounding = 1e-5
 
+    def varied(self, values: Floats, param_index: int, value: Any) -> Any:
+        """Give `values` with one replaced, by a number or by a column of candidates."""
+        return {at: value if at == param_index else values[at] for at in self.param_indices}
+
     def forward(self, inputs: list[Any], values: Floats) -> list[Any]:
         """Give the value of every step but the last."""
         results: list[Any] = []

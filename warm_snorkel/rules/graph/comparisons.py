@@ -3,8 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import logit
@@ -116,8 +115,8 @@ class Formula(Comparison):
         is_outside = isinstance(evaluator, ArrayEvaluator) and param_index not in evaluator.reduced_parameters
         if not is_outside or self.settled or param_index not in self.param_indices:
             return super().holds_along(values, param_index, candidates)
-        along = partial(cast(ArrayEvaluator, evaluator).holds_along, values=values, param_index=param_index)
-        return self._blocks(lambda inputs, _: along(inputs, candidates=candidates).T, bool, len(candidates)).T
+        along = evaluator.varied(values, param_index, candidates[:, None])  # the reductions then run once
+        return self._blocks(lambda inputs, _: evaluator.holds(inputs, along).T, bool, len(candidates)).T
 
     def breakpoints(self, values: Floats, param_index: int) -> Floats:
         if not isinstance(self.evaluator, ArrayEvaluator) or param_index not in self.param_indices:

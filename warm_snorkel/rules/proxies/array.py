@@ -6,6 +6,7 @@ element; `np.any(wave > height)` is just `wave.max() > height`.
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
@@ -57,32 +58,30 @@ def _takes_axis(reduction: Callable[..., Any]) -> Callable[..., Any]:
     return method
 
 
+def _bitwise(op: str) -> Any:
+    return lambda array, other: array_operation(array, f"bitwise_{op}", (array, other))
+
+
+@dataclass(eq=False, repr=False)
 class Array(Proxy):
     """`op` of `args` (proxies, numbers or flat arrays), at the elements where `mask` holds."""
 
-    __slots__ = ("args", "index", "mask", "op", "site", "whole_shape")
+    run: Run
+    op: str
+    args: tuple[Any, ...]
+    whole_shape: tuple[int, ...]
+    index: pd.Index | None = None
+    mask: "Array | None" = None
+
     rank = 4
     __pandas_priority__ = 5_000
+    __and__ = __rand__ = _bitwise("and")
+    __or__ = __ror__ = _bitwise("or")
+    __xor__ = __rxor__ = _bitwise("xor")
 
-    def __init__(
-        self,
-        run: Run,
-        op: str,
-        args: tuple[Any, ...],
-        shape: tuple[int, ...],
-        index: pd.Index | None = None,
-        mask: "Array | None" = None,
-    ) -> None:
-        self.run, self.op, self.args, self.whole_shape, self.index, self.mask = (
-            run,
-            op,
-            args,
-            shape,
-            index,
-            mask,
-        )
-        self.site = calling_site() if op in ORDERINGS else None
-        run.longest_array = max(run.longest_array, self._length)
+    def __post_init__(self) -> None:
+        self.site = calling_site() if self.op in ORDERINGS else None
+        self.run.longest_array = max(self.run.longest_array, self._length)
 
     @property
     def _length(self) -> int:
@@ -133,15 +132,7 @@ class Array(Proxy):
         """Give the elements at some flat positions, in their shape."""
         if self.op == "stack" and self.mask is None:
             return Array(self.run, self.op, tuple(self.args[at] for at in positions.flat), positions.shape)
-        args = (
-            arg.gathered(positions)
-            if type(arg) is Array
-            else arg[positions.ravel()]
-            if _is_array(arg)
-            else arg
-            for arg in self.args
-        )
-        mask = None if self.mask is None else self.mask.gathered(positions)
+        *args, mask = (_gathered(arg, positions) for arg in (*self.args, self.mask))
         return Array(self.run, self.op, tuple(args), positions.shape, None, mask)
 
     def broadcast(self, shape: tuple[int, ...]) -> "Array":
@@ -279,12 +270,8 @@ class Array(Proxy):
         return (positions,)
 
     def __getitem__(self, key: Any) -> Any:
-        if (
-            type(key) is Array
-            and key.is_mask
-            and key.whole_shape == self.whole_shape
-            and _same(key.mask, self.mask)
-        ):
+        is_mask = type(key) is Array and key.is_mask and key.whole_shape == self.whole_shape
+        if is_mask and _same(key.mask, self.mask):
             return Array(self.run, self.op, self.args, self.whole_shape, self.index, key._within())
         if self.mask is not None or self.index is not None:
             self.refuse("single elements of its array are picked")
@@ -340,17 +327,6 @@ class Array(Proxy):
         return self.refuse(f"its array goes into .{name}, which cannot be followed")
 
 
-def _define_logic() -> None:
-    for op in ("and", "or", "xor"):
-        for name in (f"__{op}__", f"__r{op}__"):
-            setattr(
-                Array, name, lambda self, other, op=op: array_operation(self, f"bitwise_{op}", (self, other))
-            )
-
-
-_define_logic()
-
-
 def array_operation(leader: Proxy, name: str, operands: tuple[Any, ...]) -> Array:
     """Note an elementwise operation on arrays, Series and numbers, of which `leader` is a proxy."""
     op = _SYNONYMS.get(name, name)
@@ -377,21 +353,17 @@ def array_operation(leader: Proxy, name: str, operands: tuple[Any, ...]) -> Arra
                 operand = array
         args.append(operand)
     shape = np.broadcast_shapes(*shapes)
-    if len(shapes) > 1 and (index is not None or any(mask is not None for mask in masks)):
+    is_stretched = len(shapes) > 1 and (index is not None or any(mask is not None for mask in masks))
+    if is_stretched or not all(_same(mask, masks[0]) for mask in masks[1:]):
         leader.refuse("it is combined with arrays of several shapes")
-    args = [
-        a.broadcast(shape)
-        if type(a) is Array
-        else (a if a.shape == shape else np.broadcast_to(a, shape)).ravel()
-        if _is_array(a)
-        else a
-        for a in args
-    ]
+    for at, arg in enumerate(args):
+        if type(arg) is Array:
+            args[at] = arg.broadcast(shape)
+        elif _is_array(arg):
+            args[at] = (arg if arg.shape == shape else np.broadcast_to(arg, shape)).ravel()
     is_logical = all(
         a.is_mask if type(a) is Array else not is_proxy(a) and np.asarray(a).dtype == bool for a in args
     )
-    if not all(_same(mask, masks[0]) for mask in masks[1:]):
-        leader.refuse("it is combined with arrays of several shapes")
     if op in LOGIC and not is_logical and not name.startswith("logical"):
         leader.refuse("its bits are used")
     if op in ("eq", "ne") and not is_logical and not any(type(a) is Array and _is_whole(a) for a in args):
@@ -410,14 +382,19 @@ def real_array(value: Any) -> np.ndarray | None:
         return None
     array = np.asarray(value)
     if array.dtype.kind in "iu":
-        return (
-            array if not array.size or -EXACT_INTEGERS < array.min() <= array.max() < EXACT_INTEGERS else None
-        )
+        is_exact = not array.size or -EXACT_INTEGERS < array.min() <= array.max() < EXACT_INTEGERS
+        return array if is_exact else None
     return array if array.dtype in (bool, np.float32, np.float64) else None
 
 
 def _is_array(arg: Any) -> bool:
     return type(arg) is np.ndarray and arg.ndim > 0
+
+
+def _gathered(arg: Any, positions: np.ndarray) -> Any:
+    if type(arg) is Array:
+        return arg.gathered(positions)
+    return arg[positions.ravel()] if _is_array(arg) else arg
 
 
 def _is_whole(array: Array) -> bool:
@@ -454,13 +431,10 @@ def _with_array(other: Any, leader: Any, op: str, operands: tuple[Any, ...], fun
     if isinstance(other, list | tuple) and type(func) is not np.ufunc:
         return combine.dispatch(object)(other, leader, op, operands, func)
     if leader.run.whole_arrays and type(leader) is Number and not leader.expr.exotic:
-        array = None if isinstance(other, list | tuple) and any(map(is_proxy, other)) else real_array(other)
-        if (
-            array is not None
-            and array.ndim
-            and (op in ORDERINGS or array.size > SHORT or array.shape[1:] == (1,))
-            and array.size
-        ):
+        has_proxies = isinstance(other, list | tuple) and any(map(is_proxy, other))
+        array: Any = None if has_proxies else real_array(other)
+        has_elements = array is not None and array.ndim and array.size
+        if has_elements and (op in ORDERINGS or array.size > SHORT or array.shape[1:] == (1,)):
             return array_operation(leader, op, operands)
     if getattr(other, "size", 0) > leader.run.max_elements:
         leader.refuse("it is combined with a long array")
@@ -471,13 +445,9 @@ def on_arrays(real: Callable[..., Any], method: str) -> Callable[..., Any]:
     """Replace a function, such as the built-in `any`, by the method of a one-dimensional proxy."""
 
     def call(*args: Any, **options: Any) -> Any:
-        if (
-            args
-            and type(args[0]) is Array
-            and len(args[0].shape) == 1
-            and (len(args) == 1 or method == "trapezoid")
-        ):
-            return args[0].size if method == "size" else getattr(args[0], method)(*args[1:], **options)
+        is_flat = args and type(args[0]) is Array and len(args[0].shape) == 1
+        if is_flat and (len(args) == 1 or method == "trapezoid"):
+            return getattr(args[0], method)(*args[1:], **options)
         return real(*args, **options)
 
     return call

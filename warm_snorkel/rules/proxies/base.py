@@ -59,9 +59,7 @@ class Proxy:
     def __array_ufunc__(self, ufunc: Any, method: str, *arguments: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.nout != 1 or ufunc.signature:
             self.refuse(f"it goes through numpy.{ufunc.__name__}, which cannot be followed")
-        if (
-            type(arguments[0]) is np.ndarray and not arguments[0].ndim
-        ):  # how a NumPy scalar's operators arrive
+        if type(arguments[0]) is np.ndarray and not arguments[0].ndim:  # a NumPy scalar's operator
             arguments = (arguments[0][()], *arguments[1:])
         if ufunc.__name__ == "clip":
             return clip(*arguments)
@@ -71,14 +69,10 @@ class Proxy:
     def __torch_function__(cls, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         return HANDLERS["torch call"](func, args, kwargs or {})
 
-    def __pos__(self) -> "Proxy":
+    def __pos__(self, *_: Any) -> "Proxy":
         return self
 
-    def __copy__(self) -> "Proxy":
-        return self
-
-    def __deepcopy__(self, memo: Any) -> "Proxy":
-        return self
+    __copy__ = __deepcopy__ = __pos__
 
 
 class Symbolic(Proxy):
@@ -115,6 +109,7 @@ def _define_operators() -> None:
     for names, why in {
         "index": "it is used as a whole number, as in an index, a slice or range()",
         "float int complex": "it is passed to code that needs a plain number",
+        "bool": "it is tested for being zero",
         "hash": "it is used as a key or looked up in a set",
         "str repr format": "it is turned into text",
         "reduce_ex": "it is pickled",

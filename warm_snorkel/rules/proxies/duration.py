@@ -81,9 +81,6 @@ class Duration(Proxy):
             count /= unit / self.unit
         return count + self.origin / unit if self.origin else count
 
-    def __bool__(self) -> bool:
-        self.refuse("it is tested for being zero")
-
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -91,14 +88,9 @@ class Duration(Proxy):
 
 
 def _in_pandas(time: Any) -> Any:
-    kind = type(time)
-    return (
-        pd.Timestamp(time)
-        if kind is np.datetime64
-        else pd.Timedelta(time)
-        if kind is np.timedelta64
-        else time
-    )
+    if type(time) is np.datetime64:
+        return pd.Timestamp(time)
+    return pd.Timedelta(time) if type(time) is np.timedelta64 else time
 
 
 @combine.register(timedelta | np.timedelta64)

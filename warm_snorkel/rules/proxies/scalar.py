@@ -101,30 +101,20 @@ def numpy_round(a: Any, decimals: Any = 0, **_: Any) -> Any:
     return np.rint(np.multiply(a, scale)) / scale if decimals else np.rint(a)
 
 
+def _against(op: str) -> Any:
+    return lambda number, value: number.against(op, value)
+
+
 class Number(Scalar, Symbolic):
     """A number that depends on parameters."""
 
     __slots__ = ()
     rank = NUMBER_RANK
     __pandas_priority__ = 5_000  # so that a Series leaves its operators to us
+    __lt__, __le__, __gt__, __ge__ = map(_against, ("gt", "ge", "lt", "le"))  # the value goes on the left
 
     def example(self) -> Any:
         return _EXAMPLES[self.expr.kind] if self.expr.sample is None else self.expr.sample
-
-    def __bool__(self) -> bool:
-        self.refuse("it is tested for being zero")
-
-    def __lt__(self, other: Any) -> Any:
-        return self.against("gt", other)
-
-    def __le__(self, other: Any) -> Any:
-        return self.against("ge", other)
-
-    def __gt__(self, other: Any) -> Any:
-        return self.against("lt", other)
-
-    def __ge__(self, other: Any) -> Any:
-        return self.against("le", other)
 
     def against(self, op: str, value: Any, site: Site | None = None) -> Any:
         """Decide `value op self`. Row-by-row tracing spends its time here, hence the short cut."""

@@ -83,6 +83,9 @@ class _Subscript:
         return subscript(*pair)
 
 
+_CALL: Any = (("BUILD_TUPLE", 2), ("LOAD_CONST", _Subscript()), ("BINARY_OP", BinaryOp.MATRIX_MULTIPLY))
+
+
 @lru_cache(maxsize=256)
 def with_subscripts(code: CodeType, filename: str) -> CodeType:
     """Rewrite each `a[b]` as `(a, b) @ _Subscript()`. Equal code from two files is cached apart."""
@@ -91,16 +94,8 @@ def with_subscripts(code: CodeType, filename: str) -> CodeType:
     for step in program:
         if isinstance(step, Instr) and isinstance(step.arg, CodeType):
             step.arg = with_subscripts(step.arg, filename)
-        if isinstance(step, Instr) and "SUBSCR" in (
-            step.name.removeprefix("BINARY_"),
-            getattr(step.arg, "name", ""),
-        ):
-            call: Any = (
-                ("BUILD_TUPLE", 2),
-                ("LOAD_CONST", _Subscript()),
-                ("BINARY_OP", BinaryOp.MATRIX_MULTIPLY),
-            )
-            steps += [Instr(name, arg, location=step.location) for name, arg in call]
+        if isinstance(step, Instr) and getattr(step.arg, "name", step.name) in ("BINARY_SUBSCR", "SUBSCR"):
+            steps += [Instr(name, arg, location=step.location) for name, arg in _CALL]
         else:
             steps.append(step)
     program[:] = steps

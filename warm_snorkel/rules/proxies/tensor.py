@@ -63,14 +63,9 @@ class Tensor(Symbolic):
         return torch_operation(op, operands)
 
     def item(self) -> Number:
-        if (
-            self.expr.op == "block"
-            and len(self.expr.param_indices) == 1
-            and self.example().dtype == torch.float32
-        ):
-            expr = self.run.graph.source(
-                "parameter", self.expr.detail[0][0], Kind.FLOAT32, self.expr.param_indices
-            )
+        indices = self.expr.param_indices
+        if self.expr.op == "block" and len(indices) == 1 and self.example().dtype == torch.float32:
+            expr = self.run.graph.source("parameter", min(indices), Kind.FLOAT32, indices)
         else:
             expr = _record(self.run, to_scalar, (self,), {}).expr
         return Number(self.run, self.run.graph.combine("float", (expr,), Kind.PYTHON), self.inputs)
@@ -102,9 +97,6 @@ class Tensor(Symbolic):
 
     def __iter__(self) -> Iterator[Any]:
         return (self[at] for at in range(len(self)))
-
-    def __bool__(self) -> bool:
-        self.refuse("it is tested for being zero")
 
     def __matmul__(self, other: Any) -> Any:
         return _record(self.run, torch.matmul, (self, other), {})

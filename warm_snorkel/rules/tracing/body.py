@@ -52,9 +52,7 @@ class Body:
         self.soft = isinstance(lf, SoftLabelingFunction)
         self.label: int | None = lf.label if self.soft else None
         self.leaves: list[ParameterLeaf] = parameters.all_leaves(position) if parameters else []
-        self.names = (
-            {param_index: name for name, param_index in parameters.named(position)} if parameters else {}
-        )
+        self.names = {at: name for name, at in parameters.named(position)} if parameters else {}
         self._values = parameters.snapshots[position].params if parameters and self.soft else {}
         self.initial = parameters.initial if parameters else np.empty(0)
         # A subclass may do anything in a call of its own, so it gets the real, untouched row.
@@ -87,11 +85,6 @@ class Body:
         return ", ".join(
             f"{name} = {self.lf.params[name]!r}" for name in self._indices if name in self.on_grid
         )
-
-    @property
-    def traced_leaves(self) -> list[ParameterLeaf]:
-        on_grid = self.grid_indices
-        return [leaf for leaf in self.leaves if leaf.param_indices and leaf.param_indices[0] not in on_grid]
 
     def at_points(self, grid: Grid) -> list["Body"]:
         """Give this body at each point of its grid."""
@@ -165,11 +158,8 @@ class Body:
             rule._unrefined, rule._uses_torch = None, False
             return rule
         functions = [partial(function, **(each | proxies)) for each in self.lf._argument_sets()]
-        return (
-            partial(call_first, functions)
-            if len(functions) > 1 and len(proxies) < len(self.lf.params)
-            else functions[0]
-        )
+        are_alike = len(functions) == 1 or len(proxies) == len(self.lf.params)
+        return functions[0] if are_alike else partial(call_first, functions)
 
     def _proxy(self, run: Run, value: Any, remaining: list[ParameterLeaf]) -> Any:
         """Mirror what `SoftLabelingFunction` passes to the body."""

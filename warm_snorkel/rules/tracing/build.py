@@ -111,22 +111,18 @@ def build_trace(
     terms = {vote: prime_terms(paths[vote], table.size) for vote in sorted(paths)}
     used = sorted({at for found in terms.values() for term in found for at, _ in term.literals})
     renumbered = {at: position for position, at in enumerate(used)}
+
+    def renumber(term: Term) -> Term:
+        return Term(term.rows, tuple((renumbered[at], outcome) for at, outcome in term.literals))
+
+    compared = reached.union(test.expr for test in observed.tests)
     return RuleTrace(
         table.size,
         tuple(comparisons[at] for at in used),
-        {
-            vote: tuple(
-                Term(term.rows, tuple((renumbered[at], outcome) for at, outcome in term.literals))
-                for term in found
-            )
-            for vote, found in terms.items()
-            if found
-        },
+        {vote: tuple(map(renumber, found)) for vote, found in terms.items() if found},
         body.label is not None,
         missing_rows(table, observed.columns),
-        frozenset().union(
-            *(test.expr.param_indices for test in observed.tests), *(expr.param_indices for expr in reached)
-        ),
+        frozenset().union(*(expr.param_indices for expr in compared)),
         reads=frozenset(observed.columns),
     )
 
@@ -190,8 +186,8 @@ def _evaluator(
         return Evaluator(steps, param_indices)
     given = {
         param_index: number
-        for leaf in body.traced_leaves
-        for param_index, number in zip(leaf.param_indices or (), given_numbers(leaf.value), strict=True)
+        for leaf in body.leaves
+        for param_index, number in zip(leaf.param_indices or (), given_numbers(leaf.value), strict=False)
     }
     return ObjectEvaluator(steps, param_indices, given)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NoReturn
 
@@ -39,28 +40,17 @@ _VECTORISED: dict[Any, Any] = {
 }
 
 
+@dataclass(eq=False, repr=False)
 class ColumnProxy(Scalar):
     """A number that differs from row to row, and depends on no parameter."""
 
-    __slots__ = ("cell_type", "key", "odd", "sources", "text", "values")
     run: "ColumnRun"
-
-    def __init__(
-        self,
-        run: "ColumnRun",
-        key: int,
-        values: np.ndarray,
-        cell_type: type,
-        text: str,
-        sources: frozenset[Any],
-    ) -> None:
-        self.run = run
-        self.key = key  # the same calculation has the same key on every run
-        self.values = values
-        self.cell_type = cell_type
-        self.text = text
-        self.sources = sources
-        self.odd: Mask | None = None  # rows where Python might raise, or leave float64 behind
+    key: int  # the same calculation has the same key on every run
+    values: np.ndarray
+    cell_type: type
+    text: str
+    sources: frozenset[Any]
+    odd: Mask | None = None  # rows where Python might raise, or leave float64 behind
 
     def example(self) -> Any:
         return self.cell_type(1)

@@ -9,11 +9,11 @@ from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.frames.fast_rows import FastRows
 from warm_snorkel.rules.graph.comparisons import Formula, Score, near_ties
 from warm_snorkel.rules.graph.errors import GraphBreak, TooManyBranches
-from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, Term
+from warm_snorkel.rules.graph.trace import RuleTrace, Term
 from warm_snorkel.rules.lf.votes import as_class
 from warm_snorkel.rules.proxies.paths import FAULT
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.build import Observations, build_comparison, build_trace, merged
+from warm_snorkel.rules.tracing.build import build_comparison, build_trace, merged
 from warm_snorkel.rules.tracing.column_proxy import ColumnRun
 from warm_snorkel.utils.arrays import Floats, Mask
 
@@ -73,8 +73,15 @@ def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
         return None
     observed = merged(run.observed)
     comparisons = [build_comparison(body, table, test, observed.columns) for test in observed.tests]
-    if not _add_validation_rows(validation, observed, comparisons, body.initial, run):
-        return None
+    outcomes = [comparison.holds(body.initial) for comparison in comparisons]
+    for (vote, literals), reached in observed.paths.items():
+        taken = Term(reached, tuple(literals)).met(outcomes, table.size)
+        if vote == FAULT and taken.any():
+            return None
+        validation.update(_firsts(taken, run.hidden_nan()))
+    for test, comparison in zip(observed.tests, comparisons, strict=True):
+        if isinstance(comparison, Formula):
+            validation.update(_doubtful(comparison, body.initial, test.rows))
     if run.doubtful is not None:
         validation.update(np.flatnonzero(run.doubtful).tolist())
     for missing in run.hidden_nan():
@@ -87,29 +94,12 @@ def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
     return ColumnTrace(trace, votes) if agrees and not real.refused else None
 
 
-def _add_validation_rows(
-    validation: set[int],
-    observed: Observations,
-    comparisons: list[Comparison],
-    values: Floats,
-    run: ColumnRun,
-) -> bool:
-    """Add rows that take each path now, or where arithmetic may go wrong. False if some row faults."""
-    outcomes = [comparison.holds(values) for comparison in comparisons]
-    for (vote, literals), rows in observed.paths.items():
-        taken = Term(rows, tuple(literals)).met(outcomes, len(rows))
-        if vote == FAULT and taken.any():
-            return False
-        validation.update(_firsts(taken, run.hidden_nan()))
-    for test, comparison in zip(observed.tests, comparisons, strict=True):
-        if isinstance(comparison, Formula):
-            left, right = comparison.sides(values).T
-            ties = near_ties(left, right, comparison.evaluator.rounding)
-            validation.update(np.flatnonzero(ties & test.rows).tolist())
-            validation.update(_spread(~np.isfinite(left - right) & test.rows))
-            if isinstance(comparison, Score):
-                validation.update(_spread(((left < 0) | (left > 1)) & test.rows))
-    return True
+def _doubtful(formula: Formula, values: Floats, rows: Mask) -> list[int]:
+    """Pick those of the rows where arithmetic may go wrong."""
+    left, right = formula.sides(values).T
+    ties = np.flatnonzero(near_ties(left, right, formula.evaluator.rounding) & rows).tolist()
+    no_scores = _spread(((left < 0) | (left > 1)) & rows) if isinstance(formula, Score) else []
+    return ties + no_scores + _spread(~np.isfinite(left - right) & rows)
 
 
 def _firsts(rows: Mask, missing_levels: list[Mask]) -> list[int]:
