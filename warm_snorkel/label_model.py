@@ -1,5 +1,6 @@
 """`WARMLabelModel`: the shared loop with WARM's two methods."""
 
+import os
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
@@ -16,6 +17,7 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.model.paper.learner import PaperLearner
 from warm_snorkel.notebook import annotate
+from warm_snorkel.report import compact_html, write_report
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.concurrency.locking import synchronized
 
@@ -104,6 +106,13 @@ class WARMLabelModel(InspectableModel):
         The options are `classes`, `answers` (a file), `by`, `columns` and `blind`.
         """
         return annotate(self, show, **options)
+
+    def report(self, path: str | os.PathLike[str], **about: Any) -> None:
+        """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""
+        write_report(self, path, **about)
+
+    def _repr_html_(self) -> str | None:
+        return compact_html(self) if self._state is not None and self._state.fingerprints is None else None
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         return METHODS[self.method](pool, parameters, options)

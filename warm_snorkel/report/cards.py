@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.report import formatting, plots, rule_code
-from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.report.sentences import Wording, keyword_list
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.tracing.body import Body
@@ -58,14 +58,20 @@ class RuleCards:
     """Builds the cards. `names` renames columns; without `quotes`, no row's text is shown."""
 
     def __init__(
-        self, model: Reportable, classes: Sequence[str], names: Mapping[str, str], quotes: bool
+        self, model: InspectableModel, classes: Sequence[str], names: Mapping[str, str], quotes: bool
     ) -> None:
         self._model, self._classes, self._names, self._quotes = model, classes, names, quotes
         self.lfs = {lf.name: lf for lf in model.lfs or ()}
         self.changes, self._answers = model.changes(), model.answers
         self._answers.attrs.clear()  # pandas would copy the rows' fingerprints at every step
-        self._sample = model._sample()
-        self._table = Table(self._sample.rows, 1)
+        # Sentences are checked on the pool's sample. A pool of bare votes has no cells and no traces.
+        estimate, named = model._estimate(), model._names()
+        pool, self._refined = estimate.learner.pool, estimate.refinement.values
+        votes = pool.sample.votes_at(self._refined)
+        self._votes = {name: votes[:, rule] for rule, name in named.items()}
+        self._traces = {named[rule]: trace for rule, trace in enumerate(pool.sample.traces or ())}
+        self._rows = pool.source(pool.sample_positions) if self._traces else pd.DataFrame()
+        self._table = Table(self._rows, 1)
 
     def by_attention(self, findings: pd.DataFrame) -> list[RuleCard]:
         """The rules with the gravest findings first, then those whose votes changed most."""
@@ -100,21 +106,20 @@ class RuleCards:
         """The start of each row's text, if one of these rules reads a column of text."""
         rows = list(dict.fromkeys(rows))
         for name in self._string_columns(lfs) if rows and self._quotes else ():
-            if any(map(_is_text, self._sample.rows[name])):
+            if any(map(_is_text, self._rows[name])):
                 cells = [" ".join(c.split()) if type(c) is str else "" for c in self._model.rows(rows)[name]]
                 return {row: shortened(cell, MAX_QUOTE_LENGTH) for row, cell in zip(rows, cells, strict=True)}
         return {}
 
     def _reads(self, rule: str) -> list[Any] | None:
-        trace = self._sample.traces.get(rule)
+        trace = self._traces.get(rule)
         if trace is None or trace.reads is None:
             return None
-        return [name for name in self._sample.rows if name in trace.reads]
+        return [name for name in self._rows if name in trace.reads]
 
     def _string_columns(self, lfs: Iterable[Any]) -> list[Any]:
         read = dict.fromkeys(name for lf in lfs for name in self._reads(lf.name) or rule_code.names_used(lf))
-        rows = self._sample.rows
-        return [name for name in read if name in self._table.names and rows[name].dtype.kind in "OU"]
+        return [name for name in read if name in self._table.names and self._rows[name].dtype.kind in "OU"]
 
     def _changed_votes(self) -> dict[str, list[ChangedVote]]:
         quoted: dict[str, list[ChangedVote]] = defaultdict(list)
@@ -127,15 +132,15 @@ class RuleCards:
     def _sentence(self, wording: Wording, lf: Any) -> Markup:
         if (body := Body(lf)).label is not None and not body.opaque:
             return wording.score(body.label)
-        sample, sentence = self._sample, Markup()
-        if trace := sample.traces.get(lf.name):
-            if whole := wording.traced(lf, self._table, sample.votes[lf.name]):
+        votes, sentence = self._votes[lf.name], Markup()
+        if trace := self._traces.get(lf.name):
+            if whole := wording.traced(lf, self._table, votes):
                 return whole
-            sentence = wording.thresholds(trace, sample.refined)
-        cells = (cell for name in self._string_columns([lf]) for cell in sample.rows[name].tolist())
+            sentence = wording.thresholds(trace, self._refined.astype(float))
+        cells = (cell for name in self._string_columns([lf]) for cell in self._rows[name].tolist())
         words = rule_code.keywords(lf, "\n".join(cell for cell in cells if isinstance(cell, str)))
         keywords = keyword_list([word for word in words if word not in self._table.names])
-        return Markup("{} {}").format(sentence or wording.outline(sample.votes[lf.name]), keywords).strip()
+        return Markup("{} {}").format(sentence or wording.outline(votes), keywords).strip()
 
     def _panel(self, wording: Wording, change: Any) -> ThresholdPanel:
         if not all(isinstance(value, float | int) for value in (change.before, change.after)):

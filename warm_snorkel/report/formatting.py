@@ -2,12 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-
-from warm_snorkel.errors import WarmError
 
 NOTHING = "\u2013"
 POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
@@ -94,16 +92,6 @@ def expert_accuracy(expert: Any) -> str:
     if low < POOR and high > GOOD:
         return "cannot tell yet"
     return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
-
-
-def class_names(classes: Sequence[str] | None, cardinality: int) -> list[str]:
-    if classes is None:
-        return [f"class {number}" for number in range(cardinality)]
-    if isinstance(classes, str) or len(classes) != cardinality:
-        raise WarmError(
-            f"classes must list one name for each of the {cardinality} classes; it is {classes!r}."
-        )
-    return [str(name) for name in classes]
 
 
 def column_name(text: str, names: Mapping[str, str]) -> str:

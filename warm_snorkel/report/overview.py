@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.report.protocol import Reportable
+from warm_snorkel.model.inspection.calls import InspectableModel
 
 MAX_DOUBTFUL = 20
 MAX_LEANED_ON = 3
@@ -49,7 +49,7 @@ class Experts(NamedTuple):
     disputes: list[Any]  # the first rows of `disputes()`
 
 
-def label_counts(model: Reportable) -> LabelCounts:
+def label_counts(model: InspectableModel) -> LabelCounts:
     sizes: Any = model.labels().groupby(["label", "source"], observed=True).size()
     sizes = sizes if isinstance(sizes, pd.Series) else sizes.compute()
     sources = sizes.index.get_level_values("source")
@@ -65,7 +65,7 @@ def label_counts(model: Reportable) -> LabelCounts:
     )
 
 
-def answer_checks(model: Reportable) -> AnswerChecks:
+def answer_checks(model: InspectableModel) -> AnswerChecks:
     if not len(model.answers):
         return AnswerChecks(0, 0, [], 0, [])
     surprises = model.surprises()
@@ -96,12 +96,12 @@ def weakest_class(audit: Any) -> WeakClass | None:
     return min(unsure, key=lambda each: each.low, default=None)
 
 
-def mildest_cost(model: Reportable) -> float:
+def mildest_cost(model: InspectableModel) -> float:
     matrix = model.cost_matrix
     return float(matrix[matrix > 0].min())
 
 
-def costs(model: Reportable) -> list[tuple[int, int | None, float]] | str | None:
+def costs(model: InspectableModel) -> list[tuple[int, int | None, float]] | str | None:
     """The word "balanced", or the dearest errors: true class, label (None for any), and times the mildest."""
     if model.costs is None or isinstance(model.costs, str):
         return model.costs
@@ -115,7 +115,7 @@ def costs(model: Reportable) -> list[tuple[int, int | None, float]] | str | None
     return sorted((error for error in errors if error[2] > 1), key=lambda error: -error[2])[:MAX_COSTS]
 
 
-def experts(model: Reportable) -> Experts | None:
+def experts(model: InspectableModel) -> Experts | None:
     """None unless there are several."""
     if len(annotators := model.annotators()) < 2:
         return None

@@ -13,10 +13,11 @@ import jinja2
 from markupsafe import Markup, escape
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.inspection.calls import InspectableModel
+from warm_snorkel.model.inspection.names import class_names
 from warm_snorkel.report import formatting, overview
 from warm_snorkel.report.cards import RuleCards
 from warm_snorkel.report.params_source import refined_values
-from warm_snorkel.report.protocol import Reportable
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import counted
 
@@ -27,7 +28,7 @@ RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u202b\u202e\u2067]"
 Named = str | os.PathLike[str]
 
 
-def write_report(model: Reportable, path: Named, **about: Any) -> None:
+def write_report(model: InspectableModel, path: Named, **about: Any) -> None:
     """Write the report on a fitted model, replacing `path` atomically. The keywords are `report_html`'s."""
     page = report_html(model, **about)
     with replacing(path) as draft:
@@ -35,7 +36,7 @@ def write_report(model: Reportable, path: Named, **about: Any) -> None:
 
 
 def report_html(
-    model: Reportable,
+    model: InspectableModel,
     *,
     classes: Sequence[str] | None = None,
     names: Mapping[str, str] | None = None,
@@ -71,7 +72,7 @@ def report_html(
     if audit is not None and not hasattr(audit, "by_class"):
         raise WarmError(f"audit must be a result of `model.audit(answers)`; it is a {type(audit).__name__}.")
     names = {str(column): str(words) for column, words in (names or {}).items()}
-    classes = formatting.class_names(classes, model.cardinality)
+    classes = class_names(classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
     rules, answers = cards.by_attention(findings), overview.answer_checks(model)
     return _template("report.html").render(
@@ -103,7 +104,7 @@ def report_html(
     )
 
 
-def compact_html(model: Reportable) -> str:
+def compact_html(model: InspectableModel) -> str:
     """A short fragment for notebooks: the largest changes and the first findings."""
     summary, changes = model.rule_summary(), model.changes()
     largest = changes.sort_values("votes_changed", ascending=False, kind="stable").head(

@@ -1,6 +1,5 @@
 """What a rule's code shows of itself: its docstring, its source and its keywords."""
 
-import ast
 import dis
 import inspect
 import linecache
@@ -8,11 +7,12 @@ import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
+from warm_snorkel.model.data.sources.text import source_file
 from warm_snorkel.rules.lf.function import closure_of
 from warm_snorkel.rules.tracing.body import Body
 
@@ -30,9 +30,12 @@ def source(lf: Any) -> str:
     if (function := _parts(lf)[0]) is None:
         return ""
     code = function.__code__
-    lines = linecache.getlines(code.co_filename, function.__globals__)
-    if _outline(code) not in _outlines("".join(lines)):
+    try:
+        if source_file(code.co_filename).function(code) is None:
+            return ""
+    except (SyntaxError, ValueError):  # the file is being edited
         return ""
+    lines = linecache.getlines(code.co_filename)
     last = max(end or 0 for _, end, _, _ in code.co_positions())
     return textwrap.dedent("".join(lines[code.co_firstlineno - 1 : last])).strip()
 
@@ -45,10 +48,7 @@ def names_used(lf: Any) -> list[Any]:
         found += getattr(preprocessor, "field_names", {}).values()
         functions += [each for each in vars(preprocessor).values() if isinstance(each, FunctionType)]
     for function in functions:
-        found += [
-            *_values(function),
-            *(name for code in _nested(function.__code__) for name in code.co_names),
-        ]
+        found += [*_values(function), *_names(function)]
     return [each for each in found if isinstance(each, str)]
 
 
@@ -57,7 +57,7 @@ def keywords(lf: Any, text: str) -> list[str]:
     function, bound = _parts(lf)
     if function is None:
         return []
-    searches = any(SEARCHES.intersection(code.co_names) for code in _nested(function.__code__))
+    searches = SEARCHES.intersection(_names(function))
     found = []
     for value in (*bound, *_values(function)):
         if isinstance(value, re.Pattern):
@@ -81,8 +81,7 @@ def _parts(lf: Any) -> tuple[FunctionType | None, list[Any]]:
         function = function.__call__
     if inspect.ismethod(function) and inspect.isfunction(function.__func__):
         owner, function = function.__self__, function.__func__
-        named = {name for code in _nested(function.__code__) for name in code.co_names}
-        bound += [value for name, value in getattr(owner, "__dict__", {}).items() if name in named]
+        bound += [value for name, value in getattr(owner, "__dict__", {}).items() if name in _names(function)]
     function = inspect.unwrap(function)
     return function if isinstance(function, FunctionType) else None, bound
 
@@ -91,32 +90,16 @@ def _values(function: FunctionType) -> Iterator[Any]:
     """Its defaults, its closure, and the constants and globals that it loads."""
     yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
     yield from closure_of(function).values()
-    for step, following in pairwise(_steps(function.__code__)):
+    steps = (step for code in _nested(function.__code__) for step in dis.get_instructions(code))
+    for step, following in pairwise(steps):
         if step.opname == "LOAD_GLOBAL":
             yield function.__globals__.get(step.argval)
         elif step.opname == "LOAD_CONST" and following.opname != "CALL_KW":
             yield step.argval
 
 
-@lru_cache(maxsize=8)
-def _outlines(text: str) -> list[list[Any]]:
-    try:
-        module = compile(text, "", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-    except (SyntaxError, ValueError):
-        return []
-    return [_outline(code) for code in _nested(module)]
-
-
-def _outline(code: CodeType) -> list[Any]:
-    """What an edit would change. The bytecode itself also depends on how the file was run."""
-    operands = (
-        step.argval for step in _steps(code) if isinstance(step.argval, str) or "CONST" in step.opname
-    )
-    return [code.co_firstlineno, *(each for each in operands if not isinstance(each, CodeType))]
-
-
-def _steps(code: CodeType) -> list[dis.Instruction]:
-    return [step for each in _nested(code) for step in dis.get_instructions(each)]
+def _names(function: FunctionType) -> list[str]:
+    return [name for code in _nested(function.__code__) for name in code.co_names]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

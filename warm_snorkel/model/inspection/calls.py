@@ -1,6 +1,5 @@
 """The calls that show a model's work."""
 
-import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -15,12 +14,9 @@ from warm_snorkel.model.data.answers import AUDITED, AnswerArrays
 from warm_snorkel.model.inspection import changes, explanations, summary, surprises
 from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
-from warm_snorkel.model.inspection.names import named_rules
+from warm_snorkel.model.inspection.names import class_names, named_rules
 from warm_snorkel.model.inspection.progress import Progress, progress
 from warm_snorkel.model.resume.answer_log import parse_answers
-from warm_snorkel.report import compact_html, write_report
-from warm_snorkel.report.formatting import class_names
-from warm_snorkel.report.protocol import Sample
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.validation import checked_whole
@@ -135,12 +131,6 @@ class InspectableModel(ActiveLabelModel):
         checksum, audit = self._last_audit
         return audit if checksum == self._pool_checksum() else None
 
-    def report(
-        self, path: str | os.PathLike[str], *, classes: Sequence[str] | None = None, **about: Any
-    ) -> None:
-        """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""
-        write_report(self, path, classes=classes, **about)
-
     def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
         """`ActiveLabelModel.with_rules`. The last audit was of other labels, so it stays behind."""
         model = super().with_rules(lfs)
@@ -170,19 +160,5 @@ class InspectableModel(ActiveLabelModel):
     def _names(self) -> dict[int, str]:
         return named_rules(self._reader, len(self._estimate().learner.pool.counts))
 
-    def _sample(self) -> Sample:
-        estimate = self._estimate()
-        pool, values = estimate.learner.pool, estimate.refinement.values
-        votes, traces, names = pool.sample.votes_at(values), pool.sample.traces or (), self._names()
-        return Sample(
-            pool.source(pool.sample_positions) if traces else pd.DataFrame(),
-            {name: votes[:, rule] for rule, name in names.items()},
-            {names[rule]: trace for rule, trace in enumerate(traces)},
-            values.astype(float),
-        )
-
     def _taught(self) -> AnswerArrays:
         return self._fitted().answer_log.answers
-
-    def _repr_html_(self) -> str | None:
-        return compact_html(self) if self._state is not None and self._state.fingerprints is None else None

@@ -1,9 +1,11 @@
-"""The rules and parameters as the caller knows them: by name, and in the order given."""
+"""The rules, parameters and classes as the caller knows them: by name, and in the order given."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.inputs import Reader
 
 
@@ -31,3 +33,13 @@ def named_parameters(reader: Reader) -> list[NamedParameter]:
         for rule, rule_name in named_rules(reader, len(parameters.lfs)).items()
         for name, index in parameters.named(rule)
     ]
+
+
+def class_names(classes: Sequence[str] | None, cardinality: int) -> list[str]:
+    if classes is None:
+        return [f"class {number}" for number in range(cardinality)]
+    if isinstance(classes, str) or len(classes) != cardinality:
+        raise WarmError(
+            f"classes must list one name for each of the {cardinality} classes; it is {classes!r}."
+        )
+    return [str(name) for name in classes]
