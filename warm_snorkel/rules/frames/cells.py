@@ -87,6 +87,12 @@ class Table:
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind not in "mM"
         return column.to_numpy() if plain else column.array
 
+    @_per_column
+    def present(self, name: Any) -> tuple[Positions, list[Any]]:
+        """The rows on which a column is not missing, and their cells."""
+        rows = np.flatnonzero(self.all_rows if (missing := self.missing(name)) is None else ~missing)
+        return rows, self.cells(name, rows)
+
     def cells(self, name: Any, rows: Positions | slice) -> list[Any]:
         """Give some cells of a column as a body sees them."""
         values = self._array(name)[rows]

@@ -148,10 +148,7 @@ class _NamingRun(ColumnRun):
             return self._level(name, text)
         if numbers is not None:
             return self.column(numbers.values, text, name, cell_type=numbers.cell_type)
-        present = np.flatnonzero(self.table.all_rows if missing is None else ~missing)
-        if text not in self.known:
-            self.known[text] = self.table.cells(name, present)
-        cell = _Cell(self, name, present, self.known[text], text)
+        cell = _Cell(self, name, *self.table.present(name), text)
         return cell.__class__(cell._test("true", bool)) if isinstance(cell, bool | np.bool_) else cell
 
     def _level(self, name: Any, text: str) -> Any:
