@@ -663,3 +663,8 @@ def test_formulas_with_stored_results_are_read(tmp_path):
 def test_a_note_is_found_under_rows_with_gaps(read):
     with pytest.warns(WarmWarning, match="line 4 and below is left out"):
         assert len(read("region,pupils,staff\nNorth,,9\nWest,95,\nSource: ONS\n")) == 2
+
+
+def test_a_cell_that_spells_a_name_is_not_the_header_above_an_unnamed_index(tmp_path):
+    (path := tmp_path / "rows.csv").write_text(",id,kind\n0,7,id\n1,8,other\n")
+    assert read_table(path, id_column="id")["kind"].tolist() == ["id", "other"]

@@ -51,15 +51,15 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -
     1
     """
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-    wanted = {fold(name) for name in expected}
-    named = [row for row, cells in enumerate(filled) if len(cells) > 1 and wanted & set(map(fold, cells))]
-    if named:
-        return max(named, key=lambda row: len(filled[row]))
-
     # pandas and R leave the first name blank.
     sizes = [
         len(cells) + (len(cells) > 1 and not row[0].strip()) for row, cells in zip(rows, filled, strict=True)
     ]
+    wanted = {fold(name) for name in expected}
+    named = [row for row, cells in enumerate(filled) if len(cells) > 1 and wanted & set(map(fold, cells))]
+    if named:
+        return max(named, key=sizes.__getitem__)
+
     # One overlong row is a fault to report, not the header.
     usual = Counter(len(row) for row in rows if len(row) > 1).most_common(1)
     if usual and len(rows[0]) == usual[0][0]:
