@@ -83,7 +83,8 @@ class GoldFinder:
                     if len(values) > most - EXTRA_VALUES:  # otherwise -1, say, may be a class
                         values -= UNKNOWN - self._classes
                     if 0 < len(values) <= most:
-                        found[name] = pd.Categorical(spellings, sorted(values)).take(codes, allow_fill=True)
+                        known = pd.Categorical(spellings).set_categories(sorted(values))
+                        found[name] = known.take(codes, allow_fill=True)
         return found
 
     @cached_property

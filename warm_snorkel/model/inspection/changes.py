@@ -112,26 +112,25 @@ def compared_values(
     pool, number, index = estimate.learner.pool, names[rule], own[parameter]
     if not pool.sample.traces or (cut := solved_threshold(pool.sample.traces[number], index)) is None:
         return None
-    positions, values = pool.sample_positions, cut.critical
-    extra, traces = _answered_outside_sample(estimate, answers)
-    if len(extra):
-        more = solved_threshold(traces[number], index)
-        positions = np.r_[positions, extra]
-        values = np.r_[values, more.critical if more else np.full(len(extra), np.nan)]
-    order = np.argsort(positions)
-    series = pd.Series(values[order], pool.index_at(positions[order]), name=cut.quantity)
+    order, labels, outside = _sample_and_answered(estimate, answers)
+    more = solved_threshold(outside[number], index) if outside else None
+    values = np.r_[cut.critical, more.critical if more else np.full(len(order) - len(cut.critical), np.nan)]
+    series = pd.Series(values[order], labels, name=cut.quantity)
     if sides := _votes_by_side(pool.sample.traces[number], cut, pool.encoder.scales.initial):
         series.attrs["votes"] = sides
     return series
 
 
 @once_per_estimate
-def _answered_outside_sample(
+def _sample_and_answered(
     estimate: Estimate, answers: AnswerArrays
-) -> tuple[Positions, Sequence[RuleTrace]]:
+) -> tuple[Positions, pd.Index, Sequence[RuleTrace]]:
+    """How to put those rows in the pool's order, their labels, and the traces of those outside the sample."""
     pool = estimate.learner.pool
     extra = np.setdiff1d(answers.positions, pool.sample_positions)
-    return extra, (pool.take(extra).confined().traces or ()) if len(extra) else ()
+    positions = np.r_[pool.sample_positions, extra]
+    traces = (pool.take(extra).confined().traces or ()) if len(extra) else ()
+    return np.argsort(positions), pool.index_at(np.sort(positions)), traces
 
 
 def _votes_by_side(trace: RuleTrace, cut: SolvedThreshold, initial: Floats) -> tuple[int, ...] | None:
