@@ -17,7 +17,7 @@ from warm_snorkel.rules.lf.votes import ABSTAIN, as_class, as_number, as_vote
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, RowTask, run_on_rows
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
-from warm_snorkel.utils.arrays import Positions
+from warm_snorkel.utils.arrays import Positions, Vote
 from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.progress import bar
 
@@ -31,7 +31,7 @@ class _Voting(RowTask):
         super().__init__(Body(lf), table)
         traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
         self.stopped = traced is not None
-        self.votes = np.empty(table.size, dtype=np.int8) if traced is None else traced
+        self.votes = np.empty(table.size, dtype=Vote) if traced is None else traced
         self.faults: list[tuple[int, str]] = []
         self.truncated: Any = None
         self._tolerant = tolerant

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 Floats = NDArray[Any]  # float32 where an array is as long as the pool, else float64
-Votes = NDArray[np.int8]
+Vote = np.int16
+Votes = NDArray[Vote]
 Positions = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 

@@ -13,7 +13,7 @@ from warm_snorkel.model.active.vote_patterns import BucketEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, closeness
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, closeness
 
 
 class Nashaat(CovarianceLabelModel):
@@ -46,7 +46,7 @@ class OverwritingLearner(Learner):
         unanswered = self.pool.sample.votes
         if len(unanswered) == self.pool.n_rows:  # which of several equal rows a sample holds is arbitrary
             unanswered = unanswered[~np.isin(self.pool.sample_positions, answers.positions)]
-        overwritten = np.repeat(answers.classes[:, None].astype(np.int8), unanswered.shape[1], axis=1)
+        overwritten = np.repeat(answers.classes[:, None].astype(Vote), unanswered.shape[1], axis=1)
         # Sorted, so that the order of teaching cannot reach the rounding of the sums.
         votes = np.vstack([unanswered, np.sort(overwritten, axis=0)])
         posterior = CovarianceModel(votes, self.cliques, self.options, self.normalize).unsupervised

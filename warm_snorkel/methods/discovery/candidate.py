@@ -10,7 +10,7 @@ import pandas as pd
 
 from warm_snorkel.methods.discovery.words import has_word
 from warm_snorkel.rules import SoftLabelingFunction
-from warm_snorkel.utils.arrays import Votes
+from warm_snorkel.utils.arrays import Vote, Votes
 from warm_snorkel.utils.serialization import saved_as
 
 ABSTAIN = -1
@@ -67,7 +67,7 @@ class Candidate:
         else:
             holds = np.array([has_word(text, self.value) for text in column.tolist()], bool)
         return np.select([holds, column.notna().to_numpy()], [self.then, self.otherwise], ABSTAIN).astype(
-            np.int8
+            Vote
         )
 
     def voting(self, then: int, otherwise: int = ABSTAIN) -> "Candidate":

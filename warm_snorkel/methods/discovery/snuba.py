@@ -17,7 +17,7 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, by_class, one_hot, softmax
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, by_class, one_hot, softmax
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.ties import probs_to_preds
@@ -168,7 +168,7 @@ def _with_contrast(focus: Mask, classes: Positions) -> Mask:
 
 
 def _vote_matrix(rules: Iterable[Candidate], frame: pd.DataFrame) -> Votes:
-    return np.column_stack([np.empty((len(frame), 0), np.int8), *(rule.votes(frame) for rule in rules)])
+    return np.column_stack([np.empty((len(frame), 0), Vote), *(rule.votes(frame) for rule in rules)])
 
 
 def _posterior(votes: Votes, weights: Floats, k: int) -> Floats:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from warm_snorkel.limits import MAX_CLASSES
 from warm_snorkel.model.active.interfaces import Learner
 from warm_snorkel.model.bayes.exact.grid_start import MAX_PARAMETERS
 from warm_snorkel.model.bayes.exact.prior import ExactPrior
@@ -55,7 +56,7 @@ class Priors:
         stated = options.prior if options.prior_is_stated else None
         self.agreement = fit_agreement(votes, rate, stated, options.precision, tuned)
         cast = votes[np.count_nonzero(votes >= 0, axis=1) > 1]
-        conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint8).min(axis=1, initial=255)
+        conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint16).min(axis=1, initial=MAX_CLASSES)
         self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
         self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
         self.vote_doubt = tuned.vote_doubt * (1 - options.precision.mean()) * self.agreement.prior

@@ -17,7 +17,7 @@ from warm_snorkel.model.data.soft.rules import SoftRules
 from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.rules import ParameterSet, RuleTrace
 from warm_snorkel.rules.graph.concat import confined, join_traces
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes, one_hot
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, one_hot
 from warm_snorkel.utils.serialization import saved_as
 
 EMBEDDED = " (embedding)"  # follows the name of an embedded column
@@ -175,7 +175,7 @@ class Rows:
         if not is_fixed.any():
             empty: Any = sparse.csr_array((len(self), len(is_fixed) * self.encoder.cardinality), dtype="f4")
             return empty
-        votes = self.votes if is_fixed.all() else np.where(is_fixed, self.votes, np.int8(-1))
+        votes = self.votes if is_fixed.all() else np.where(is_fixed, self.votes, Vote(-1))
         return one_hot(votes, self.encoder.cardinality)
 
     @cached_property
@@ -186,12 +186,13 @@ class Rows:
         """The crisp votes with other parameter values."""
         if np.array_equal(values, self.encoder.scales.initial) or self.traces is None:
             return self.votes
-        return stack_votes(self.traces, values)
+        return stack_votes(self.traces, values, len(self))
 
 
-def stack_votes(traces: Sequence[RuleTrace], values: Floats) -> Votes:
+def stack_votes(traces: Sequence[RuleTrace], values: Floats, n_rows: int) -> Votes:
     exact = np.asarray(values, np.float64)
-    return np.ascontiguousarray(np.array([trace.votes(exact) for trace in traces], np.int8).T)
+    votes = np.array([trace.votes(exact) for trace in traces], Vote)
+    return np.ascontiguousarray(votes.reshape(len(traces), n_rows).T)
 
 
 def _embedded(columns: pd.DataFrame) -> dict[Hashable, Hashable]:
@@ -235,4 +236,4 @@ def _checked_votes(L: np.ndarray, cardinality: int, n_rules: int) -> Votes:
                 f"{found}; a vote is -1 (abstain) or a class from 0 to {cardinality - 1}. "
                 "For probabilities, write a rule with `label=` and pass the frame."
             )
-    return np.array(L, dtype=np.int8, order="C")
+    return np.array(L, dtype=Vote, order="C")

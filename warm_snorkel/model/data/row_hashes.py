@@ -60,8 +60,10 @@ def content_order(
     # In this order, so that a rule's copy or name changes nothing.
     rules = column_order(votes, int(votes.max(initial=0)) + 1)
     traces = [traces[rule] for rule in rules] if traces else traces
-    patterns = np.ascontiguousarray(votes[:, rules]).view(f"V{votes.shape[1]}").ravel()
-    ranks = np.unique(patterns, return_inverse=True)[1]
+    ranks = np.zeros(len(votes), np.intp)
+    if len(rules):
+        patterns = np.ascontiguousarray(votes[:, rules]).view(f"V{len(rules) * votes.itemsize}").ravel()
+        ranks = np.unique(patterns, return_inverse=True)[1]
     for _, values in _quantities(traces, columns, initial):
         if ranks.max() == len(ranks) - 1:
             break

@@ -34,7 +34,7 @@ class Tracer:
                     "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
                 )
         columns = _feature_columns(frame, self.features, progress_bar) if before is None else before.columns
-        return Traced(stack_votes(traces, self.parameters.initial), traces, columns)
+        return Traced(stack_votes(traces, self.parameters.initial, len(frame)), traces, columns)
 
 
 def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:

@@ -17,7 +17,17 @@ from warm_snorkel.model.data.soft.rules import WIDTH
 from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.model.paper.snorkel_fit import LeanLabelModel
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Positions, Votes, by_class, chunks, one_hot, sigmoid, softmax
+from warm_snorkel.utils.arrays import (
+    Floats,
+    Positions,
+    Vote,
+    Votes,
+    by_class,
+    chunks,
+    one_hot,
+    sigmoid,
+    softmax,
+)
 from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 from warm_snorkel.utils.progress import bar
 from warm_snorkel.utils.serialization import saved_as
@@ -180,7 +190,7 @@ class PaperLearner(Learner):
             training["lr"] /= 10  # its loss overflows on many dense rules
         right = float(precision.mean())
         given_vote = np.where(np.eye(k, dtype=bool), right, (1 - right) / (k - 1))
-        rate = one_hot(L.astype(np.int8), k).mean(axis=0).reshape(-1, k, 1)
+        rate = one_hot(L.astype(Vote), k).mean(axis=0).reshape(-1, k, 1)
         return np.full(len(rules), right), rate * given_vote / options.prior
 
 

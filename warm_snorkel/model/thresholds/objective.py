@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from warm_snorkel.utils.arrays import Floats, Mask, Votes
+from warm_snorkel.utils.arrays import Floats, Mask, Vote, Votes
 
 # `benchmarks/rules.py` measures what these and the search's constants give.
 KAPPA = 0.3  # 0 scores by Youden's J, and 1 by Cohen's kappa
@@ -73,7 +73,7 @@ class Objective:
 
     def tally(self, votes: Votes) -> Floats:
         """(rules, n) votes to (classes, n) counts."""
-        counts, classes = np.zeros((self.k, votes.shape[1]), np.float32), np.arange(self.k, dtype=np.int8)
+        counts, classes = np.zeros((self.k, votes.shape[1]), np.float32), np.arange(self.k, dtype=Vote)
         for own in votes:
             counts += own == classes[:, None]
         return counts

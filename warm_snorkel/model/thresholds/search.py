@@ -15,7 +15,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.thresholds.gradient import fit_jointly
 from warm_snorkel.model.thresholds.objective import WIDENING, Objective
 from warm_snorkel.rules import ParameterSet, allowed_values, best_settings, breakpoints, snapped
-from warm_snorkel.utils.arrays import Floats, Positions, Votes
+from warm_snorkel.utils.arrays import Floats, Positions, Vote, Votes
 from warm_snorkel.utils.rounding import round_between
 
 MAJORITY = 2.0  # the weight of the majority vote's score beside the rule's own
@@ -201,12 +201,12 @@ class _Search:
 
     def _votes(self, index: int, candidates: Floats) -> Votes:
         """(rules that use the parameter, candidates, n)."""
-        votes = np.full((len(self.users[index]), len(candidates), len(self.rows)), -1, np.int8)
+        votes = np.full((len(self.users[index]), len(candidates), len(self.rows)), -1, Vote)
         for own, rule in zip(votes, self.users[index], strict=True):
             trace = self.traces[rule]
             outcomes = [each.holds_along(self.values, index, candidates) for each in trace.comparisons]
             for label in trace.terms:
-                own += trace.met(label, outcomes).view(np.int8) * np.int8(label + 1)
+                own += trace.met(label, outcomes) * Vote(label + 1)
         return votes
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 
 from warm_snorkel.rules.graph.grid import Grid
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Votes
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,9 @@ class RuleTrace:
     def votes(self, values: Floats) -> Votes:
         """Give exactly what `lf(x)` would return for each row with these values."""
         outcomes = [comparison.holds(values) for comparison in self.comparisons]
-        votes = np.full(self.size, -1, dtype=np.int8)
+        votes = np.full(self.size, -1, dtype=Vote)
         for label in self.terms:  # no two classes are met at once
-            votes += self.met(label, outcomes).view(np.int8) * np.int8(label + 1)
+            votes += self.met(label, outcomes) * Vote(label + 1)
         return votes
 
     def take(self, rows: Positions | slice) -> "RuleTrace":

@@ -24,7 +24,7 @@ from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import both_ways
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.column_proxy import ColumnProxy, ColumnRun
-from warm_snorkel.utils.arrays import Floats, Mask, Positions
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote
 
 MAX_PATHS = 64
 MAX_LEVELS, MAX_LENGTH = 12, 30  # of the values of a column that is looked up in a set or dict
@@ -89,7 +89,7 @@ class _NamingRun(ColumnRun):
 
         given = body.lf.params if body.soft else {}
         parameters = {name: map_leaves(value, parameter, name) for name, value in given.items()}
-        paths, votes = [], np.full(self.table.size, -1, np.int8)
+        paths, votes = [], np.full(self.table.size, -1, Vote)
         for _ in self.branches():
             if rebound.needs_real_cells:
                 return None

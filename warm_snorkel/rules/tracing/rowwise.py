@@ -29,7 +29,7 @@ from warm_snorkel.rules.tracing.build import (
     merged,
     missing_rows,
 )
-from warm_snorkel.utils.arrays import Mask, Positions
+from warm_snorkel.utils.arrays import Mask, Positions, Vote
 
 # A place in the code that compares numbers with one same expression: (site, expr, the other inputs).
 Axis = tuple[Any, Expression, tuple[Any, ...]]
@@ -146,7 +146,7 @@ class PlainTracer:
 
     def __init__(self, body: Body, table: Table) -> None:
         self.body, self.table = body, table
-        self.votes = np.empty(table.size, dtype=np.int8)
+        self.votes = np.empty(table.size, dtype=Vote)
 
     def run(self, x: Any) -> Any:
         return as_class(self.body.name, self.body.call(x))

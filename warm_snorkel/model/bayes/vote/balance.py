@@ -23,7 +23,7 @@ def estimate_balance(votes: Votes, rate: Floats) -> Floats:
     if len(distinct) < MIN_RULES or k > MAX_RULES:
         return even
     votes = np.column_stack(distinct[:MAX_RULES])
-    _, first, counts = np.unique(votes.view(f"V{votes.shape[1]}"), return_index=True, return_counts=True)
+    _, first, counts = np.unique(votes.view(f"V{votes[0].nbytes}"), return_index=True, return_counts=True)
     patterns = _Patterns(one_hot(votes[first], k).toarray(), counts, k)
     # One accuracy for each rule first, which converges far sooner.
     start = np.tile(0.4 * np.eye(k) + 0.6 / k, (votes.shape[1], 1, 1))
