@@ -89,6 +89,11 @@ class Embed:
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.column, cloudpickle.dumps(self.model), self._known)  # lambdas too
 
+    @property
+    def reads_names(self) -> bool:
+        """Whether it is a named text model, which can embed the classes' names too."""
+        return isinstance(self.model, str) and self.model != UNSAVED_FUNCTION
+
     def vectors(self, cells: pd.Series, progress_bar: bool = True) -> Vectors:
         """(n, dimensions), with NaN for a missing or blank cell; (n, 0) if all of them are."""
         check_limit(
