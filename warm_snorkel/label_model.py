@@ -8,6 +8,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.active.acquisition import Acquisition
+from warm_snorkel.model.active.classes import Classes
 from warm_snorkel.model.active.decisions import Costs
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Learner
@@ -32,8 +33,10 @@ class WARMLabelModel(InspectableModel):
     ----------
     cardinality
         The number of classes.
+    classes
+        Their names, or a dict of name to description, in place of `cardinality`.
     lfs
-        The rules. Without them, the model takes only vote matrices.
+        The rules. With neither rules nor features, the model takes only vote matrices.
     features
         Columns (numbers, categories, text, vectors or `Embed(column)`) to learn from beside the rules.
         None unless named.
@@ -75,6 +78,7 @@ class WARMLabelModel(InspectableModel):
         self,
         cardinality: int = 2,
         *,
+        classes: Classes = None,
         lfs: Sequence[LabelingFunction] | None = None,
         features: Iterable[Hashable] | None = None,
         method: str = "bayes",
@@ -85,6 +89,7 @@ class WARMLabelModel(InspectableModel):
     ) -> None:
         super().__init__(
             cardinality,
+            classes=classes,
             lfs=lfs,
             features=features,
             costs=costs,

@@ -50,6 +50,7 @@ def querying_model(
     name: str,
     cardinality: int,
     *,
+    classes: Iterable[str] | None = None,
     lfs: "Sequence[LabelingFunction] | None",
     features: Iterable[Hashable] | None = None,
     costs: Any = None,
@@ -58,11 +59,12 @@ def querying_model(
     """Build the model that one of `QUERYING_METHODS` names."""
     if name not in QUERYING_METHODS:
         raise WarmError(f"The method {name!r} is unknown. Use one of: {', '.join(QUERYING_METHODS)}.")
+    settings = {"classes": classes, "lfs": lfs, "features": features, "costs": costs, "seed": seed}
     if name in _PEERS:
-        return __getattr__(_PEERS[name])(cardinality, lfs=lfs, features=features, costs=costs, seed=seed)
+        return __getattr__(_PEERS[name])(cardinality, **settings)
     from warm_snorkel.label_model import WARMLabelModel
 
-    return WARMLabelModel(cardinality, lfs=lfs, features=features, method=name, costs=costs, seed=seed)
+    return WARMLabelModel(cardinality, method=name, **settings)
 
 
 def __getattr__(name: str) -> Any:

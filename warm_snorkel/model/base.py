@@ -12,6 +12,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.annotators import Annotator
+from warm_snorkel.model.active.classes import descriptions_of
 from warm_snorkel.model.active.decisions import checked_costs
 from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
 from warm_snorkel.model.active.history import History
@@ -63,7 +64,9 @@ class ActiveLabelModel(PredictingModel):
         that the frame lacks goes on teaching: it is taken from the last pool, or from the frame `earlier`.
         """
         k, state, reader = self.cardinality, self._state, self._reader
-        data, names = reader.checked(L_train), names_of(reader.given)
+        if is_frame(data := reader.checked(L_train)) and reader.given is None and self.features:
+            reader = Reader.of([], self.features)
+        names = names_of(reader.given)
         stated = stated_options(k, names, Y_dev, class_balance, kwargs)
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
         if state is not None and (state.fingerprints or state.answer_log.names or is_frame(data)):
@@ -93,7 +96,7 @@ class ActiveLabelModel(PredictingModel):
         self._start(restarted, pool, options, answer_log, stated)
         self.features = features
 
-    def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
+    def with_rules(self, lfs: Sequence[LabelingFunction] | None) -> Self:
         """A new, fitted model with other rules, and this one's pool, settings, options, answers and skips.
 
         This model stays as it is.
@@ -103,7 +106,10 @@ class ActiveLabelModel(PredictingModel):
             raise WarmError(
                 "A vote matrix has no rows to run other rules on. Call `fit(df)` on the frame first."
             )
-        model, reader = copy.deepcopy(self), Reader.of([] if lfs is None else lfs).about_to_run()
+        model, reader = (
+            copy.deepcopy(self),
+            Reader.of([] if lfs is None else lfs, self.features).about_to_run(),
+        )
         reader = replace(reader, progress_bar=self._reader.progress_bar)
         stated = for_rules(state.stated, names_of(reader.given))
         options = self._options(reader, pool.data, stated)
@@ -226,7 +232,13 @@ class ActiveLabelModel(PredictingModel):
         options = FitOptions.parse(self.cardinality, n_rules, self.seed, stated, names)
         precision = reader.inward(options.precision)
         costs = checked_costs(self.costs, self.cardinality)
-        return replace(options, precision=precision, progress_bar=reader.progress_bar, costs=costs)
+        return replace(
+            options,
+            precision=precision,
+            progress_bar=reader.progress_bar,
+            costs=costs,
+            descriptions=descriptions_of(self._classes),
+        )
 
     def _start(
         self, reader: Reader, pool: Pool, options: FitOptions, answer_log: AnswerLog, stated: dict[str, Any]

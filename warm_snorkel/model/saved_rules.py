@@ -37,6 +37,8 @@ def layout(parameters: ParameterSet, reader: Reader) -> dict[str, RuleLayout]:
 
 def reader_for(record: Record, reader: Reader, check_rules: bool) -> Reader:
     """The reader's rules in the saved order, starting from the saved values."""
+    if record.rules == {} and reader.given is None:
+        reader = Reader.of([], record.settings["features"])
     reader = replace(reader, order=record.order, starts_afresh=not check_rules).about_to_run()
     given = reader.given
     by_name = {} if given is None else {lf.name: lf for lf in given.refined(given.initial)}

@@ -15,6 +15,7 @@ from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
+from warm_snorkel.model.active.classes import Classes, checked_classes
 from warm_snorkel.model.active.decisions import Costs, checked_costs
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate
@@ -84,6 +85,7 @@ class StatefulModel(LabelModel):
         self,
         cardinality: int = 2,
         *,
+        classes: Classes = None,
         lfs: Sequence[LabelingFunction] | None = None,
         features: Iterable[Hashable] | None = None,
         costs: Costs = None,
@@ -91,13 +93,17 @@ class StatefulModel(LabelModel):
         seed: int = 0,
         **snorkel_kwargs: Any,
     ) -> None:
-        super().__init__(checked_cardinality(cardinality), **snorkel_kwargs)
+        described = checked_classes(classes)
+        if described and cardinality not in (2, len(described)):
+            raise WarmError(f"{cardinality=}, but there are {len(described)} classes. Leave out the number.")
+        super().__init__(checked_cardinality(len(described) or cardinality), **snorkel_kwargs)
+        self._classes = described
         check_acquisition(acquisition)
         self.features = checked_features(features)
         self.costs = self._given_costs = checked_costs(costs, self.cardinality)
         self.acquisition = acquisition
         self.seed = checked_whole("seed", seed, least=0)
-        self._reader = Reader.of(lfs)
+        self._reader = Reader.of(lfs, self.features)
         self._state: State | None = None
         self._offered: dict[Hashable, str] = {}  # the origin for each row that was put to the expert
         self._has_warned = False
@@ -106,6 +112,11 @@ class StatefulModel(LabelModel):
         # scikit-learn's NotFittedError is an AttributeError, which torch would replace with its own.
         member = getattr(type(self), name, None)
         return member.__get__(self) if isinstance(member, property) else super().__getattr__(name)
+
+    @property
+    def classes(self) -> list[str] | None:
+        """The classes' names, in the order of their ids."""
+        return list(self._classes) or None
 
     def without_pool(self) -> Self:
         """A copy that predicts as this one does, and holds neither the pool's rows nor their answers."""

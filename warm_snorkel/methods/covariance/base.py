@@ -27,7 +27,7 @@ class CovarianceLabelModel(ActiveLabelModel):
                 f"{self._kind()} learns from the rules alone. "
                 "Drop the features, or use the default method or ASTRA."
             )
-        if not normalize and cardinality != 2:
+        if not normalize and self.cardinality != 2:
             raise WarmError("normalize=False is the published formula, which is for two classes only.")
         self.normalize = bool(normalize)
         self.dependencies = _declared(

@@ -31,6 +31,7 @@ class FitOptions:
     training: dict[str, Any]  # for Snorkel's optimiser, where a method uses it
     progress_bar: bool = False
     costs: Costs = None  # as checked; `Estimate.costs` is the matrix
+    descriptions: tuple[str, ...] | None = None  # of the classes, if they have names
 
     @classmethod
     def parse(

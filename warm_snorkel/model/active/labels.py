@@ -75,7 +75,8 @@ def _completed(chances: Mapping[int, float], k: int) -> Floats:
 
 def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> Mask:
     """No rule votes, and the rows' distances from the thresholds, if the model reads them, say little."""
-    is_silent = reduce(np.maximum, rows.votes_at(predictor.parameter_values(rows.encoder.scales)).T) < 0
+    votes = rows.votes_at(predictor.parameter_values(rows.encoder.scales))
+    is_silent = reduce(np.maximum, votes.T, np.full(len(rows), -1, votes.dtype)) < 0
     if len(rows.encoder.soft_pairs) and not predictor.takes_matrix:
         is_silent &= top_two(probabilities)[0] < CONFIDENT
     return np.asarray(is_silent)

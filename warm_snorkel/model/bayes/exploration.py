@@ -55,7 +55,7 @@ class Explorer:
         carries *= is_open / np.maximum(carries.sum(axis=0), 1)  # rules that agree share a label
         checks = (np.vstack([self._answered.rows.votes, votes[picked]]) >= 0).sum(axis=0)
         unchecked = carries.mean(axis=1) / (1 + checks)
-        if unchecked.max() < self._tuned.min_unchecked:
+        if unchecked.max(initial=0) < self._tuned.min_unchecked:
             return None
         own = carries[unchecked.argmax()]
         return self._typical(picked, own) if len(self._relevance) else int(own.argmax())

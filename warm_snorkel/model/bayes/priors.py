@@ -59,7 +59,8 @@ class Priors:
         conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint16).min(axis=1, initial=MAX_CLASSES)
         self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
         self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
-        self.vote_doubt = tuned.vote_doubt * (1 - options.precision.mean()) * self.agreement.prior
+        precision = options.precision.mean() if len(options.precision) else 1.0
+        self.vote_doubt = tuned.vote_doubt * (1 - precision) * self.agreement.prior
         if pool.reference.features.width:
             features = self._features_beside_vote()
             self.vote = replace(self.vote, features=features, min_standing=1 if self._are_precise else 2)

@@ -41,10 +41,10 @@ class Reader:
         return self  # it never changes, and the rules' resources may be huge or impossible to copy
 
     @classmethod
-    def of(cls, lfs: Sequence[LabelingFunction] | None) -> Self:
+    def of(cls, lfs: Sequence[LabelingFunction] | None, features: Sequence[Hashable] = ()) -> Self:
         parameters = None if lfs is None else ParameterSet(lfs)
-        if parameters is not None and not parameters.lfs:
-            raise WarmError("lfs must be a list of at least one labeling function.")
+        if parameters is not None and not parameters.lfs and not features:
+            raise WarmError("Without features, lfs must be a list of at least one labeling function.")
         return cls(
             parameters, parameters, first_guesses=() if parameters is None else declared_guesses(parameters)
         ).by_name()
@@ -79,7 +79,7 @@ class Reader:
         if parameters is None or self.given is None:
             return self
         place = {lf.name: rule for rule, lf in enumerate(parameters.lfs)}
-        order = np.array([place[lf.name] for lf in self.given.lfs])
+        order = np.array([place[lf.name] for lf in self.given.lfs], np.intp)
         return replace(self, parameters=parameters, order=order, before_restart=None)
 
     def for_answers(self, taught: Taught) -> Self:
@@ -140,7 +140,7 @@ class Reader:
     def _rules(self) -> ParameterSet:
         if self.parameters is None:
             raise WarmError(
-                "This model has no rules to apply to a frame. Build it with `lfs=[...]`; "
+                "This model has no rules to apply to a frame. Build it with `lfs=[...]` or `features=[...]`; "
                 "if the frame holds votes, pass `df.to_numpy()`."
             )
         return self.parameters

@@ -131,7 +131,7 @@ class InspectableModel(ActiveLabelModel):
         checksum, audit = self._last_audit
         return audit if checksum == self._pool_checksum() else None
 
-    def with_rules(self, lfs: Sequence[LabelingFunction]) -> Self:
+    def with_rules(self, lfs: Sequence[LabelingFunction] | None) -> Self:
         """`ActiveLabelModel.with_rules`. The last audit was of other labels, so it stays behind."""
         model = super().with_rules(lfs)
         model._last_audit = None
