@@ -10,7 +10,13 @@ if TYPE_CHECKING:
     from warm_snorkel.estimator import WARMClassifier
     from warm_snorkel.label_model import WARMLabelModel
     from warm_snorkel.model.data.features.embedding import Embed
-    from warm_snorkel.rules import ColumnarLFApplier, Param, SoftLabelingFunction, soft_labeling_function
+    from warm_snorkel.rules import (
+        ColumnarLFApplier,
+        Param,
+        SoftLabelingFunction,
+        column_labeling_function,
+        soft_labeling_function,
+    )
 
 __all__ = [
     "ColumnarLFApplier",
@@ -25,6 +31,7 @@ __all__ = [
     "WARMLabelModel",
     "WarmError",
     "WarmWarning",
+    "column_labeling_function",
     "soft_labeling_function",
 ]
 

@@ -13,7 +13,7 @@ from snorkel.labeling.apply.core import ApplierMetadata, BaseLFApplier
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.lf.parameter_set import ParameterSet, checked_rules
-from warm_snorkel.rules.lf.votes import ABSTAIN, as_class, as_number, as_vote
+from warm_snorkel.rules.lf.votes import ABSTAIN, Likeliest, as_class, as_number, as_vote
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, RowTask, run_on_rows
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
@@ -41,6 +41,8 @@ class _Voting(RowTask):
         result = self._call(x)
         if type(result) is int:
             return result
+        if type(result) is Likeliest:
+            return int(result)
         result = as_number(result)
         if isinstance(result, float) and result % 1 > 0:
             self.truncated = result

@@ -9,7 +9,14 @@ from typing import Any, Self
 import numpy as np
 
 from warm_snorkel.rules.graph.comparisons import Threshold
-from warm_snorkel.rules.graph.trace import Comparison, RuleTrace, SolvedThreshold, Term, columns_read
+from warm_snorkel.rules.graph.trace import (
+    Comparison,
+    RuleTrace,
+    SolvedThreshold,
+    Term,
+    as_certain,
+    columns_read,
+)
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 
 
@@ -121,7 +128,22 @@ def join_traces(partitions: Sequence[RuleTrace]) -> RuleTrace:
         missing=missing if missing.any() else None,
         reached=frozenset().union(*(partition.reached for partition in partitions)),
         reads=columns_read(partitions),
+        probabilities=_joined_probabilities(partitions),
         grid=max((each.grid for each in partitions), key=lambda grid: len(grid.axes) if grid else 0),
+    )
+
+
+def _joined_probabilities(partitions: Sequence[RuleTrace]) -> np.ndarray | None:
+    given = [each.probabilities for each in partitions if each.probabilities is not None]
+    if not given:
+        return None
+    return np.vstack(
+        [
+            as_certain(each.votes(np.empty(0)), given[0].shape[1])
+            if each.probabilities is None
+            else each.probabilities
+            for each in partitions
+        ]
     )
 
 

@@ -115,6 +115,8 @@ class RuleTrace:
     # The columns that the rule reads on these rows, at any parameter values. None if that cannot be
     # known, since the rule, or a preprocessor, had the row as a whole Series.
     reads: frozenset[Any] | None = None
+    # (n, classes) float32, NaN where the rule abstains. None unless it returned a vector on some row.
+    probabilities: np.ndarray | None = None
 
     def met(self, label: int, outcomes: list[Mask]) -> Mask:
         """Mark the rows that vote this class, given each comparison's outcomes."""
@@ -148,6 +150,7 @@ class RuleTrace:
             self.reached,
             self.grid,
             self.reads,
+            None if self.probabilities is None else self.probabilities[rows],
         )
 
     def because(self, row: int, values: Floats) -> str:
@@ -161,6 +164,11 @@ class RuleTrace:
             deciding = {at for term in terms for at, wanted in term.literals if outcomes[at][0] != wanted}
         texts = (one.comparisons[position].describe(values) for position in sorted(deciding))
         return " and ".join(dict.fromkeys(filter(None, texts)))
+
+
+def as_certain(votes: Votes, classes: int) -> np.ndarray:
+    """Give class ids as a `RuleTrace`'s probabilities, for a rule that returns vectors on other rows."""
+    return np.where(votes[:, None] < 0, np.float32("nan"), votes[:, None] == np.arange(classes))
 
 
 def columns_read(traces: Iterable[RuleTrace]) -> frozenset[Any] | None:

@@ -17,7 +17,7 @@ from warm_snorkel.limits import MAX_CLASSES
 from warm_snorkel.rules.expressions.dtype_promotion import PromotingTensor
 from warm_snorkel.rules.lf.param import Param, leaves_of, map_leaves, numbers_in
 from warm_snorkel.rules.lf.pickling import ByValue
-from warm_snorkel.rules.lf.votes import ABSTAIN, as_number, as_score, as_vote
+from warm_snorkel.rules.lf.votes import ABSTAIN, VECTORS, as_likeliest, as_number, as_score, as_vote
 
 _PLAIN = frozenset({int, float})
 
@@ -33,7 +33,8 @@ class SoftLabelingFunction(LabelingFunction):
         The guessed values, passed to `f` by keyword. A `Param` adds bounds or choices, or shares one.
     label
         If given, `f` returns a score in [0, 1], and the rule votes this class from 0.5 up.
-        `f` then receives its parameters as float64 tensors.
+        `f` then receives its parameters as float64 tensors. Otherwise it returns a class id, -1 to
+        abstain, or a vector with a probability for each class, whose likeliest class is the vote.
 
     Attributes
     ----------
@@ -124,6 +125,8 @@ class SoftLabelingFunction(LabelingFunction):
         return self.label if as_score(self.name, result, bounded=self._bounded) >= 0.5 else ABSTAIN
 
     def _checked(self, result: Any) -> Any:
+        if isinstance(result, VECTORS) and isinstance(as_number(result), VECTORS):
+            return as_likeliest(self.name, result)
         return result if isinstance(result, bool | np.bool_ | np.integer) else as_vote(self.name, result)
 
     def _argument_sets(self) -> Iterator[dict[str, Any]]:

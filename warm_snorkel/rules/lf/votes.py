@@ -1,10 +1,12 @@
 """What a rule may return, and the errors for a rule that fails on a row."""
 
+import math
 import numbers
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from warm_snorkel.errors import RuleError
@@ -12,6 +14,9 @@ from warm_snorkel.limits import MAX_CLASSES
 from warm_snorkel.utils.names import did_you_mean, listing, matching
 
 ABSTAIN = -1
+VECTORS = (list, tuple, np.ndarray, torch.Tensor, pd.Series)
+_SUM_TOLERANCE = 0.1  # probabilities are often rounded, or given for the likeliest classes only
+_ROUNDING = 1e-6  # as in 1 - p - q
 
 
 class BadResult(RuleError):
@@ -23,6 +28,12 @@ class BadResult(RuleError):
 
     def __str__(self) -> str:
         return f"Rule {self.args[0]!r} {self.problem}"
+
+
+class Likeliest(int):
+    """The vote of a soft rule that returned a probability for each class."""
+
+    probabilities: list[float]
 
 
 def as_number(result: Any) -> Any:
@@ -48,6 +59,36 @@ def as_vote(rule: str, result: Any) -> int:
             "use @soft_labeling_function(label=...).",
         )
     return int(result // 1)
+
+
+def as_likeliest(rule: str, vector: Any) -> int:
+    """Read a probability for each class as a vote. A tie abstains, as does a vector of NaN."""
+    try:
+        array = np.asarray(vector.tolist() if isinstance(vector, torch.Tensor) else vector, float).squeeze()
+    except (TypeError, ValueError):
+        if all(each is pd.NA for each in vector):
+            return ABSTAIN
+        array = np.empty(0)
+    if array.ndim != 1 or not 2 <= len(array) <= MAX_CLASSES:
+        raise BadResult(
+            rule,
+            f"returned a {type(vector).__name__} that is not one probability for each class. "
+            "Return that, a class id, or -1 to abstain.",
+        )
+    shares = array.tolist()
+    if not abs(sum(shares) - 1) <= _SUM_TOLERANCE or min(shares) < -_ROUNDING:
+        if all(map(math.isnan, shares)):
+            return ABSTAIN
+        raise BadResult(
+            rule,
+            f"returned numbers that sum to {sum(shares):.3g}, of which the least is {min(shares):.3g}. "
+            "Return probabilities, from 0 up and summing to 1: take the softmax of logits, or divide "
+            "scores by their sum.",
+        )
+    highest = max(shares)
+    vote = Likeliest(shares.index(highest) if shares.count(highest) == 1 else ABSTAIN)
+    vote.probabilities = shares
+    return vote
 
 
 def as_class(rule: str, result: Any) -> int:

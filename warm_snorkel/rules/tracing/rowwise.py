@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from itertools import cycle
+from itertools import compress, cycle
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,8 @@ from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.graph.comparisons import Formula
 from warm_snorkel.rules.graph.dnf import Literals
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
-from warm_snorkel.rules.graph.trace import RuleTrace, Term
-from warm_snorkel.rules.lf.votes import as_class, as_number
+from warm_snorkel.rules.graph.trace import RuleTrace, Term, as_certain
+from warm_snorkel.rules.lf.votes import BadResult, Likeliest, as_class, as_number
 from warm_snorkel.rules.proxies.base import PROXY
 from warm_snorkel.rules.proxies.paths import FAULT, Run, both_ways
 from warm_snorkel.rules.proxies.tensor import Held
@@ -147,19 +147,45 @@ class PlainTracer:
     def __init__(self, body: Body, table: Table) -> None:
         self.body, self.table = body, table
         self.votes = np.empty(table.size, dtype=Vote)
+        self._classes = 0  # the length of the rule's vectors
+        self._vectors: list[tuple[Positions, np.ndarray]] = []
 
     def run(self, x: Any) -> Any:
-        return as_class(self.body.name, self.body.call(x))
+        vote = self.body.call(x)
+        if type(vote) is not Likeliest or not self.body.soft:
+            return as_class(self.body.name, vote)
+        if self.body.leaves:
+            raise BadResult(
+                self.body.name,
+                "returned probabilities, which cannot be refined by parameters. Move its params to "
+                "resources, since the model learns how far to trust probabilities, or return a class id.",
+            )
+        self._classes = self._classes or len(vote.probabilities)
+        if len(vote.probabilities) != self._classes:
+            raise BadResult(
+                self.body.name,
+                f"returned {len(vote.probabilities)} probabilities, but {self._classes} on an earlier row. "
+                "Return one for each class.",
+            )
+        return vote
 
     def store(self, rows: Positions, results: list[Any]) -> None:
         self.votes[rows] = results
+        if self._classes:
+            given = [type(vote) is Likeliest and vote >= 0 for vote in results]
+            vectors = np.array([vote.probabilities for vote in compress(results, given)]).clip(0)
+            vectors = vectors.reshape(-1, self._classes)
+            self._vectors.append((rows[given], (vectors / vectors.sum(axis=1)[:, None]).astype(np.float32)))
 
     def trace(self, columns: set[Any]) -> RuleTrace:
         labels = np.flatnonzero(np.bincount(self.votes + 1)[1:]).tolist()
         masks = {label: self.votes == label for label in labels}
         terms = {label: (Term(None if mask.all() else mask, ()),) for label, mask in masks.items()}
         missing = missing_rows(self.table, columns)
-        return RuleTrace(self.table.size, (), dict(terms), False, missing, frozenset())
+        shares = as_certain(self.votes, self._classes) if self._classes else None
+        for rows, vectors in self._vectors:
+            shares[rows] = vectors  # type: ignore[index]
+        return RuleTrace(self.table.size, (), dict(terms), False, missing, frozenset(), probabilities=shares)
 
 
 class RowTracer(PlainTracer):
