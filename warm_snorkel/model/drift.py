@@ -12,10 +12,10 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import pandas as pd
 from scipy.stats import hypergeom
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from warm_snorkel.model.data.encoding import Traced
 from warm_snorkel.model.data.features.coders import as_numbers, as_strings
+from warm_snorkel.model.data.features.words import hashed_words
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules.graph.concat import confined
 from warm_snorkel.utils.arrays import Floats, count_votes
@@ -52,6 +52,7 @@ class Profile:
     edges: dict[Key, Floats]
     quantities: dict[Key, str]  # what a threshold is compared with
     counts: Counts
+    any_script: bool = False  # earlier files counted only the words that spaces set apart
 
     @classmethod
     def of(cls, pool: Pool) -> "Profile":
@@ -69,7 +70,7 @@ class Profile:
             if len(known := numbers[np.isfinite(numbers).all(axis=1)]):
                 edges[key] = np.quantile(known, 0.5 if key[0] == "vector" else QUANTILES, axis=0).ravel()
                 quantities[key] = name
-        profile = cls(cardinality, edges, quantities, {})
+        profile = cls(cardinality, edges, quantities, {}, any_script=True)
         return replace(profile, counts=profile.count(traced))
 
     def count(self, traced: Traced) -> Counts:
@@ -91,10 +92,8 @@ class Profile:
         for name, column in traced.columns.items():
             add(("missing feature", str(name)), column.isna().sum())
             if n and (str(name),) not in numeric:
-                words = HashingVectorizer(
-                    n_features=WORD_BUCKETS, token_pattern=r"\w+", binary=True, norm=None
-                )
-                add(("words", str(name)), words.transform(as_strings(column)).sum(axis=0))
+                words = hashed_words(as_strings(column), WORD_BUCKETS, any_script=self.any_script, shortest=1)
+                add(("words", str(name)), words.sum(axis=0))
         return counts
 
     def changes(self, partitions: list[Counts], rules: list[str]) -> pd.DataFrame:

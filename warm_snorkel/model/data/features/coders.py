@@ -9,10 +9,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
-from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.data.features.words import hashed_words, mean_gaps
 from warm_snorkel.model.data.quantiles import QuantileScale
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.hashing import systematic_sample
@@ -118,6 +118,7 @@ class TokenCoder:
     is_text: bool
     hashes: Positions
     weights: Floats
+    any_script: bool = False  # earlier files have only the words that spaces set apart
 
     @classmethod
     def learn(cls, name: Any, column: pd.Series) -> Self:
@@ -125,23 +126,19 @@ class TokenCoder:
         distinct = pd.Series(words.unique()[:1_000])
         # Two words make a category if it recurs ("New York"), and text if there are too many (titles).
         fewest_spaces = 0.5 if len(distinct) > MAX_CATEGORIES else 1.5
-        is_text = bool(
-            not isinstance(column.dtype, pd.CategoricalDtype)
-            and distinct.str.count(r"\s+").mean() >= fewest_spaces
-        )
-        hashes, counts = np.unique(_hashed(words, is_text).indices, return_counts=True)
+        is_text = not isinstance(column.dtype, pd.CategoricalDtype) and mean_gaps(distinct) >= fewest_spaces
+        hashes, counts = np.unique(_hashed(words, is_text, any_script=True).indices, return_counts=True)
         common = np.argsort(-counts, kind="stable")[: MAX_WORDS if is_text else MAX_CATEGORIES]
         kept = np.sort(common[counts[common] >= 2])
         weights = np.log1p(len(column) / counts[kept]) ** 0.5 if is_text else np.ones(len(kept))
-        return cls(name, is_text, hashes[kept].astype(np.intp), weights)
+        return cls(name, is_text, hashes[kept].astype(np.intp), weights, any_script=True)
 
     def encode(self, column: pd.Series) -> Any:
         if column.empty:
             return sparse.csr_array((0, len(self.hashes)), dtype=np.float32)
         codes, distinct = pd.factorize(as_strings(column))
-        tokens: Any = _hashed(pd.Series(distinct), self.is_text)[:, self.hashes] @ sparse.diags_array(
-            self.weights
-        )
+        hashed = _hashed(pd.Series(distinct), self.is_text, self.any_script)
+        tokens: Any = hashed[:, self.hashes] @ sparse.diags_array(self.weights)
         lengths = np.sqrt(tokens.power(2).sum(axis=1))
         return (sparse.diags_array(1 / np.maximum(lengths, 1e-9)) @ tokens).tocsr()[codes].astype(np.float32)
 
@@ -266,9 +263,8 @@ def as_strings(column: pd.Series) -> pd.Series:
     return cells.astype(str).str.removesuffix(".0")  # one missing cell in a file turns the code 3 into 3.0
 
 
-def _hashed(strings: pd.Series, is_text: bool) -> sparse.csr_array:
+def _hashed(strings: pd.Series, is_text: bool, any_script: bool) -> sparse.csr_array:
     if is_text:
-        vectorizer = HashingVectorizer(n_features=HASHES, binary=True, norm=None, alternate_sign=False)
-        return sparse.csr_array(vectorizer.transform(strings))
+        return hashed_words(strings, HASHES, any_script=any_script)
     hasher = FeatureHasher(HASHES, input_type="string", alternate_sign=False)
     return sparse.csr_array(hasher.transform([value] for value in strings))
