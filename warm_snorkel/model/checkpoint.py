@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from warm_snorkel.model.active.interfaces import Estimate, Predictor, Refinement
 from warm_snorkel.model.data.encoding import Encoder
@@ -32,9 +33,13 @@ class Summary:
 
     predictor: Predictor
     refinement: Refinement
-    joint_probs: Floats
+    joint_probs: sparse.csr_array
     class_balance: Floats
     votes_changed: Positions
+
+    def __post_init__(self) -> None:
+        if isinstance(joint := self.joint_probs, np.ndarray):  # in files before format 4
+            object.__setattr__(self, "joint_probs", sparse.csr_array(joint.reshape(-1, joint.shape[2])))
 
     @classmethod
     def of(cls, estimate: Estimate) -> "Summary":

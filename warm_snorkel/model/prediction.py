@@ -13,7 +13,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import DriftWarning, WarmError
 from warm_snorkel.model.active.decisions import cost_matrix, predicted
-from warm_snorkel.model.active.interfaces import Estimate, Predictor
+from warm_snorkel.model.active.interfaces import Estimate, Predictor, cast_and_right
 from warm_snorkel.model.active.labels import gold_labels, is_fit_to_train_on, label_table
 from warm_snorkel.model.data.answers import Verdict
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
@@ -164,7 +164,8 @@ class PredictingModel(StatefulModel):
     def get_conditional_probs(self) -> np.ndarray:
         """P(vote | class) as (rules, classes + 1, classes); the first of the middle axis is abstaining."""
         state = self._fitted()
-        voting = state.result.joint_probs / np.maximum(state.result.class_balance, 1e-12)
+        joint = state.result.joint_probs.toarray().reshape(-1, self.cardinality, self.cardinality)
+        voting = joint / np.maximum(state.result.class_balance, 1e-12)
         voting = np.clip(
             voting / np.maximum(voting.sum(axis=1, keepdims=True), 1), state.mu_eps, 1 - state.mu_eps
         )
@@ -173,8 +174,8 @@ class PredictingModel(StatefulModel):
 
     def get_weights(self) -> np.ndarray:
         """Each rule's estimated accuracy where it votes; 1e-6 for a rule that never does."""
-        joint = self._fitted().result.joint_probs
-        accuracy = np.trace(joint, axis1=1, axis2=2) / np.maximum(joint.sum(axis=(1, 2)), 1e-12)
+        cast, right = cast_and_right(self._fitted().result.joint_probs)
+        accuracy = right / np.maximum(cast.sum(axis=1), 1e-12)
         return self._reader.outward(np.clip(accuracy, 1e-6, 1.0))
 
     @property
@@ -231,7 +232,7 @@ class PredictingModel(StatefulModel):
 
     def _count_rules(self) -> int:
         result = self._fitted().result
-        return len(result.learner.pool.counts if isinstance(result, Estimate) else result.joint_probs)
+        return len(result.learner.pool.counts if isinstance(result, Estimate) else result.votes_changed)
 
     def _changes(self, profile: Profile, counts: list[Counts]) -> pd.DataFrame:
         columns = self._reader.inward(np.arange(self._count_rules()))

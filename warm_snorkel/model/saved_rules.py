@@ -43,7 +43,7 @@ def reader_for(record: Record, reader: Reader, check_rules: bool) -> Reader:
     given = reader.given
     by_name = {} if given is None else {lf.name: lf for lf in given.refined(given.initial)}
     if record.rules is None:
-        if given is not None and len(by_name) != (n_saved := len(record.summary.joint_probs)):
+        if given is not None and len(by_name) != (n_saved := len(record.summary.votes_changed)):
             raise WarmError(f"The file was fitted on {n_saved} rules, but this model has {len(by_name)}.")
         if given is not None and record.order is not None:
             given = ParameterSet([given.snapshots[at] for at in np.argsort(record.order)])

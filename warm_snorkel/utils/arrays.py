@@ -88,6 +88,15 @@ def firsts(correlations: Floats) -> Mask:
     return np.asarray(~np.tril(correlations > 1 - 1e-9, -1).any(axis=1))
 
 
-def by_class(table: Floats) -> Floats:
-    """Spread a (rules, classes) table into (rules * classes, classes), each entry on its own class."""
-    return (table[:, :, None] * np.eye(table.shape[1])).reshape(-1, table.shape[1])
+def class_sums(fired: sparse.csr_array, table: Floats) -> Floats:
+    """(n, classes): each of the `one_hot` votes adds its entry in a (rules, classes) table to its class."""
+    classes = np.tile(np.arange(table.shape[1], dtype=np.int32), len(table))
+    entries = table.take(fired.indices), classes.take(fired.indices), fired.indptr
+    return sparse.csr_array(entries, shape=(fired.shape[0], table.shape[1])).toarray()
+
+
+def pair_table(pairs: Positions, rows: Floats, n_rules: int) -> sparse.csr_array:
+    """(rules * classes, classes), with these rows at the rising `pairs`. Most pairs never vote."""
+    k = rows.shape[1]
+    starts = k * np.searchsorted(pairs, np.arange(n_rules * k + 1))
+    return sparse.csr_array((rows.ravel(), np.tile(np.arange(k), len(pairs)), starts), shape=(n_rules * k, k))

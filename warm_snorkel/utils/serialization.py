@@ -13,12 +13,13 @@ from uuid import UUID
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.utils.atomic import replacing
 
 FORMAT = "warm-snorkel model"
-VERSION = 3  # earlier versions lack some fields, which have defaults
+VERSION = 4  # earlier versions lack some fields, which have defaults
 _LABEL_READERS: dict[str, Callable[[str], Any]] = {
     "time": pd.Timestamp,
     "date": datetime.date.fromisoformat,
@@ -113,6 +114,8 @@ def _to_plain(value: Any) -> Any:
                 "shape": value.shape,
                 "of": value.ravel().tolist(),
             }
+        case sparse.csr_array():
+            return {"is": "sparse", "shape": value.shape, "of": _to_plain(sparse.find(value))}
         case np.number() | np.bool_():
             return value.item()
         case None | bool() | int() | float() | str():
@@ -140,6 +143,9 @@ def _from_plain(plain: Any) -> Any:
     match plain["is"]:
         case "array":
             return np.array(plain["of"], dtype=plain["dtype"]).reshape(plain["shape"])
+        case "sparse":
+            rows, columns, values = _from_plain(plain["of"])
+            return sparse.csr_array((values, (rows, columns)), shape=tuple(plain["shape"]))
         case "dict":
             return dict(_from_plain(plain["of"]))
         case "RuleDigest":  # of bytecode, in earlier files; it cannot be compared with anything

@@ -17,7 +17,7 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, by_class, one_hot, softmax
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, class_sums, one_hot, softmax
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
 from warm_snorkel.utils.ties import probs_to_preds
@@ -172,7 +172,7 @@ def _vote_matrix(rules: Iterable[Candidate], frame: pd.DataFrame) -> Votes:
 
 
 def _posterior(votes: Votes, weights: Floats, k: int) -> Floats:
-    return softmax(one_hot(votes, k) @ by_class(np.repeat(weights[:, None], k, axis=1)))
+    return softmax(class_sums(one_hot(votes, k), np.repeat(weights[:, None], k, axis=1)))
 
 
 def _verify(votes: Votes, k: int) -> Floats:

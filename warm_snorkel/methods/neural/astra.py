@@ -25,7 +25,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.features.coders import Features
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.rules import ParameterSet
-from warm_snorkel.utils.arrays import Floats, Positions, closeness, one_hot
+from warm_snorkel.utils.arrays import Floats, Positions, class_sums, closeness, one_hot
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.validation import checked_whole
 
@@ -117,7 +117,7 @@ class SelfTrainer(Learner):
             _train(student, answered.features, np.arange(len(classes)), classes, *STUDENT_TRAINING)
         else:
             votes = self.pool.sample.votes
-            counts = one_hot(votes, k) @ np.tile(np.eye(k), (votes.shape[1], 1))
+            counts = class_sums(one_hot(votes, k), np.ones((votes.shape[1], k)))
             self._self_train(student, counts, answered, classes)
         return student
 

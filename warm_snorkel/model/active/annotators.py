@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, softmax
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, class_sums, softmax
 
 Annotator = str | int
 Annotations = Mapping[Annotator | None, int]  # one row's classes; None's is ground truth
@@ -63,7 +63,7 @@ class Panel:
         """`modelled` is (rows, classes), each row as if it had no answer."""
         n, k, is_known = len(self.truth), self.cardinality, self.truth >= 0
         logits = np.zeros((n, k)) if modelled is None else np.log(np.maximum(modelled, 1e-3 / k)).round(2)
-        was_given = self.given @ np.tile(np.eye(k), (len(self.annotators), 1)) > 0
+        was_given = class_sums(self.given, np.ones((len(self.annotators), k))) > 0
         accuracies, of_experts, of_model = self._sampled(logits, was_given & ~is_known[:, None])
         say = np.maximum(of_model / of_model.max(axis=1, keepdims=True), 1 / MODEL_ODDS)
         probabilities = (of_experts * say / (of_experts * say).sum(axis=1, keepdims=True)).round(6)

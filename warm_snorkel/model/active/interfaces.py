@@ -3,8 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from warm_snorkel.model.active.acquisition import Acquisition, random_rows, uncertainty_sampling
 from warm_snorkel.model.active.decisions import cost_matrix
@@ -14,7 +16,7 @@ from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.rules import ParameterSet, snapped
-from warm_snorkel.utils.arrays import Floats, Positions, one_hot
+from warm_snorkel.utils.arrays import Floats, Positions, Votes, one_hot, pair_table
 from warm_snorkel.utils.serialization import saved_as
 
 
@@ -72,11 +74,10 @@ class Estimate:
         return Refinement(initial, initial, initial)
 
     @cached_property
-    def joint_probs(self) -> Floats:
-        """P(vote, class) for the refined rules, of shape (rules, classes voted, true classes)."""
-        sample, k = self.learner.pool.sample, self.learner.cardinality
-        fired = one_hot(sample.votes_at(self.refinement.values), k)
-        return (fired.T @ self.predictor.probabilities(sample)).reshape(-1, k, k) / len(sample)
+    def joint_probs(self) -> Any:
+        """P(vote, class) for the refined rules: sparse, of shape (rules * classes voted, true classes)."""
+        sample = self.learner.pool.sample
+        return joint_of(sample.votes_at(self.refinement.values), self.predictor.probabilities(sample))
 
     @cached_property
     def class_balance(self) -> Floats:
@@ -116,6 +117,20 @@ class Estimate:
         return uncertainty_sampling(
             pool, self.predictor.probabilities, self.costs, acquisition, seed, closed, n
         )
+
+
+def joint_of(votes: Votes, probabilities: Floats) -> sparse.csr_array:
+    """`Estimate.joint_probs` for any rows' votes and class probabilities."""
+    fired = one_hot(votes, probabilities.shape[1]).T.tocsr()
+    pairs = np.flatnonzero(np.diff(fired.indptr))
+    return pair_table(pairs, fired[pairs] @ probabilities / len(votes), votes.shape[1])
+
+
+def cast_and_right(joint: sparse.csr_array) -> tuple[Floats, Floats]:
+    """From `joint_probs`: how often each rule votes each class, and how often each rule votes rightly."""
+    cells, (size, k) = joint.tocoo(), joint.shape
+    right = np.bincount(cells.row // k, cells.data * (cells.row % k == cells.col), size // k)
+    return joint.sum(axis=1).reshape(-1, k), right
 
 
 def _count_changes(values: Floats, rows: Rows, start: int) -> Positions:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
+from scipy import sparse
 
 from warm_snorkel.model.active.interfaces import Predictor
 from warm_snorkel.model.data.encoding import Rows
@@ -77,10 +78,14 @@ class RuleTerm:
 
     standardised: Floats
     soft: Floats  # on `soft_basis`
-    fixed: Floats  # on `Rows.fixed`
+    fixed: sparse.csr_array  # on `Rows.fixed`
     # Files of format 1 keep their features' weights here.
     dense: Floats = field(default_factory=lambda: np.empty((0, 0)))
     tokens: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    def __post_init__(self) -> None:
+        if isinstance(self.fixed, np.ndarray):  # in files before format 4
+            object.__setattr__(self, "fixed", sparse.csr_array(self.fixed))
 
     @property
     def uses_features(self) -> bool:
@@ -93,7 +98,7 @@ class RuleTerm:
             margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.standardised)
             logits[:, chunk] = weights @ soft_basis(margins, rows.lacks_fixed_votes[chunk], self.soft)
         if rows.fixed.nnz:
-            logits += (rows.fixed @ self.fixed).T
+            logits += (rows.fixed @ self.fixed).toarray().T
         if self.uses_features:
             logits += self._feature_logits(rows).T
         return logits.T
@@ -103,7 +108,7 @@ class RuleTerm:
         shares = np.zeros((row.votes.shape[1] + 1, k))
         basis = soft_basis(row.soft.margins(self.standardised), row.lacks_fixed_votes, self.soft)
         np.add.at(shares, np.tile(row.encoder.soft_pairs[:, 0], len(WIDTHS)), (basis * self.soft)[:-2])
-        np.add.at(shares, row.fixed.indices // k, self.fixed[row.fixed.indices])
+        np.add.at(shares, row.fixed.indices // k, self.fixed[row.fixed.indices].toarray())
         if self.uses_features:
             shares[-1] = self._feature_logits(row)[0]
         return shares

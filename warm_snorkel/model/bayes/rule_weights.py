@@ -7,7 +7,7 @@ from warm_snorkel.model.bayes.logits import RuleTerm, soft_basis
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.soft.rules import CERTAIN
-from warm_snorkel.utils.arrays import Floats, by_class, contrast_spread, correlations, firsts
+from warm_snorkel.utils.arrays import Floats, contrast_spread, correlations, firsts, pair_table
 
 MAX_FIXED_SPREAD = 5.0  # of the plain rules' summed log-odds
 MIN_WEIGHT_SD = 0.2  # relative to `weight_sd`
@@ -35,27 +35,28 @@ class RuleWeights:
 
         is_fixed = agreement.rate > 0
         is_fixed[rules] = False
-        self.fixed_pairs, self._n_cells = np.flatnonzero(is_fixed), is_fixed.size
-        fixed = by_class(agreement.weight * is_fixed)
-        fixed *= min(prior.fixed_gain, MAX_FIXED_SPREAD / contrast_spread(rows.fixed @ fixed))
-        copies, unproven = agreement.copies.ravel(), 0
+        self.fixed_pairs = pairs = np.flatnonzero(is_fixed)
+        self._n_rules = len(is_fixed)
+        fixed = agreement.weight.take(pairs)[:, None] * np.eye(k)[pairs % k]
+        fixed *= min(prior.fixed_gain, MAX_FIXED_SPREAD / contrast_spread(rows.fixed[:, pairs] @ fixed))
+        copies, unproven = agreement.copies.take(pairs), 0
         # A rule that votes often may well be too broad. Only features can tell on which of its rows.
         if rows.features.width:
-            breadth = (agreement.rate / agreement.prior).clip(max=4).ravel()
+            breadth = (agreement.rate / agreement.prior).clip(max=4).take(pairs)
             unproven = prior.breadth_sd * abs(fixed.sum(axis=1)) * copies * np.sqrt(breadth)
-        fixed_sd = ((prior.fixed_sd + unproven) / np.sqrt(copies))[self.fixed_pairs]
+        fixed_sd = (prior.fixed_sd + unproven) / np.sqrt(copies)
 
         # Where no rule votes some class, the silent rows are the only ones that can belong to it.
-        crisp = np.vstack([soft[:n_pairs] / (1 - prior.wide_share), fixed[self.fixed_pairs]])
+        crisp = np.vstack([soft[:n_pairs] / (1 - prior.wide_share), fixed])
         silence = np.zeros(k)
         self.is_voted = np.count_nonzero(crisp, axis=0) > 0
         if is_exact or not self.is_voted.all():
-            loudness = np.r_[basis[:n_pairs].mean(axis=1), agreement.rate.ravel()[self.fixed_pairs]] @ crisp
+            loudness = np.r_[basis[:n_pairs].mean(axis=1), agreement.rate.take(pairs)] @ crisp
             typical = abs(crisp).sum() / max(np.count_nonzero(crisp), 1)
             silence = SILENCE * typical * (loudness.mean() - loudness) / (abs(loudness).sum() + 1e-9)
 
         self.standardised = standardised
-        self.votes = np.vstack([soft, silence, np.zeros(k), fixed[self.fixed_pairs]])
+        self.votes = np.vstack([soft, silence, np.zeros(k), fixed])
         self.offset_row = len(basis) - 1
         self.recentring = np.zeros_like(self.votes)
         if n_pairs:
@@ -63,11 +64,10 @@ class RuleWeights:
                 -prior.recentring * basis.mean(axis=1) @ self.votes[: len(basis)]
             )
         self.sd = np.r_[soft_sd, prior.wide_sd * soft_sd, prior.silence_sd, prior.offset_sd, fixed_sd]
-        self.voted = np.r_[classes, classes, -1, -1, self.fixed_pairs % k]  # -1 is no class in particular
+        self.voted = np.r_[classes, classes, -1, -1, pairs % k]  # -1 is no class in particular
 
     def term(self, table: Floats) -> RuleTerm:
-        cells = np.zeros((self._n_cells, table.shape[1]))
-        cells[self.fixed_pairs] = table[self.offset_row + 1 :]
+        cells = pair_table(self.fixed_pairs, table[self.offset_row + 1 :], self._n_rules)
         return RuleTerm(self.standardised, table[: self.offset_row + 1], cells)
 
 

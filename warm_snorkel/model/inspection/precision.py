@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import bdtr, logit
 
-from warm_snorkel.model.active.interfaces import Estimate
+from warm_snorkel.model.active.interfaces import Estimate, cast_and_right, joint_of
 from warm_snorkel.model.bayes.estimate import BayesEstimate
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, one_hot
@@ -48,17 +48,16 @@ class PrecisionEstimator:
 
     def at(self, values: Floats) -> Precision:
         """For the rules with these parameter values."""
-        joint = self._joint_probs(values)
-        voted = joint.sum(axis=2)
+        voted, right = self._cast_and_right(values)
         coverage = np.maximum(voted.sum(axis=1), 1e-12)
-        value = np.clip(np.trace(joint, axis1=1, axis2=2) / coverage, 1e-6, 1)
+        value = np.clip(right / coverage, 1e-6, 1)
         chance = voted @ self._estimate.class_balance / coverage
         on_answers = self._answered.votes_at(values).T
         answered, agreed = (on_answers >= 0).sum(axis=1), (on_answers == self._answers.classes).sum(axis=1)
         is_backwards, is_like_chance = value < BACKWARDS * chance, _lead(value, chance) < CLOSE_TO_CHANCE
         if self._draws is None:  # such a method's weights may never see an answer
             spread = np.full(len(value), NO_POSTERIOR)
-            is_backwards |= bdtr(agreed, answered, np.minimum(chance, 1 / joint.shape[1])) < UNLUCKY
+            is_backwards |= bdtr(agreed, answered, np.minimum(chance, 1 / voted.shape[1])) < UNLUCKY
             is_like_chance[:] = False
         else:
             drawn, drawn_chance = self._drawn(self._draws, values)
@@ -76,16 +75,16 @@ class PrecisionEstimator:
         is_like_chance &= is_refuted & (_lead(high, chance) < EXCELLENT)
         return Precision(value, low, high, chance, answered, agreed, is_backwards, is_like_chance)
 
-    def _joint_probs(self, values: Floats) -> Floats:
-        """`Estimate.joint_probs`, which `get_weights` reads too, for any values."""
+    def _cast_and_right(self, values: Floats) -> tuple[Floats, Floats]:
+        """From `Estimate.joint_probs`, which `get_weights` reads too, for any values."""
         estimate, sample = self._estimate, self._pool.sample
-        joint, refined = estimate.joint_probs, estimate.refinement.values
+        (cast, right), refined = cast_and_right(estimate.joint_probs), estimate.refinement.values
         if not np.array_equal(values, refined):
-            votes, joint, k = sample.votes_at(values), joint.copy(), joint.shape[1]
+            votes = sample.votes_at(values)
             differ = (votes != sample.votes_at(refined)).any(axis=0)
-            sums = one_hot(votes[:, differ], k).T @ estimate.predictor.probabilities(sample)
-            joint[differ] = sums.reshape(-1, k, k) / len(sample)
-        return joint
+            joint = joint_of(votes[:, differ], estimate.predictor.probabilities(sample))
+            cast[differ], right[differ] = cast_and_right(joint)
+        return cast, right
 
     def _drawn(self, draws: Floats, values: Floats) -> tuple[Floats, Floats]:
         """Each rule's precision and chance, as (rules, draws)."""

@@ -7,6 +7,7 @@ from hashlib import blake2b
 
 import numpy as np
 import torch
+from scipy import sparse
 
 from warm_snorkel.model.active.fit_options import FitOptions
 from warm_snorkel.model.active.interfaces import Estimate, Learner, Predictor, Refinement
@@ -22,8 +23,8 @@ from warm_snorkel.utils.arrays import (
     Positions,
     Vote,
     Votes,
-    by_class,
     chunks,
+    class_sums,
     one_hot,
     sigmoid,
     softmax,
@@ -53,9 +54,9 @@ class SoftVote(Predictor):
         return not self.has_moved
 
     def probabilities(self, rows: Rows) -> Floats:
-        logits = self.balance + rows.fixed @ by_class(self.accuracy)
+        logits = self.balance + class_sums(rows.fixed, self.accuracy)
         rules, classes = rows.encoder.soft_pairs.T
-        weights = by_class(self.accuracy)[rules * len(self.balance) + classes]
+        weights = self.accuracy[rules, classes, None] * np.eye(len(self.balance))[classes]
         for chunk in chunks(len(rows), len(rules)) if len(rules) else ():
             logits[chunk] += np.einsum("pn,pk->nk", self._soft_votes(rows.take(chunk)), weights)
         return softmax(logits)
@@ -84,8 +85,8 @@ class PaperEstimate(Estimate):
         return Refinement(self.learner.values_of(self._standardised), unknown, unknown)
 
     @cached_property
-    def joint_probs(self) -> Floats:
-        return self._conditional * self.class_balance
+    def joint_probs(self) -> sparse.csr_array:
+        return sparse.csr_array(self._conditional.reshape(-1, self.learner.cardinality) * self.class_balance)
 
     @cached_property
     def class_balance(self) -> Floats:
@@ -128,7 +129,7 @@ class PaperLearner(Learner):
         # An LF-class pair that no longer votes has no accuracy, but needs a gradient to come back.
         soft = np.where(accuracy[rules, classes] > 0, accuracy[rules, classes], self.options.precision[rules])
         weights = torch.from_numpy(soft[:, None] * np.eye(self.cardinality)[classes])
-        constant = torch.from_numpy(self.options.prior + rows.fixed @ by_class(accuracy))
+        constant = torch.from_numpy(self.options.prior + class_sums(rows.fixed, accuracy))
         with torch.inference_mode(False), torch.enable_grad():
             tau = torch.tensor(standardised, requires_grad=True)
             optimizer = torch.optim.Adam([tau], lr=LEARNING_RATE)

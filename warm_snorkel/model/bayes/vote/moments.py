@@ -8,6 +8,7 @@ fit falls back on `prec_init`.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from scipy import sparse
 
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
 from warm_snorkel.model.bayes.vote.balance import estimate_balance
-from warm_snorkel.utils.arrays import Floats, Votes, one_hot
+from warm_snorkel.utils.arrays import Floats, Votes, one_hot, pair_table
 
 MAX_PAIRS = 1_200  # rarer pairs overlap too little to be worth a place in the square tables
 NEAR_COPY = (0.7, 0.95)  # correlations between which pairs go from independent to one weight
@@ -38,10 +39,11 @@ class Agreement:
         Floats  # (classes,), added where rules conflict: towards the classes that they often agree on
     )
 
-    def joint_probs(self) -> Floats:
-        """P(vote, class), of shape (rules, classes voted, true classes)."""
-        given_vote = self.prior + self.accuracy[:, :, None] * (np.eye(len(self.prior)) - self.prior)
-        return self.rate[:, :, None] * given_vote
+    def joint_probs(self) -> Any:
+        """As `Estimate.joint_probs`."""
+        pairs, k = np.flatnonzero(self.rate), len(self.prior)
+        given_vote = self.prior + self.accuracy.take(pairs)[:, None] * (np.eye(k)[pairs % k] - self.prior)
+        return pair_table(pairs, self.rate.take(pairs)[:, None] * given_vote, len(self.rate))
 
 
 def fit_agreement(

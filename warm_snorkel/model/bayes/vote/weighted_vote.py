@@ -10,7 +10,7 @@ from warm_snorkel.model.bayes.logits import LogitTerm
 from warm_snorkel.model.bayes.vote.moments import Agreement
 from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.soft.rules import WIDTH
-from warm_snorkel.utils.arrays import Floats, by_class, chunks, one_hot, sigmoid, softmax
+from warm_snorkel.utils.arrays import Floats, chunks, class_sums, one_hot, sigmoid, softmax
 from warm_snorkel.utils.serialization import saved_as
 
 CONSENSUS_LEAD = 0.5  # the least log-odds by which a class that the rules agree on leads
@@ -64,11 +64,11 @@ class WeightedVote(Predictor):
     def _votes_and_features(self, rows: Rows) -> tuple[Floats, Floats]:
         """The two parts of the logits, each (classes, n)."""
         k = len(self.prior)
-        table = np.hstack([by_class(self.weight), by_class(self.duplicate_weight)])
-        sums = np.empty((2 * k, len(rows)))
+        logits, tally = np.empty((2, k, len(rows)))
         for chunk in chunks(*rows.votes.shape):
-            sums[:, chunk] = (one_hot(rows.votes[chunk], k) @ table).T
-        logits, tally = sums[:k], sums[k:]
+            fired = one_hot(rows.votes[chunk], k)
+            logits[:, chunk] = class_sums(fired, self.weight).T
+            tally[:, chunk] = class_sums(fired, self.duplicate_weight).T
         logits += np.log(self.prior)[:, None]
         for (rule, voted), doubt in zip(*self._doubts(rows), strict=True):
             logits[voted] -= self.weight[rule, voted] * doubt
