@@ -1,6 +1,8 @@
 """`Embed` against `SentenceTransformer.encode`, in processor time on one thread, on distinct texts."""
 
 import argparse
+import os
+import tempfile
 import time
 from pathlib import Path
 
@@ -42,4 +44,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ["WARM_CACHE"]:
+        main()

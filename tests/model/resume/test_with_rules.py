@@ -1,6 +1,5 @@
 import copy
 import pickle
-from unittest import mock
 
 import dask.dataframe as dd
 import numpy as np
@@ -26,7 +25,6 @@ from warm_snorkel import (
     WARMLabelModel,
 )
 from warm_snorkel.methods import ActiveWeaSuL
-from warm_snorkel.model.data.features import embedding
 
 
 def aged(age=60.0):
@@ -56,7 +54,7 @@ def test_it_is_the_model_that_a_fresh_start_gives(df, gold, method, edit):
 
 
 @pytest.mark.parametrize("on_dask", [False, True])
-def test_nothing_is_embedded_again_even_if_the_cache_has_lost_it(df, gold, on_dask):
+def test_nothing_is_embedded_again_even_if_the_cache_has_lost_it(df, gold, on_dask, tmp_path, monkeypatch):
     embedded = []
 
     def lengths(notes):
@@ -68,8 +66,8 @@ def test_nothing_is_embedded_again_even_if_the_cache_has_lost_it(df, gold, on_da
     fresh = fitted(df, lfs=(lfs := [aged(), *rules()]), features=features)
     fresh.teach(model.answers)
     embedded.clear()
-    with mock.patch.object(embedding, "_CACHE", embedding._VectorCache()):
-        new = model.with_rules(lfs)
+    monkeypatch.setenv("WARM_CACHE", str(tmp_path))
+    new = model.with_rules(lfs)
     assert not embedded
     assert new.query(3) == fresh.query(3)
     np.testing.assert_allclose(new.predict_proba(data), fresh.predict_proba(df), atol=1e-4)

@@ -1,6 +1,7 @@
 import copy
 import os
 import pickle
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,6 +15,7 @@ from scipy import sparse
 from tests.model.clinic import fitted, patients, rules
 from warm_snorkel import Embed, LimitError, WarmError, WARMLabelModel
 from warm_snorkel.model.data.features import embedding
+from warm_snorkel.utils import store
 from warm_snorkel.utils.serialization import from_json, to_json
 
 TEXTS = pd.Series(
@@ -21,7 +23,7 @@ TEXTS = pd.Series(
         "Subscribe to my channel",
         "what a lovely song",
         "Check out my page!",
-        "I never tire of this tune " * 90,
+        "I never tire of this tune " * 30,
         "素晴らしい 🎵",
         "ok",
     ]
@@ -37,6 +39,11 @@ class Lengths:
     def __call__(self, cells):
         self.seen += cells
         return [[len(cell), 1] for cell in cells]
+
+
+@pytest.fixture(autouse=True)
+def empty_store(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("WARM_CACHE", str(tmp_path_factory.mktemp("store")))
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +62,7 @@ def test_the_default_model_gives_the_vectors_of_sentence_transformers(transforme
 
 
 def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch):
-    monkeypatch.setattr(embedding, "MAX_CACHE_BYTES", 0)
+    monkeypatch.setattr(store, "MAX_BYTES", 0)
     texts = pd.Series([f"{text} number {number}" for text in TEXTS for number in range(3)])
     with ThreadPoolExecutor(2) as threads:
         alone = list(threads.map(lambda text: Embed("text").vectors(pd.Series([text]))[0], texts))
@@ -107,9 +114,79 @@ def test_each_distinct_cell_is_embedded_once():
     function = Lengths()
     first = Embed("text", function).vectors(pd.Series(["a", "bb", "a", None] * 300))
     again = copy.deepcopy(Embed("other", function)).vectors(pd.Series(["ccc", "bb"], dtype="category"))
-    assert function.seen == ["a", "bb", "ccc"]
+    assert function.seen == ["a", "bb", "bb", "ccc"]  # a stored cell is checked
     assert first[:3, 0].tolist() == [1, 2, 1]
     assert again[:, 0].tolist() == [3, 2]
+
+
+@pytest.mark.slow
+def test_another_process_embeds_only_a_few_cells_again_unless_the_function_is_edited(tmp_path):
+    def cells_embedded(factor):
+        (script := tmp_path / "job.py").write_text(
+            "import pandas, warm_snorkel\n"
+            "def embed(cells):\n"
+            "    print(len(cells))\n"
+            f"    return [[cell * ({factor} if cell == 7 else 1)] for cell in cells]\n"
+            "warm_snorkel.Embed('n', embed).vectors(pandas.Series(range(100)))\n"
+        )
+        return sum(map(int, subprocess.check_output([sys.executable, script]).split()))
+
+    first, again, edited = map(cells_embedded, (1, 1, 2))
+    assert (first, edited) == (100, 100) and 1 <= again <= 3
+
+
+def test_a_retrained_function_is_not_served_old_vectors_among_its_new_ones():
+    layer, cells = torch.nn.Linear(1, 4), pd.Series(range(100))
+    embed = Embed("n", lambda numbers: layer(torch.tensor(numbers).float()[:, None]))
+    embed.vectors(cells[40:45])
+    with torch.no_grad():
+        layer.weight += 1
+    embed.vectors(cells.drop(range(40, 45)))
+    np.testing.assert_allclose(embed.vectors(cells), embed.model(cells.tolist()).detach(), atol=1e-4)
+
+
+def test_a_function_of_paths_is_not_served_a_changed_file_s_vector(tmp_path):
+    paths = [tmp_path / f"{n}.wav" for n in range(20)]
+    for path in paths:
+        path.write_text("one")
+    embed = Embed("sound", lambda names: [[os.path.getsize(name)] for name in names])
+    embed.vectors(cells := pd.Series(map(str, paths)))
+    paths[9].write_text("three")
+    assert embed.vectors(cells)[8:11, 0].tolist() == [3, 5, 3]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "start", ["I never tire of this tune. " * 50, "素晴らしい" * 70], ids=["spaces", "none"]
+)
+def test_the_end_of_a_long_text_counts_unless_an_earlier_file_cut_it(start):
+    ends = ["My card was stolen. " * 30, "The striker scored a goal. " * 30]
+    texts = pd.Series([start + ends[0], ends[0], start + ends[1], ends[1]])
+    vectors = Embed("text").vectors(texts)
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
+    assert (vectors[0] - vectors[2]) @ (vectors[1] - vectors[3]) > 0.5
+    saved = to_json(Embed("text").for_saving())
+    assert (from_json(saved).restored([]).vectors(texts) == vectors).all()
+    earlier = from_json(saved.replace(', "cuts": false', ""))
+    cut = from_json(to_json(earlier.restored([]).for_saving())).restored([]).vectors(texts)
+    np.testing.assert_allclose(cut[0], cut[2], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_prefix_goes_before_each_text_and_is_saved():
+    embed = Embed("text", prefix="query: ")
+    expected = Embed("text").vectors("query: " + TEXTS[:3])
+    assert abs(Embed("text").vectors(TEXTS[:3]) - expected).max() > 0.01
+    for each in (
+        embed,
+        from_json(to_json(embed.for_saving())).restored([]),
+        pickle.loads(pickle.dumps(embed)),
+    ):
+        np.testing.assert_allclose(each.vectors(TEXTS[:3]), expected, atol=1e-5)
+    assert Embed("text", Lengths(), prefix="q: ").vectors(pd.Series(["a"]))[0, 0] == 4
+    with pytest.raises(WarmError, match="prefix takes over half"):
+        Embed("text", prefix="so " * 300).vectors(TEXTS)
+    assert embed.reads_names and not Embed("text", Lengths()).reads_names
 
 
 def test_arrays_are_told_apart_by_their_content():
@@ -119,11 +196,11 @@ def test_arrays_are_told_apart_by_their_content():
 
 
 def test_the_cache_is_bounded_and_a_larger_job_is_still_whole(monkeypatch):
-    monkeypatch.setattr(embedding, "MAX_CACHE_BYTES", 10_000)
+    monkeypatch.setattr(store, "MAX_BYTES", 40_000)
     function, cells = Lengths(), pd.Series(["x" * length for length in range(1, 601)])
     for _ in range(2):
         assert Embed("text", function).vectors(cells)[:, 0].tolist() == list(range(1, 601))
-    assert 1_150 < len(function.seen) < 1_200
+    assert 900 < len(function.seen) < 1_200
 
 
 def test_a_failed_run_keeps_the_batches_that_it_finished():
@@ -139,7 +216,7 @@ def test_a_failed_run_keeps_the_batches_that_it_finished():
     with pytest.raises(WarmError, match=r"Embed\('text', flaky\) failed: TimeoutError: no reply"):
         embed.vectors(cells)
     embed.vectors(cells)
-    assert seen == [256, 44, 44]
+    assert (seen[:2], seen[3:]) == ([256, 44], [44]) and seen[2] <= 3
 
 
 @pytest.mark.parametrize("kind", [sparse.csr_array, lambda ones: torch.tensor(ones, requires_grad=True)])

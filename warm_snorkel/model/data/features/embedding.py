@@ -1,13 +1,13 @@
 """`Embed`: a feature whose cells are turned into vectors, each distinct cell once."""
 
-import hashlib
+import mimetypes
 import os
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Self
 
 import cloudpickle
@@ -18,29 +18,33 @@ from tqdm import tqdm
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import check_limit
+from warm_snorkel.model.data.features.image_encoder import ImageEncoder
 from warm_snorkel.model.data.features.known_vectors import (
+    IMAGE,
     KnownVectors,
     agree,
     form_of,
     made_up_cells,
     sketches,
 )
-from warm_snorkel.model.data.features.sentence_encoder import load_encoder, model_key
-from warm_snorkel.model.data.sources.digests import Likeness, digests_of
+from warm_snorkel.model.data.features.named_models import load_encoder, model_key
+from warm_snorkel.model.data.features.sentence_encoder import SentenceEncoder
+from warm_snorkel.model.data.features.stored_vectors import ByDigest, StoredVectors
+from warm_snorkel.model.data.sources.digests import Digest, Likeness, digests_of
 from warm_snorkel.utils.progress import BAR_OPTIONS
 from warm_snorkel.utils.serialization import saved_as
+from warm_snorkel.utils.store import cell_digest
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 UNSAVED_FUNCTION = "<function>"
 FUNCTION_BATCH = 256
 MAX_EMBEDDED_ROWS = 5_000_000
-MAX_CACHE_BYTES = 2**30
-_ENTRY_BYTES = 350  # of an entry's key and its array's header
 
 Vectors = NDArray[np.float32]
+Batches = Callable[[list[Any]], Iterable[tuple[Any, Any]]]  # from cells to each batch's positions and vectors
 
 
-@saved_as("Embed", _known="known")
+@saved_as("Embed", _known="known", _cuts="cuts")
 @dataclass(frozen=True)
 class Embed:
     """A feature that is the embedding of a column's cells.
@@ -50,8 +54,10 @@ class Embed:
     column
         The column to embed.
     model
-        The hub name or folder of a sentence-transformers model, or a function from a list of cells to an
-        (n, dimensions) array. Its results are cached, so it must always give a cell the same vector.
+        The hub name or folder of a sentence-transformers model, or of a vision model for the paths of images.
+        Or a function from a list of cells to an (n, dimensions) array. Its results are stored.
+    prefix
+        Goes before each text, for a model that was trained so, as E5 was with "query: ".
 
     Examples
     --------
@@ -62,7 +68,10 @@ class Embed:
 
     column: Hashable
     model: str | os.PathLike[str] | Callable[[list[Any]], Any] = DEFAULT_MODEL
+    prefix: str = field(default="", kw_only=True)
     _known: KnownVectors | None = field(default=None, compare=False, kw_only=True)
+    # Whether a long text is cut off, as it was for the files that do not say.
+    _cuts: bool | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
         if isinstance(self.column, pd.Series | pd.DataFrame) or not pd.api.types.is_hashable(self.column):
@@ -74,31 +83,51 @@ class Embed:
                 f"Embed's model is {self.model!r}. Give a hub name, a folder, or a function from a list "
                 "of cells to an array."
             )
+        if not isinstance(self.prefix, str):
+            raise WarmError(f"Embed's prefix is {self.prefix!r}. Give text, such as 'query: '.")
 
     def __repr__(self) -> str:
+        arguments = [repr(self.column)]
         if callable(self.model):  # its own repr may hold a key to a service
-            return f"Embed({self.column!r}, {getattr(self.model, '__name__', type(self.model).__name__)})"
-        return f"Embed({self.column!r}{'' if self.model == DEFAULT_MODEL else f', {self.model!r}'})"
+            arguments.append(getattr(self.model, "__name__", type(self.model).__name__))
+        elif self.model != DEFAULT_MODEL:
+            arguments.append(repr(self.model))
+        if self.prefix:
+            arguments.append(f"prefix={self.prefix!r}")
+        return f"Embed({', '.join(arguments)})"
 
     def __hash__(self) -> int:
         return hash(self.column)  # a callable object need not be hashable
 
     def __deepcopy__(self, _: Any) -> Self:
-        return self  # so a copied model keeps the cached vectors
+        return self  # so a copied model shares the function, which may hold a network
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled, (self.column, cloudpickle.dumps(self.model), self._known)  # lambdas too
+        model = cloudpickle.dumps(self.model)  # lambdas too
+        return _unpickled, (self.column, model, self._known, self.prefix, self._cuts)
 
     @property
     def reads_names(self) -> bool:
         """Whether it is a named text model, which can embed the classes' names too."""
-        return isinstance(self.model, str) and self.model != UNSAVED_FUNCTION
+        return self._has_encoder(SentenceEncoder)
+
+    @property
+    def reads_images(self) -> bool:
+        """Whether it is a named vision model, whose cells are not text to learn from."""
+        return self._has_encoder(ImageEncoder)
+
+    def _has_encoder(self, kind: type) -> bool:
+        if not isinstance(self.model, str) or self.model == UNSAVED_FUNCTION:
+            return False
+        return isinstance(load_encoder(self.model, False), kind)
 
     def vectors(self, cells: pd.Series, progress_bar: bool = True) -> Vectors:
         """(n, dimensions), with NaN for a missing or blank cell; (n, 0) if all of them are."""
         check_limit(
             "rows to embed", len(cells), MAX_EMBEDDED_ROWS, "Use a sample, or a Dask frame in Python."
         )
+        if not (self._known or self._cuts):  # a fitted model goes on as it was
+            self._check_not_images(cells)
         known = self._known or KnownVectors()
         if known.made_up is not None and cells.notna().any():
             self._check(agree(known.made_up, self._vectors(made_up_cells(known.form), False)[0]))
@@ -111,6 +140,7 @@ class Embed:
         """One that refuses to give other vectors than it does now. `cells` are a few of the pool's."""
         known = KnownVectors(form_of(cells[0]) if len(cells) else None)
         with suppress(WarmError):
+            known = KnownVectors(IMAGE) if self.reads_images else known
             vectors, digests = self._vectors(pd.Series(cells, dtype=object), False)
             pairs = zip(digests, sketches(vectors), strict=True)
             known = replace(known, by_digest={digest: each for digest, each in pairs if digest})
@@ -125,12 +155,14 @@ class Embed:
 
     def for_saving(self) -> Self:
         """Without its function, since a model file holds no code."""
-        return replace(self, model=UNSAVED_FUNCTION) if callable(self.model) else self
+        return replace(
+            self, model=UNSAVED_FUNCTION if callable(self.model) else self.model, _cuts=bool(self._cuts)
+        )
 
     def restored(self, features: Iterable[Hashable]) -> "Embed":
         """A loaded feature with its function again, which is taken from the caller's `features`."""
         if self.model != UNSAVED_FUNCTION:
-            return self
+            return replace(self, _cuts=True) if self._cuts is None else self
         given = [each for each in features if isinstance(each, Embed) and each.column == self.column]
         if not (functions := [each for each in given if callable(each.model)]):
             raise self._needs_function()
@@ -150,60 +182,83 @@ class Embed:
 
     def _vectors(self, cells: pd.Series, progress_bar: bool) -> tuple[Vectors, list[Any]]:
         """With the digest of each cell."""
-        listed = self._readable(cells)
-        digests = [None if cell is None else _digest(cell) for cell in listed]
+        is_blank = [
+            is_missing or (isinstance(cell, str) and not cell.strip())
+            for cell, is_missing in zip(cells.tolist(), cells.isna().tolist(), strict=True)
+        ]
+        if all(is_blank):
+            return np.empty((len(cells), 0), np.float32), [None] * len(cells)
+        read, batches, stored = self._embedder(progress_bar)
+        listed = [None if blank else read(cell) for cell, blank in zip(cells.tolist(), is_blank, strict=True)]
+        digests = [None if cell is None else cell_digest(cell) for cell in listed]
         which, distinct = pd.factorize(np.array(digests, object))
-        if not len(distinct):
-            return np.empty((len(listed), 0), np.float32), digests
-        source = model_key(self.model) if isinstance(self.model, str) else self._function_key
-        found = _CACHE.get(source, distinct)
+        cell_of = dict(zip(digests, listed, strict=True))
+
+        def computed(some: list[bytes]) -> Iterator[ByDigest]:
+            for rows, vectors in batches([cell_of[digest] for digest in some]):
+                yield {some[row]: vector.copy() for row, vector in zip(rows, vectors, strict=True)}
+
+        found = stored.get(distinct, lambda some: dict(ChainMap(*computed(some))))
         if new := [digest for digest in distinct if digest not in found]:
-            cell_of = dict(zip(digests, listed, strict=True))
-            batches = self._batches([cell_of[digest] for digest in new], progress_bar)
             title = f"Embedding {self.column}"
             with tqdm(
                 total=len(new), desc=title, unit="cell", disable=not progress_bar, **BAR_OPTIONS
             ) as bar:
-                for rows, vectors in batches:
-                    batch = {new[row]: vector.copy() for row, vector in zip(rows, vectors, strict=True)}
+                for batch in computed(new):
                     self._check_widths(batch, found)
-                    _CACHE.put(source, batch)  # at once, so that an interrupted run loses nothing
+                    stored.put(batch)  # at once, so that an interrupted run loses nothing
                     found |= batch
                     bar.update(len(batch))
         table = [found[digest] for digest in distinct]
         return np.stack([*table, np.full_like(table[0], np.nan)])[which], digests
 
-    @cached_property
-    def _function_key(self) -> Hashable:
-        return self.model if pd.api.types.is_hashable(self.model) else object()
+    def _embedder(self, progress_bar: bool) -> tuple[Callable[[Any], Any], Batches, StoredVectors]:
+        """How a cell is read, how the cells are embedded, and where their vectors are kept."""
+        if self.model == UNSAVED_FUNCTION:
+            raise self._needs_function()
+        if not isinstance(self.model, str):  # a function may be retrained at any time, so no run is trusted
+            return self._prefixed, self._function_batches, StoredVectors(self._code, checked=set())
+        encoder, key = load_encoder(self.model, progress_bar), model_key(self.model)
+        stored = StoredVectors(*key, self.prefix, bool(self._cuts), checked=encoder.checked_runs)
+        if isinstance(encoder, ImageEncoder):
+            if self.prefix:
+                raise WarmError(f"{self!r} reads images, so it takes no prefix.")
+            return _image, encoder.batches, stored
+        return self._text, partial(encoder.batches, prefix=self.prefix, cuts=bool(self._cuts)), stored
 
-    def _readable(self, cells: pd.Series) -> list[Any]:
-        """The cells as the model gets them, with None for those that it does not get."""
-        listed = [
-            None if is_missing or (isinstance(cell, str) and not cell.strip()) else cell
-            for cell, is_missing in zip(cells.tolist(), cells.isna().tolist(), strict=True)
-        ]
-        return (
-            listed
-            if callable(self.model)
-            else [cell if cell is None else self._text(cell) for cell in listed]
-        )
+    @cached_property
+    def _code(self) -> Digest:
+        return digests_of([self.model])[0]
+
+    def _prefixed(self, cell: Any) -> Any:
+        return self.prefix + self._text(cell) if self.prefix else cell
 
     def _text(self, cell: Any) -> str:
         if not isinstance(cell, str) and (isinstance(cell, bytes) or not pd.api.types.is_scalar(cell)):
             raise WarmError(
                 f"{self!r} reads text, but the column holds a {type(cell).__name__}. Name a column of "
-                "vectors as it is in `features`; for images or signals, give Embed a function."
+                "vectors as it is in `features`; for images, name a vision model; for signals, give Embed "
+                "a function."
             )
         return str(cell).encode(errors="replace").decode()  # the tokenizer refuses half a surrogate pair
 
-    def _batches(self, cells: list[Any], progress_bar: bool) -> Iterable[tuple[Iterable[int], Vectors]]:
-        if self.model == UNSAVED_FUNCTION:
-            raise self._needs_function()
-        if isinstance(self.model, str):
-            return load_encoder(self.model, progress_bar).batches(cells)
-        batches = (range(len(cells))[at : at + FUNCTION_BATCH] for at in range(0, len(cells), FUNCTION_BATCH))
-        return ((rows, self._called(cells[rows.start : rows.stop])) for rows in batches)
+    def _check_not_images(self, cells: pd.Series) -> None:
+        """A text model would learn from the names of the files and of their folders."""
+        first = cells.dropna().iloc[:10].tolist()
+        if (
+            first
+            and all(isinstance(cell, str) and _is_image_file(cell) for cell in first)
+            and self.reads_names
+        ):
+            raise WarmError(
+                f"{self!r} reads text, but the column holds the paths of images. Name a vision model for "
+                "it, such as facebook/dinov2-small."
+            )
+
+    def _function_batches(self, cells: list[Any]) -> Iterator[tuple[range, Vectors]]:
+        for start in range(0, len(cells), FUNCTION_BATCH):
+            vectors = self._called(cells[start : start + FUNCTION_BATCH])
+            yield range(start, start + len(vectors)), vectors
 
     def _called(self, cells: list[Any]) -> Vectors:
         function: Any = getattr(self.model, "encode", self.model)  # a loaded SentenceTransformer
@@ -239,41 +294,20 @@ class Embed:
         )
 
 
-class _VectorCache:
-    """The vectors most recently used in this process, by their model and their cell's digest."""
-
-    def __init__(self) -> None:
-        self._vectors: OrderedDict[tuple[Hashable, bytes], Vectors] = OrderedDict()
-        self._bytes, self._lock = 0, threading.Lock()
-
-    def get(self, source: Hashable, digests: Iterable[bytes]) -> dict[bytes, Vectors]:
-        found = {}
-        with self._lock:
-            for digest in digests:
-                if (vector := self._vectors.get((source, digest))) is not None:
-                    self._vectors.move_to_end((source, digest))
-                    found[digest] = vector
-        return found
-
-    def put(self, source: Hashable, vectors: dict[bytes, Vectors]) -> None:
-        with self._lock:
-            for digest, vector in vectors.items():
-                if self._vectors.setdefault((source, digest), vector) is vector:
-                    self._bytes += vector.nbytes + _ENTRY_BYTES
-            while self._bytes > MAX_CACHE_BYTES:
-                self._bytes -= self._vectors.popitem(last=False)[1].nbytes + _ENTRY_BYTES
+def _image(cell: Any) -> Any:
+    return Path(os.path.expanduser(cell)) if isinstance(cell, str | os.PathLike) else cell
 
 
-_CACHE = _VectorCache()
+def _is_image_file(text: str) -> bool:
+    kind = mimetypes.types_map.get(os.path.splitext(text)[1].lower(), "")
+    return kind.startswith("image/") and os.path.isfile(text)
 
 
-def _digest(cell: Any) -> bytes:
-    try:
-        content = cell.encode(errors="surrogatepass") if isinstance(cell, str) else cloudpickle.dumps(cell)
-    except Exception:  # such as an open file, which is then embedded each time
-        return os.urandom(16)
-    return hashlib.blake2b(content, digest_size=16).digest()
-
-
-def _unpickled(column: Hashable, model: bytes, known: KnownVectors | None = None) -> Embed:
-    return Embed(column, cloudpickle.loads(model), _known=known)
+def _unpickled(
+    column: Hashable,
+    model: bytes,
+    known: KnownVectors | None = None,
+    prefix: str = "",
+    cuts: bool | None = True,
+) -> Embed:
+    return Embed(column, cloudpickle.loads(model), prefix=prefix, _known=known, _cuts=cuts)

@@ -12,8 +12,9 @@ from warm_snorkel.utils.serialization import saved_as
 
 Form = tuple[tuple[int, ...], str, bool]  # of a cell of numbers: shape, dtype, and whether it is a list
 
-# Saved files depend on these texts, and on the seed below.
+# Saved files depend on these texts and this form, and on the seed below.
 TEXTS = ("Win 500 dollars now, at example.com!!!", "She said that the delayed train would leave by noon.")
+IMAGE: Form = ((16, 16, 3), "uint8", False)
 DIRECTIONS = 8
 TOLERANCE = 0.1  # of a vector's length; bfloat16 and other processors stay well within it
 
