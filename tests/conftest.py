@@ -9,3 +9,10 @@ def pytest_collection_modifyitems(items):
         fixtures = getattr(item, "fixturenames", ())
         if item.path.name in START_THEIR_OWN or SERVERS_AND_BROWSERS.intersection(fixtures):
             item.add_marker(pytest.mark.slow)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def temporary_store(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("WARM_CACHE", str(tmp_path_factory.mktemp("store")))
+        yield

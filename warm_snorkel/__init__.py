@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from warm_snorkel.errors import NotFittedError
     from warm_snorkel.estimator import WARMClassifier
     from warm_snorkel.label_model import WARMLabelModel
+    from warm_snorkel.model.data.batch import batch_preprocessor
     from warm_snorkel.model.data.features.embedding import Embed
     from warm_snorkel.rules import (
         ColumnarLFApplier,
@@ -31,6 +32,7 @@ __all__ = [
     "WARMLabelModel",
     "WarmError",
     "WarmWarning",
+    "batch_preprocessor",
     "column_labeling_function",
     "soft_labeling_function",
 ]
@@ -40,6 +42,7 @@ _MODULES = {
     "NotFittedError": ".errors",
     "WARMClassifier": ".estimator",
     "WARMLabelModel": ".label_model",
+    "batch_preprocessor": ".model.data.batch",
 }
 
 

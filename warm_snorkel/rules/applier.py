@@ -14,6 +14,7 @@ from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.lf.parameter_set import ParameterSet, checked_rules
 from warm_snorkel.rules.lf.votes import ABSTAIN, Likeliest, as_class, as_number, as_vote
+from warm_snorkel.rules.tracing.batches import after_batches
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, RowTask, run_on_rows
 from warm_snorkel.rules.tracing.vectorized import trace_by_column
@@ -27,9 +28,9 @@ _MIN_TRACED_ROWS = 256  # below this, running the bodies is quicker than tracing
 class _Voting(RowTask):
     """Collects a rule's votes as Snorkel's appliers read them."""
 
-    def __init__(self, lf: LabelingFunction, table: Table, tolerant: bool) -> None:
-        super().__init__(Body(lf), table)
-        traced = _traced_votes(lf, table) if table.size >= _MIN_TRACED_ROWS else None
+    def __init__(self, body: Body, table: Table, tolerant: bool) -> None:
+        super().__init__(body, table)
+        traced = _traced_votes(body, table) if table.size >= _MIN_TRACED_ROWS else None
         self.stopped = traced is not None
         self.votes = np.empty(table.size, dtype=Vote) if traced is None else traced
         self.faults: list[tuple[int, str]] = []
@@ -127,17 +128,18 @@ class ColumnarLFApplier(BaseLFApplier):
         return faults.assign(row=df.index.take(faults["row"].to_numpy(int)).to_flat_index())
 
     def _run(self, df: pd.DataFrame, kind: type[_Voting], tolerant: bool, progress: bool) -> list[_Voting]:
-        with Table(df, len(self._lfs)) as table:
-            jobs = [kind(lf, table, tolerant) for lf in bar(self._lfs, TITLE, "rule", progress)]
-            run_on_rows(table, [job for job in jobs if not job.stopped], progress)
+        bodies = [Body(lf) for lf in self._lfs]
+        with Table(df, len(bodies)) as table, after_batches(bodies, table, progress) as (bodies, tables):
+            shown = bar(range(len(bodies)), TITLE, "rule", progress)
+            jobs = [kind(bodies[at], tables[at], tolerant) for at in shown]
+            run_on_rows([job for job in jobs if not job.stopped], progress)
         return jobs
 
 
-def _traced_votes(lf: LabelingFunction, table: Table) -> np.ndarray | None:
-    body = Body(lf)
-    if body.soft and lf._uses_torch:  # only proxy parameters can take a column through torch
+def _traced_votes(body: Body, table: Table) -> np.ndarray | None:
+    if body.soft and body.lf._uses_torch:  # only proxy parameters can take a column through torch
         try:
-            body = Body(lf, ParameterSet([lf]))
+            body = Body(body.lf, ParameterSet([body.lf])).changed(pre=body.pre)
             body.check_parameters()
         except WarmError:  # what cannot be refined can still vote
             return None

@@ -217,7 +217,7 @@ def test_a_parameter_that_cannot_be_refined_is_named(source, value, why, mixed, 
         ("if x.age <= t:\n    return 1", "row 'q'.*returned None"),
         ("0.9 if x.age > t else -1", "row 'q'.*0.9.*label="),
         ("-2 if x.age > t else -1", "row 'q'.*returned -2"),
-        ("100 if x.age > t else -1", "row 'q'.*returned 100"),
+        ("1000 if x.age > t else -1", "row 'q'.*returned 1000"),
     ],
 )
 def test_a_failing_rule_names_the_row_and_the_fix(source, message, soft, rule):

@@ -54,6 +54,7 @@ class Table:
         check_limit("votes (rows times rules)", len(df) * rules, MAX_VOTES, "Use a Dask frame, or a sample.")
         self.df = df
         self.size = len(df)
+        self.sources: dict[Any, Any] = {}  # for each added field, the frame's column that it came from
         self._cache: dict[Any, Any] = {}
 
     def __enter__(self) -> Self:
@@ -61,6 +62,17 @@ class Table:
 
     def __exit__(self, *_: object) -> None:
         vars(self).clear()  # proxies make cycles, which would keep the frame alive until a collection
+
+    def takes_field(self, column: Any) -> bool:
+        """Whether a field made from this column can be added without changing the type of any cell."""
+        return bool(self.size) and column in self.names and self._row_dtype == np.dtype(object)
+
+    def with_field(self, name: str, column: Any, cells: list[Any]) -> "Table":
+        """Give a table with one more column, which was computed from `column`."""
+        table = Table(self.df.copy(deep=False), 1)
+        table.df[name] = pd.Series(np.fromiter(cells, object), self.df.index, object)
+        table.sources = self.sources | {name: self.sources.get(column, column)}
+        return table
 
     @cached_property
     def all_rows(self) -> Mask:

@@ -10,6 +10,7 @@ import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import RuleError
+from warm_snorkel.rules.lf.batch_field import cell_of
 from warm_snorkel.rules.lf.votes import ABSTAIN, BadResult
 from warm_snorkel.utils.names import did_you_mean, fold, listing, shortened
 
@@ -53,13 +54,13 @@ def column_labeling_function(column: Hashable, classes: Iterable[Any] | None = N
 
 def with_class_names(lf: LabelingFunction, classes: Iterable[Any]) -> LabelingFunction:
     """Give these classes to a column's rule that has none. Any other rule stays as it is."""
-    if lf._f is _cell_as_vote and not lf._resources["ids"]:
+    if getattr(lf, "_f", None) is _cell_as_vote and not lf._resources["ids"]:
         return column_labeling_function(lf._resources["column"], classes)
     return lf
 
 
 def _cell_as_vote(x: Any, column: Hashable, ids: dict[str, int]) -> int:
-    cell = x[column] if hasattr(x, "get") else getattr(x, str(column))
+    cell = cell_of(x, column)
     if type(cell) is not str and pd.isna(cell) is True:
         return ABSTAIN
     text = _spelling(cell)

@@ -125,10 +125,10 @@ def row_error(rule: str, row: Any, error: Exception, columns: Iterable[Any]) -> 
     names = [str(column) for column in columns]
     wanted = _column_wanted(error)
     if wanted is None or wanted in names:
-        return RuleError(
-            f"Rule {rule!r} raised {type(error).__name__} on row {row!r}: {str(error).rstrip('.')}. "
-            f"Make the rule handle that row (return -1 to abstain), or correct the row."
-        )
+        cause = f"Rule {rule!r} raised {type(error).__name__} on row {row!r}: {str(error).rstrip('.')}."
+        if isinstance(error, ConnectionError | TimeoutError):
+            return RuleError(f"{cause} Try again. In a batch_preprocessor, the results so far would be kept.")
+        return RuleError(f"{cause} Make the rule handle that row (return -1 to abstain), or correct the row.")
     fix = (
         did_you_mean([*matching(wanted, names), wanted][0], names)
         or f"Add it, or use one of: {listing(names)}."

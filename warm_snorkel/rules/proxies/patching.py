@@ -14,13 +14,14 @@ from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from warm_snorkel.rules.proxies.base import is_proxy
-from warm_snorkel.rules.proxies.memo import has_pure_functions, memoized
+from warm_snorkel.rules.proxies.memo import has_pure_functions, memoized, once_for_each_text
 from warm_snorkel.rules.proxies.subscripts import with_subscripts
 from warm_snorkel.rules.proxies.swaps import CONVERSIONS, SWAPS, SwappedModule, swapped_import
 
 _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
 _SEES_THROUGH = ("random", "suppress", "is_float", "is_integer", "infer_dtype")
 _HANDLER, _WITH = dis.opmap["PUSH_EXC_INFO"], dis.opmap["WITH_EXCEPT_START"]
+_STORES = {dis.opmap[name] for name in ("STORE_ATTR", "STORE_SUBSCR")}
 _CACHED: type = type(cache(abs))
 
 
@@ -31,6 +32,8 @@ class Rebound:
     ----------
     needs_real_cells
         Whether a column's proxy could go wrong in silence, as under `except` or `type()`
+    helper_results
+        What helpers have given for texts. Clear it between rows.
     """
 
     def __init__(
@@ -39,6 +42,10 @@ class Rebound:
         self._subscripts, self._remembers = subscripts, remembers
         self._names: set[str] = set()  # that the code may look up on an object
         self.needs_real_cells = False
+        self.helper_results: dict[Any, Any] = {}
+        self._body = function
+        # A body that stores a value may hand a parameter to a helper in that way.
+        self._stores = type(function) is FunctionType and bool(_STORES & {*function.__code__.co_code[::2]})
         self._home = getattr(function, "__globals__", None)
         self._copies: dict[int, Any] = {}
         self._views: dict[int, Any] = {}
@@ -62,7 +69,10 @@ class Rebound:
         if kind is _CACHED and self._is_users(value.__wrapped__):
             return _past_cache(value, self._swap(value.__wrapped__))
         if self._is_users(value):
-            return self._copies.get(id(value)) or self._copy(value)
+            copy = self._copies.get(id(value)) or self._copy(value)
+            return (
+                copy if self._stores or value is self._body else once_for_each_text(copy, self.helper_results)
+            )
         return self._view(memoized(value) if self._remembers else value)
 
     def _is_users(self, function: Any) -> bool:

@@ -1,6 +1,7 @@
 """Trace every rule over a frame."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -10,6 +11,7 @@ from warm_snorkel.rules.graph.errors import unrefinable
 from warm_snorkel.rules.graph.trace import RuleTrace
 from warm_snorkel.rules.lf.parameter_set import ParameterSet
 from warm_snorkel.rules.tracing.attempts import Attempt, plan_grids
+from warm_snorkel.rules.tracing.batches import after_batches
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.row_loop import TITLE, run_on_rows
 from warm_snorkel.utils.progress import bar
@@ -25,7 +27,7 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
     for body in bodies:
         body.check_parameters()
     traces: dict[int, RuleTrace] = {}
-    with Table(df, len(bodies)) as table:
+    with Table(df, len(bodies)) as table, after_batches(bodies, table, progress_bar) as (bodies, tables):
         if not table.size:
             none: frozenset[Any] = frozenset()
             return [RuleTrace(0, (), {}, body.label is not None, None, none, reads=none) for body in bodies]
@@ -35,12 +37,15 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
             if not pending:
                 return [traces[at] for at in range(len(bodies))]
             shown = bar(pending, TITLE, "rule", progress_bar)
-            attempts = {at: Attempt(bodies[at], table, grids[at]) for at in shown}
-            run_on_rows(table, [each for each in attempts.values() if each.tracers], progress_bar)
+            attempts = {at: Attempt(bodies[at], tables[at], grids[at]) for at in shown}
+            run_on_rows([each for each in attempts.values() if each.tracers], progress_bar)
             for at in pending:
                 attempt = attempts.pop(at)
                 if trace := attempt.trace():
-                    traces[at] = trace
+                    reads = trace.reads and frozenset(
+                        tables[at].sources.get(name, name) for name in trace.reads
+                    )
+                    traces[at] = replace(trace, reads=reads)
                 else:
                     bodies[at] = attempt.body
                     traces.pop(at, None)

@@ -115,6 +115,12 @@ class Body:
             return self.lf._vote
         return partial(self.lf._f, **self.lf._resources) if self.lf._resources else self.lf._f
 
+    def rebound_call(self) -> Callable[[Any], Any]:
+        """Like `call`, for a soft rule, but sharing its helpers' results with the runs on proxies."""
+        rule = copy.copy(self.lf)
+        rule._f, rule._resources = self.rebound.function, self.rebound.resources
+        return rule if self.opaque else rule._vote
+
     @cached_property
     def rebound(self) -> Rebound:
         subscripts = self.arrays is ArrayMode.SUBSCRIPTS

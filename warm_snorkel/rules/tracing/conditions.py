@@ -19,9 +19,11 @@ from warm_snorkel.rules.graph.clauses import Condition, Logic, Name, Outcomes
 from warm_snorkel.rules.graph.comparisons import Threshold
 from warm_snorkel.rules.graph.errors import GraphBreak
 from warm_snorkel.rules.graph.trace import RuleTrace
+from warm_snorkel.rules.lf.batch_field import BatchField
 from warm_snorkel.rules.lf.param import map_leaves
 from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import both_ways
+from warm_snorkel.rules.tracing.batches import after_batches
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.rules.tracing.column_proxy import ColumnProxy, ColumnRun
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote
@@ -34,9 +36,14 @@ _WORDS = ", split at spaces,"
 def trace_conditions(lf: LabelingFunction, table: Table, values: Mapping[str, float]) -> Logic | None:
     """Follow a rule with these values for its parameters; None if proxies cannot."""
     body = Body(lf)
-    if body.pre or body.opaque:
+    if body.opaque or not all(isinstance(step, BatchField) for step in body.pre):
         return None
-    rebound = _Rebound(lf._f, lf._resources, subscripts=False, remembers=False)
+    with after_batches([body], table, progress_bar=False) as ((body,), (table,)):
+        return None if body.pre else _followed(body, table, values)
+
+
+def _followed(body: Body, table: Table, values: Mapping[str, float]) -> Logic | None:
+    rebound = _Rebound(body.lf._f, body.lf._resources, subscripts=False, remembers=False)
     by_level: set[Any] = set()
     while True:
         run = _NamingRun(table, by_level)

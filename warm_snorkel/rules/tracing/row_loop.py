@@ -13,6 +13,7 @@ from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.frames.fast_rows import FastRows
 from warm_snorkel.rules.frames.series_rows import Reading, each_series, watched
 from warm_snorkel.rules.graph.errors import NeedsSeries
+from warm_snorkel.rules.lf.batch_field import BatchError
 from warm_snorkel.rules.lf.votes import row_error
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.utils.arrays import Positions
@@ -47,10 +48,13 @@ class RowTask:
         raise NotImplementedError
 
 
-def run_on_rows(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> None:
-    """Run every job on every row."""
-    if not jobs:
-        return
+def run_on_rows(jobs: Sequence[RowTask], progress_bar: bool) -> None:
+    """Run every job on every row of its table."""
+    for table in dict.fromkeys(job.table for job in jobs):
+        _run_on_table(table, [job for job in jobs if job.table is table], progress_bar)
+
+
+def _run_on_table(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> None:
     progress: Any = bar((), TITLE, "row", progress_bar, table.size)
     with progress:
         step = max(_MIN_CHUNK_ROWS, _CHUNK_ROWS // max(job.runs_per_row for job in jobs))
@@ -99,6 +103,8 @@ def _on_series(
                 x = _preprocessed(prepared, chain, _afresh(job.body.pre) if is_probe else job.body.pre)
                 reading.keys.clear()
                 results.append(job.run(x))
+            except BatchError:
+                raise
             except Exception as error:
                 results.append(job.fail(int(rows[offset]), error))
             finally:

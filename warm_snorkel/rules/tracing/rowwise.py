@@ -147,11 +147,12 @@ class PlainTracer:
     def __init__(self, body: Body, table: Table) -> None:
         self.body, self.table = body, table
         self.votes = np.empty(table.size, dtype=Vote)
+        self._call = body.call
         self._classes = 0  # the length of the rule's vectors
         self._vectors: list[tuple[Positions, np.ndarray]] = []
 
     def run(self, x: Any) -> Any:
-        vote = self.body.call(x)
+        vote = self._call(x)
         if type(vote) is not Likeliest or not self.body.soft:
             return as_class(self.body.name, vote)
         if self.body.leaves:
@@ -200,15 +201,25 @@ class RowTracer(PlainTracer):
             [not point or (at + point) % _VALIDATE_EVERY == 0 for at in range(_VALIDATE_EVERY)]
         )
         self._function = body.with_proxies(self._run)
+        self._shared_call = body.rebound_call()
         self._tests: dict[Any, tuple[int, Mask, list[Any]]] = {}
         self._paths: dict[tuple[int, Literals], Mask] = defaultdict(lambda: np.zeros(table.size, bool))
         self._shapes: dict[Any, int] = {}
         self._last_error: Exception | None = None
+        self._errors: set[type] = set()  # the kinds that this row's branches have raised
+        self._lasting: set[type] = set()  # those that came again on a second try
 
     def run(self, x: Any) -> Any:
+        if self.body.rebound.helper_results:
+            self.body.rebound.helper_results.clear()
+            self._call = self._shared_call
         vote = super().run(x) if next(self._validates) else _UNKNOWN
         try:
             paths = self._explore(x)
+            if first := self._errors - self._lasting:  # a model may have failed, whatever the parameters
+                super().run(x)
+                paths = self._explore(x)
+                self._lasting |= first & self._errors
         except NeedsSeries:
             raise
         except TooManyBranches:
@@ -224,12 +235,15 @@ class RowTracer(PlainTracer):
         return self._run.longest_array
 
     def _explore(self, x: Any) -> list[tuple[int, Path]]:
-        run, paths = self._run, []
+        run, paths, self._errors = self._run, [], set()
         for _ in run.branches():
             path = run.path = {}
             try:
                 vote, score = self.body.outcome(run, self._function(x))
+            except (ConnectionError, TimeoutError):
+                raise
             except Exception as error:
+                self._errors.add(type(error))
                 if PROXY in str(error) or (type(error) is TypeError and "Array." in str(error)):
                     run.refuse(f"it is passed to code that needs a plain number ({error})")
                 vote, score, self._last_error = FAULT, None, error.with_traceback(None)

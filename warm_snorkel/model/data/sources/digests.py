@@ -3,11 +3,11 @@
 import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cache, partial
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
@@ -16,11 +16,12 @@ from snorkel.map import LambdaMapper
 
 from warm_snorkel.model.data.sources.text import Reference, Text, digest_of, source_file
 from warm_snorkel.model.data.sources.values import PLAIN_DICTS, plain_digests
+from warm_snorkel.rules.lf.batch_field import BatchField
 from warm_snorkel.rules.lf.param import leaves_of, numbers_in
 from warm_snorkel.utils.serialization import saved_as
 
 MAX_FOLLOWED = 64  # functions, objects and variables for one rule
-_CODE = (FunctionType, type, ModuleType, LabelingFunction, LambdaMapper)
+_CODE = (FunctionType, type, ModuleType, LabelingFunction, LambdaMapper, BatchField)
 _MISSING = object()
 
 
@@ -60,18 +61,20 @@ def digests_of(things: Iterable[Any]) -> list[Digest]:
     files, values, digests = cache(source_file), dict[int, Any](), []
     for thing in things:
         try:
-            digests.append(_Walk(files, values).of(thing))
+            digests.append(Walk(files, values).of(thing))
         except Exception:  # code that cannot be read must not keep a model from being fitted
             digests.append(Digest())
     return digests
 
 
 @dataclass
-class _Walk:
+class Walk:
     files: Any
     values: dict[int, Any]  # each object is kept with its digests, so that its id is not used again
+    without_source: Callable[[CodeType], Text | None] = lambda code: None
     followed: set[Any] = field(default_factory=set)
     filled: set[str] = field(default_factory=set)
+    named: list[Any] = field(default_factory=list)  # every value that the code refers to
 
     def of(self, thing: Any) -> Digest:
         if (plain := self._plain(thing)).values:
@@ -83,6 +86,9 @@ class _Walk:
                 return self._rule(thing)
             case LambdaMapper():
                 return self._whole(thing, "mapper", {"f": thing._f, **dict(enumerate(thing._pre))})
+            case BatchField():
+                given = {"f": thing.function, "column": thing.column, "version": str(thing.version)}
+                return self._whole(thing, "batch", given)
             case partial():
                 return self._whole(
                     thing, "partial", dict(enumerate([thing.func, *thing.args])) | thing.keywords
@@ -125,6 +131,7 @@ class _Walk:
         return {digest_of(str(key)): self._held(key, each) for key, each in ordered}
 
     def _held(self, name: Any, value: Any) -> Digest:
+        self.named.append(value)
         return Digest() if name in self.filled and not isinstance(value, _CODE) else self.of(value)
 
     def _rule(self, lf: Any) -> Digest:
@@ -149,7 +156,7 @@ class _Walk:
 
     def _function(self, function: FunctionType, given: Collection[str] = ()) -> Digest:
         code = function.__code__
-        if not (text := (file := self.files(code.co_filename)).function(code)):
+        if not (text := (file := self.files(code.co_filename)).function(code) or self.without_source(code)):
             return Digest()
         if not self._is_new(id(function)):
             return Digest(text.digest)
@@ -181,6 +188,7 @@ class _Walk:
         if isinstance(found, _CODE) or _holds(found, LabelingFunction):
             return self.of(found)
         if text := file.statements(name):
+            self.named.append(found)
             values = None if last in self.filled else self._plain(found).values
             is_new = self._is_new((id(names), name))
             return Digest(text.digest, values, self._parts(text, names, {}) if is_new else {})

@@ -36,7 +36,7 @@ class SourceFile:
     def __init__(self, text: str, is_on_disk: bool) -> None:
         tree = ast.parse(text)
         # The file may have been edited since it ran. Its functions then compile to something else.
-        self._codes = set(_codes(compile(tree, "", "exec", dont_inherit=True))) if is_on_disk else None
+        self._codes = set(codes_in(compile(tree, "", "exec", dont_inherit=True))) if is_on_disk else None
         self._functions: dict[int, list[Any]] = defaultdict(list)  # by first line
         self._texts: dict[CodeType, Text | None] = {}
         self.filled = set[str]()  # names of caches, logs and counters, whose values are no part of a rule
@@ -72,11 +72,11 @@ class SourceFile:
 _parsed = lru_cache(maxsize=32)(SourceFile)
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for each in code.co_consts:
         if isinstance(each, CodeType):
-            yield from _codes(each)
+            yield from codes_in(each)
 
 
 def _compiled_to(code: CodeType, nodes: list[Any]) -> Any:
