@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Hashable, Mapping, Sequence, Sized
+from collections.abc import Collection, Hashable, Mapping, Sequence, Sized
 from typing import Any, Self
 
 import numpy as np
@@ -31,15 +31,16 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     lfs
-        The rules. Without them, `X` is a vote matrix.
+        The rules. With neither rules nor features, `X` is a vote matrix.
     features, costs, method, seed
         As in `WARMLabelModel`.
     cardinality
         The number of classes. By default, enough for the labels in `y` and for the rules' votes.
     classes
-        What the votes 0, 1, ... stand for, if `y` holds names. Predictions are then names too.
+        What the votes 0, 1, ... stand for, if `y` holds names. Predictions are then names too. A dict
+        gives their descriptions, as in `WARMLabelModel`.
     class_balance
-        The classes' shares, in the order of the votes, if you know them.
+        The classes' shares, by class or in the order of the votes, if you know them.
 
     Attributes
     ----------
@@ -66,9 +67,9 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         *,
         features: Sequence[Hashable] | None = None,
         cardinality: int | None = None,
-        classes: Sequence[Any] | None = None,
+        classes: Sequence[Any] | Mapping[Any, str | None] | None = None,
         costs: Costs = None,
-        class_balance: Sequence[float] | Mapping[int, float] | None = None,
+        class_balance: Sequence[float] | Mapping[Any, float] | None = None,
         method: str = "bayes",
         seed: int = 0,
     ) -> None:
@@ -88,7 +89,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         stated = self.cardinality if self.classes is None else len(self.classes)
         if self.cardinality not in (None, stated):
             raise WarmError(f"classes has {stated} names, but cardinality is {self.cardinality}.")
-        fewest = max(answers.max(initial=1), rows.max(initial=1) if self.lfs is None else 1) + 1
+        fewest = max(answers.max(initial=1), rows.max(initial=1) if self._takes_votes else 1) + 1
         fewest = max(fewest, len(self.class_balance) if isinstance(self.class_balance, Sized) else 0)
         try:
             model = self._fitted_to(rows, answers, int(fewest) if stated is None else stated)
@@ -143,15 +144,28 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
             state["lfs"] = RuleList(self.lfs)  # decorated rules do not pickle in a plain list
         return state
 
+    @property
+    def _takes_votes(self) -> bool:
+        return self.lfs is None and (self.features is None or not len(self.features))
+
     def _fitted_to(self, rows: Any, answers: np.ndarray, cardinality: int) -> WARMLabelModel:
-        costs = self.costs
-        if self.classes is not None and isinstance(costs, Mapping):
-            ids = {name: vote for vote, name in enumerate(self.classes)}
-            costs = {ids.get(key, key): cost for key, cost in costs.items()}
+        names = () if self.classes is None else self.classes
+        costs, balance = _by_vote(self.costs, names), _by_vote(self.class_balance, names)
+        classes: Any = None  # labels that are not text name nothing, unless they are described
+        if isinstance(names, Mapping):
+            classes = {str(name): description for name, description in names.items()}
+        elif all(isinstance(name, str) and name.strip() for name in names):
+            classes = self.classes
         model = WARMLabelModel(
-            cardinality, lfs=self.lfs, features=self.features, costs=costs, method=self.method, seed=self.seed
+            cardinality,
+            classes=classes,
+            lfs=self.lfs,
+            features=self.features,
+            costs=costs,
+            method=self.method,
+            seed=self.seed,
         )
-        model.fit(rows, class_balance=self.class_balance, progress_bar=False)
+        model.fit(rows, class_balance=balance, progress_bar=False)
         model.teach(pd.Series(answers, getattr(rows, "index", None))[answers != UNLABELLED])
         return model
 
@@ -160,7 +174,7 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
             raise NotFittedError("This WARMClassifier is not fitted yet. Call `fit(X, y)` first.")
         _check_callers(self.classes)  # a frozen or prefit classifier is never cloned
         rows = self._rows(X)
-        is_named = isinstance(as_pandas(X), pd.DataFrame) or self.lfs is None
+        is_named = isinstance(as_pandas(X), pd.DataFrame) or self._takes_votes
         validate_data(self, rows if is_named else rows.to_numpy(), reset=False, skip_check_array=True)
         if not is_named and hasattr(self, "feature_names_in_"):
             rows = rows.set_axis(self.feature_names_in_, axis=1)
@@ -169,14 +183,16 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         return self.model_.predict_proba(rows)
 
     def _rows(self, X: Any) -> Any:
-        """A frame whose index tells its rows apart; or, without rules, a vote matrix."""
+        """A frame whose index tells its rows apart; or else a vote matrix."""
         if is_dask_frame(X):
             raise WarmError("WARMClassifier takes rows in memory. For a Dask frame, use WARMLabelModel.")
-        if self.lfs is None:
+        if self._takes_votes:
             try:
                 return check_array(as_pandas(X))
             except ValueError as error:
-                raise WarmError(f"Without `lfs`, X must be a matrix of votes. {error}") from error
+                raise WarmError(
+                    f"Without `lfs` or `features`, X must be a matrix of votes. {error}"
+                ) from error
         if not isinstance(rows := as_pandas(X), pd.DataFrame):
             return pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False)).infer_objects()
         return (
@@ -212,6 +228,12 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         return ids.to_numpy(np.int64)
 
 
+def _by_vote(given: Any, names: Collection[Any]) -> Any:
+    """A mapping's classes as votes. Here a class may be named by a number too."""
+    votes = {name: vote for vote, name in enumerate(names)}
+    return {votes.get(key, key): each for key, each in given.items()} if isinstance(given, Mapping) else given
+
+
 def _lined_up(column: Any, X: Any, n_rows: int) -> np.ndarray:
     """A Series by its index, as `WARMLabelModel.score` reads one."""
     if isinstance(X, pd.DataFrame) and isinstance(column, pd.Series | pd.DataFrame):
@@ -219,7 +241,7 @@ def _lined_up(column: Any, X: Any, n_rows: int) -> np.ndarray:
     return np.asarray(as_pandas(column), object)  # a list may mix names with -1
 
 
-def _check_callers(names: Sequence[Any] | None) -> None:
+def _check_callers(names: Collection[Any] | None) -> None:
     """Refuse to work inside a tool of scikit-learn's that changes what the labels mean.
 
     Such a tool renumbers `y` before we see it, or takes -1 for a class behind our back. Nothing in the

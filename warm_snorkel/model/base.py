@@ -12,7 +12,8 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.model.active.annotators import Annotator
-from warm_snorkel.model.active.classes import descriptions_of
+from warm_snorkel.model.active.class_change import ClassChange
+from warm_snorkel.model.active.classes import Classes, descriptions_of
 from warm_snorkel.model.active.decisions import checked_costs
 from warm_snorkel.model.active.fit_options import FitOptions, for_rules, stated_options
 from warm_snorkel.model.active.history import History
@@ -25,7 +26,7 @@ from warm_snorkel.model.prediction import PredictingModel
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
-from warm_snorkel.model.saved_rules import check_votes
+from warm_snorkel.model.saved_rules import as_meant, check_votes, layout
 from warm_snorkel.model.state import State, taught_rows
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.arrays import Floats, Positions
@@ -34,7 +35,7 @@ from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.frames import as_pandas, is_frame
 from warm_snorkel.utils.validation import checked_whole
 
-Answers = Mapping[Any, int] | pd.Series | pd.DataFrame
+Answers = Mapping[Any, int | str] | pd.Series | pd.DataFrame
 FOLDS = 3
 
 
@@ -52,7 +53,7 @@ class ActiveLabelModel(PredictingModel):
         self,
         L_train: Any,
         Y_dev: Any = None,
-        class_balance: Sequence[float] | Mapping[int, float] | pd.Series | None = None,
+        class_balance: Sequence[float] | Mapping[Any, float] | pd.Series | None = None,
         progress_bar: bool = True,
         *,
         earlier: pd.DataFrame | None = None,
@@ -65,9 +66,9 @@ class ActiveLabelModel(PredictingModel):
         """
         k, state, reader = self.cardinality, self._state, self._reader
         if is_frame(data := reader.checked(L_train)) and reader.given is None and self.features:
-            reader = Reader.of([], self.features)
+            reader = Reader.of([], self.features, self._classes)
         names = names_of(reader.given)
-        stated = stated_options(k, names, Y_dev, class_balance, kwargs)
+        stated = stated_options(k, self._classes, names, Y_dev, class_balance, kwargs)
         # Used as Snorkel's own class is, on matrices and with no answers, each fit starts afresh.
         if state is not None and (state.fingerprints or state.answer_log.names or is_frame(data)):
             stated = for_rules(state.stated, names) | stated
@@ -106,15 +107,41 @@ class ActiveLabelModel(PredictingModel):
             raise WarmError(
                 "A vote matrix has no rows to run other rules on. Call `fit(df)` on the frame first."
             )
-        model, reader = (
-            copy.deepcopy(self),
-            Reader.of([] if lfs is None else lfs, self.features).about_to_run(),
-        )
-        reader = replace(reader, progress_bar=self._reader.progress_bar)
+        model, old = copy.deepcopy(self), self._reader
+        assert old.parameters is not None
+        reader = Reader.of([] if lfs is None else lfs, self.features, self._classes)
+        reader = as_meant(replace(reader, progress_bar=old.progress_bar), layout(old.parameters, old))
         stated = for_rules(state.stated, names_of(reader.given))
         options = self._options(reader, pool.data, stated)
         reader = self._counting_once(reader, pool, state.answer_log)
         model._start(reader, self._rerun(reader, pool), options, state.answer_log, stated)
+        return model
+
+    def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
+        """A new, fitted model with added, renamed, reordered or merged classes. This model stays as it is.
+
+        `merged` maps each renamed or merged class to its new name. Answers, rules, costs and the class
+        balance keep their meaning.
+        """
+        state, pool = self._fitted(), self._estimate().learner.pool
+        change = ClassChange(self._classes, self.cardinality, classes, merged)
+        change.check_kept((each for row in state.answer_log.given() for each in row.values()), "answers")
+        change.check_kept(np.flatnonzero(pool.counts.any(axis=0)), "votes")
+        if pool.is_matrix and change.ids != list(range(self.cardinality)):
+            raise WarmError(
+                "A vote matrix holds the old ids, so classes can only be renamed, or added at the end. "
+                "Call `fit(df)` on the frame first."
+            )
+        traces = zip(pool.rule_names or (), pool.sample.traces or (), strict=False)
+        vectors = {name for name, trace in traces if trace.probabilities is not None}
+        reader = self._reader.for_classes(change.old_names, change.ids, change.classes, vectors)
+        model, stated = copy.deepcopy(self), change.options(state.stated)
+        model.cardinality = len(change.classes)
+        model._classes = model._given_classes = change.classes
+        model.costs, model._given_costs = change.costs(self.costs), change.costs(self._given_costs)
+        pool = model._rerun(reader, pool)
+        options = model._options(reader, pool.data.to_numpy() if pool.is_matrix else pool.data, stated)
+        model._start(reader, pool, options, state.answer_log.renumbered(change.ids), stated)
         return model
 
     def query(self, n: int = 1) -> list[Hashable]:
@@ -141,12 +168,12 @@ class ActiveLabelModel(PredictingModel):
         column says otherwise.
         """
         pool = self._estimate().learner.pool
-        self._keep(self._fitted().answer_log.with_answers(pool, answers, by, self._offered))
+        self._keep(self._fitted().answer_log.with_answers(pool, answers, by, self._offered, self._classes))
 
     def set_answers(self, answers: Answers, skips: Any = ()) -> None:
         """Hold these answers and skips, and no others. It refits once, and only if the answers differ."""
         answer_log, pool = self._fitted().answer_log, self._estimate().learner.pool
-        self._keep(answer_log.replaced(pool, answers, skips, self._offered))
+        self._keep(answer_log.replaced(pool, answers, skips, self._offered, self._classes))
         self._remember_offers(answer_log)
 
     def skip(self, rows: Any) -> None:
@@ -173,7 +200,11 @@ class ActiveLabelModel(PredictingModel):
     def annotations(self) -> pd.DataFrame:
         """Every expert's answers, indexed by row: `annotator` (None for ground truth) and `label`."""
         state = self._state
-        return state.answer_log.table(state.current_fingerprints) if state else AnswerLog().table(None)
+        return (
+            state.answer_log.table(state.current_fingerprints, self._classes)
+            if state
+            else AnswerLog().table(None)
+        )
 
     @property
     def origins(self) -> pd.Series:
@@ -251,11 +282,21 @@ class ActiveLabelModel(PredictingModel):
         except BaseException:
             self._reader = before
             raise
-        self._state = State(pool.encoder, estimate, options.mu_eps, answer_log, None, history, stated)
+        self._state = State(
+            pool.encoder,
+            estimate,
+            options.mu_eps,
+            answer_log,
+            None,
+            history,
+            stated,
+            class_names=tuple(self._classes),
+        )
 
     def _rerun(self, reader: Reader, pool: Pool) -> Pool:
-        """The same rows, at the same positions, under other rules."""
-        new = reader.pool(pool.data, self.features, self.cardinality, before=pool)
+        """The same rows, at the same positions, under other rules or classes."""
+        data = pool.data.to_numpy() if pool.is_matrix else pool.data
+        new = reader.pool(data, self.features, self.cardinality, before=pool)
         return with_earlier_rows(new, pool.earlier, None, AnswerLog(), None)
 
     def _keep(self, answer_log: AnswerLog) -> None:

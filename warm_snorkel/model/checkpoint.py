@@ -9,6 +9,7 @@ from scipy import sparse
 
 from warm_snorkel.model.active.interfaces import Estimate, Predictor, Refinement
 from warm_snorkel.model.data.encoding import Encoder
+from warm_snorkel.model.data.renumbering import Renumbering
 from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.model.data.sources.digests import Digest
 from warm_snorkel.model.drift import Profile
@@ -24,6 +25,7 @@ class RuleLayout:
     label: int | None
     param_indices: tuple[tuple[str, int], ...]  # by parameter name
     digest: Digest | None = field(default=None, compare=False)
+    renumbering: Renumbering | None = field(default=None, compare=False)
 
 
 @saved_as("Summary")
@@ -62,9 +64,9 @@ class Record:
     order: Positions | None = None  # where each column of a bare matrix is among the model's rules
     profile: Profile | None = None
     offered: tuple[tuple[Hashable, str], ...] = ()  # questions that have no answer yet, with their origins
-    # What only the commands know.
     classes: tuple[str, ...] | None = None
-    id_column: str | None = None
+    descriptions: dict[str, str] = field(default_factory=dict)  # of the classes that have one
+    id_column: str | None = None  # only the commands know it
 
     def upgraded(self) -> "Record":
         """Fill in what version 1 of the format left out, as far as the rest tells it."""

@@ -12,6 +12,7 @@ from snorkel.analysis import Scorer
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import DriftWarning, WarmError
+from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.active.decisions import cost_matrix, predicted
 from warm_snorkel.model.active.interfaces import Estimate, Predictor, cast_and_right
 from warm_snorkel.model.active.labels import gold_labels, is_fit_to_train_on, label_table
@@ -21,6 +22,7 @@ from warm_snorkel.model.data.first_guesses import refined_rules
 from warm_snorkel.model.data.pool import Pool, names_of
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.model.drift import PROFILE_ROWS, Counts, Profile
+from warm_snorkel.model.resume.carried_answers import carried_classes
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.state import StatefulModel, taught_rows
 from warm_snorkel.utils.arrays import Floats
@@ -67,6 +69,11 @@ class PredictingModel(StatefulModel):
         gold = gold_labels(Y, index, len(probabilities))
         if gold.size != len(labels):
             raise WarmError(f"Y has {gold.size} labels for {len(labels)} rows.")
+        if self._classes:
+            ids = carried_classes(Y, self._classes)
+            gold = np.array(
+                as_ids((ids.get(each, each) for each in gold.ravel().tolist()), self._classes, "Y")
+            )
         if not (is_class := np.isin(gold, np.arange(-1, self.cardinality))).all():
             raise WarmError(
                 f"Y holds {gold[~is_class].tolist()[0]!r}, but a class is a number from 0 to "
@@ -155,7 +162,9 @@ class PredictingModel(StatefulModel):
                 state.result.refinement.values,
                 taught_rows(state.answer_log, state.current_fingerprints),
             )
-        return [refined[rule] for rule in self._reader.outward(np.arange(len(refined)))]
+        return [
+            self._reader.for_appliers(refined[rule]) for rule in self._reader.outward(np.arange(len(refined)))
+        ]
 
     @lfs.setter
     def lfs(self, _: Any) -> None:

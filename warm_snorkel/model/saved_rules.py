@@ -30,16 +30,35 @@ def layout(parameters: ParameterSet, reader: Reader) -> dict[str, RuleLayout]:
             lf.label if isinstance(lf, SoftLabelingFunction) else None,
             tuple(parameters.named(rule)),
             reader.digests.get(lf.name),
+            reader.renumberings.get(lf.name),
         )
         for rule, lf in enumerate(parameters.lfs)
     }
 
 
+def as_meant(reader: Reader, earlier: dict[str, RuleLayout]) -> Reader:
+    """The reader, about to run. A rule that is as it was in `earlier` votes for the classes that it meant."""
+    known = {name: each.renumbering for name, each in earlier.items() if each.renumbering}
+    if reader.given is None or not (known or reader.renumberings):
+        return reader.about_to_run()
+    same = {
+        name
+        for name, here in layout(reader.given, replace(reader, renumberings=known).about_to_run()).items()
+        if (there := earlier.get(name))
+        and here.label == there.label
+        and (here.digest or Digest()).likeness(there.digest or Digest()) != Likeness.EDITED
+    }
+    own = {name: each for name, each in reader.renumberings.items() if name not in same}
+    return replace(
+        reader, renumberings=own | {name: known[name] for name in same & known.keys()}
+    ).about_to_run()
+
+
 def reader_for(record: Record, reader: Reader, check_rules: bool) -> Reader:
     """The reader's rules in the saved order, starting from the saved values."""
     if record.rules == {} and reader.given is None:
-        reader = Reader.of([], record.settings["features"])
-    reader = replace(reader, order=record.order, starts_afresh=not check_rules).about_to_run()
+        reader = Reader.of([], record.settings["features"], reader.classes)
+    reader = as_meant(replace(reader, order=record.order, starts_afresh=not check_rules), record.rules or {})
     given = reader.given
     by_name = {} if given is None else {lf.name: lf for lf in given.refined(given.initial)}
     if record.rules is None:

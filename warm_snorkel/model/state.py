@@ -15,7 +15,7 @@ from snorkel.labeling.model import LabelModel
 
 from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.model.active.acquisition import Acquisition, check_acquisition
-from warm_snorkel.model.active.classes import Classes, checked_classes
+from warm_snorkel.model.active.classes import Classes, Described, checked_classes
 from warm_snorkel.model.active.decisions import Costs, checked_costs
 from warm_snorkel.model.active.history import History
 from warm_snorkel.model.active.interfaces import Estimate
@@ -30,6 +30,7 @@ from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.saved_rules import layout, reader_for
 from warm_snorkel.utils.concurrency.locking import synchronized
+from warm_snorkel.utils.names import fold, listing
 from warm_snorkel.utils.serialization import from_json, read_model, to_json, write_model
 from warm_snorkel.utils.validation import checked_cardinality, checked_features, checked_whole
 
@@ -46,6 +47,7 @@ class State:
     history: History
     stated: dict[str, Any]  # the options given to `fit` so far
     profile: Profile | None = None  # after `load`, like `fingerprints`
+    class_names: tuple[str, ...] = ()  # that `answers` carry
 
     @property
     def pool(self) -> Pool | None:
@@ -68,7 +70,7 @@ class State:
 
     @cached_property
     def answers(self) -> pd.Series:
-        return self.answer_log.series(self.current_fingerprints)
+        return self.answer_log.series(self.current_fingerprints, self.class_names)
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # so a copy of a model costs nothing, and the two still go their own ways
@@ -97,13 +99,13 @@ class StatefulModel(LabelModel):
         if described and cardinality not in (2, len(described)):
             raise WarmError(f"{cardinality=}, but there are {len(described)} classes. Leave out the number.")
         super().__init__(checked_cardinality(len(described) or cardinality), **snorkel_kwargs)
-        self._classes = described
+        self._classes = self._given_classes = described
         check_acquisition(acquisition)
         self.features = checked_features(features)
-        self.costs = self._given_costs = checked_costs(costs, self.cardinality)
+        self.costs = self._given_costs = checked_costs(costs, self.cardinality, described)
         self.acquisition = acquisition
         self.seed = checked_whole("seed", seed, least=0)
-        self._reader = Reader.of(lfs, self.features)
+        self._reader = Reader.of(lfs, self.features, described)
         self._state: State | None = None
         self._offered: dict[Hashable, str] = {}  # the origin for each row that was put to the expert
         self._has_warned = False
@@ -181,6 +183,8 @@ class StatefulModel(LabelModel):
             order=self._reader.order if parameters is None else None,
             profile=state.current_profile,
             offered=tuple(each for each in self._offered.items() if each[0] not in answered),
+            classes=tuple(self._classes) or None,
+            descriptions={name: text for name, text in self._classes.items() if text},
         )
 
     def _own_record(self, record: Any, source: object) -> Record:
@@ -191,14 +195,15 @@ class StatefulModel(LabelModel):
         return record.upgraded()
 
     def _become(self, record: Record, check_rules: bool) -> None:
-        reader = reader_for(record, self._reader, check_rules)
+        classes = _loaded_classes(record, self._given_classes)
+        reader = reader_for(record, replace(self._reader, classes=tuple(classes)), check_rules)
         if record.rules is None and reader.parameters is not None:
             record = record.with_parameters(reader.parameters.initial)
         checked_costs(self._given_costs, record.settings["cardinality"])
         features = _restored(record.settings["features"], self.features, check_rules)
         for name in self._settings:
             setattr(self, name, record.settings[name])
-        self.features = features
+        self.features, self._classes = features, classes
         if not callable(self.acquisition):
             self.acquisition = record.settings.get("acquisition", self.acquisition)
         self.costs = record.settings.get("costs") if self._given_costs is None else self._given_costs
@@ -212,6 +217,7 @@ class StatefulModel(LabelModel):
             History(record.history),
             record.options or {},
             profile=record.profile,
+            class_names=tuple(classes),
         )
 
     @classmethod
@@ -230,6 +236,22 @@ class StatefulModel(LabelModel):
                 "A model file holds no rows. After `load`, call `fit` on the same rows first."
             )
         return result
+
+
+def _loaded_classes(record: Record, given: Described) -> Described:
+    """Names that the model was built with must be the file's. Its own descriptions count, like its costs."""
+    saved = {name: record.descriptions.get(name) for name in record.classes or ()}
+    if not given:
+        return saved
+    cardinality = record.settings["cardinality"]
+    if len(given) != cardinality or (saved and list(map(fold, saved)) != list(map(fold, given))):
+        theirs = f"the classes {listing(saved)}, in this order" if saved else f"{cardinality} classes"
+        raise WarmError(
+            f"The model was saved with {theirs}, but this one has {listing(given)}.",
+            in_python="Build it without `classes`. After `load` and `fit`, `with_classes` changes them.",
+        )
+    texts = list(saved.values()) or [None] * cardinality
+    return {name: own or text for (name, own), text in zip(given.items(), texts, strict=True)}
 
 
 def _for_saving(embed: Embed, pool: Pool | None) -> Embed:

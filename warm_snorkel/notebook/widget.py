@@ -15,6 +15,7 @@ import traitlets
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.notebook.views import view_of
 from warm_snorkel.report import formatting
@@ -38,7 +39,7 @@ class AnnotationWidget(anywidget.AnyWidget):
     show
         A function from the row, as a Series, to a plot, an image, HTML or text. It replaces the cells.
     classes
-        The classes' names.
+        The classes' names. By default, the model's.
     answers
         An answers file, as `warm ask` keeps it. Its answers are taught first, and each new one is added.
     by
@@ -70,9 +71,14 @@ class AnnotationWidget(anywidget.AnyWidget):
     ) -> None:
         if not (show is None or callable(show)):
             raise WarmError(f"show is a function of the row, not {show!r}. To pick cells, use `columns`.")
+        classes = model.classes if classes is None else classes
         self._names = [str(name) for name in (range(model.cardinality) if classes is None else classes)]
         if isinstance(classes, str) or not len(set(self._names)) == len(self._names) == model.cardinality:
             raise WarmError(f"classes must list {model.cardinality} different names, not {classes!r}.")
+        if any(
+            name in self._names and self._names[at] != name for at, name in enumerate(model.classes or ())
+        ):
+            raise WarmError("The model has these classes in another order. Leave out `classes`.")
         if by is not None and answers is None:
             raise WarmError("`by` names the expert in an answers file, so give `answers` too.")
         self._model, self._show, self._blind, self._by = model, show, blind, by or ""
@@ -86,8 +92,9 @@ class AnnotationWidget(anywidget.AnyWidget):
         self.on_msg(self._on_message)
         self._ask()
 
-    def answer(self, class_id: int) -> None:
+    def answer(self, class_id: int | str) -> None:
         """Answer the question on show, as its button does."""
+        (class_id,) = as_ids([class_id], self._classes or (), "the answer")
         if not (isinstance(class_id, int | np.integer | np.bool_) and 0 <= class_id < len(self._names)):
             raise WarmError(f"A class is a number from 0 to {len(self._names) - 1}, not {class_id!r}.")
         self._keep(int(class_id))

@@ -52,7 +52,7 @@ def report_html(
     Parameters
     ----------
     classes
-        A name for each class id.
+        A name for each class id. By default, the model's.
     names
         Plain words for columns, such as `{"thalach": "peak heart rate"}`.
     audit
@@ -72,7 +72,7 @@ def report_html(
     if audit is not None and not hasattr(audit, "by_class"):
         raise WarmError(f"audit must be a result of `model.audit(answers)`; it is a {type(audit).__name__}.")
     names = {str(column): str(words) for column, words in (names or {}).items()}
-    classes = class_names(classes, model.cardinality)
+    classes = class_names(model.classes if classes is None else classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
     rules, answers = cards.by_attention(findings), overview.answer_checks(model)
     return _template("report.html").render(

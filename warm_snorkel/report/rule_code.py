@@ -12,6 +12,7 @@ from itertools import pairwise
 from types import CodeType, FunctionType
 from typing import Any
 
+from warm_snorkel.model.data.renumbering import as_written
 from warm_snorkel.model.data.sources.text import source_file
 from warm_snorkel.rules.lf.function import closure_of
 from warm_snorkel.rules.tracing.body import Body
@@ -73,6 +74,7 @@ def keywords(lf: Any, text: str) -> list[str]:
 
 def _parts(lf: Any) -> tuple[FunctionType | None, list[Any]]:
     """The function that votes, and the values that are bound to it. Snorkel has no public names for them."""
+    lf = as_written(lf)
     function: Any = lf if Body(lf).opaque else lf._f
     bound = [*getattr(lf, "_resources", {}).values()]
     while isinstance(function, partial):

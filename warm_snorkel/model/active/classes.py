@@ -2,10 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.utils.names import did_you_mean, fold, listing
 from warm_snorkel.utils.validation import checked_cardinality
 
 Classes = Iterable[str] | Mapping[str, str | None] | None
@@ -33,6 +34,28 @@ def checked_classes(classes: Any) -> Described:
         if not isinstance(description, str | None):
             raise WarmError(f"The description of class {name!r} must be text or None, not {description!r}.")
     return described
+
+
+def as_ids(given: Iterable[Any], names: Collection[str], source: str) -> list[Any]:
+    """Turn names, in any letter case, into ids. Whatever is not text is left for the caller to check."""
+    ids, alike = {name: at for at, name in enumerate(names)}, Counter(map(fold, names))
+    ids |= {fold(name): at for name, at in ids.items() if alike[fold(name)] == 1}
+
+    def id_of(name: str) -> int:
+        if (found := ids.get(name, ids.get(fold(name)))) is None:
+            fix = did_you_mean(name, names) or f"The classes are {listing(names)}."
+            raise WarmError(f"In {source}, {str(name)!r} is not a class. {fix}")
+        return found
+
+    return [id_of(each) if names and isinstance(each, str) else each for each in given]
+
+
+def by_id(given: Any, names: Collection[str], source: str) -> dict[Any, Any]:
+    """A mapping or Series whose keys are classes, keyed by their ids."""
+    keys = as_ids((key for key, _ in given.items()), names, source)
+    if len(set(keys)) < len(keys):
+        raise WarmError(f"{source} must hold each class once, but it holds {listing(given.keys())}.")
+    return dict(zip(keys, (value for _, value in given.items()), strict=True))
 
 
 def descriptions_of(classes: Described) -> tuple[str, ...] | None:

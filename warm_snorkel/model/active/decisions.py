@@ -1,6 +1,6 @@
 """The one decision rule: predict the class with the lowest expected cost."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.classes import as_ids, by_id
 from warm_snorkel.utils.arrays import Floats, Positions
 from warm_snorkel.utils.ties import probs_to_preds
 
-Costs = Mapping[int, float] | Sequence[Sequence[float]] | np.ndarray | str | None
+Costs = Mapping[Any, float] | Sequence[Sequence[float]] | np.ndarray | str | None
 
 MIN_SHARE = 1e-4  # "balanced" takes no class for rarer than this
 _FORMS = (
@@ -64,12 +65,15 @@ def cost_matrix(costs: Costs, class_balance: Floats) -> Floats:
     return of_missing[:, None] * (1 - np.eye(k))
 
 
-def checked_costs(costs: Any, cardinality: int) -> Costs:
+def checked_costs(costs: Any, cardinality: int, names: Collection[str] = ()) -> Costs:
     """None, "balanced", a dict or an array."""
     if costs is None or (isinstance(costs, str) and costs == "balanced"):
         return costs
     if isinstance(costs, Mapping | pd.Series):
-        return _checked_mapping(dict(costs.items()), cardinality)
+        return _checked_mapping(by_id(costs, names, "costs"), cardinality)
+    if isinstance(costs, pd.DataFrame):
+        true, labelled = (as_ids(axis, names, "costs") for axis in costs.axes)
+        costs = costs.set_axis(true).set_axis(labelled, axis=1)
     if isinstance(costs, pd.DataFrame) and set(costs.index) == set(costs.columns) == set(range(cardinality)):
         costs = costs.sort_index().sort_index(axis=1)
     elif isinstance(costs, pd.DataFrame):

@@ -1,7 +1,7 @@
 """Snorkel's `fit` options, checked with the errors that its users know."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, Self
@@ -13,8 +13,10 @@ from snorkel.labeling.model.label_model import TrainConfig
 from snorkel.utils.config_utils import merge_config
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.classes import as_ids, by_id
 from warm_snorkel.model.active.decisions import Costs
 from warm_snorkel.utils.arrays import Floats
+from warm_snorkel.utils.names import listing
 from warm_snorkel.utils.validation import checked_whole
 
 OPTIMIZERS = ("sgd", "adam", "adamax")
@@ -67,12 +69,17 @@ class FitOptions:
 
 
 def stated_options(
-    cardinality: int, names: Sequence[str] | None, Y_dev: Any, class_balance: Any, options: Mapping[str, Any]
+    cardinality: int,
+    classes: Collection[str],
+    names: Sequence[str] | None,
+    Y_dev: Any,
+    class_balance: Any,
+    options: Mapping[str, Any],
 ) -> dict[str, Any]:
     """The options of one call to `fit`, as plain data that a later call or a model file can keep."""
     stated = {name: _plain(value) for name, value in options.items()}
     if Y_dev is not None or class_balance is not None:
-        stated["class_balance"] = tuple(_shares(cardinality, Y_dev, class_balance).tolist())
+        stated["class_balance"] = tuple(_shares(cardinality, classes, Y_dev, class_balance).tolist())
     if names is not None and "prec_init" in options:  # by name, since the rules may come in another order
         stated["prec_init"] = dict(
             zip(names, _precision(options["prec_init"], len(names), names).tolist(), strict=True)
@@ -152,10 +159,13 @@ def _precision(prec_init: Any, n_rules: int, names: Sequence[str] | None) -> Flo
     return precision * np.ones(n_rules)
 
 
-def _shares(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
+def _shares(cardinality: int, classes: Collection[str], Y_dev: Any, class_balance: Any) -> Floats:
     shares: np.ndarray
     if isinstance(class_balance, Mapping | pd.Series):
-        class_balance = _by_key("class_balance", class_balance, range(cardinality), "class")
+        given = by_id(class_balance, classes, "class_balance")
+        if lacking := [name for at, name in enumerate(classes) if at not in given]:
+            raise WarmError(f"class_balance needs a share for each class, but lacks {listing(lacking)}.")
+        class_balance = _by_key("class_balance", given, range(cardinality), "class")
     if class_balance is not None:
         shares = _numbers("class_balance", class_balance).ravel()
         if len(shares) != cardinality:
@@ -169,8 +179,8 @@ def _shares(cardinality: int, Y_dev: Any, class_balance: Any) -> Floats:
             raise WarmError(f"class_balance must hold positive numbers, not {class_balance!r}.")
     else:
         # Snorkel only counts the sorted distinct labels, so a full set of any kind is taken.
-        labels = np.asarray(list(Y_dev.values()) if isinstance(Y_dev, Mapping) else Y_dev).ravel()
-        labels = labels[pd.notna(labels)]
+        labels = np.asarray(list(Y_dev.values()) if isinstance(Y_dev, Mapping) else Y_dev, object).ravel()
+        labels = np.array(as_ids(labels[pd.notna(labels)], classes, "Y_dev"))
         found, shares = np.unique(labels[labels != -1], return_counts=True)
         if np.isin(found, np.arange(cardinality)).all() and len(found) < cardinality:
             shares = np.array([np.count_nonzero(labels == each) + 1 for each in range(cardinality)])

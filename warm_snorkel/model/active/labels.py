@@ -23,6 +23,8 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
     """Line gold labels up with a frame's `index`, or with a matrix's rows if it is None."""
     if (converted := as_pandas(Y)) is not Y:
         return np.asarray(converted)
+    if isinstance(Y, list) and any(isinstance(each, str) for each in Y):
+        return np.array(Y, object)  # or a -1 among names would become text
     if isinstance(Y, pd.DataFrame) and Y.shape[1] == 1:
         Y = Y.iloc[:, 0]
     if isinstance(Y, Mapping):

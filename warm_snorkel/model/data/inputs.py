@@ -1,6 +1,6 @@
 """Takes whatever the user passes as rows, and runs the model's rules on it."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -17,10 +17,12 @@ from warm_snorkel.model.data.first_guesses import (
     taught_again,
 )
 from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
+from warm_snorkel.model.data.renumbering import GONE, RenumberedRule, Renumbering, as_written
 from warm_snorkel.model.data.row_hashes import column_order
 from warm_snorkel.model.data.sources.digests import Digest, digests_of
 from warm_snorkel.model.data.tracer import Tracer
-from warm_snorkel.rules import ParameterSet
+from warm_snorkel.rules import ParameterSet, with_class_names
+from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.arrays import Positions
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame, is_frame
 
@@ -36,17 +38,30 @@ class Reader:
     starts_afresh: bool = False  # whether the next fit drops a loaded file's guesses for the given ones
     digests: Mapping[str, Digest | None] = field(default_factory=dict)  # of the rules when they last ran
     unchecked: tuple[str, ...] = ()  # the rules that `load` could not compare with the file's
+    classes: tuple[str, ...] = ()  # the model's names, which a column's rule reads
+    renumberings: Mapping[str, Renumbering] = field(default_factory=dict)  # of rules for earlier classes
 
     def __deepcopy__(self, _: Any) -> Self:
         return self  # it never changes, and the rules' resources may be huge or impossible to copy
 
     @classmethod
-    def of(cls, lfs: Sequence[LabelingFunction] | None, features: Sequence[Hashable] = ()) -> Self:
-        parameters = None if lfs is None else ParameterSet(lfs)
-        if parameters is not None and not parameters.lfs and not features:
+    def of(
+        cls,
+        lfs: Sequence[LabelingFunction] | None,
+        features: Sequence[Hashable] = (),
+        classes: Iterable[str] = (),
+    ) -> Self:
+        if lfs is None:
+            return cls(None, None, classes=tuple(classes))
+        if not (rules := checked_rules(lfs)) and not features:
             raise WarmError("Without features, lfs must be a list of at least one labeling function.")
+        parameters = ParameterSet(map(as_written, rules))
         return cls(
-            parameters, parameters, first_guesses=() if parameters is None else declared_guesses(parameters)
+            parameters,
+            parameters,
+            first_guesses=declared_guesses(parameters),
+            classes=tuple(classes),
+            renumberings={lf.name: lf.renumbering for lf in rules if isinstance(lf, RenumberedRule)},
         ).by_name()
 
     def by_name(self) -> Self:
@@ -70,7 +85,7 @@ class Reader:
 
     def about_to_run(self) -> Self:
         """The rules' digests are taken now: by the time of `save`, their file may have been edited."""
-        lfs = self.given.snapshots if self.given else []
+        lfs = list(map(self._with_names, self.given.snapshots if self.given else []))
         return replace(
             self, digests=dict(zip([lf.name for lf in lfs], digests_of(lfs), strict=True)), unchecked=()
         )
@@ -90,6 +105,30 @@ class Reader:
             return self
         return replace(self, parameters=ParameterSet(written.refined(start)), before_restart=written)
 
+    def for_classes(self, old: list[str], ids: list[int], new: Iterable[str], vectors: set[str]) -> Self:
+        """`ids` has the new id of each `old` class. The rules in `vectors` give a probability for each."""
+        classes, renumberings = tuple(new), {}
+        has_moved, are_renamed = ids != list(range(len(ids))), tuple(old) != classes[: len(old)]
+        for lf in self.given.snapshots if self.given else ():
+            if before := self.renumberings.get(lf.name):
+                renumberings[lf.name] = {name: GONE if at == GONE else ids[at] for name, at in before.items()}
+            elif (
+                has_moved
+                or (lf.name in vectors and len(classes) > len(old))
+                or (are_renamed and self._with_names(lf) is not lf)
+            ):
+                renumberings[lf.name] = dict(zip(old, ids, strict=True))
+        return replace(self, classes=classes, renumberings=renumberings).about_to_run()
+
+    def for_appliers(self, lf: LabelingFunction) -> LabelingFunction:
+        """One of the rules, made to vote outside the model as it does in it."""
+        lf, renumbering = self._with_names(lf), self.renumberings.get(lf.name)
+        return RenumberedRule(lf, renumbering) if renumbering else lf
+
+    def _with_names(self, lf: LabelingFunction) -> LabelingFunction:
+        names = list(self.renumberings.get(lf.name, self.classes))
+        return with_class_names(lf, names) if names and hasattr(lf, "_f") else lf
+
     def outward(self, by_rule: np.ndarray) -> np.ndarray:
         """Put an array's first axis in the caller's order of rules."""
         return by_rule if self.order is None else by_rule[self.order]
@@ -107,7 +146,10 @@ class Reader:
         return data if is_frame(data := as_pandas(data)) else as_matrix(data)
 
     def tracer(self, features: Sequence[Hashable], cardinality: int) -> Tracer:
-        return Tracer(self._rules(), features, cardinality)
+        parameters = self._rules()
+        if (named := list(map(self._with_names, parameters.snapshots))) != parameters.snapshots:
+            parameters = ParameterSet(named)
+        return Tracer(parameters, features, cardinality, self.renumberings)
 
     def pool(
         self, data: Any, features: Sequence[Hashable], cardinality: int, before: Pool | None = None

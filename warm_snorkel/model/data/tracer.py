@@ -1,6 +1,6 @@
 """Runs the rules and the embedding models over a frame. Nothing else in the model does."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from warm_snorkel.errors import RuleError, WarmError
 from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
 from warm_snorkel.model.data.features.embedding import Embed
+from warm_snorkel.model.data.renumbering import Renumbering, renumbered_trace
 from warm_snorkel.rules import ParameterSet, trace_rules
 from warm_snorkel.utils.names import did_you_mean
 from warm_snorkel.utils.validation import column_of
@@ -19,6 +20,7 @@ class Tracer:
     parameters: ParameterSet
     features: Sequence[Hashable]
     cardinality: int
+    renumberings: Mapping[str, Renumbering]
 
     def __call__(
         self, frame: pd.DataFrame, before: Traced | None = None, progress_bar: bool = False
@@ -26,7 +28,9 @@ class Tracer:
         """`before` is a run of other rules on the same rows, whose features are not embedded again."""
         _check_columns(frame, self.features)
         traces = trace_rules(self.parameters, frame, progress_bar=progress_bar)
-        for lf, trace in zip(self.parameters.lfs, traces, strict=True):
+        for at, (lf, trace) in enumerate(zip(self.parameters.lfs, traces, strict=True)):
+            if renumbering := self.renumberings.get(lf.name):
+                trace = traces[at] = renumbered_trace(lf.name, trace, renumbering, self.cardinality)
             if (highest := max(trace.terms, default=0)) >= self.cardinality:
                 raise RuleError(
                     f"Rule {lf.name!r} votes {highest}, but cardinality={self.cardinality} allows only the "

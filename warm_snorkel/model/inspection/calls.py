@@ -7,6 +7,7 @@ from typing import Any, Self
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
+from warm_snorkel.model.active.classes import Classes
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
@@ -68,9 +69,9 @@ class InspectableModel(ActiveLabelModel):
     ) -> pd.DataFrame:
         """What looks wrong with the rules, as written or as refined, gravest first: `rule, kind, message`.
 
-        For the messages, `classes` names the classes, and `names` gives columns in plain words.
+        For the messages, `classes` replaces the model's names, and `names` gives columns in plain words.
         """
-        spelt = class_names(classes, self.cardinality)
+        spelt = class_names(self.classes if classes is None else classes, self.cardinality)
         return Findings(self._reader, self._estimate(), self._taught(), spelt, names or {}).table()
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
@@ -113,13 +114,15 @@ class InspectableModel(ActiveLabelModel):
         positions = draw_audit(estimate, self._fitted().answer_log, checked_whole("n", n, least=1))
         return self._offer(positions, AUDITED)
 
-    def audit(self, answers: Mapping[Any, int] | pd.Series) -> Audit:
+    def audit(self, answers: Mapping[Any, int | str] | pd.Series) -> Audit:
         """Estimate accuracy, precision and recall on the unanswered rows, from answers to `audit_sample`.
 
         It teaches nothing.
         """
         estimate = self._estimate()
-        audit = grade(estimate, self._fitted().answer_log, parse_answers(estimate.learner.pool, answers))
+        audit = grade(
+            estimate, self._fitted().answer_log, parse_answers(estimate.learner.pool, answers, self._classes)
+        )
         self._last_audit = self._pool_checksum(), audit
         return audit
 
@@ -134,6 +137,12 @@ class InspectableModel(ActiveLabelModel):
     def with_rules(self, lfs: Sequence[LabelingFunction] | None) -> Self:
         """`ActiveLabelModel.with_rules`. The last audit was of other labels, so it stays behind."""
         model = super().with_rules(lfs)
+        model._last_audit = None
+        return model
+
+    def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
+        """`ActiveLabelModel.with_classes`. The last audit was of other labels, so it stays behind."""
+        model = super().with_classes(classes, merged)
         model._last_audit = None
         return model
 

@@ -1,6 +1,6 @@
 """The experts' answers and skips."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from statistics import mode, multimode
 from typing import Any, Self
@@ -131,9 +131,16 @@ class AnswerLog:
             at: Verdict(label, self.contested.get(at), at in disputed) for at, label in self.classes.items()
         }
 
-    def with_answers(self, pool: Pool, answers: Any, by: Any, known: Mapping[Hashable, str]) -> Self:
+    def with_answers(
+        self,
+        pool: Pool,
+        answers: Any,
+        by: Any,
+        known: Mapping[Hashable, str],
+        class_names: Collection[str] = (),
+    ) -> Self:
         """A row that has an answer keeps its origin. Another has the one stated, or else that in `known`."""
-        new, stated = parse_annotations(pool, answers, by)
+        new, stated = parse_annotations(pool, answers, class_names, by)
         classes, annotations = dict(self.classes), dict(self.annotations)
         for (position, name), answer in new.items():
             if name is not None or position in annotations:
@@ -156,23 +163,39 @@ class AnswerLog:
             self, classes=classes | stand_ins, annotations=named, noise={}, ratings={}, contested={}
         )
 
-    def replaced(self, pool: Pool, answers: Any, skips: Any, known: Mapping[Hashable, str]) -> "AnswerLog":
+    def renumbered(self, ids: list[int]) -> Self:
+        """The same answers, with each class's new id."""
+        named: dict[int, Annotations] = {
+            at: {name: ids[each] for name, each in row.items()} for at, row in self.annotations.items()
+        }
+        return self._unweighed({at: ids[each] for at, each in self.classes.items()}, named)
+
+    def replaced(
+        self,
+        pool: Pool,
+        answers: Any,
+        skips: Any,
+        known: Mapping[Hashable, str],
+        class_names: Collection[str],
+    ) -> "AnswerLog":
         """These answers and skips, and no others."""
         skipped = self.listed(skips, pool)
         return (
             AnswerLog(levels=self.levels, n_rows=self.n_rows)
-            .with_answers(pool, answers, None, {**known, **self.origins_by_name})
+            .with_answers(pool, answers, None, {**known, **self.origins_by_name}, class_names)
             .with_skips(pool, skipped)
         )
 
-    def series(self, fingerprints: RowFingerprints | None) -> pd.Series:
+    def series(self, fingerprints: RowFingerprints | None, class_names: Collection[str] = ()) -> pd.Series:
         """The answers, with the digests of their rows."""
         answers = pd.Series(list(self.classes.values()), self.index(self.classes), np.int64, name="label")
         if fingerprints is not None and self.classes:
-            answers.attrs[ATTRIBUTE] = stamp(self.names, self.classes, fingerprints, self.origins)
+            answers.attrs[ATTRIBUTE] = stamp(
+                self.names, self.classes, fingerprints, self.origins, class_names
+            )
         return answers
 
-    def table(self, fingerprints: RowFingerprints | None) -> pd.DataFrame:
+    def table(self, fingerprints: RowFingerprints | None, class_names: Collection[str] = ()) -> pd.DataFrame:
         """Each expert's answers, with the digests of their rows."""
         given = zip(self.classes, self.given(), strict=True)
         cells = [(position, name, answer) for position, row in given for name, answer in row.items()]
@@ -181,7 +204,7 @@ class AnswerLog:
             "label": np.array([answer for _, _, answer in cells], np.int64),
         }
         table = pd.DataFrame(columns).set_axis(self.index(position for position, _, _ in cells))
-        table.attrs = self.series(fingerprints).attrs
+        table.attrs = self.series(fingerprints, class_names).attrs
         return table
 
     def with_skips(self, pool: Pool, rows: Any) -> Self:
@@ -289,11 +312,12 @@ def _is_mask(rows: Any) -> bool:
     return is_flat and pd.api.types.infer_dtype(rows) == "boolean"
 
 
-def parse_answers(pool: Pool, answers: Any) -> dict[int, int]:
+def parse_answers(pool: Pool, answers: Any, class_names: Collection[str]) -> dict[int, int]:
     """Check a mapping or Series of row to class, and key it by position."""
     if isinstance(answers, pd.DataFrame):
         raise WarmError("Pass a mapping or Series of row to class, not a DataFrame.")
-    return {position: answer for (position, _), answer in parse_annotations(pool, answers)[0].items()}
+    parsed, _ = parse_annotations(pool, answers, class_names)
+    return {position: answer for (position, _), answer in parsed.items()}
 
 
 def _named(pool: Pool, positions: list[int]) -> dict[int, Hashable]:

@@ -4,13 +4,14 @@
 and pickling. They are one string, so that copying is free and Parquet can store them.
 """
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.data.answers import ASKED
 from warm_snorkel.model.data.cell_codes import spelt
 from warm_snorkel.model.data.pool import Pool
@@ -30,17 +31,46 @@ def stamp(
     classes: dict[int, int],
     fingerprints: RowFingerprints,
     origins: dict[int, str],
+    class_names: Collection[str],
 ) -> str:
-    """All four are by position in the pool that was answered."""
-    return to_json(({position: names[position] for position in classes}, classes, fingerprints, origins))
+    """The first four are by position in the pool that was answered."""
+    labels = {position: names[position] for position in classes}
+    return to_json((labels, classes, fingerprints, origins, list(class_names)))
+
+
+def carried_classes(answers: Any, class_names: Collection[str]) -> dict[Any, int]:
+    """For a model's answers: the id here of each id there, by name. Empty if the ids mean the same."""
+    if not (class_names and isinstance(answers, pd.Series) and ATTRIBUTE in answers.attrs):
+        return {}
+    names, classes, *later = from_json(answers.attrs[ATTRIBUTE])
+    theirs = list(later[2]) if len(later) > 2 else []
+    if theirs == list(class_names)[: len(theirs)]:
+        return {}
+    old = _old_positions(answers.index.tolist(), names)
+    given = {pair for pair in zip(old, answers.tolist(), strict=True) if not isinstance(pair[1], str)}
+    # An id that the other model did not write may be meant for this one. Several experts may differ on a row.
+    if any(was is None or (was, classes[was]) not in given for was, _ in given):
+        raise WarmError(
+            "These answers were edited, and come from a model with other classes, so their ids are "
+            "ambiguous. Give the classes' names, or pass `answers.to_dict()` if the ids are this model's."
+        )
+    used = sorted(set(range(len(theirs))) & {answer for _, answer in given})
+    try:
+        return dict(
+            zip(used, as_ids([theirs[int(each)] for each in used], class_names, "the answers"), strict=True)
+        )
+    except WarmError as error:
+        raise WarmError(
+            f"{error} `with_classes` renames or merges a model's classes, with its answers."
+        ) from None
 
 
 def carried_origins(answers: Any) -> list[str | None]:
     """Each answer's origin in the model that it comes from, or None."""
     if not isinstance(answers, pd.Series) or ATTRIBUTE not in answers.attrs:
         return [None] * len(answers)
-    names, _, _, *origins = from_json(answers.attrs[ATTRIBUTE])  # older answers have no origins
-    known: dict[int, str] = dict(*origins)
+    names, _, _, *later = from_json(answers.attrs[ATTRIBUTE])  # older answers have no origins
+    known: dict[int, str] = later[0] if later else {}
     old = _old_positions(answers.index.tolist(), names)
     return [None if was is None else known.get(was, ASKED) for was in old]
 

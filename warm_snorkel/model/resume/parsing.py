@@ -1,6 +1,6 @@
 """Checks the answers that a caller passes, and finds their rows in the pool."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import Any
 
@@ -10,14 +10,15 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ANNOTATORS, MAX_ANSWERS, check_limit
 from warm_snorkel.model.active.annotators import Annotator
+from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.data.answers import ORIGINS
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.model.resume.carried_answers import carried_origins, relabelled
+from warm_snorkel.model.resume.carried_answers import carried_classes, carried_origins, relabelled
 from warm_snorkel.utils.frames import as_pandas
 
 
 def parse_annotations(
-    pool: Pool, answers: Any, by: Any = None
+    pool: Pool, answers: Any, class_names: Collection[str], by: Any = None
 ) -> tuple[dict[tuple[int, Annotator | None], int], dict[int, str]]:
     """Key a mapping, a Series, or a frame like `model.annotations`, by position and annotator.
 
@@ -28,10 +29,12 @@ def parse_annotations(
             raise WarmError("This frame names the annotator of each answer. Leave out `by`.")
         names = [None if pd.isna(name) else checked_annotator(name) for name in answers["annotator"].tolist()]
         origins = _stated_origins(answers) if "origin" in answers else carried_origins(answers["label"])
+        ids = carried_classes(answers["label"], class_names)
         answers = relabelled(answers["label"], pool, are_classes=False)
     elif isinstance(answers, Mapping | pd.Series):
         check_count(len(answers))
         names = [None if by is None else checked_annotator(by)] * len(answers)
+        ids = carried_classes(answers, class_names)
         origins, answers = carried_origins(answers), relabelled(answers, pool)
     elif as_pandas(answers) is not answers:
         raise WarmError("A Polars or Arrow column has no index to name rows by. Pass a dict of row to class.")
@@ -40,10 +43,13 @@ def parse_annotations(
             f"Answers are a mapping or Series of row to class, not a {type(answers).__name__}; or a pandas "
             "frame with the columns `annotator` and `label`, indexed by row."
         )
-    pairs, k = list(answers.items()), pool.encoder.cardinality
-    positions = pool.locate([row for row, _ in pairs]).tolist()
+    rows, k = [row for row, _ in answers.items()], pool.encoder.cardinality
+    given = as_ids(
+        (ids.get(each, each) if ids else each for _, each in answers.items()), class_names, "the answers"
+    )
+    positions = pool.locate(rows).tolist()
     parsed: dict[tuple[int, Annotator | None], int] = {}
-    for position, name, (row, answer) in zip(positions, names, pairs, strict=True):
+    for position, name, row, answer in zip(positions, names, rows, given, strict=True):
         if not (isinstance(answer, Real | np.bool_) and answer in range(k)):
             raise WarmError(
                 f"The answer for row {row!r} is {answer!r}, but a class is a number from 0 to {k - 1}. "
