@@ -4,7 +4,7 @@ import mimetypes
 import os
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -201,12 +201,11 @@ class Embed:
         found = stored.get(distinct, lambda some: dict(ChainMap(*computed(some))))
         if new := [digest for digest in distinct if digest not in found]:
             title = f"Embedding {self.column}"
-            with tqdm(
-                total=len(new), desc=title, unit="cell", disable=not progress_bar, **BAR_OPTIONS
-            ) as bar:
+            bar = tqdm(total=len(new), desc=title, unit="cell", disable=not progress_bar, **BAR_OPTIONS)
+            with bar, closing(stored):  # so that an interrupted run loses nothing
                 for batch in computed(new):
                     self._check_widths(batch, found)
-                    stored.put(batch)  # at once, so that an interrupted run loses nothing
+                    stored.put(batch)
                     found |= batch
                     bar.update(len(batch))
         table = [found[digest] for digest in distinct]

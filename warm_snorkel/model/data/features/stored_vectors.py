@@ -13,6 +13,7 @@ import numpy as np
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.store import Store
 
+WRITTEN_AT_ONCE = 256  # since each write waits for the disk
 TOLERANCE = 0.01  # of a vector's length; the rounding of another batch or a hosted model stays within it
 
 ByDigest = dict[bytes, Floats]
@@ -22,6 +23,7 @@ class StoredVectors:
     def __init__(self, *names: object, checked: set[str]) -> None:
         """`checked` holds the runs that are known to agree with the embedding, and is added to."""
         self._store, self._checked = Store("Embed", *names, is_paid=False), checked
+        self._unwritten: ByDigest = {}
 
     def get(self, digests: Iterable[bytes], compute: Callable[[list[bytes]], ByDigest]) -> ByDigest:
         runs: dict[str, ByDigest] = defaultdict(dict)
@@ -38,12 +40,18 @@ class StoredVectors:
         if not self._checked:
             self._checked.add(os.urandom(8).hex())
         self.put(fresh | {digest: found[digest] for digest in fresh if digest in found})
+        self.close()
         return fresh | found
 
     def put(self, vectors: ByDigest) -> None:
-        """They join a run that agrees with them, so that there are few to check."""
+        self._unwritten |= vectors
+        if len(self._unwritten) >= WRITTEN_AT_ONCE:
+            self.close()
+
+    def close(self) -> None:
+        """Write what is left. It joins a run that agrees with it, so that there are few to check."""
+        vectors, self._unwritten, run = self._unwritten, {}, min(self._checked)
         if vectors:
-            run = min(self._checked)
             self._store.put({digest: [run, vector] for digest, vector in vectors.items()})
 
 
