@@ -1,3 +1,6 @@
+import os
+import tempfile
+
 import pytest
 
 SERVERS_AND_BROWSERS = {"server", "browser", "firefox", "address", "cluster"}  # their fixtures
@@ -11,8 +14,8 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def temporary_store(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("WARM_CACHE", str(tmp_path_factory.mktemp("store")))
-        yield
+def pytest_configure(config):
+    """No test, doctest or command that one starts may touch the user's own store of results."""
+    folder = tempfile.TemporaryDirectory()
+    config.add_cleanup(folder.cleanup)
+    os.environ["WARM_CACHE"] = folder.name
