@@ -18,8 +18,9 @@ from ls_backend.create import shown_columns, without_gold
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
 from warm_snorkel import WarmError
-from warm_snorkel.files import read_table
 from warm_snorkel.files.gold import GOLD_NAMES
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.tables import table_sheet, typed_table
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
@@ -28,14 +29,14 @@ log = logging.getLogger(__name__)
 
 def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) -> None:
     """Create a task for each row that the project lacks, going by the ids or else by the values."""
-    rules, options = settings.rules, settings.of_project(studio, project).options
+    settings = settings.of_project(studio, project)
+    rules, options = settings.rules, settings.options
     config = read_config(studio.project(project, ["label_config"])["label_config"], rules, options.tag)
     cache = TaskCache(TaskQueries(studio, project))
     cache.load()
     id_column = options.id or config.id_column
-    table = read_table(
-        path, id_column=id_column, rules=rules, features=options.features, encoding=options.encoding
-    )
+    reading = Settings(id=id_column, features=options.features, encoding=options.encoding, votes=rules.votes)
+    table = typed_table(table_sheet(path, rules, reading), rules, reading)
     gold = {
         each for name in [options.gold, *config.left_out] if name for each in matching(name, table.columns)
     }

@@ -11,7 +11,7 @@ import typer
 from warm_snorkel import WarmError
 from warm_snorkel.cli import run
 from warm_snorkel.cli.commands import options
-from warm_snorkel.cli.terminal.console import printable
+from warm_snorkel.cli.terminal.console import printable, tell
 
 if TYPE_CHECKING:
     from ls_backend.api.client import Studio
@@ -39,7 +39,10 @@ Tag = Annotated[
 @app.command()
 def init(
     table: options.Table,
-    rules: options.Rules,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="By default, the table's name.")] = None,
     id_column: Id = None,
     gold: Gold = None,
@@ -50,34 +53,49 @@ def init(
 ) -> None:
     """Create a project with one task per row of a table."""
     studio = _connect()
+    from ls_backend.api.project_record import ASKED_UNTIL
     from ls_backend.create import create_project
-    from warm_snorkel.files import load_rules, read_table
+    from warm_snorkel.files import load_rules
     from warm_snorkel.files.feature_columns import named_features
+    from warm_snorkel.files.settings import Settings
+    from warm_snorkel.files.tables import table_sheet, typed_table
+    from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
+    from warm_snorkel.frontend.settings import settle
+    from warm_snorkel.frontend.votes import check_votes, with_found_classes
 
-    rules_file = load_rules(rules)
-    given = options.settings_in(locals()).over(rules_file.settings)
-    rows = read_table(
-        table, id_column=given.id, rules=rules_file, features=given.features, encoding=given.encoding
-    )
+    flags, written = options.settings_in(locals()), load_rules(rules)
+    given, _ = settle(flags, written.settings, {}, written)
+    check_votes(given)
+    rows = typed_table(table_sheet(table, written, given), written, given)
+    found, notes = with_found_classes(given, rows)
+    tell(notes)
+    # Classes that were found live on in the labeling config.
+    stated = [OTHERS] if OTHERS in listed_classes(given.classes) else given.classes
+    job = Settings(votes=given.votes, classes=stated, merge=given.merge, rules=given.rules).given()
     project = create_project(
         studio,
         rows,
-        rules_file,
+        with_settings(written, found),
         title=title,
         file=table.name,
         id_column=id_column,
         gold=gold,
         keep=named_features(keep),
+        options=job | {ASKED_UNTIL: 0} if job else None,
     )
     typer.echo("Next, run:")
-    typer.echo(f"  warm-studio serve --project {project} --rules {shlex.quote(str(rules))}")
+    more = f" --rules {shlex.quote(str(rules))}" if rules else "" if given.votes else " --embed COL"
+    typer.echo(f"  warm-studio serve --project {project}{more}")
 
 
 @app.command()
 def add(
     table: options.Table,
     project: Project,
-    rules: options.Rules,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     id_column: Id = None,
     gold: Gold = None,
     encoding: options.Encoding = None,
@@ -93,7 +111,10 @@ def add(
 @app.command()
 def serve(
     project: Project,
-    rules: options.Rules,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9090,
     features: options.Features = None,
     blind: Annotated[
@@ -153,8 +174,11 @@ def serve(
 def export(
     context: typer.Context,
     project: Project,
-    rules: options.Rules,
     out: options.Out,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     report: options.Report = None,
     quotes: options.Quotes = True,
     features: options.Features = None,

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.labeling_config import write_config
+from ls_backend.api.project_record import ProjectRecord
 from ls_backend.api.task_data import DISPLAY_KEY, origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.task_cache import MAX_TASKS
@@ -18,6 +19,7 @@ from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile
 from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.frontend.votes import with_tidy_votes
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.names import did_you_mean, find_column, matching
 
@@ -43,10 +45,12 @@ def create_project(
     id_column: str | None = None,
     gold: str | None = None,
     keep: Sequence[str] = (),
+    options: dict[str, Any] | None = None,
 ) -> int:
     """Create the project and return its id. Gold labels are not uploaded; a failure leaves no project.
 
     A project that was made from the same table is returned instead, unless `title` differs from its own.
+    Any `options` are recorded with a new one.
     """
     check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
     if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
@@ -79,7 +83,13 @@ def create_project(
         rows = task_data(table, shown)
         tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
         import_tasks(studio, project, tasks, len(table))
-        view = {"title": "Default", "hiddenColumns": {"explore": HIDDEN_COLUMNS, "labeling": HIDDEN_COLUMNS}}
+        if options:
+            ProjectRecord(options).write(studio, project)
+        unseen = [
+            *HIDDEN_COLUMNS,
+            *(f"tasks:data.{name}" for name in table.columns if matching(name, rules.votes)),
+        ]
+        view = {"title": "Default", "hiddenColumns": {"explore": unseen, "labeling": unseen}}
         with studio.calling():
             studio.request("POST", "dm/views/", {"project": project, "data": view})
     except BaseException:
@@ -96,7 +106,7 @@ def without_gold(
     """What to upload; the columns left out; and those not to show, as a rule may read one named like gold."""
     if DISPLAY_KEY in table:
         raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
-    finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.lfs)
+    finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.own_lfs, rules.votes)
     suspects = [name for name in finder.evident if name not in kept]
     unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]
     if left_out := sorted({*named, *unread}):
@@ -105,12 +115,16 @@ def without_gold(
 
 
 def shown_columns(table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str]) -> list[str]:
-    """The columns that annotators see: those of the setting `show`, or else all that are not `hidden`."""
+    """The columns that annotators see: those of the setting `show`, or else all that are not `hidden`.
+
+    Votes are never among them. They are shown with the rules', so that `--blind` can hide them.
+    """
     named = [
         find_column(name, table.columns, "for the setting 'show'")
         for name in named_features(rules.settings.show)
     ]
-    return named or [name for name in table.columns if name not in hidden]
+    shown = named or [name for name in table.columns if name not in hidden]
+    return [name for name in shown if not matching(name, rules.votes)]
 
 
 def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int | None:
@@ -138,7 +152,7 @@ def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int
 
 
 def _classes(table: pd.DataFrame, rules: RulesFile) -> list[str]:
-    table, applier = table.reset_index(drop=True), ColumnarLFApplier(rules.lfs)
+    table, applier = with_tidy_votes(table, rules).reset_index(drop=True), ColumnarLFApplier(rules.lfs)
     sound = table.drop(index=applier.faults(table)["row"].unique())
     if not len(sound):
         applier.apply(table, progress_bar=False)  # raises the error that says why every row breaks a rule

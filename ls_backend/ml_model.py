@@ -83,9 +83,12 @@ def _opened() -> tuple[Studio, int, str, Loop]:
     def setting(name: str) -> str | None:
         return os.environ.get(f"WARM_{name}") or None
 
-    if not (setting("PROJECT") or "").isdecimal() or not setting("RULES"):
-        raise WarmError("Set WARM_PROJECT to the project's id, and WARM_RULES to the rules file.")
-    rules = load_rules(os.environ["WARM_RULES"])
+    if not (setting("PROJECT") or "").isdecimal() or not any(map(setting, ("RULES", "VOTES", "CLASSES"))):
+        raise WarmError(
+            "Set WARM_PROJECT to the project's id, and WARM_RULES to the rules file, "
+            "or else WARM_VOTES or WARM_CLASSES."
+        )
+    rules = load_rules(setting("RULES"))
     given: dict[str, Any] = {name: setting(name.upper()) for name in RECORDED}
     if (seed := given["seed"]) and seed.isdecimal():
         given["seed"] = int(seed)

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
@@ -13,7 +13,7 @@ from label_studio_sdk.label_interface import LabelInterface
 from ls_backend.api.task_data import DISPLAY_KEY, MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.utils.names import matching
+from warm_snorkel.utils.names import fold, matching
 
 WHY_TAG = "warm_why"
 
@@ -62,6 +62,7 @@ class LabelingConfig:
     id_column: str | None
     dates: list[str]
     left_out: list[str]  # the gold columns that `init` did not upload
+    merged: dict[str, int] = field(default_factory=dict)  # the class of each former name, which is folded
 
     def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
         """The class that an annotation's result picks; None unless it picks exactly one."""
@@ -80,6 +81,7 @@ class LabelingConfig:
             for names in (self.stored, self.visible):
                 if len(alike := matching(choice, names)) == 1:
                     return names.index(alike[0])
+            return self.merged.get(fold(choice))
         return None
 
     def result(self, class_id: int | None, why: Sequence[str]) -> list[dict[str, Any]]:
@@ -136,19 +138,20 @@ def write_config(
     )
 
 
+def offered_classes(xml: str, tag: str | None) -> list[str]:
+    """The choices of the only Choices tag, or of the one named `tag`."""
+    control, *others = _choices_tags(LabelInterface(xml or "<View/>"), tag)
+    if others:
+        raise WarmError("The labeling config has several Choices tags. Name the classes' with --tag.")
+    return [text for _, text in _choices(control)]
+
+
 def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingConfig:
     """Find the Choices tag whose choices are the rules' classes, or raise and say what differs."""
     interface = LabelInterface(xml or "<View/>")
     controls = {control.name: control for control in interface.controls}
-    candidates = [c for c in controls.values() if c.tag == "Choices" and tag in (None, c.name)]
-    if not candidates:
-        named = f" named {tag!r}" if tag else ""
-        raise WarmError(
-            f"The project's labeling config has no Choices tag{named}. "
-            "Add one, with a Choice per class, under Settings > Labeling Interface."
-        )
     matched, problems = {}, []
-    for control in candidates:
+    for control in _choices_tags(interface, tag):
         try:
             matched[control.name] = _in_class_order(control, rules)
         except WarmError as problem:
@@ -157,7 +160,7 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
         raise WarmError(" ".join(problems))
     if len(matched) > 1:
         raise WarmError(f"The Choices tags {list(matched)} all fit the classes. Name one with --tag.")
-    ((name, choices),) = matched.items()
+    ((name, (choices, merged)),) = matched.items()
     display = next((o for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}"), None)
     notes: dict[str, str] = display.attr if display else {}
     keys = (key for o in interface.objects for key in re.findall(r"\$(\w+)", o.attr.get("value", "")))
@@ -173,31 +176,59 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),
         left_out=json.loads(notes.get("goldColumns", "[]")),
+        merged=merged,
     )
 
 
-def _in_class_order(control: Any, rules: RulesFile) -> list[tuple[str, str]]:
+def _choices_tags(interface: LabelInterface, tag: str | None) -> list[Any]:
+    if found := [c for c in interface.controls if c.tag == "Choices" and tag in (None, c.name)]:
+        return found
+    named = f" named {tag!r}" if tag else ""
+    raise WarmError(
+        f"The project's labeling config has no Choices tag{named}. "
+        "Add one, with a Choice per class, under Settings > Labeling Interface."
+    )
+
+
+def _choices(control: Any) -> list[tuple[str, str]]:
+    """What annotations hold for each choice, and its text."""
     subject = f"The Choices tag {control.name!r}"
     if control.attr.get("choice") == "multiple":
         raise WarmError(f'{subject} allows several choices, but a task has one class. Set choice="single".')
     if control.dynamic_value or len(control.labels or ()) < 2:
         raise WarmError(f"{subject} must list two or more choices in the labeling config itself.")
-    choices = [(label, control.labels_attrs[label].attr.get("value", label)) for label in control.labels]
+    return [(label, control.labels_attrs[label].attr.get("value", label)) for label in control.labels]
+
+
+def _in_class_order(control: Any, rules: RulesFile) -> tuple[list[tuple[str, str]], dict[str, int]]:
+    """A choice for each class, and the class of each name that was merged into it."""
+    subject, choices = f"The Choices tag {control.name!r}", _choices(control)
     count = len(rules.classes or choices)
     by_text = [_class_id(rules, text, count) for _, text in choices]
     by_alias = [_class_id(rules, stored, count) for stored, _ in choices]
     # The visible text comes first, since an alias such as "1" need not be the id of its class.
     ids = [text if text >= 0 else alias for text, alias in zip(by_text, by_alias, strict=True)]
-    if sorted(ids) == list(range(count)):
-        return [choices[ids.index(class_id)] for class_id in range(count)]
+    current = set(map(fold, rules.classes or ()))
+    merged = {
+        old: at for old, at in (rules.aliases or {}).items() if old not in current and not old.isdigit()
+    }
+    # Label Studio refuses to drop a choice that annotations hold, so a merged class's may still be there.
+    own = {at: choice for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) not in merged}
+    former = [(at, choice) for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) in merged]
+    by_class = dict(former) | own
+    if len(own) + len(former) == len(choices) and sorted(by_class) == list(range(count)):
+        merged |= {fold(stored): at for at, (stored, _) in former}
+        return [by_class[class_id] for class_id in range(count)], merged
     offered = [text for _, text in choices]
     if rules.classes:
+        where = f" in {rules.path.name}" if rules.path else ""
         raise WarmError(
-            f"{subject} offers {offered}, but the classes in {rules.path.name} are {rules.classes}. "
-            "Give them the same names, or give each Choice its class as an alias."
+            f"{subject} offers {offered}, but the classes{where} are {rules.classes}. "
+            "Give them the same names, or give each Choice its class as an alias. "
+            "For a class that was renamed or merged, give --merge OLD=KEPT; for a new one, --classes ...,NEW."
         )
     raise WarmError(
-        f"{subject} offers {offered}, but {rules.path.name} does not name its classes. "
+        f"{subject} offers {offered}, but {rules.file_name} does not name its classes. "
         f"Add classes = {offered} to it, in the order of the rules' class ids."
     )
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import socket
 import threading
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from ls_backend.api.client import Studio, web_address
 from ls_backend.api.labeling_config import WHY_HEADING, read_config, with_explanations
 from ls_backend.api.project_record import ProjectRecord, page_secret
 from ls_backend.api.project_setup import Endpoint, check_not_served
+from ls_backend.api.task_data import DISPLAY_KEY
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
 from ls_backend.server.watchdog import watching
@@ -19,6 +21,7 @@ from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
 from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
+from warm_snorkel.utils.names import matching
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +76,8 @@ def serve(
         thread.start()
         try:
             loop = Loop(studio, project, settings, display=display)
+            if display.blind:
+                _check_blind(loop)
             backend.start(loop)
             _update_config(studio, project, settings, None if display.blind else may_explain)
             loop.reread_config()
@@ -92,6 +97,17 @@ def serve(
         finally:
             server.should_exit = True
             thread.join()
+
+
+def _check_blind(loop: Loop) -> None:
+    config, first = loop.project_model.config, next(iter(loop.cache.data.values()), {})
+    copied = re.findall(r"^(.*):(?:\t|$)", str(first.get(DISPLAY_KEY, "")), re.MULTILINE)
+    for name in loop.project_model.settings.rules.votes:
+        if matching(name, [*config.shown, *(copied if config.display_tag else ())]):
+            raise WarmError(
+                f"Annotators see the votes in {name!r}, so the project cannot be --blind. "
+                "Take the column out of the labeling config, or make the project with init --votes."
+            )
 
 
 def _update_config(

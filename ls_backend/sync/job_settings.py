@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 from ls_backend.api.client import Studio
+from ls_backend.api.labeling_config import offered_classes
 from ls_backend.api.project_record import ASKED_UNTIL, read_record
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
 from warm_snorkel.files.settings import RECORDED, Settings
+from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
 from warm_snorkel.frontend.settings import settle
-from warm_snorkel.utils.names import listing
+from warm_snorkel.frontend.votes import check_votes
+from warm_snorkel.utils.names import fold, listing
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,15 @@ class JobSettings:
         return json.loads(self.options.to_text()) | own | {ASKED_UNTIL: self.asked_until}
 
     def of_project(self, studio: Studio, project: int) -> Self:
-        return self.over(read_record(studio, project))
+        """`over` the project's record, with the classes and the votes that this gives the rules."""
+        settled = self.over(read_record(studio, project))
+        check_votes(options := settled.options)
+        if OTHERS in (listed := listed_classes(options.classes)) and not self.rules.lfs:
+            # The labeling config is the record of classes that nobody stated.
+            offered = offered_classes(studio.project(project, ["label_config"])["label_config"], options.tag)
+            known = set(map(fold, offered))
+            options = replace(options, classes=[*offered, *(n for n in listed if fold(n) not in known)])
+        return replace(settled, rules=with_settings(self.rules, options))
 
     def over(self, record: dict[str, Any]) -> Self:
         """The flags, over the rules file's settings, over the `record`. It says what it did.
@@ -50,12 +61,12 @@ class JobSettings:
         A flag that `serve` was given goes on overriding a setting of the rules file until that is edited.
         """
         try:
-            earlier = Settings.checked({name: record.get(name) for name in RECORDED})
+            earlier = Settings.checked({name: record.get(name) for name in (*RECORDED, "rules")})
         except WarmError as error:
             raise WarmError(f"In the project's description, {error}") from None
         written, overridden = self.rules.settings, record.get("instead_of") or {}
         standing = {k: v for k, v in written.given().items() if overridden.get(k) != written.flag(k)}
-        options, notes = settle(self.options, Settings(**standing), {"the project": earlier})
+        options, notes = settle(self.options, Settings(**standing), {"the project": earlier}, self.rules)
         if unused := sorted(written.given().keys() - standing.keys() - self.options.given().keys()):
             notes.append(f"The options that serve was given override the rules file's {listing(unused)}.")
         for note in notes:

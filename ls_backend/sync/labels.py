@@ -46,7 +46,7 @@ def _fits_a_cell(value: object) -> bool:
 
 def _of_every_task(project_model: ProjectModel) -> pd.DataFrame:
     """The model's labels, and lines for the tasks that break a rule, which keep their answers."""
-    labels = project_model.model.labels()
+    labels = project_model.model.labels().drop(columns="name", errors="ignore")
     if not project_model.broken:
         return labels
     given = project_model.answers.known

@@ -16,6 +16,7 @@ from warm_snorkel import ColumnarLFApplier, RuleError, WarmError
 from warm_snorkel.files import Answers
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
+from warm_snorkel.frontend.votes import with_tidy_votes
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
@@ -97,9 +98,8 @@ class ProjectModel:
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
         rules = self.settings.rules
-        return rules.match_columns(
-            task_frame(data, self.config.dates, rules.text_columns, rules.words_beside)
-        )
+        frame = task_frame(data, self.config.dates, rules.text_columns, rules.words_beside)
+        return with_tidy_votes(rules.match_columns(frame), rules)
 
     def _new_model(self, features: list[Any] | None) -> Any:
         return new_model(self.settings.options, self.settings.rules, len(self.config.stored), features)
@@ -112,7 +112,7 @@ class ProjectModel:
                 find_column(name, [*pool.columns, *self.config.left_out], f"for {option}")
         options = replace(options, id=self.id_column(pool.columns))
         classes = rules.classes or self.config.visible
-        choice = FeatureChoice(pool, options, classes, rules.lfs)
+        choice = FeatureChoice(pool, options, classes, rules.own_lfs, rules.votes)
         notes = choice.update(self.answers.known)
         model = self._new_model(choice.features)
         model.fit(pool, **self._fit_options)

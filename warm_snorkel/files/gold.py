@@ -28,8 +28,16 @@ EXTRA_VALUES = 4  # gold labels may be finer than the classes, such as the grade
 class GoldFinder:
     """Judges the columns of one table. One that a rule reads is an input, unless it is in `GOLD_NAMES`."""
 
-    def __init__(self, table: pd.DataFrame, classes: Sequence[str] | None, lfs: Sequence[Any] = ()) -> None:
-        self._table, self._classes, self._lfs = table, {fold(name) for name in classes or ()}, list(lfs)
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        classes: Sequence[str] | None,
+        lfs: Sequence[Any] = (),
+        votes: Sequence[str] = (),
+    ) -> None:
+        """The columns of `votes` are never gold."""
+        self._table, self._lfs = table, list(lfs)
+        self._classes, self._spared = {fold(name) for name in classes or ()}, set(map(fold, votes))
         self._sample = table.sample(min(len(table), SAMPLE_ROWS), random_state=0)
         self._is_read: dict[str, bool] = {}
 
@@ -49,7 +57,7 @@ class GoldFinder:
         return [
             name
             for name in self._table.columns
-            if fold(name) in GOLD_NAMES or (name in told and not self.is_read(name))
+            if fold(name) in GOLD_NAMES - self._spared or (name in told and not self.is_read(name))
         ]
 
     def giving(self, answers: Mapping[Hashable, int]) -> list[str]:
@@ -76,7 +84,7 @@ class GoldFinder:
         found: dict[Any, Any] = {}
         for name, column in self._table.items():
             with suppress(TypeError):  # cells that are lists
-                if self._sample[name].nunique() <= 3 * most:
+                if fold(name) not in self._spared and self._sample[name].nunique() <= 3 * most:
                     codes, cells = column.factorize()
                     spellings = [fold(cell).removesuffix(".0") for cell in cells]
                     values = set(spellings)

@@ -62,7 +62,7 @@ def write_labels(labels: pd.DataFrame, path: StrPath, *, classes: Sequence[str] 
 
     With `classes`, labels are names, a tie is an empty cell, and the probabilities are `p_<name>`.
     """
-    table = labels.reset_index(drop=True)
+    table = labels.reset_index(drop=True).drop(columns="name", errors="ignore")
     if classes is not None:
         table["label"] = pd.array(list(classes), dtype="string").take(
             table["label"].to_numpy(), allow_fill=True

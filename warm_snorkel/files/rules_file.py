@@ -9,7 +9,8 @@ import traceback
 import types
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -30,15 +31,33 @@ WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 
 @dataclass(frozen=True)
 class RulesFile:
-    """What a rules file defines."""
+    """What a rules file defines, and what a job's settings add to that. A job may have no such file."""
 
-    path: Path
+    path: Path | None
     lfs: list[LabelingFunction]
     classes: list[str] | None = None
     text_columns: list[str] = field(default_factory=list)
     sources: list[RuleSource] = field(default_factory=list)
     settings: Settings = field(default_factory=Settings)
     names: dict[str, str] = field(default_factory=dict)  # plain words for columns, in the report
+    descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that have one
+    aliases: dict[str, int] | None = None  # what else stands for a class; by default its id
+    votes: list[str] = field(default_factory=list)  # the columns whose rules end `lfs`
+
+    @property
+    def own_lfs(self) -> list[LabelingFunction]:
+        return self.lfs[: len(self.lfs) - len(self.votes)]
+
+    @property
+    def file_name(self) -> str:
+        return self.path.name if self.path else "a rules file"
+
+    @cached_property
+    def class_ids(self) -> dict[str, int]:
+        """By each folded name, alias or id."""
+        names = self.classes or []
+        aliases = class_numbers(names) if self.aliases is None else self.aliases
+        return aliases | {fold(name): at for at, name in enumerate(names)}
 
     def class_id(self, value: object, cardinality: int = MAX_CLASSES) -> int:
         """The id of a class that is given by its name, in any letter case, or by its id.
@@ -51,28 +70,24 @@ class RulesFile:
         """
         text = fold(value)
         number = WHOLE_NUMBER.fullmatch(text)
-        names = [fold(name) for name in self.classes or ()]
-        for spelling in (text, number and number[1]):
-            if spelling in names:
-                return names.index(spelling)
-        if not names:
+        for spelling in (text, *((number[1], str(int(number[1]))) if number else ())):
+            if spelling in self.class_ids:
+                return self.class_ids[spelling]
+        if not self.classes:
             if number or text in ("false", "true"):
                 if (found := int(number[1]) if number else int(text == "true")) < cardinality:
                     return found
                 raise WarmError(
                     f"{found} is not a class: the rules give only 0 to {cardinality - 1}. "
-                    f"If there are more, list them all as classes = [...] in {self.path.name}."
+                    f"If there are more, list them all as classes = [...] in {self.file_name}."
                 )
             raise WarmError(
                 f"{str(value)[:60]!r} is not a class id. To use names, "
-                f"add classes = [...] to {self.path.name}."
+                f"add classes = [...] to {self.file_name}."
             )
-        # Among classes named "1", "2" and "3", an id could not be told from a name.
-        ids_are_clear = all(name == str(position) for position, name in enumerate(names) if name.isdigit())
-        if number and ids_are_clear and int(number[1]) < len(names):
-            return int(number[1])
-        ids = f", or their ids 0 to {len(names) - 1}" if ids_are_clear else ""
-        raise WarmError(f"{str(value)[:60]!r} is not a class. Use {listing(self.classes or ())}{ids}.")
+        are_ids = all(self.class_ids.get(str(at)) == at for at in range(len(self.classes)))
+        ids = f", or their ids 0 to {len(self.classes) - 1}" if are_ids else ""
+        raise WarmError(f"{str(value)[:60]!r} is not a class. Use {listing(self.classes)}{ids}.")
 
     def cardinality(self, table: pd.DataFrame) -> int:
         """The number of classes: those in `classes`, or else up to the highest that a rule gives on `table`.
@@ -127,8 +142,10 @@ class RulesFile:
         return dict(spellings)
 
 
-def load_rules(path: str | os.PathLike[str]) -> RulesFile:
-    """Run a rules file, as Python runs a script, and check what it defines."""
+def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
+    """Run a rules file, as Python runs a script, and check what it defines. None defines nothing."""
+    if path is None:
+        return RulesFile(None, [])
     path = Path(path)
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
@@ -140,15 +157,37 @@ def load_rules(path: str | os.PathLike[str]) -> RulesFile:
     defined = run_rules(path, tree)
     names = defined.get("names")
     is_glossary = isinstance(names, dict) and all(isinstance(n, str) for pair in names.items() for n in pair)
-    return RulesFile(
+    settings = _settings(path, defined, tree)
+    written = settings.classes if defined.get("classes") is None else defined["classes"]
+    classes = _classes(path, written)
+    rules = RulesFile(
         path,
-        _lfs(path, defined),
-        _classes(path, defined),
-        _names(path, defined, "text_columns"),
+        _lfs(path, defined, may_be_none=bool(classes or settings.votes)),
+        classes,
+        _names(path, defined.get("text_columns"), "text_columns"),
         rule_sources(tree),
-        _settings(path, defined, tree),
+        settings,
         defined["names"] if is_glossary else {},
+        {str(name): text for name, text in written.items() if text} if isinstance(written, Mapping) else {},
     )
+    # With no rules to vote by their ids, the classes are a setting like any other, and are recorded.
+    listed = {name: rules.descriptions.get(name) for name in classes or ()} if rules.descriptions else classes
+    return replace(rules, settings=replace(settings, classes=None if rules.lfs else listed))
+
+
+def class_numbers(names: list[str]) -> dict[str, int]:
+    """The ids as text. Among classes named "1", "2" and "3", an id could not be told from a name."""
+    are_clear = all(name == str(at) for at, name in enumerate(map(fold, names)) if name.isdigit())
+    return {str(at): at for at in range(len(names))} if are_clear else {}
+
+
+def checked_classes(classes: list[str], subject: str) -> list[str]:
+    if len({fold(name) for name in classes}) < max(2, len(classes)):
+        raise WarmError(
+            f"{subject} needs two or more names that differ in more than letter case; it is {classes}."
+        )
+    check_limit("classes", len(classes), MAX_CLASSES, "Merge the rare ones.")
+    return classes
 
 
 def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = None) -> dict[str, Any]:
@@ -174,10 +213,10 @@ def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = Non
     return vars(module)
 
 
-def _lfs(path: Path, defined: dict[str, Any]) -> list[LabelingFunction]:
-    lfs = defined.get("lfs")
-    if not isinstance(lfs, list | tuple) or not lfs:
-        found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]
+def _lfs(path: Path, defined: dict[str, Any], *, may_be_none: bool) -> list[LabelingFunction]:
+    found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]
+    lfs = defined.get("lfs", None if found else [])
+    if not isinstance(lfs, list | tuple) or not (lfs or may_be_none):
         example = ", ".join(found[:8] or ["first_rule", "second_rule"])
         raise WarmError(f"{path} must list its rules, as in: lfs = [{example}]")
     for lf in lfs:
@@ -189,8 +228,7 @@ def _lfs(path: Path, defined: dict[str, Any]) -> list[LabelingFunction]:
     return list(lfs)
 
 
-def _names(path: Path, defined: dict[str, Any], variable: str) -> list[str]:
-    names = defined.get(variable)
+def _names(path: Path, names: Any, variable: str) -> list[str]:
     if names is None:
         return []
     if not isinstance(names, list | tuple) or not all(isinstance(n, str | int) and fold(n) for n in names):
@@ -200,16 +238,17 @@ def _names(path: Path, defined: dict[str, Any], variable: str) -> list[str]:
     return [str(name) for name in names]
 
 
-def _classes(path: Path, defined: dict[str, Any]) -> list[str] | None:
-    if defined.get("classes") is None:
+def _classes(path: Path, written: Any) -> list[str] | None:
+    if written is None:
         return None
-    classes = _names(path, defined, "classes")
-    if len({fold(name) for name in classes}) < max(2, len(classes)):
-        raise WarmError(
-            f"{path}: classes needs two or more names that differ in more than letter case; it is {classes}."
-        )
-    check_limit("classes", len(classes), MAX_CLASSES, "Merge the rare ones.")
-    return classes
+    if isinstance(written, Mapping):
+        if not all(isinstance(name, str) and isinstance(text, str | None) for name, text in written.items()):
+            raise WarmError(
+                f"{path}: classes must be a list of names, or a dict of name to description, "
+                'as in: classes = {"spam": "unwanted advertising", "ham": "any other mail"}'
+            )
+        written = list(written)
+    return checked_classes(_names(path, written, "classes"), f"{path}: classes")
 
 
 def _settings(path: Path, defined: dict[str, Any], tree: ast.Module) -> Settings:

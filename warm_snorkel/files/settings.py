@@ -11,6 +11,9 @@ from warm_snorkel.utils.validation import column_of
 
 EXAMPLES = {
     "id": '"patient"',
+    "votes": '["llm_label"]',
+    "classes": '["ham", "spam"]',
+    "merge": '{"old": "kept"}',
     "features": '["age", "chol"] or "all"',
     "gold": '"diagnosis"',
     "method": '"bayes"',
@@ -51,6 +54,10 @@ class Settings:
     show: str | list | None = None
     blind: bool | None = None
     encoding: str | None = None
+    votes: str | list | None = None
+    classes: str | list | dict | None = None
+    merge: str | dict | None = None
+    rules: str | None = None  # a rules file's name, recorded if the job would otherwise run without it
 
     def given(self) -> dict[str, Any]:
         """The fields that have a value."""
@@ -67,13 +74,14 @@ class Settings:
         '--class-balance disease=0.1'
         """
         value = getattr(self, name)
+        value = list(value) if name == "classes" and isinstance(value, dict) else value
         items = [f"{key}={item}" for key, item in value.items()] if isinstance(value, dict) else value
         text = ",".join(str(column_of(item)) for item in items) if isinstance(items, list) else items
         return f"--{name.replace('_', '-')} {'none' if text is None else text}"
 
     def to_text(self) -> str:
         """One line of JSON, to record with the answers."""
-        recorded = {name: value for name, value in self.given().items() if name in RECORDED}
+        recorded = {name: value for name, value in self.given().items() if name in (*RECORDED, "rules")}
         return json.dumps(recorded, ensure_ascii=False, default=column_of)
 
     @classmethod
@@ -95,11 +103,11 @@ class Settings:
         for key, written in values.items():
             name, value = fold(key).strip("-").replace("-", "_"), _plain(written)
             if name not in kinds:
-                hint = did_you_mean(name, kinds) or f"The settings are {', '.join(kinds)}."
+                hint = did_you_mean(name, kinds) or f"The settings are {', '.join(EXAMPLES)}."
                 raise WarmError(f"the setting {key!r} is unknown. {hint}")
             if not isinstance(value, kinds[name]) or not _is_valid(name, value):
                 raise WarmError(
-                    f"the setting {name!r} cannot be {written!r:.60}. Write, say, {EXAMPLES[name]}."
+                    f"the setting {name!r} cannot be {written!r:.60}. Write, say, {EXAMPLES.get(name)}."
                 )
             found[name] = value
         return cls(**found)
@@ -117,8 +125,10 @@ def _plain(value: Any) -> Any:
 def _is_valid(name: str, value: Any) -> bool:
     if name == "seed" and value is not None:
         return not isinstance(value, bool) and 0 <= value < 2**32
-    if name in ("features", "embed", "show") and isinstance(value, list):
-        return all(isinstance(item if name == "show" else column_of(item), str) for item in value)
+    if name in ("features", "embed") and isinstance(value, list):
+        return all(isinstance(column_of(item), str) for item in value)
+    if name in ("show", "votes") and isinstance(value, list):
+        return all(isinstance(item, str) for item in value)
     return True
 
 

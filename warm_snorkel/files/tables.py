@@ -68,7 +68,8 @@ def read_table(
 
 def table_sheet(path: Path, rules: RulesFile | None, settings: Settings) -> Sheet:
     """The table's own rows, as they were saved."""
-    expected = [name for name in (settings.id, settings.gold, *(rules.reads if rules else ())) if name]
+    named = (settings.id, settings.gold, *named_features(settings.votes), *(rules.reads if rules else ()))
+    expected = [name for name in named if name]
     sheet = read_sheet(path, expected, settings.encoding or (rules.settings.encoding if rules else None))
     if not len(sheet.lines):
         raise WarmError(f"{path} has no rows{' below its header' if sheet.columns else ''}.")
@@ -82,7 +83,8 @@ def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd
     def in_use(name: str) -> bool:
         return rules is None or rules.mentions(name) or bool(matching(name, named))
 
-    needed = [settings.id or "", settings.gold or "", *named_features(settings.embed)]
+    votes = named_features(settings.votes)
+    needed = [settings.id or "", settings.gold or "", *named_features(settings.embed), *votes]
     sheet = without_uncalculated(sheet, lambda name: in_use(name) or bool(matching(name, needed)))
     fixed = {
         name: _declared_text(sheet, name)
@@ -92,7 +94,7 @@ def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd
     if (id_column := settings.id) is not None:
         id_column = find_column(id_column, sheet.columns, "for the ids")
         fixed[id_column] = _ids(sheet, id_column)
-    typed, respelled = _typed(sheet, [name for name in sheet.columns if name not in fixed], in_use, rules)
+    typed, respelled = _typed(sheet, [n for n in sheet.columns if n not in fixed], in_use, rules, votes)
     table = pd.DataFrame(sheet.columns | typed | fixed, copy=False)
     if rules and (dates := {name: sheet.columns[name] for name in respelled if rules.mentions(name)}):
         _check_respelled(sheet.path, table, dates, rules)
@@ -102,7 +104,11 @@ def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd
 
 
 def _typed(
-    sheet: Sheet, names: Collection[str], in_use: Callable[[str], bool], rules: RulesFile | None
+    sheet: Sheet,
+    names: Collection[str],
+    in_use: Callable[[str], bool],
+    rules: RulesFile | None,
+    votes: list[str],
 ) -> tuple[dict[str, pd.Series], list[str]]:
     """The columns with their types, and those whose dates are now spelled otherwise."""
     typed: dict[str, pd.Series] = {}
@@ -156,7 +162,8 @@ def _typed(
         found = f"{place}: column {name!r} holds {problem.cell[:60]!r}, {problem}."
         if in_use(name):
             raise WarmError(f"{found} If the column is text, {_text_advice(name)}")
-        warn(f"{found} No rule names this column, so it is read as text.")
+        if not matching(name, votes):  # whose stray cells get a warning of their own
+            warn(f"{found} No rule names this column, so it is read as text.")
         typed[name] = as_text(sheet.columns[name])
     return typed, respelled
 

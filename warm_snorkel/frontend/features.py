@@ -1,7 +1,9 @@
 """Choose the feature columns, and keep gold labels out of them."""
 
+import os
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -13,21 +15,29 @@ from warm_snorkel.files.parsing.sheet import UNNAMED, warn
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
-from warm_snorkel.utils.names import find_column, fold, listing
+from warm_snorkel.utils.names import find_column, fold, listing, matching
+
+IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
 
 
 class FeatureChoice:
     """`features` are as of the last `update`."""
 
     def __init__(
-        self, table: pd.DataFrame, settings: Settings, classes: Sequence[str] | None, lfs: Sequence[Any]
+        self,
+        table: pd.DataFrame,
+        settings: Settings,
+        classes: Sequence[str] | None,
+        lfs: Sequence[Any],
+        votes: Sequence[str] = (),
     ) -> None:
         self.features: list[Any] | None = None
         self.giving_answers: list[str] = []
         self._settings, self._takes_all = settings, fold(settings.features) == "all"
         self._unfit = [name for name in table.columns if self._takes_all and _is_unfit(table[name])]
         self._columns = list(dict.fromkeys([*table.columns, *filter(None, [settings.gold])]))
-        self._finder = GoldFinder(table, classes, lfs)
+        self._finder = GoldFinder(table, classes, lfs, votes)
+        self._votes = votes
         self._embedded: dict[str, Embed] = {}
         listed = [each for each in self._items(settings.features) if isinstance(each, Embed)]
         for each in [*self._items(settings.embed), *listed]:
@@ -45,7 +55,9 @@ class FeatureChoice:
         settings, self.giving_answers = self._settings, self._finder.giving(answers)
         option, gold = settings.features, [*self.likely_gold, *self.giving_answers]
         if self._takes_all:
-            barred = {fold(name) for name in (settings.id, settings.gold, *gold, *self._unfit) if name}
+            barred = {
+                fold(name) for name in (settings.id, settings.gold, *gold, *self._unfit, *self._votes) if name
+            }
             names = [n for n in self._columns if fold(n) not in barred and not n.startswith(UNNAMED)]
         else:
             names = [self._usable(name, "for --features") for name in named_features(self._items(option))]
@@ -82,6 +94,21 @@ class FeatureChoice:
         if fold(name) in (fold(each) for each in (self._settings.id, self._settings.gold) if each):
             raise WarmError(f"Column {name!r} holds the ids or the gold labels, so it cannot be a feature.")
         return name
+
+
+def with_image_paths(table: pd.DataFrame, settings: Settings, folder: Path) -> pd.DataFrame:
+    """`table`, with the paths of the images that a named model embeds taken from `folder`."""
+
+    def located(cell: Any) -> Any:
+        is_image = isinstance(cell, str) and cell.lower().endswith(IMAGE_ENDINGS) and "://" not in cell
+        return os.path.join(folder, os.path.expanduser(cell)) if is_image else cell
+
+    embeds = settings.embed if isinstance(settings.embed, list) else named_features(settings.embed)
+    listed = settings.features if isinstance(settings.features, list) else []
+    names = [each for each in embeds if isinstance(each, str)]
+    names += [str(e.column) for e in (*embeds, *listed) if isinstance(e, Embed) and not callable(e.model)]
+    columns = {column for name in names for column in matching(name, table.columns) if folder != Path()}
+    return table.assign(**{column: table[column].map(located) for column in columns}) if columns else table
 
 
 def _is_unfit(column: pd.Series) -> bool:

@@ -6,26 +6,32 @@ from pathlib import Path
 
 from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.answers.exports import check_task_ids
-from warm_snorkel.files.answers.lines import recorded_settings
+from warm_snorkel.files.answers.lines import LABEL, read_lines, recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
 from warm_snorkel.files.parsing.sheet import Sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.files.tables import table_sheet, typed_table
+from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
 from warm_snorkel.frontend.settings import settle
 from warm_snorkel.frontend.task import Task
-from warm_snorkel.utils.names import did_you_mean, find_column, matching
+from warm_snorkel.frontend.votes import check_votes, with_found_classes
+from warm_snorkel.utils.names import did_you_mean, find_column, listing, matching
 
 
 def open_task(
     table: Path,
-    rules: Path,
+    rules: Path | None,
     flags: Settings,
     answers: Sequence[Path] = (),
     *,
     new: Path | None = None,
     suggesting: bool = False,
+    simulating: bool = False,
 ) -> Task:
-    """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features."""
+    """Read the inputs. The answers file `new` need not exist yet; `suggesting` rules needs features.
+
+    When `simulating`, the gold labels are the answers, and the files give only their settings.
+    """
     paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
     existing = [path for path in paths if path != new or path.exists()]
     rules_file = load_rules(rules)
@@ -34,20 +40,26 @@ def open_task(
     if suggesting:
         asked_with = {path: replace(own, method=None) for path, own in asked_with.items()}
     written = replace(rules_file.settings, method=None) if suggesting else rules_file.settings
-    settings, notes = settle(flags, written, asked_with)
+    settings, notes = settle(flags, written, asked_with, rules_file)
     if suggesting and settings.features == DEFAULTS.features:
         settings = replace(settings, features="all")
-    task = read_task(table_sheet(table, rules_file, settings), rules_file, settings, paths)
+    task = read_task(table_sheet(table, rules_file, settings), rules_file, settings, paths, simulating)
     if not task.settings.gold:
         if flags.gold:
             find_column(flags.gold, task.table.columns, "for --gold")
         elif written.gold and did_you_mean(written.gold, task.table.columns):
             find_column(written.gold, task.table.columns, "for the setting 'gold'")
-    task.notes += notes
+    task.notes[:0] = notes
     return task
 
 
-def read_task(sheet: Sheet, rules_file: RulesFile, settings: Settings, paths: Sequence[Path] = ()) -> Task:
+def read_task(
+    sheet: Sheet,
+    rules_file: RulesFile,
+    settings: Settings,
+    paths: Sequence[Path] = (),
+    simulating: bool = False,
+) -> Task:
     """`open_task`, once the settings are decided."""
     existing = [path for path in paths if path.exists()]
     if settings.id is None:
@@ -64,4 +76,14 @@ def read_task(sheet: Sheet, rules_file: RulesFile, settings: Settings, paths: Se
         # A gold column that has left the table since the questions cannot leak.
         gold = find_column(gold, whole.columns, "for --gold") if matching(gold, whole.columns) else None
     settings = replace(settings, id=id_column, gold=gold)
-    return Task(whole.drop(columns=[gold] if gold else []), rules_file, settings, whole, sheet, paths)
+    check_votes(settings)
+    notes: list[str] = []
+    if OTHERS in listed_classes(settings.classes):
+        labels = [line[LABEL] for path in existing for line in read_lines(path, settings.encoding)[1]]
+        labels = list(whole[gold].dropna()) if simulating and gold else labels
+        settings, notes = with_found_classes(settings, whole, dict.fromkeys(labels))
+    rules = with_settings(rules_file, settings)
+    if settings.merge:
+        notes.append(f"The classes are now {listing(rules.classes or ())}.")
+    table = whole.drop(columns=[gold] if gold else [])
+    return Task(table, rules, settings, whole, sheet, () if simulating else paths, notes)

@@ -10,32 +10,50 @@ from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.refining.guesses import with_guesses
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.files.tables import table_sheet
+from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
 from warm_snorkel.frontend.opening import read_task
 from warm_snorkel.frontend.settings import new_model
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.methods import ASTRA, ActiveWeaSuL, Nashaat
 from warm_snorkel.model.checkpoint import Record
+from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.serialization import read_model, write_model
 from warm_snorkel.utils.validation import column_of
 
 # Importing the classes also lets their files be read.
 METHODS = {"active-weasul": ActiveWeaSuL, "nashaat": Nashaat, "astra": ASTRA}
+JOB = "job"  # among a model's settings: those of the commands that say what its votes and classes are
 
 
 def save_model(task: Task, model: Any, path: Path) -> None:
-    """With the names that the task gives to classes and rows."""
+    """With the names that the task gives to classes and rows, and its columns of votes."""
+    record, listed = (
+        model._record(),
+        [name for name in listed_classes(task.settings.classes) if name != OTHERS],
+    )
+    job = Settings(votes=task.rules.votes or None, classes=listed or None, merge=task.settings.merge)
+    if job.given():
+        record = replace(record, settings=record.settings | {JOB: job.to_text()})
     classes = tuple(task.rules.classes) if task.rules.classes else None
-    write_model(path, replace(model._record(), classes=classes, id_column=task.settings.id))
+    write_model(path, replace(record, classes=classes, id_column=task.settings.id))
 
 
-def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) -> tuple[Task, Any]:
+def open_with_model(table: Path, rules_path: Path | None, flags: Settings, path: Path) -> tuple[Task, Any]:
     """The model's own settings count, but for the ids and for `costs` among the `flags`."""
     methods = {each.__name__: name for name, each in METHODS.items()}
     record = read_model(path)
     if not isinstance(record, Record) or record.model not in ("WARMLabelModel", *methods):
         raise WarmError(f"{path} is not a model that warm label --save wrote.")
-    rules, cardinality = load_rules(rules_path), record.settings["cardinality"]
+    written, cardinality = load_rules(rules_path), record.settings["cardinality"]
+    job = Settings.from_text(record.settings.get(JOB, "{}"))
+    if not written.lfs:
+        if missing := [name for name in record.rules or () if name not in (job.votes or ())]:
+            raise WarmError(
+                f"{path} was saved with the rules {listing(missing)}. Give their file as --rules."
+            )
+        job = job.over(Settings(classes=list(record.classes) if record.classes else None))
+    rules = with_settings(written, job)
     if rules.classes and len(rules.classes) != cardinality:
         raise WarmError(
             f"{rules_path} has {len(rules.classes)} classes, but {path} was saved with {cardinality}."
@@ -49,7 +67,7 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
     lists = [each for each in (rules.settings.embed, rules.settings.features) if isinstance(each, list)]
     own = [each for listed in lists for each in listed if not isinstance(each, str)]
     settings = Settings(method=methods.get(record.model) or record.settings["method"], costs=flags.costs)
-    rules = replace(rules, lfs=with_guesses(rules.lfs, [path, rules_path], None))
+    rules = replace(rules, lfs=with_guesses(rules.lfs, [path, *filter(None, [rules_path])], None))
     features = [str(column_of(each)) for each in record.settings["features"] or ()]
     model = new_model(settings, rules, cardinality, own or features or None)
     model.load(path)
@@ -57,12 +75,13 @@ def open_with_model(table: Path, rules_path: Path, flags: Settings, path: Path) 
     stated = flags.over(rules.settings)
     # What was text when the model learned from it, such as a price, may be text again.
     numeric = [str(coder.column) for coder in record.encoder.features.numbers]
-    reading = Settings(id=stated.id, features=numeric, encoding=stated.encoding)
+    embeds = [each for each in model.features if isinstance(each, Embed)]
+    reading = replace(job, id=stated.id, features=numeric, embed=embeds, encoding=stated.encoding)
     saved_id = None if flags.id else record.id_column
     sheet = table_sheet(table, rules, replace(reading, id=saved_id or reading.id))
     if saved_id and matching(saved_id, sheet.columns):
         reading = replace(reading, id=saved_id)
-    task = read_task(sheet, rules, reading)
+    task = read_task(sheet, written, reading)
     if saved_id and reading.id != saved_id:
         warn(
             f"{table} has no column {saved_id!r}, so the labels name its rows by {task.key_name!r}. See --id."

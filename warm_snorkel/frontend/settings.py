@@ -11,17 +11,19 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import DEFAULTS, RECORDED, Settings
+from warm_snorkel.frontend.classes import OTHERS, added_to, listed_classes, vote_columns
 from warm_snorkel.methods import querying_model
-from warm_snorkel.utils.names import fold
+from warm_snorkel.utils.names import fold, shortened
 
 FEATURELESS_METHODS = ("paper", "active-weasul", "nashaat")
+MAX_FLAG_LENGTH = 200  # in a note
 PAIR = re.compile(r"(.+?)[=:]\s*([^,;=:]+)(?:[,;]|$)")
 
 
 def settle(
-    flags: Settings, written: Settings, asked_with: Mapping[str, Settings]
+    flags: Settings, written: Settings, asked_with: Mapping[str, Settings], rules: RulesFile
 ) -> tuple[Settings, list[str]]:
-    """The flags, over the rules file's settings, over those of each source of answers.
+    """The flags, over the `written` settings of the `rules` file, over those of each source of answers.
 
     The notes say which of the answers' settings are reused, and which are overridden.
     """
@@ -31,7 +33,8 @@ def settle(
     stated, recorded, notes = flags.over(written), Settings(), []
     source: dict[str, str] = {}
     for path, own in asked_with.items():
-        for name in own.given():
+        own = replace(own, classes=None) if rules.classes else own
+        for name in (name for name in RECORDED if name in own.given()):
             if name in source and recorded.flag(name) != own.flag(name) and name not in stated.given():
                 warn(
                     f"{source[name]} was asked with {recorded.flag(name)}, but {path} with {own.flag(name)}, "
@@ -40,18 +43,38 @@ def settle(
             source[name] = path
         recorded = own.over(recorded)
     recorded = recorded.over(DEFAULTS)
+    flags = added_to(flags, written.over(Settings(classes=rules.classes)).over(recorded))
+    stated = flags.over(written)
     for name in RECORDED if source else ():
+        now, before = (shortened(each.flag(name), MAX_FLAG_LENGTH) for each in (stated, recorded))
         where = source.get(name) or [*source.values()][-1]
         if name not in stated.given():
             if recorded.flag(name) != DEFAULTS.flag(name):
-                notes.append(f"Using {recorded.flag(name)}, as {where} was asked with.")
-        elif fold(stated.flag(name)) != fold(recorded.flag(name)):
+                notes.append(f"Using {before}, as {where} was asked with.")
+        elif fold(stated.flag(name)) != fold(recorded.flag(name)) and not (
+            name == "classes" and rules.classes
+        ):
             origin = "" if name in flags.given() else " from the rules file"
-            notes.append(
-                f"Using {stated.flag(name)}{origin}, though {where} was asked with {recorded.flag(name)}."
-            )
+            notes.append(f"Using {now}{origin}, though {where} was asked with {before}.")
     settled = stated.over(recorded)
-    return replace(settled, method=fold(settled.method)), notes
+    return _with_source_of_classes(replace(settled, method=fold(settled.method)), stated, rules), notes
+
+
+def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFile) -> Settings:
+    """Raise if the rules file seems forgotten. With nothing else to name the classes, the votes do."""
+    if rules.path is None and settings.rules and not (stated.votes or stated.classes):
+        raise WarmError(
+            f"The answers were asked with the rules in {settings.rules}. Give --rules, "
+            "or to go on without them, --votes COL or --classes A,B."
+        )
+    if not rules.lfs and not listed_classes(settings.classes):
+        if not vote_columns(settings):
+            raise WarmError("Give --rules FILE, or --votes COL, or --classes A,B with --embed or --features.")
+        settings = replace(settings, classes=[OTHERS])
+    lists = [each for each in (settings.embed, settings.features) if isinstance(each, list)]
+    is_needed = rules.lfs or any(not isinstance(each, str) for listed in lists for each in listed)
+    is_forgettable = is_needed and (settings.votes or settings.classes)
+    return replace(settings, rules=rules.file_name if is_forgettable else None)
 
 
 def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: list[Any] | None) -> Any:
@@ -61,8 +84,14 @@ def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: 
         costs = "balanced"
     elif not isinstance(costs, list):
         costs = _by_class(settings, "costs", rules, cardinality, "CLASS=10 or balanced")
+    if not rules.lfs and not features:
+        raise WarmError("With no rules and no --votes, the model needs --embed COL or --features A,B.")
     method, seed = settings.method or "bayes", settings.seed or 0
-    return querying_model(method, cardinality, lfs=rules.lfs, features=features, seed=seed, costs=costs)
+    described = {name: rules.descriptions.get(name) for name in rules.classes or ()}
+    classes = None if all(map(str.isdigit, described)) else described  # a number says nothing of its class
+    return querying_model(
+        method, cardinality, classes=classes, lfs=rules.lfs, features=features, seed=seed, costs=costs
+    )
 
 
 def fit_options(settings: Settings, rules: RulesFile, cardinality: int) -> dict[str, Any]:

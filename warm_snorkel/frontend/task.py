@@ -17,8 +17,9 @@ from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.refining.guesses import with_guesses
 from warm_snorkel.files.settings import Settings
-from warm_snorkel.frontend.features import FeatureChoice
+from warm_snorkel.frontend.features import FeatureChoice, with_image_paths
 from warm_snorkel.frontend.settings import fit_options, new_model
+from warm_snorkel.frontend.votes import with_tidy_votes
 from warm_snorkel.report import write_report
 from warm_snorkel.utils.names import counted, listing, matching
 from warm_snorkel.utils.validation import column_of
@@ -36,6 +37,12 @@ class Task:
     answers_paths: Sequence[Path]
     notes: list[str] = field(default_factory=list)  # for the user, on the settings and the answers
 
+    def __post_init__(self) -> None:
+        self.table = self._prepared(self.table)
+
+    def _prepared(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return with_image_paths(with_tidy_votes(rows, self.rules), self.settings, self.sheet.path.parent)
+
     @cached_property
     def departed(self) -> pd.DataFrame:
         """The answered rows that have left the table, whose answers still teach."""
@@ -49,6 +56,8 @@ class Task:
             warn(f"The rules read {listing(lacking)}, which the rows that have left the table lack.")
             departed = self.table.iloc[:0]
         if len(departed):
+            votes = {name: None for name in self.rules.votes if name not in departed}
+            departed = self._prepared(departed.assign(**votes))
             gone_rows = counted(len(departed), "answered row")
             self.notes.append(f"The table no longer has {gone_rows}. Those answers still count.")
         if lost := sorted(map(str, gone - set(departed.index))):
@@ -65,7 +74,9 @@ class Task:
 
     @cached_property
     def columns(self) -> FeatureChoice:
-        return FeatureChoice(self.table, self.settings, self.rules.classes, self.rules.lfs)
+        return FeatureChoice(
+            self.table, self.settings, self.rules.classes, self.rules.own_lfs, self.rules.votes
+        )
 
     @property
     def hidden(self) -> list[str]:
@@ -118,7 +129,8 @@ class Task:
 
     def model(self) -> Any:
         """An unfitted model. Numbers that `--write-rules` took from these answers start at their guesses."""
-        lfs = with_guesses(self.rules.lfs, [*self.answers_paths, self.rules.path], self.answers().known)
+        near = [*self.answers_paths, *filter(None, [self.rules.path])]
+        lfs = with_guesses(self.rules.lfs, near, self.answers().known)
         return new_model(self.settings, replace(self.rules, lfs=lfs), self.cardinality, self.columns.features)
 
     @property

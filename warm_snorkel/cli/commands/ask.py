@@ -12,7 +12,6 @@ from warm_snorkel.errors import WarmError
 
 def ask(
     table: options.Table,
-    rules: options.Rules,
     answers: Annotated[
         list[Path],
         typer.Option(
@@ -20,6 +19,10 @@ def ask(
             help="The CSV file of answers, made if missing. Of several, the last gets the new answers.",
         ),
     ],
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     questions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after N answers.")] = None,
     audit: Annotated[
         int | None,

@@ -13,8 +13,11 @@ from warm_snorkel.cli.terminal.console import say, tell
 def label(
     context: typer.Context,
     table: options.Table,
-    rules: options.Rules,
     out: options.Out,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     answers: options.Answers = None,
     report: options.Report = None,
     quotes: options.Quotes = True,
@@ -41,7 +44,7 @@ def label(
     from warm_snorkel.files import check_table_format, write_labels
     from warm_snorkel.files.overwriting import writing
     from warm_snorkel.frontend.opening import open_task
-    from warm_snorkel.frontend.refined_rules import write_refined_rules
+    from warm_snorkel.frontend.refined_rules import source_of, write_refined_rules
     from warm_snorkel.frontend.saved_model import save_model
 
     inputs = [table, rules, *(answers or ())]
@@ -51,6 +54,8 @@ def label(
     for option, is_given in {"--report": report, "--write-rules": write_rules}.items():
         if is_given:
             task.require_refining(option)
+    if write_rules:
+        source_of(task)
     given, names = task.answers(), task.class_names
     tell(task.notes)
     tell(task.columns.update(given.known))

@@ -12,7 +12,25 @@ if TYPE_CHECKING:
 Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file.")
 ]
-Rules = Annotated[Path, typer.Option(metavar="FILE", help="A Python file that lists its rules in lfs.")]
+RULES = typer.Option(metavar="FILE", help="A Python file that lists its rules in lfs.")
+Rules = Annotated[Path | None, RULES]
+Votes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COL",
+        help="A column of class names or ids to use as a rule, such as a model's. May be repeated.",
+    ),
+]
+Classes = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="A,B", help="The classes; by default those of the rules or the votes. ...,NEW adds one."
+    ),
+]
+Merge = Annotated[
+    list[str] | None,
+    typer.Option(metavar="OLD=KEPT", help="Rename a class, or merge it into another. Its answers follow."),
+]
 Id = Annotated[
     str | None,
     typer.Option(

@@ -11,9 +11,9 @@ from warm_snorkel.cli.commands import options
 def predict(
     context: typer.Context,
     table: options.Table,
-    rules: options.Rules,
     model: Annotated[Path, typer.Option(metavar="FILE", help="The model that warm label --save wrote.")],
     out: options.Out,
+    rules: options.Rules = None,
     id_column: options.Id = None,
     encoding: options.Encoding = None,
     costs: options.Costs = None,

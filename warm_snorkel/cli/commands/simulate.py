@@ -19,7 +19,10 @@ LINES = 7
 def simulate(
     context: typer.Context,
     table: options.Table,
-    rules: options.Rules,
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
+    merge: options.Merge = None,
     gold: Annotated[
         str | None, typer.Option(metavar="COL", help="The column of true classes, which gives the answers.")
     ] = None,
@@ -58,8 +61,7 @@ def simulate(
     context.with_resource(writing([out, report], [table, rules, *(answers or ())]))
     if out:
         check_table_format(out)
-    task = open_task(table, rules, flags, answers or ())
-    task.answers_paths = ()  # they give their settings, and none of their answers
+    task = open_task(table, rules, flags, answers or (), simulating=True)
     tell(task.notes)
     method, seed = task.settings.method, task.settings.seed or 0
     if report:
@@ -76,16 +78,17 @@ def simulate(
     steps = sim.simulated_answers(model, task.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
 
-    votes = ColumnarLFApplier(task.rules.lfs).apply(task.table, progress_bar=False)
-    if votes.shape[1] >= sim.MIN_SNORKEL_RULES:
+    L = ColumnarLFApplier(task.rules.lfs).apply(task.table, progress_bar=False)
+    if L.shape[1] >= sim.MIN_SNORKEL_RULES:
         curves["Snorkel"] = sim.accuracy(
-            sim.snorkel(votes, task.cardinality, seed=seed), truth, balanced=balanced
+            sim.snorkel(L, task.cardinality, seed=seed), truth, balanced=balanced
         )
-    curves["Majority vote"] = sim.accuracy(
-        sim.majority_vote(votes, task.cardinality), truth, balanced=balanced
-    )
+    if task.rules.lfs:
+        curves["Majority vote"] = sim.accuracy(
+            sim.majority_vote(L, task.cardinality), truth, balanced=balanced
+        )
     if len((columns := _peer_columns(task)).columns):
-        for peer, steps in sim.peers(columns, votes, truth, task.cardinality, questions, seed=seed):
+        for peer, steps in sim.peers(columns, L, truth, task.cardinality, questions, seed=seed):
             curves[peer] = sim.learning_curve(steps, truth, balanced=balanced)
 
     measure = "Balanced accuracy" if balanced else "Accuracy"
@@ -112,10 +115,10 @@ def simulate(
 
 
 def _peer_columns(task: "Task") -> "pd.DataFrame":
-    """What the model learns from, embeddings included; without features, every column but id and gold."""
+    """What the model learns from, embeddings included; without features, all but id, gold and votes."""
     from warm_snorkel.utils.validation import column_of
 
-    barred = [*task.hidden, *task.columns.giving_answers]
+    barred = [*task.hidden, *task.columns.giving_answers, *task.rules.votes]
     features = task.columns.features or [name for name in task.table.columns if name not in barred]
     vectors = {
         repr(each): list(each.vectors(task.table[each.column], progress_bar=False))

@@ -14,7 +14,7 @@ from warm_snorkel.errors import WarmError
 
 def suggest(
     table: options.Table,
-    rules: options.Rules,
+    rules: Annotated[Path, options.RULES],
     answers: options.Answers = None,
     method: Annotated[
         str | None,

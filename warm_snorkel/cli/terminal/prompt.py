@@ -44,7 +44,8 @@ class Screen:
         record = self.task.pool.loc[[row]]
         hidden = self.task.hidden
         columns = self.chosen or [name for name in record.columns if name not in hidden]
-        cells = {name: display.cell(record[name].iloc[0]) for name in columns}
+        votes = self.task.rules.votes if self.blind else []
+        cells = {name: display.cell(record[name].iloc[0]) for name in columns if name not in votes}
         fields = {
             name: Text.assemble((printable(f"{name}: "), "dim"), (printable(cell), "bold"))
             for name, cell in cells.items()

@@ -11,6 +11,7 @@ from warm_snorkel.utils.names import counted, listing
 
 MAX_CHANGES = 20
 MAX_LISTED = 5
+MAX_SIZES = 20
 
 
 def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | None = None) -> None:
@@ -72,7 +73,9 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
     """How many rows went to each class."""
     sizes = dict(labels["label"].value_counts().sort_index())
     undecided = sizes.pop(-1, 0)
-    parts = [f"{size:,} {classes[c] if classes else f'of class {c}'}" for c, size in sizes.items()]
+    largest = sorted(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_SIZES])
+    parts = [f"{sizes.pop(c):,} {classes[c] if classes else f'of class {c}'}" for c in largest]
+    parts += [f"{sum(sizes.values()):,} of the {len(sizes):,} other classes"] if sizes else []
     parts += [f"{undecided:,} undecided"] if undecided else []
     say(f"Labelled {counted(len(labels), 'row')} with {counted(answers, 'answer')}: {', '.join(parts)}.")
     if blind := int((labels["source"] == "no evidence").sum()):
@@ -108,6 +111,7 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
         (
             [classes[c], estimate(row, "precision"), estimate(row, "recall")]
             for c, row in audit.by_class.iterrows()
+            if len(classes) <= MAX_SIZES or row[["precision", "recall"]].notna().any()
         ),
     )
 

@@ -1,5 +1,6 @@
 """Read the answers in a file, and add to them."""
 
+import shlex
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -31,6 +32,7 @@ from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
 from warm_snorkel.utils.names import fold, listing, matching
 
 SKIPPED, SECOND_OPINION = "skipped", "second opinion"
+MAX_SETTINGS_TEXT = 500_000  # characters in one file, since the settings may list 1,000 classes
 ANNOTATOR_HEADINGS = (
     *("annotator", "by", "expert", "rater", "reviewer", "labeler", "labeller", "coder"),
     *("annotator_id", "annotator_name", "annotated_by", "answered_by", "labeled_by", "labelled_by"),
@@ -89,9 +91,10 @@ class AnswersFile:
                 if line is new or (line[LABEL] and not line[CHECK].startswith("s")):
                     for own_row in finder.candidates(line):
                         line[CHECK] = finder.fingerprint(own_row) or line[CHECK]
-                # Every line holds the latest settings, so that they survive sorting and deleting lines.
-                if settings and (line is new or line[SETTINGS]):
-                    line[SETTINGS] = settings
+            # Many lines hold the latest settings, so that they survive sorting and deleting lines.
+            for count, line in enumerate(line for line in lines if line is new or line[SETTINGS]):
+                if settings:
+                    line[SETTINGS] = settings if count * len(settings) < MAX_SETTINGS_TEXT else ""
             return earlier
 
     def undo(self, row: Hashable, class_id: int | None) -> None:
@@ -216,7 +219,11 @@ class AnswersFile:
         except WarmError as error:
             if is_unsure(line[LABEL]):
                 return None
-            raise WarmError(f"{line.place}: {error}") from None
+            fix = ""
+            if self.settings and self.rules.classes:
+                old = shlex.quote(line[LABEL][:60])
+                fix = f" To rename or merge it, give --merge {old}=CLASS; to add it, --classes ...,{old}."
+            raise WarmError(f"{line.place}: {error}{fix}") from None
 
 
 def _state_kinds(header: list[str], lines: list[Line]) -> None:
