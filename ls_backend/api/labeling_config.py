@@ -212,7 +212,7 @@ def _in_class_order(control: Any, rules: RulesFile) -> tuple[list[tuple[str, str
     merged = {
         old: at for old, at in (rules.aliases or {}).items() if old not in current and not old.isdigit()
     }
-    # Label Studio refuses to drop a choice that annotations hold, so a merged class's may still be there.
+    # The choice of a class that was merged or renamed may still be there.
     own = {at: choice for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) not in merged}
     former = [(at, choice) for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) in merged]
     by_class = dict(former) | own

@@ -161,7 +161,8 @@ class ProjectModel:
             )
         if new := unreadable - self.unreadable:
             log.warning(
-                "No answer is taken from %s: an annotation must pick one of %s in the tag %r.",
+                "No answer is taken from %s: an annotation must pick one of %s in the tag %r. "
+                "For a class that was renamed or merged, give --merge OLD=KEPT.",
                 name_tasks(new),
                 listing(self.config.visible),
                 self.config.tag,

@@ -217,7 +217,8 @@ class Backend:
         self.project, self.port = project, port or free_port()
         self.url = url or f"http://127.0.0.1:{self.port}"
         self.log_file = folder / f"backend-{self.port}.log"
-        arguments = ["serve", "--project", project.id, "--rules", rules, "--port", self.port, *options]
+        arguments = ["serve", "--project", project.id, "--port", self.port, *options]
+        arguments += ["--rules", rules] if rules else []
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(
                 [COMMAND, *map(str, arguments)], env=environment(server, **variables), stdout=log, stderr=log
