@@ -1,14 +1,14 @@
 """Jobs that start from a column of votes or from the classes' names, and whose classes change halfway."""
 
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
-from warm_snorkel import WARMLabelModel, column_labeling_function
+from warm_snorkel import Embed, WARMLabelModel, column_labeling_function
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.frontend.opening import open_task
 
@@ -236,11 +236,20 @@ def test_a_rules_file_may_hold_only_classes(tickets, warm):
 
 
 @pytest.mark.slow
-def test_descriptions_label_text_with_no_answers(tickets, warm):
+def test_descriptions_and_a_prefix_reach_the_model(tickets, warm):
     texts = ["My parcel has not arrived", "I was charged twice", "Where is my delivery?", "Refund my payment"]
-    pd.DataFrame({"id": [*"abcd"], "text": texts}).to_csv("t.csv", index=False)
-    Path("r.py").write_text("classes = {'k': 'money, charges and refunds', 'q': 'parcels and delivery'}")
-    assert labelled(warm, "--rules r.py --embed text")["label"].tolist() == [*"qkqk"]
+    (table := pd.DataFrame({"id": [*"abcd"], "text": texts})).to_csv("t.csv", index=False)
+    classes = {"k": "money, charges and refunds", "q": "parcels and delivery"}
+    Path("r.py").write_text(
+        f"from warm_snorkel import Embed\nclasses = {classes}\n"
+        "settings = {'embed': [Embed('text', prefix='query: ')]}"
+    )
+    answer(a="q", b="k")
+    model = WARMLabelModel(classes=classes, features=[Embed("text", prefix="query: ")])
+    model.fit(table.set_index("id"), progress_bar=False)
+    model.teach({"a": 1, "b": 0})
+    labels = labelled(warm, "--rules r.py --answers a.csv")
+    assert labels["p_q"].tolist() == pytest.approx(model.labels()["p_1"].tolist(), abs=1e-4)
 
 
 @pytest.mark.slow
@@ -274,15 +283,29 @@ def test_long_settings_are_not_repeated_on_every_line(tickets):
     assert open_task(Path("t.csv"), None, Settings(), [Path("a.csv")]).class_names == classes
 
 
-def test_image_paths_start_at_the_table(tickets):
-    Path("data").mkdir()
-    cells = ["cats/1.PNG", "/elsewhere/2.jpg", None]
-    pd.DataFrame({"id": [*"abc"], "photo": cells, "copy": cells}).to_csv("t.csv", index=False)
-    shutil.move("t.csv", "data")
+@pytest.mark.slow
+def test_image_paths_start_at_the_table(tickets, warm):
+    Path("data/photos").mkdir(parents=True)
+    colours = ["red", "blue", "darkred", "navy"]
+    for colour in colours:
+        Image.new("RGB", (32, 32), colour).save(f"data/photos/{colour}.png")
+    photos = pd.DataFrame({"id": colours, "photo": [f"photos/{colour}.png" for colour in colours]})
+    photos.to_csv("data/t.csv", index=False)
     Path("r.py").write_text(
-        "from warm_snorkel import Embed\nclasses = ['cat', 'dog']\n"
+        "from warm_snorkel import Embed\nclasses = ['warm', 'cold']\n"
         "settings = {'features': [Embed('photo', 'facebook/dinov2-small')]}"
     )
-    task = open_task(Path("data/t.csv"), Path("r.py"), Settings())
-    assert task.table["photo"][:2].tolist() == ["data/cats/1.PNG", "/elsewhere/2.jpg"]
-    assert task.table["copy"].iloc[0] == task.whole_table["photo"].iloc[0] == "cats/1.PNG"
+    answer(red="warm", blue="cold")
+    done = warm("label data/t.csv --rules r.py --answers a.csv --out out.csv --save m.json")
+    assert done.status == 0, done.err
+    assert warm("predict data/t.csv --model m.json --out p.csv").status == 0
+    assert pd.read_csv("p.csv")["p_cold"][2:].tolist() == pytest.approx(
+        pd.read_csv("out.csv")["p_cold"][2:].tolist(), abs=1e-3
+    )
+
+
+def test_text_that_ends_like_a_path_stays_as_it_is(tickets):
+    Path("data").mkdir()
+    Path("data/t.csv").write_text("id,text\na,see screenshot.png\nb,hello")
+    task = open_task(Path("data/t.csv"), None, Settings(classes="x,y", embed="text"))
+    assert task.table["text"].tolist() == ["see screenshot.png", "hello"]

@@ -17,8 +17,6 @@ from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
-IMAGE_ENDINGS = (".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp")
-
 
 class FeatureChoice:
     """`features` are as of the last `update`."""
@@ -100,8 +98,8 @@ def with_image_paths(table: pd.DataFrame, settings: Settings, folder: Path) -> p
     """`table`, with the paths of the images that a named model embeds taken from `folder`."""
 
     def located(cell: Any) -> Any:
-        is_image = isinstance(cell, str) and cell.lower().endswith(IMAGE_ENDINGS) and "://" not in cell
-        return os.path.join(folder, os.path.expanduser(cell)) if is_image else cell
+        is_there = isinstance(cell, str) and os.path.isfile(os.path.join(folder, cell))
+        return os.path.join(folder, cell) if is_there else cell
 
     embeds = settings.embed if isinstance(settings.embed, list) else named_features(settings.embed)
     listed = settings.features if isinstance(settings.features, list) else []
