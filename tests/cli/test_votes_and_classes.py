@@ -214,6 +214,7 @@ def test_votes_join_a_rules_file_which_is_then_not_forgotten(tickets, warm):
     answer(**{f"t{row}": truth[row] for row in range(30)})
     warm(f"{ASK} --rules r.py --votes llm --merge login=account", "0\nq\n")
     assert "asked with the rules in r.py" in warm(f"{LABEL} --answers a.csv").err
+    assert "those are left out" in warm(f"{LABEL} --answers a.csv --votes llm").err
     labels = labelled(
         warm, "--answers a.csv --rules r.py --classes ...,abuse --write-rules new.py --save m.json"
     )

@@ -28,10 +28,8 @@ JOB = "job"  # among a model's settings: those of the commands that say what its
 
 def save_model(task: Task, model: Any, path: Path) -> None:
     """With the names that the task gives to classes and rows, and its columns of votes."""
-    record, listed = (
-        model._record(),
-        [name for name in listed_classes(task.settings.classes) if name != OTHERS],
-    )
+    record = model._record()
+    listed = [name for name in listed_classes(task.settings.classes) if name != OTHERS]
     job = Settings(votes=task.rules.votes or None, classes=listed or None, merge=task.settings.merge)
     if job.given():
         record = replace(record, settings=record.settings | {JOB: job.to_text()})

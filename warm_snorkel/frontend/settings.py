@@ -62,11 +62,11 @@ def settle(
 
 def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFile) -> Settings:
     """Raise if the rules file seems forgotten. With nothing else to name the classes, the votes do."""
-    if rules.path is None and settings.rules and not (stated.votes or stated.classes):
-        raise WarmError(
-            f"The answers were asked with the rules in {settings.rules}. Give --rules, "
-            "or to go on without them, --votes COL or --classes A,B."
-        )
+    if rules.path is None and settings.rules:
+        asked = f"The answers were asked with the rules in {settings.rules}."
+        if not (stated.votes or stated.classes):
+            raise WarmError(f"{asked} Give --rules, or to go on without them, --votes COL or --classes A,B.")
+        warn(f"{asked} Without --rules, those are left out.")
     if not rules.lfs and not listed_classes(settings.classes):
         if not vote_columns(settings):
             raise WarmError("Give --rules FILE, or --votes COL, or --classes A,B with --embed or --features.")
