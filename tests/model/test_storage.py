@@ -217,7 +217,12 @@ def expected_of(version, name):
 
 @pytest.mark.filterwarnings("ignore:A vote matrix")
 @pytest.mark.parametrize(
-    ("version", "name"), [*(("1", name) for name in JOBS), *(("2", name) for name in JOBS | LATER_JOBS)]
+    ("version", "name"),
+    [
+        *(("1", name) for name in JOBS),
+        *(("2", name) for name in JOBS | LATER_JOBS),
+        *(("3", name) for name in ("unanswered", "three-classes", "experts")),
+    ],
 )
 def test_released_files_predict_as_they_did_and_resume(version, name, path):
     (build, _, _, options), expected = (JOBS | LATER_JOBS)[name], expected_of(version, name)

@@ -96,14 +96,16 @@ class LaplacePosterior:
     """A Gaussian around `mode`, whose precision is I + J^T R R^T J for the jacobian J and the roots R."""
 
     def __init__(
-        self, mode: Floats, log_joint: float, logits: Floats, jacobian: Jacobian, roots: Floats
+        self, mode: Floats, log_joint: float, logits: Floats, jacobian: Jacobian, meant: Floats
     ) -> None:
         self.mode, self.log_joint, self.logits = mode, log_joint, logits
-        self.rows = systematic_sample(len(roots), MAX_CURVATURE // roots.shape[1])
-        whole = len(self.rows) == len(roots)
-        self.jacobian, self.roots = (
-            (jacobian, roots) if whole else (jacobian.take(self.rows), roots[self.rows])
-        )
+        self.rows = systematic_sample(len(logits), MAX_CURVATURE // logits.shape[1])
+        self.jacobian = jacobian if len(self.rows) == len(logits) else jacobian.take(self.rows)
+        self._meant = meant
+
+    @cached_property
+    def roots(self) -> Floats:
+        return _curvature_roots(softmax(self.logits[self.rows]), self._meant[self.rows])
 
     @cached_property
     def _seen(self) -> ContrastJacobian:
@@ -150,10 +152,12 @@ def find_mode(
     x, height, logits, jacobian_here = visit(start)
     for _ in range(MAX_STEPS):
         residuals, meant = likelihood.gradient(p := softmax(logits))
-        jacobian, roots = jacobian_here(), _curvature_roots(p, meant)
-        posterior = LaplacePosterior(x, height, logits, jacobian, roots)
+        jacobian = jacobian_here()
+        posterior = LaplacePosterior(x, height, logits, jacobian, meant)
         gradient = jacobian.backward(residuals[:, :, None]) - x[:, None]
-        step = posterior.shrink(gradient) if logits.size <= MAX_DIRECT else _solve(jacobian, roots, gradient)
+        step = (
+            posterior.shrink(gradient) if logits.size <= MAX_DIRECT else _solve(jacobian, p, meant, gradient)
+        )
         if (promise := float(gradient[:, 0] @ step[:, 0])) < TOLERANCE:
             break
         for length in 0.5 ** np.arange(8):
@@ -167,11 +171,11 @@ def find_mode(
     return posterior
 
 
-def _solve(jacobian: Jacobian, roots: Floats, gradient: Floats) -> Floats:
-    curvature = roots @ roots.transpose(0, 2, 1)
-
+def _solve(jacobian: Jacobian, p: Floats, meant: Floats, gradient: Floats) -> Floats:
     def times_precision(x: Floats) -> Floats:
-        return x + jacobian.backward(curvature @ jacobian.forward(x[:, None]))[:, 0]
+        change = jacobian.forward(x[:, None])[:, :, 0]
+        curved = meant[:, None] * p * (change - np.einsum("nk,nk->n", p, change)[:, None])
+        return x + jacobian.backward(curved[:, :, None])[:, 0]
 
     precision = LinearOperator((len(gradient),) * 2, times_precision, dtype=float)
     return cg(precision, gradient[:, 0], rtol=0.02, maxiter=60)[0][:, None]
