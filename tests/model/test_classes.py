@@ -1,10 +1,12 @@
 """Classes by name."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pytest
+from snorkel.labeling import LabelingFunction
 
 from tests.model.clinic import patients, rules
 from warm_snorkel import WARMClassifier, WARMLabelModel, column_labeling_function
@@ -74,6 +76,32 @@ def test_names_are_not_sorted_into_other_ids():
     (other := named()).fit(FRAME, Y_dev=[0, 0, 0, 0, 1, 2, 2])
     model.fit(FRAME, Y_dev=["well"] * 4 + ["ill", "very ill", "very ill", -1])
     np.testing.assert_allclose(model.predict_proba(FRAME), other.predict_proba(FRAME))
+
+
+def test_labels_have_names_but_for_ties():
+    model = named(lfs=rules(3)[2:3])
+    model.teach({0: "very ill"})
+    assert model.labels().name[0] == "very ill"
+    for labels in (model.labels(FRAME[:50]), unanswered := named(lfs=rules(3)[2:3]).labels()):
+        assert labels.name.astype(object).fillna("").tolist() == [[*NAMES, ""][at] for at in labels.label]
+    assert unanswered.name.isna().any() and "name" not in named(None, cardinality=3).labels()
+
+
+@pytest.mark.slow
+def test_a_thousand_classes_need_no_table_of_rules_by_classes_by_classes(tmp_path):
+    gold = np.arange(400) % 200
+    lfs = [LabelingFunction(f"is_{c}", lambda x, c: c if x.code == c else -1, {"c": c}) for c in range(200)]
+    model = WARMLabelModel(classes=[f"c{at}" for at in range(1000)], lfs=lfs)
+    tracemalloc.start()
+    try:
+        model.fit(pd.DataFrame({"code": gold}))
+        model.teach({0: "c0", 1: "c1"})
+        assert len(model.get_weights()) == 200
+        assert tracemalloc.get_traced_memory()[1] < 200e6  # one such table takes 1,600 MB
+    finally:
+        tracemalloc.stop()
+    model.save(tmp_path / "model.json")
+    assert (tmp_path / "model.json").stat().st_size < 20e6
 
 
 def test_a_name_that_is_a_number_is_not_an_id():

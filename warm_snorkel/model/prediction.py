@@ -84,13 +84,13 @@ class PredictingModel(StatefulModel):
         return scorer.score(gold.ravel().astype(np.int64), labels, probabilities)
 
     def labels(self, df: Any = None) -> pd.DataFrame:
-        """For each row of the pool, or of `df`: `label`, `p_0`, `p_1`, ... and `source`.
+        """For each row of the pool, or of `df`: `label`, its `name` if any, `p_0`, `p_1`, ... and `source`.
 
         Answers override the model; where experts disagree, with the probabilities that weighing them gives.
         It warns if the rows of `df` look unlike the pool, as `drift` tells.
         """
         state, df = self._fitted(), as_pandas(df)
-        table = partial(label_table, self._predictor_for(df), self._costs())
+        table = partial(label_table, self._predictor_for(df), self._costs(), list(self._classes))
         verdicts, names = state.answer_log.verdicts(), state.answer_log.names
         if (pool := self._own_pool(df)) is not None:
             return pool.tabulate(partial(table, verdicts))

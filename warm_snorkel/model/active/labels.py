@@ -1,6 +1,6 @@
 """From probabilities to labels."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -43,7 +43,12 @@ def gold_labels(Y: Any, index: pd.Index | None, n_rows: int) -> np.ndarray:
 
 
 def label_table(
-    predictor: Predictor, costs: Floats, verdicts: Mapping[int, Verdict], rows: Rows, start: int
+    predictor: Predictor,
+    costs: Floats,
+    names: Sequence[str],
+    verdicts: Mapping[int, Verdict],
+    rows: Rows,
+    start: int,
 ) -> pd.DataFrame:
     """The `labels()` of the rows from position `start` on."""
     probabilities = predictor.probabilities(rows)
@@ -62,6 +67,7 @@ def label_table(
     return pd.DataFrame(
         {
             "label": labels,
+            **({"name": pd.Categorical.from_codes(labels, pd.Index(names))} if names else {}),
             **{f"p_{each}": column for each, column in enumerate(probabilities.T)},
             "source": pd.Categorical.from_codes(source, pd.Index(SOURCES)),
         }
