@@ -8,6 +8,7 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel import WARMLabelModel
 from warm_snorkel.errors import WarmError
+from warm_snorkel.methods import WeaSEL
 
 Y = np.arange(240) % 3
 FRAME = pd.DataFrame(np.random.default_rng(0).normal(size=(240, 3)) + 4 * np.eye(3)[Y], columns=list("abc"))
@@ -59,12 +60,18 @@ def test_every_call_works(answers, tmp_path):
     assert model.audit(pd.Series(Y)[model.audit_sample(10)]).rows == 10
     assert len(model.without_pool().labels(FRAME[:5])) == 5
     model.report(tmp_path / "report.html")
-    assert "nan" not in (tmp_path / "report.html").read_text().lower().split()
+    page = (tmp_path / "report.html").read_text()
+    assert "A model with no rules labelled" in page and "A rule looks" not in page
     assert model._repr_html_()
     widget = model.annotate()
     row = widget.row
     widget.answer("y")
     assert model.answers[row] == 1 and [each["name"] for each in widget.question["classes"]] == model.classes
+
+
+def test_a_method_that_takes_no_answers_needs_rules():
+    with pytest.raises(WarmError, match="Give it `lfs`"):
+        WeaSEL(3, features=["a"]).fit(FRAME)
 
 
 def test_rules_come_and_go():

@@ -11,6 +11,7 @@ from snorkel.labeling import LabelingFunction, PandasLFApplier
 from tests.model.clinic import interview, patients, rules, score_rule
 from warm_snorkel import ColumnarLFApplier, SoftLabelingFunction, WARMLabelModel, column_labeling_function
 from warm_snorkel.errors import RuleError, WarmError
+from warm_snorkel.methods import Nashaat
 
 NAMES = ["well", "ill", "grave"]
 FRAME, GOLD = patients(150, classes=3)
@@ -140,6 +141,12 @@ def test_a_vote_matrix_takes_only_changes_that_keep_its_ids():
     assert new.predict_proba(votes).shape == (150, 4) and new.answers.equals(model.answers)
     with pytest.raises(WarmError, match="old ids"):
         model.with_classes(NAMES[::-1])
+
+
+def test_a_formula_for_two_classes_takes_no_third():
+    (model := Nashaat(lfs=rules(), normalize=False)).fit(FRAME)
+    with pytest.raises(WarmError, match="two classes only"):
+        model.with_classes(NAMES)
 
 
 def test_answered_rows_that_left_the_pool_stay():

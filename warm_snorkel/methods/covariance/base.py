@@ -1,14 +1,15 @@
 """What Active WeaSuL and Nashaat's method have in common: votes alone, and declared dependencies."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model import ActiveLabelModel
+from warm_snorkel.model.active.classes import Classes
 from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.utils.arrays import Positions
 
@@ -27,12 +28,21 @@ class CovarianceLabelModel(ActiveLabelModel):
                 f"{self._kind()} learns from the rules alone. "
                 "Drop the features, or use the default method or ASTRA."
             )
-        if not normalize and self.cardinality != 2:
-            raise WarmError("normalize=False is the published formula, which is for two classes only.")
         self.normalize = bool(normalize)
+        self._check_cardinality()
         self.dependencies = _declared(
             dependencies, None if self.lfs is None else [lf.name for lf in self.lfs]
         )
+
+    def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
+        """`ActiveLabelModel.with_classes`, if the formula allows so many."""
+        model = super().with_classes(classes, merged)
+        model._check_cardinality()
+        return model
+
+    def _check_cardinality(self) -> None:
+        if not self.normalize and self.cardinality != 2:
+            raise WarmError("normalize=False is the published formula, which is for two classes only.")
 
     def _cliques(self, pool: Pool) -> list[Positions]:
         """The declared groups by position. The posterior needs them disjoint, so overlapping ones join."""

@@ -96,6 +96,8 @@ class WeaSEL(NeuralLabelModel):
 
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         new_end_model = self._builder(self._width(pool))
+        if not len(pool.counts):
+            raise WarmError("WeaSEL learns from rules, and takes no answers. Give it `lfs`.")
         return JointTrainer(pool, parameters, options, new_end_model, self.steps, self.temperature)
 
 

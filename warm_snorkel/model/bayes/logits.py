@@ -1,6 +1,7 @@
 """The default method's predictor: class logits as a weighted sum of terms."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -98,10 +99,23 @@ class RuleTerm:
             margins = (rows.soft.take(chunk) if len(pieces) > 1 else rows.soft).margins(self.standardised)
             logits[:, chunk] = weights @ soft_basis(margins, rows.lacks_fixed_votes[chunk], self.soft)
         if rows.fixed.nnz:
-            logits += (rows.fixed @ self.fixed).toarray().T
+            logits += self.fixed_logits(rows).T
         if self.uses_features:
             logits += self._feature_logits(rows).T
         return logits.T
+
+    def fixed_logits(self, rows: Rows) -> Floats:
+        """`rows.fixed @ self.fixed`, through a dense table of the pairs in use, which is quicker."""
+        places, table = self._fixed_in_use
+        entries = rows.fixed.data, places.take(rows.fixed.indices), rows.fixed.indptr
+        return sparse.csr_array(entries, shape=(len(rows), len(table))) @ table
+
+    @cached_property
+    def _fixed_in_use(self) -> tuple[np.ndarray, Floats]:
+        """Each pair's place in a table whose first row, of zeros, is for those with no weights."""
+        is_used = np.diff(self.fixed.indptr) > 0
+        table = np.vstack([np.zeros(self.fixed.shape[1]), self.fixed[np.flatnonzero(is_used)].toarray()])
+        return is_used.cumsum(dtype=np.int32) * is_used, table
 
     def shares(self, row: Rows) -> Floats:
         k = row.encoder.cardinality

@@ -26,7 +26,7 @@ def scan(prior: ExactPrior, rows: Rows, likelihood: Likelihood) -> Floats | None
     some = systematic_sample(len(rows), MAX_ANSWERS)
     rows, x, n_tried = rows.take(some), np.zeros(prior.size), len(COORDINATES)
     term = prior.term(x)
-    fixed = np.tile((rows.fixed @ term.fixed).toarray(), (n_tried, 1))
+    fixed = np.tile(term.fixed_logits(rows), (n_tried, 1))
     lacks_fixed_votes = np.tile(rows.lacks_fixed_votes, n_tried)
     likelihood = likelihood.take(np.tile(some, n_tried))
     for param_index in param_indices * min(len(param_indices), 2):

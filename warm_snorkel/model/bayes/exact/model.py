@@ -49,7 +49,7 @@ class ExactPosterior:
         """(n, classes, count). Linearised, as the posterior is: exact logits would stray from the answers."""
         deviations = self.laplace.deviations(count, np.random.default_rng(seed))
         logits = np.empty((len(rows), rows.encoder.cardinality, count), np.float32)
-        for chunk in chunks(len(rows), len(self._prior.parameter_mean)):
+        for chunk in chunks(len(rows), len(self._prior.parameter_mean) * rows.encoder.cardinality):
             at_mode, jacobian = Design(self._prior, rows.take(chunk)).at(self.laplace.mode)
             logits[chunk] = at_mode[..., None] + jacobian().forward(deviations)
         return logits
