@@ -85,6 +85,7 @@ def _lacks_evidence(predictor: Predictor, rows: Rows, probabilities: Floats) -> 
     """No rule votes, and the rows' distances from the thresholds, if the model reads them, say little."""
     votes = rows.votes_at(predictor.parameter_values(rows.encoder.scales))
     is_silent = reduce(np.maximum, votes.T, np.full(len(rows), -1, votes.dtype)) < 0
+    is_silent &= ~rows.opinions.any(axis=(1, 2))
     if len(rows.encoder.soft_pairs) and not predictor.takes_matrix:
         is_silent &= top_two(probabilities)[0] < CONFIDENT
     return np.asarray(is_silent)

@@ -39,7 +39,8 @@ class BayesEstimate(Estimate):
         self.weights = self._scales = np.eye(3)[VOTE]
         if len(answers):
             self._weigh()
-        terms: list[tuple[LogitTerm, float]] = [(priors.vote, self._scales[VOTE])]
+        of_vote: list[LogitTerm] = [priors.vote, *priors.beside_vote]
+        terms = [(term, self._scales[VOTE]) for term in of_vote]
         if self._scales[PROCESS]:
             terms += [(term, self._scales[PROCESS]) for term in self._process.terms]
         if self._exact is not None:
@@ -48,13 +49,16 @@ class BayesEstimate(Estimate):
         known = len(self.fair.answers) / priors.tuned.trusted_answers
         doubt = priors.vote_doubt * self.weights[VOTE] / (1 + known)
         cost_weight = 1.0 if learner.options.prior_is_stated else float(np.clip(known, MIN_COST_WEIGHT, 1))
-        super().__init__(learner, Logits(kept, np.array(scales), 1.0, not len(answers), doubt, cost_weight))
+        takes_matrix = not (len(answers) or priors.beside_vote)
+        super().__init__(learner, Logits(kept, np.array(scales), 1.0, takes_matrix, doubt, cost_weight))
 
     def _weigh(self) -> None:
         """The vote as written is the whole model with no answers, and its prior odds fall as they come."""
         priors, tuned, n = self.priors, self.priors.tuned, len(self._sorted)
         evidence = np.array([-np.inf, self._process.log_evidence, -np.inf])
-        if priors.process.rules.is_voted.all():  # or else the rules cannot be the whole truth as written
+        if (
+            priors.process.rules.is_voted.all() and not priors.outside.trust
+        ):  # or else the rules cannot be the whole truth as written
             likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
             of_vote = likelihood.log(softmax(self._answered.vote_logits)).sum()
             evidence[VOTE] = of_vote + np.log(tuned.vote_odds / n)

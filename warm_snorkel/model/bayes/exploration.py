@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from warm_snorkel.model.bayes.outside import LEADING
 from warm_snorkel.model.bayes.priors import Fold
 from warm_snorkel.model.bayes.process.kernels import squared_distances
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, softmax
@@ -30,6 +31,8 @@ class Explorer:
         """The row of the fold to follow those `picked`, if it is exploration's turn and one is worth it."""
         tuned, n_answers = self._tuned, len(self._answered.positions)
         turn = n_answers + len(picked)
+        if self._fold.priors.outside.name_trust > LEADING:  # they have found the classes and their regions
+            return None
         period = tuned.class_turn + turn // (20 * len(self._unseen))  # a class may not occur at all
         if n_answers and self._unseen.any() and turn % period == period - 1:
             return self._for_class(picked, is_open, turn // period)

@@ -36,6 +36,17 @@ class Hyperparameters:
     trusted_answers: float = 20.0  # from which the class balance is known well enough to apply costs in full
     vote_odds: float = 10.0  # prior odds against the Gaussian process, at one answer
 
+    # Names and other models
+    name_weight: float = 1.5  # in a class's centre, in answers
+    member_weight: float = 3.0  # of all its members together
+    member_sharpness: float = 36.0  # logits for each unit of cosine, in choosing the members
+    centre_sharpness: float = 14.0  # the same in the model
+    evenness_share: float = 0.6  # how far the classes' sizes are pulled together
+    named_linear: float = 0.1  # factors on the kernels' variances, in place of their growth
+    named_radial: float = 0.6
+    bias_sd: float = 1.2  # of a model's log-odds for each class
+    confidence_share: float = 0.85  # the most that another model's probabilities are sure, on average
+
     # Exact rules
     exact: RulePrior = RulePrior(
         spread=4.5,

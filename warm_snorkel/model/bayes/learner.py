@@ -22,27 +22,39 @@ class BayesLearner(Learner):
     @one_thread()
     def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
         super().__init__(pool, parameters, options)
-        self.priors = Priors(self, self.tuned)
+        self.priors = Priors(self, self.tuned, options.descriptions)
 
     @one_thread()
     def learn(self, answers: AnswerArrays) -> BayesEstimate:
         """Volunteered answers teach as asked ones do, unless they look chosen."""
         if not answers.is_volunteered.any():
-            return BayesEstimate(self, self.priors, answers)
+            return self._of_fair(answers)
         volunteered, asked = answers.take(answers.is_volunteered), answers.take(~answers.is_volunteered)
         fair = self._unanswered
         selection = Selection(fair, volunteered)
-        taught = BayesEstimate(self, self.priors, answers)
+        taught = self._of_fair(answers)
         is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
         if selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
             return taught
         if len(asked):
-            fair = BayesEstimate(self, self.priors, asked)  # whose labels the expert may have corrected
+            fair = self._of_fair(asked)  # whose labels the expert may have corrected
             selection = max(Selection(fair, volunteered), selection, key=lambda each: each.log_odds)
         if selection.log_odds < 0 and not selection.is_turned_round(taught):
             return taught
         completed = selection.completed(answers, fair.reference_probabilities)
-        return BayesEstimate(self, self.priors, completed, fair)
+        return BayesEstimate(self, fair.priors, completed, fair)
+
+    def _of_fair(self, answers: AnswerArrays) -> BayesEstimate:
+        """Names that the answers refute are dropped altogether."""
+        outside = self.priors.outside
+        misled = outside.name_trust and outside.names_mislead(
+            self.pool.take(answers.positions), answers.classes
+        )
+        return BayesEstimate(self, self._without_names if misled else self.priors, answers)
+
+    @cached_property
+    def _without_names(self) -> Priors:
+        return Priors(self, self.tuned, None)
 
     @cached_property
     def _unanswered(self) -> BayesEstimate:

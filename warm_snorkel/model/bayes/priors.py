@@ -1,5 +1,6 @@
 """What the default method learns of the pool before any answer: its three models' priors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +12,7 @@ from warm_snorkel.model.active.interfaces import Learner
 from warm_snorkel.model.bayes.exact.grid_start import MAX_PARAMETERS
 from warm_snorkel.model.bayes.exact.prior import ExactPrior
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
+from warm_snorkel.model.bayes.outside import LEADING, Outside
 from warm_snorkel.model.bayes.process.kernels import FeatureTerm
 from warm_snorkel.model.bayes.process.prior import Inputs, ProcessPrior
 from warm_snorkel.model.bayes.vote.moments import fit_agreement
@@ -36,7 +38,9 @@ class Fold:
 
     @cached_property
     def vote_logits(self) -> Floats:
-        return self.priors.vote.logits(self.rows)
+        return sum(
+            (term.logits(self.rows) for term in self.priors.beside_vote), self.priors.vote.logits(self.rows)
+        )
 
     @cached_property
     def twins(self) -> tuple[Positions, Hashes]:
@@ -48,20 +52,29 @@ class Fold:
 
 
 class Priors:
-    def __init__(self, learner: Learner, tuned: Hyperparameters) -> None:
+    def __init__(self, learner: Learner, tuned: Hyperparameters, descriptions: Sequence[str] | None) -> None:
         pool, options = learner.pool, learner.options
         self._pool, self._bounds, self.tuned = pool, learner.standardised_bounds, tuned
         self.seed = options.seed
         rate, votes = pool.counts / pool.n_rows, pool.sample.votes
         stated = options.prior if options.prior_is_stated else None
-        self.agreement = fit_agreement(votes, rate, stated, options.precision, tuned)
+        self.outside = Outside(pool, descriptions, tuned)
+        agreement = fit_agreement(votes, rate, stated, options.precision, tuned)
+        self.agreement = self.outside.judge(agreement, pool.reference)
         cast = votes[np.count_nonzero(votes >= 0, axis=1) > 1]
         conflicts = cast.max(axis=1, initial=0) > cast.view(np.uint16).min(axis=1, initial=MAX_CLASSES)
         self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
         self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
         precision = options.precision.mean() if len(options.precision) else 1.0
-        self.vote_doubt = tuned.vote_doubt * (1 - precision) * self.agreement.prior
-        if pool.reference.features.width:
+        self.vote_doubt = tuned.vote_doubt * (1 - precision) * (1 - self.outside.trust) * self.agreement.prior
+        self.beside_vote: list[FeatureTerm] = []
+        if leads := self.outside.trust > LEADING:  # so no consensus of the rules stands against it
+            self.vote = replace(self.vote, duplicate_weight=0 * self.vote.duplicate_weight)
+        if self.outside.trust:
+            gain = tuned.unanswered_gain if leads and pool.reference.features.width else 0
+            own = self.process.self_trained.scaled(gain)
+            self.beside_vote.append(self.process.with_outside(own, self.process.centres()))
+        if not leads and pool.reference.features.width:
             features = self._features_beside_vote()
             self.vote = replace(self.vote, features=features, min_standing=1 if self._are_precise else 2)
         self.reference = Fold(pool.reference_positions, pool.reference, self)
@@ -85,7 +98,7 @@ class Priors:
 
     @cached_property
     def process(self) -> ProcessPrior:
-        return ProcessPrior(self._pool.reference, self.agreement, self.tuned)
+        return ProcessPrior(self._pool.reference, self.agreement, self.outside, self.tuned)
 
     @cached_property
     def exact(self) -> ExactPrior | None:

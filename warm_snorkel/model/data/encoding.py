@@ -1,7 +1,7 @@
 """From the user's frame or vote matrix to the arrays that the methods work on."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -12,15 +12,18 @@ from scipy import sparse
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
 from warm_snorkel.model.data.features.coders import FeatureCoder, Features
+from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.model.data.row_hashes import RowHashes, content_order
-from warm_snorkel.model.data.soft.rules import SoftRules
+from warm_snorkel.model.data.soft.rules import CERTAIN, WIDTH, SoftRules
 from warm_snorkel.model.data.soft.scales import Scales
 from warm_snorkel.rules import ParameterSet, RuleTrace
 from warm_snorkel.rules.graph.concat import confined, join_traces
-from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, one_hot
+from warm_snorkel.rules.graph.trace import as_certain
+from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, one_hot, sigmoid
 from warm_snorkel.utils.serialization import saved_as
 
 EMBEDDED = " (embedding)"  # follows the name of an embedded column
+MIN_PROBABILITY = 1e-4  # times an even share: no model rules a class out
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,8 @@ class Encoder:
     scored: Positions  # the soft pairs that belong to `label=` rules
     scales: Scales
     features: FeatureCoder
+    # The rules that give another model's probabilities.
+    opinion_rules: Positions = field(default_factory=lambda: np.empty(0, np.intp))
 
     @classmethod
     def learn(cls, sample: Traced, counts: np.ndarray, parameters: ParameterSet | None) -> Self:
@@ -105,27 +110,44 @@ class Encoder:
             scored=np.flatnonzero([traces[rule].scored for rule, _ in pairs]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
             features=FeatureCoder.learn(sample.columns.drop(columns=empty)),
+            opinion_rules=_opinion_rules(traces, pairs, counts),
         )
 
     @property
     def reads_frame(self) -> bool:
         """Whether a frame tells the model more than its votes do."""
-        return bool(len(self.soft_pairs) or self.features.columns)
+        return bool(len(self.soft_pairs) or self.features.columns or len(self.opinion_rules))
 
     def for_votes(self) -> Self:
         """An encoder that does only what crisp votes need."""
-        return replace(self, soft_pairs=self.soft_pairs[:0], scored=self.scored[:0], features=FeatureCoder())
+        none = self.scored[:0]
+        return replace(
+            self, soft_pairs=self.soft_pairs[:0], scored=none, features=FeatureCoder(), opinion_rules=none
+        )
 
     def encode(self, traced: Traced) -> "Rows":
-        if traced.traces is None:
-            soft = SoftRules.of_votes(traced.votes, self.soft_pairs, self.scales)
-            return Rows(
-                self, traced.votes, soft, FeatureCoder().encode(traced.columns), traced.row_hashes, None
-            )
-        soft = SoftRules.of_traces(traced.traces, self.soft_pairs, self.scales, len(traced.votes))
-        return Rows(
-            self, traced.votes, soft, self.features.encode(traced.columns), traced.row_hashes, traced.traces
-        )
+        votes, traces = traced.votes, traced.traces
+        opinions = np.zeros((len(votes), len(self.opinion_rules), self.cardinality), np.float32)
+        if traces is None:
+            soft, coder = SoftRules.of_votes(votes, self.soft_pairs, self.scales), FeatureCoder()
+        else:
+            soft, coder = SoftRules.of_traces(traces, self.soft_pairs, self.scales, len(votes)), self.features
+            for at, rule in enumerate(self.opinion_rules.tolist()):
+                probabilities = self._probabilities(traces[rule], rule, soft)
+                logs = np.log(probabilities + MIN_PROBABILITY / self.cardinality)
+                opinions[:, at] = np.nan_to_num(logs - logs.mean(axis=1, keepdims=True))
+        return Rows(self, votes, soft, coder.encode(traced.columns), opinions, traced.row_hashes, traces)
+
+    def _probabilities(self, trace: RuleTrace, rule: int, soft: SoftRules) -> Floats:
+        """(n, classes), and NaN where the rule abstains."""
+        if trace.scored:
+            (pair,) = np.flatnonzero(self.soft_pairs[:, 0] == rule)
+            margins = soft.as_scores().margins(self.scales.start)[pair]
+            logits = np.where(margins > -CERTAIN, margins / WIDTH, np.nan)
+            return sigmoid(np.outer(logits, np.where(np.arange(2) == self.soft_pairs[pair, 1], 1, -1)))
+        if trace.probabilities is None:
+            return as_certain(trace.votes(self.scales.initial), self.cardinality)
+        return trace.probabilities
 
 
 @dataclass(frozen=True)
@@ -136,6 +158,7 @@ class Rows:
     votes: Votes  # (n, rules), at the user's own parameter values
     soft: SoftRules
     features: Features
+    opinions: Floats  # (n, opinion rules, classes): centred log probabilities, and 0 for an abstention
     _hashes: RowHashes | None
     _traces: Sequence[RuleTrace] | None
     _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
@@ -144,7 +167,7 @@ class Rows:
         return len(self.votes)
 
     def take(self, rows: Positions | slice) -> "Rows":
-        narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows)
+        narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows), self.opinions[rows]
         row_hashes = self._hashes and self._hashes.take(rows)
         return Rows(self.encoder, *narrowed, row_hashes, self._traces, (*self._narrowings, rows))
 
@@ -193,6 +216,25 @@ def stack_votes(traces: Sequence[RuleTrace], values: Floats, n_rows: int) -> Vot
     exact = np.asarray(values, np.float64)
     votes = np.array([trace.votes(exact) for trace in traces], Vote)
     return np.ascontiguousarray(votes.reshape(len(traces), n_rows).T)
+
+
+def embedding_columns(features: Sequence[Hashable]) -> dict[str, Embed]:
+    """Each `Embed`, by the name of its column of vectors."""
+    named: dict[str, Embed] = {}
+    for embed in (each for each in features if isinstance(each, Embed)):
+        repeats = sum(each.column == embed.column for each in named.values())
+        named[f"{embed.column}{EMBEDDED}{repeats or ''}"] = embed
+    return named
+
+
+def _opinion_rules(
+    traces: Sequence[RuleTrace], pairs: list[tuple[int, int]], counts: np.ndarray
+) -> Positions:
+    """Those that return a vector. If all are fixed scores for one of two classes, they tell of both."""
+    are_fixed_scores = all(trace.scored and not trace.reached for trace in traces)
+    if are_fixed_scores and counts.shape[1] == 2 and len({voted for _, voted in pairs}) == 1:
+        return np.arange(len(traces))
+    return np.flatnonzero([trace.probabilities is not None for trace in traces])
 
 
 def _embedded(columns: pd.DataFrame) -> dict[Hashable, Hashable]:

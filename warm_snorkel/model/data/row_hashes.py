@@ -127,6 +127,9 @@ def _quantities(
     for rule, trace in enumerate(traces):
         for key, margins in sorted(_swaying_margins(trace, initial).items()):
             yield f"{rule} {key}", margins
+        if trace.probabilities is not None:
+            weighted = trace.probabilities @ np.sqrt(np.arange(trace.probabilities.shape[1]) + 2)
+            yield f"{rule}", _single(weighted.round(5))
     for place, (_, column) in enumerate(columns.items()):
         if (numbers := as_numbers(column)) is None:
             codes, distinct = pd.factorize(as_strings(column))

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import RuleError, WarmError
-from warm_snorkel.model.data.encoding import EMBEDDED, Traced, stack_votes
-from warm_snorkel.model.data.features.embedding import Embed
+from warm_snorkel.model.data.encoding import Traced, embedding_columns, stack_votes
 from warm_snorkel.model.data.renumbering import Renumbering, renumbered_trace
 from warm_snorkel.rules import ParameterSet, trace_rules
 from warm_snorkel.utils.names import did_you_mean
@@ -31,6 +30,11 @@ class Tracer:
         for at, (lf, trace) in enumerate(zip(self.parameters.lfs, traces, strict=True)):
             if renumbering := self.renumberings.get(lf.name):
                 trace = traces[at] = renumbered_trace(lf.name, trace, renumbering, self.cardinality)
+            if trace.probabilities is not None and trace.probabilities.shape[1] != self.cardinality:
+                raise RuleError(
+                    f"Rule {lf.name!r} gives {trace.probabilities.shape[1]} probabilities, but there are "
+                    f"{self.cardinality} classes. Give one for each, in the classes' order."
+                )
             if (highest := max(trace.terms, default=0)) >= self.cardinality:
                 raise RuleError(
                     f"Rule {lf.name!r} votes {highest}, but cardinality={self.cardinality} allows only the "
@@ -44,19 +48,18 @@ class Tracer:
 def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:
     """An `Embed` gives a column of vectors, last, and keeps the cells that are text for their words."""
     columns = frame[list(dict.fromkeys(map(column_of, features)))]
-    embeds = [each for each in features if isinstance(each, Embed)]
-    if embeds:
+    if embeds := embedding_columns(features):
         columns = columns.copy(deep=False)
-    for number, embed in enumerate(embeds):
+    for name, embed in embeds.items():
         cells = frame[embed.column]
+        vectors, holder = embed.vectors(cells, progress_bar), np.full(len(cells), None, object)
         if embed.column not in features:
             is_text = np.array([isinstance(cell, str) for cell in cells.tolist()], bool)
+            is_text &= not embed.reads_images  # the words of a path may name its class
             columns[embed.column] = cells if is_text.all() else cells.astype(object).where(is_text)
-        vectors, holder = embed.vectors(cells, progress_bar), np.full(len(cells), None, object)
         for row in np.flatnonzero(~np.isnan(vectors).all(axis=1)).tolist():
             holder[row] = vectors[row]
-        repeats = sum(each.column == embed.column for each in embeds[:number])
-        columns[f"{embed.column}{EMBEDDED}{repeats or ''}"] = holder
+        columns[name] = holder
     return columns
 
 

@@ -116,3 +116,17 @@ def test_the_wrong_kind_of_model_is_an_error(embed, tmp_path):
         Embed("photo").vectors(paths)
     with pytest.raises(WarmError, match="takes no prefix"):
         Embed("photo", embed.model, prefix="query: ").vectors(paths)
+
+
+def test_the_words_of_a_path_teach_nothing(embed, tmp_path):
+    df, gold = stripes(tmp_path, 12)
+    paths = [f"a {('cat', 'dog')[answer]} photo {row}.png" for row, answer in enumerate(gold)]
+    for old, new in zip(df.photo, paths, strict=True):
+        (tmp_path / old).rename(new)
+    model = WARMLabelModel(features=[embed], verbose=False)
+    model.fit(pd.DataFrame({"photo": paths}))
+    model.teach(dict(enumerate(gold[:8])))
+    new = pd.DataFrame({"photo": ["a cat photo.png", "a dog photo.png"]})
+    for path in new.photo:
+        Image.fromarray(GREYS).save(path)
+    np.testing.assert_allclose(*model.predict_proba(new), atol=1e-5)

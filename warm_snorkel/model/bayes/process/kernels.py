@@ -1,6 +1,6 @@
 """The radial kernel, and the term of the logits that reads a row's coordinates and words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -79,7 +79,7 @@ class RadialFunction:
 @saved_as("FeatureTerm")
 @dataclass(frozen=True)
 class FeatureTerm:
-    """Linear in the coordinates and the tokens, plus a radial function of the coordinates."""
+    """Linear in the coordinates and the tokens, plus a radial function and other models' logits."""
 
     coordinates: Coordinates
     linear: Floats  # (coordinates, classes)
@@ -87,6 +87,7 @@ class FeatureTerm:
     offsets: Floats
     radial: RadialFunction | None
     uses_features: bool
+    opinions: Floats = field(default_factory=lambda: np.empty(0))  # a factor on each of `Rows.opinions`
 
     def scaled(self, gain: float) -> Self:
         return replace(
@@ -100,6 +101,8 @@ class FeatureTerm:
             logits[chunk] = points @ self.linear + self.offsets
             if self.radial is not None:
                 logits[chunk] += self.radial(points)
+        if len(self.opinions):
+            logits += self.opinions @ rows.opinions
         return logits + rows.features.tokens @ self.tokens if len(self.tokens) else logits
 
     def shares(self, row: Rows) -> Floats:
@@ -111,4 +114,5 @@ class FeatureTerm:
         shares = np.zeros((row.votes.shape[1] + 1, len(self.offsets)))
         np.add.at(shares, owners, own)
         shares[-1] += (row.features.tokens @ self.tokens)[0]
+        shares[row.encoder.opinion_rules[: len(self.opinions)]] += self.opinions[:, None] * row.opinions[0]
         return shares

@@ -1,6 +1,6 @@
 """The Gaussian process after some answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,6 +26,9 @@ LOG_FACTORS, LOG_FACTOR_SD = np.linspace(-1, 1, 7), 0.4  # on the inverse temper
 class ProcessPosterior:
     def __init__(self, prior: ProcessPrior, inputs: Inputs, answers: AnswerArrays) -> None:
         self.prior, self._inputs, n = prior, inputs, len(answers)
+        self._centres = prior.centres((inputs.points, answers.classes))
+        if self._centres is not None:  # an answer must not vouch for the centre that it has moved
+            inputs = replace(inputs, means=np.concatenate([inputs.means, self._centres.left_out[None]]))
         self._likelihood = likelihood = Likelihood.of(answers, prior.tuned.hints.slip_rate)
         self.subset = systematic_sample(n, n if n <= MAX_PROPAGATED else SUBSET)
         self.is_whole = len(self.subset) == n
@@ -58,14 +61,17 @@ class ProcessPosterior:
         return linalg.lapack.dposv(own, both[:, n:] @ self.sites.dual_weights)[1]
 
     def _mean(self, inputs: Inputs) -> Floats:
-        of_rules, of_features = self.sites.gains.tolist()
-        return (
-            of_rules * inputs.means[0] + of_features * inputs.means[1] + self.prior.offsets.astype(np.float32)
+        gains = self.sites.gains.astype(np.float32)
+        mean = np.tensordot(gains[: len(inputs.means)], inputs.means, 1) + self.prior.offsets.astype(
+            np.float32
         )
+        if self._centres is not None and len(inputs.means) < len(gains):
+            mean += gains[-1] * self._centres.logits(inputs.points)
+        return mean
 
     @cached_property
     def terms(self) -> tuple[LogitTerm, LogitTerm]:
-        return self.prior.terms(self.sites.gains, self._weights, self._radial)
+        return self.prior.terms(self.sites.gains, self._weights, self._radial, self._centres)
 
     def logits(self, inputs: Inputs) -> Floats:
         """What `terms` give, for rows whose inputs are at hand."""

@@ -1,17 +1,19 @@
 """The Gaussian process before the answers. All classes share one kernel, so a fit inverts one small matrix.
 
-Its mean is the rules' logits plus the self-trained ones. Its kernel is a radial one on the coordinates, plus
-a linear one on each *group* of columns: the offset, the rules' votes, the table, the vectors and the words.
+Its mean is the rules' logits, the self-trained ones, and any from outside. Its kernel is a radial one on the
+coordinates, plus a linear one on each *group* of columns: the offset, votes, table, vectors and words.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from warm_snorkel.model.bayes.centres import CentreMean
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
 from warm_snorkel.model.bayes.logits import LogitTerm, soft_basis
+from warm_snorkel.model.bayes.outside import Outside
 from warm_snorkel.model.bayes.process.coordinates import Coordinates
 from warm_snorkel.model.bayes.process.kernels import FeatureTerm, RadialFunction, RadialKernel
 from warm_snorkel.model.bayes.process.self_training import Ridge, self_train
@@ -30,7 +32,7 @@ TYPICAL_ROWS = 64
 class Inputs:
     """All that the process reads of some rows."""
 
-    means: Floats  # (2, n, classes): the rules' logits and the self-trained ones
+    means: Floats  # (means, n, classes): the rules' logits, the self-trained ones, and each other model's
     dense: Floats  # (n, columns) of the linear kernels
     sparse: Any  # the columns that follow, or None
     points: Floats  # (n, coordinates)
@@ -72,10 +74,13 @@ class Inputs:
 class ProcessPrior:
     """The columns are: the soft basis, the table, the vectors, the plain rules' votes and the words."""
 
-    def __init__(self, rows: Rows, agreement: Agreement, tuned: Hyperparameters) -> None:
+    def __init__(self, rows: Rows, agreement: Agreement, outside: Outside, tuned: Hyperparameters) -> None:
         coder, self.tuned, self._features = rows.encoder.features, tuned, rows.features
         self.offsets, half = np.log(agreement.prior * len(agreement.prior)), len(agreement.prior) / 2
-        self.rules = rules = RuleWeights(rows, rows.encoder.scales.start, agreement, tuned.hints, False)
+        # Weights that were judged need no gain.
+        hints = replace(tuned.hints, fixed_gain=tuned.hints.fixed_gain ** (1 - outside.trust))
+        self.rules = rules = RuleWeights(rows, rows.encoder.scales.start, agreement, hints, False)
+        self.outside, named = outside, outside.name_trust
         self.coordinates = Coordinates.learn(rows)
         points = self.coordinates.of(rows)
         self._n_table = n_table = len(self.coordinates.mean) + len(coder.numbers)
@@ -96,12 +101,17 @@ class ProcessPrior:
         self.radial = RadialKernel(
             relevance.astype(np.float32),
             np.array([tuned.wide_variance, tuned.middle_variance, tuned.narrow_variance])
-            * half**tuned.radial_growth,
+            * half ** (tuned.radial_growth * (1 - named))
+            * tuned.named_radial**named,
         )
 
         self._vote_table = rules.votes + rules.recentring
         self._votes = rules.term(self._vote_table)
-        self.self_trained = self._self_trained(rows, points, table_variance, vector_variance)
+        self._voted = self._votes.logits(rows)
+        self._beside_names = self._voted + outside.opinion_weights @ rows.opinions
+        self.self_trained = self._self_trained(rows, points, table_variance, vector_variance).scaled(
+            1 - named
+        )
 
         n_soft, n_fixed = rules.offset_row + 1, len(rules.fixed_pairs)
         self._rule_sd = rules.sd.astype(np.float32)
@@ -121,7 +131,12 @@ class ProcessPrior:
             ]
         )
         self.typical = self.inputs(rows.take(systematic_sample(len(rows), TYPICAL_ROWS)))
-        self.variances = np.r_[tuned.hints.offset_sd**2, 1, linear * half**tuned.linear_growth][used]
+        offset_sd = tuned.bias_sd if len(outside.opinion_weights) else tuned.hints.offset_sd
+        self.variances = np.r_[
+            offset_sd**2,
+            1,
+            linear * half ** (tuned.linear_growth * (1 - named)) * tuned.named_linear**named,
+        ][used]
 
     def _self_trained(
         self, rows: Rows, points: Floats, table_variance: float, vector_variance: float
@@ -135,12 +150,15 @@ class ProcessPrior:
         word_stretch = 0.5 if coder.vectors or not self._has_words else 1.7
         is_soft = len(rows.encoder.soft_pairs) > 0
         spread = tuned.word_spread if self._has_words else tuned.table_spread
-        table, is_voted = np.zeros((len(stretch) + 1 + len(self._words), k)), self.rules.is_voted
+        table, is_voted = (
+            np.zeros((len(stretch) + 1 + len(self._words), k)),
+            self.rules.is_voted | (self.outside.trust > 0),
+        )
         if (rows.features.width or len(stretch)) and is_voted.any():
             table = self_train(
                 Ridge(points * stretch, rows.features.tokens[:, self._words] * word_stretch, tuned.ridge),
-                self._votes.logits(rows),
-                ~rows.lacks_fixed_votes | is_soft | (not is_voted.all()),
+                self._voted + self.outside.logits,
+                ~rows.lacks_fixed_votes | is_soft | (not is_voted.all()) | (self.outside.trust > 0),
                 is_voted,
                 tuned.rebalancing * (is_soft and not self._has_words),
                 tuned.vector_spread if coder.vectors else spread,
@@ -149,11 +167,19 @@ class ProcessPrior:
         linear, offsets, words = np.split(table, [len(stretch), len(stretch) + 1])
         return self._feature_term(linear * stretch[:, None], words * word_stretch, offsets[0], None)
 
+    def centres(self, answers: tuple[Floats, Positions] | None = None) -> CentreMean | None:
+        """The one mean that answers move: they are the points and the classes."""
+        centres, trust = self.outside.centres, self.outside.name_trust
+        return centres.fit(self._beside_names, answers, trust) if centres and trust else None
+
     def inputs(self, rows: Rows) -> Inputs:
         rules, n_soft = self.rules, self.rules.offset_row + 1
         basis = soft_basis(rows.soft.margins(rules.standardised), rows.lacks_fixed_votes, self._vote_table).T
         points, trained = self.coordinates.of(rows), self.self_trained
-        means = np.array([basis @ self._vote_table[:n_soft], points @ trained.linear + trained.offsets])
+        opinions = self.outside.opinion_weights[:, None, None] * rows.opinions.swapaxes(0, 1)
+        means = np.array(
+            [basis @ self._vote_table[:n_soft], points @ trained.linear + trained.offsets, *opinions]
+        )
         dense = [basis * self._rule_sd[:n_soft], points]
         rest: list[Any] = []
         if len(rules.fixed_pairs):
@@ -168,18 +194,32 @@ class ProcessPrior:
         return Inputs(means.astype(np.float32), np.hstack(dense, dtype=np.float32), joined, points)
 
     def terms(
-        self, gains: Floats, weights: Floats, radial: RadialFunction | None
+        self, gains: Floats, weights: Floats, radial: RadialFunction | None, centres: CentreMean | None
     ) -> tuple[LogitTerm, LogitTerm]:
         """The function that has these `gains` on the means and (columns, classes) `weights`, for any rows."""
         soft, linear, fixed, words = np.split(weights, self._ends)
         votes = gains[0] * self._vote_table + self._rule_sd[:, None] * np.vstack([soft, fixed])
         trained = self.self_trained
-        return self.rules.term(votes), self._feature_term(
+        features = self._feature_term(
             gains[1] * trained.linear + linear,
             gains[1] * trained.tokens[self._words] + words,
             gains[1] * trained.offsets + self.offsets,
             radial,
         )
+        return self.rules.term(votes), self.with_outside(features, centres, gains[2:])
+
+    def with_outside(self, term: FeatureTerm, centres: CentreMean | None, gains: Any = 1) -> FeatureTerm:
+        """`gains` are those of the other models, and then that of the centres."""
+        weights = self.outside.opinion_weights
+        gains = np.broadcast_to(np.asarray(gains, np.float32), len(weights) + (centres is not None))
+        if centres is not None:
+            linear = np.pad(centres.linear, [(len(term.linear) - len(centres.linear), 0), (0, 0)])
+            term = replace(
+                term,
+                linear=term.linear + gains[-1] * linear,
+                offsets=term.offsets + gains[-1] * centres.offsets,
+            )
+        return replace(term, opinions=gains[: len(weights)] * weights)
 
     def _feature_term(
         self, linear: Floats, words: Floats, offsets: Floats, radial: RadialFunction | None

@@ -25,7 +25,7 @@ class Sites:
 
     variances: Floats  # of each column of the linear kernels
     radial: RadialKernel
-    gains: Floats  # on the two means
+    gains: Floats  # on the means
     dual_weights: Floats  # (n, classes)
     inverse: Floats  # of the kernel matrix plus the sites' variances
     site_variances: Floats
@@ -39,7 +39,7 @@ def moderation(variance: Floats, rate: float) -> Floats:
 
 
 def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Sites:
-    tuned, (_, n, k) = prior.tuned, inputs.means.shape
+    tuned, (m, n, k) = prior.tuned, inputs.means.shape
     means, n_linear = inputs.means.astype(float), len(prior.variances)
     has_radial, relevance = inputs.points.shape[1] > 0, prior.radial.relevance.astype(float)
     start = np.r_[prior.variances, prior.radial.variances * has_radial]
@@ -47,7 +47,7 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
         empty = np.empty((0, k))
         radial = RadialKernel(prior.radial.relevance, start[n_linear:])
         return Sites(
-            prior.variances[prior.groups], radial, np.ones(2), empty, np.eye(0), np.empty(0), empty, 0.0
+            prior.variances[prior.groups], radial, np.ones(m), empty, np.eye(0), np.empty(0), empty, 0.0
         )
 
     kernels = np.empty((len(start), n, n))
@@ -57,20 +57,20 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
     flat, variances = kernels.reshape(len(kernels), -1), start
     cavity_mean = base = means.sum(axis=0) + prior.offsets
     cavity_variance = (variances @ flat)[:: n + 1] / np.sqrt(1 + n / 10)
-    precision, shift, excess = np.zeros(n), np.zeros((n, k)), np.zeros(2)
+    precision, shift, excess = np.zeros(n), np.zeros((n, k)), np.zeros(m)
     for sweep in range(SWEEPS):
         new_precision, new_shift = _match_moments(cavity_mean, cavity_variance, likelihood, tuned.moderation)
         precision += (DAMPING if sweep else 1) * (new_precision - precision)
         shift += (DAMPING if sweep else 1) * (new_shift - shift)
         targets = shift / precision[:, None]
         inverse, log_determinant = _invert(variances @ flat, 1 / precision)
-        # The two gains are fitted by generalised least squares.
-        solved = (inverse @ means).reshape(2, -1)
-        normal, pull = solved @ means.reshape(2, -1).T, solved @ (targets - base).ravel()
+        # The gains are fitted by generalised least squares.
+        solved = (inverse @ means).reshape(m, -1)
+        normal, pull = solved @ means.reshape(m, -1).T, solved @ (targets - base).ravel()
         for _ in range(2):
             gain_precision = np.where(excess < 0, tuned.loss_sd, tuned.gain_sd) ** -2.0
             excess = np.linalg.solve(normal + np.diag(gain_precision), pull)
-        residuals = targets - base - (excess @ means.reshape(2, -1)).reshape(n, k)
+        residuals = targets - base - (excess @ means.reshape(m, -1)).reshape(n, k)
         dual, diagonal = inverse @ residuals, inverse.diagonal()
         cavity_mean = targets - dual / diagonal[:, None]
         cavity_variance = np.maximum(1 / diagonal - 1 / precision, 1e-6)
