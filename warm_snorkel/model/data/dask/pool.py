@@ -1,6 +1,7 @@
 """A pool that stays on a Dask cluster. Only a sample, a few other rows and summaries reach the client."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, TypeVar
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 from dask.delayed import Delayed, delayed
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.dask import tasks
 from warm_snorkel.model.data.dask.graphs import compute, constant, joined, mapped, persist, stacked
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
@@ -108,6 +110,8 @@ class DaskPool(Pool):
         self._held_source = Held(pd.Index(few), pd.concat(self._fetch(self._frames, self._split(few))))
         if self.source(few).memory_usage(deep=True).sum() / len(few) * len(drawn) < _MAX_SAMPLE_BYTES:
             self.source(drawn)
+        with suppress(WarmError):  # a repeated label matters only once a row is named
+            self.find(self._sample_index.tolist())  # now, so that the first question need not wait
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return compute(self._on_rows(tasks.on_whole, function, self._starts))
@@ -152,8 +156,7 @@ class DaskPool(Pool):
 
     def find(self, names: Sequence[Hashable]) -> Positions:
         if new := [name for name in names if name not in self._positions]:
-            # The first pass looks up the whole sample, so that questions about it need no other.
-            sampled = [] if self._positions else self._sample_index.tolist()
+            sampled = [] if self._positions else self._sample_index.tolist()  # one of them is repeated
             self._positions |= self._look_up(list(dict.fromkeys([*new, *sampled])))
         return np.array([self._positions.get(name, -1) for name in names], np.intp)
 
