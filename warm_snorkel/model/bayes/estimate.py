@@ -1,6 +1,7 @@
 """The default method after some answers: its three models, averaged by their evidence."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -21,7 +22,8 @@ from warm_snorkel.utils.concurrency.threads import one_thread
 VOTE, PROCESS, EXACT = range(3)
 MIN_WEIGHT = 0.02  # a model with less is left out
 MIN_COST_WEIGHT = 0.07  # costs always settle the close calls
-DRAWS = 64
+DRAWS, MIN_DRAWS = 64, 8
+DRAWN_CELLS = 4_096  # classes times draws, for each row
 
 
 class BayesEstimate(Estimate):
@@ -91,7 +93,7 @@ class BayesEstimate(Estimate):
         return self.predictor.of_logits(logits)
 
     @cached_property
-    def joint_probs(self) -> Floats:
+    def joint_probs(self) -> Any:
         return self.priors.agreement.joint_probs() if not len(self.answers) else super().joint_probs
 
     @cached_property
@@ -102,11 +104,12 @@ class BayesEstimate(Estimate):
     def label_draws(self, rows: Rows) -> Floats:
         """(n, classes, draws) posterior draws of the class probabilities, joint over any rows."""
         seed, fold = self.learner.options.seed, Fold(np.empty(0, np.intp), rows, self.priors)
-        n_exact, draws = round(self.weights[EXACT] * DRAWS), []
+        count = min(max(DRAWN_CELLS // self.learner.cardinality, MIN_DRAWS), DRAWS)
+        n_exact, draws = round(self.weights[EXACT] * count), []
         if self._exact is not None and n_exact:
             draws.append(self._exact.logit_draws(rows, n_exact, seed))
-        if n_exact < DRAWS:
-            deviations = self.fair._process.deviations(fold.inputs, DRAWS - n_exact, seed)
+        if n_exact < count:
+            deviations = self.fair._process.deviations(fold.inputs, count - n_exact, seed)
             draws.append(self._process.logits(fold.inputs)[:, :, None].astype(np.float32) + deviations)
         logits = np.concatenate(draws, axis=2, dtype=np.float32)
         logits -= logits.max(axis=1, keepdims=True)

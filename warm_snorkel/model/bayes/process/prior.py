@@ -183,7 +183,7 @@ class ProcessPrior:
         dense = [basis * self._rule_sd[:n_soft], points]
         rest: list[Any] = []
         if len(rules.fixed_pairs):
-            means[0] += rows.fixed @ self._votes.fixed
+            means[0] += self._votes.fixed_logits(rows)
             rest.append(rows.fixed[:, rules.fixed_pairs] * self._rule_sd[n_soft:])
         if len(self._words):
             means[1] += rows.features.tokens @ trained.tokens

@@ -52,7 +52,7 @@ def self_train(
 
 def _pseudo_labels(logits: Floats, is_used: Mask, rebalancing: float, sizes: Floats) -> tuple[Floats, Floats]:
     """Centred labels, and weights that favour the sure rows and give each class the same say."""
-    labels = softmax(logits)
+    labels = softmax(logits) + 1e-30  # among many classes, one may have no row at all
     for _ in range(3):
         labels /= (labels.sum(axis=0) / sizes) ** rebalancing
         labels /= labels.sum(axis=1, keepdims=True)
