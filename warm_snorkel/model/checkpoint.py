@@ -52,7 +52,7 @@ class Summary:
 @dataclass(frozen=True)
 class Record:
     model: str  # the class that saved it
-    settings: dict[str, Any]  # its constructor's arguments, by attribute
+    settings: dict[str, Any]  # its constructor's arguments, by attribute; the commands add their "job"
     rules: dict[str, RuleLayout] | None
     encoder: Encoder
     summary: Summary

@@ -75,7 +75,7 @@ Embed = Annotated[
     ),
 ]
 EmbedModel = Annotated[
-    str | None, typer.Option(metavar="NAME", help="For --embed: a sentence-transformers model or its folder.")
+    str | None, typer.Option(metavar="NAME", help="For --embed: a text or vision model, or its folder.")
 ]
 Costs = Annotated[
     list[str] | None,

@@ -40,6 +40,10 @@ class Centres:
         for _ in range(SMOOTHINGS):
             self._rows = _unit(self._rows + graph @ self._rows)
 
+    def directions(self, points: Floats) -> Floats:
+        """Unit vectors of the embeddings. The features are the last columns of `points`."""
+        return _unit(points[:, points.shape[1] - self._width + self._own])
+
     def fit(
         self, others: Floats, answers: tuple[Floats, Positions] | None = None, gain: float = 1
     ) -> CentreMean:
@@ -47,7 +51,7 @@ class Centres:
         tuned, k = self._tuned, len(self._names)
         points, classes = answers or (np.empty((0, self._width), np.float32), np.empty(0, np.intp))
         points, sharpness = points[:, points.shape[1] - self._width :], gain * tuned.centre_sharpness
-        answered = _unit(points[:, self._own])
+        answered = self.directions(points)
         known = tuned.name_weight * self._names
         np.add.at(known, classes, answered)
         centres, offsets = known, np.zeros(k, np.float32)

@@ -1,5 +1,7 @@
 """Questions for classes, rules and regions that have few answers, where a model can be sure and wrong."""
 
+from functools import cached_property
+
 import numpy as np
 
 from warm_snorkel.model.bayes.outside import LEADING
@@ -9,7 +11,8 @@ from warm_snorkel.utils.arrays import Floats, Mask, Positions, softmax
 from warm_snorkel.utils.hashing import scatter, systematic_sample
 
 REGION_RATE = 4.0  # of the radial kernel that says which rows an answer speaks for
-SAMPLE_ROWS = 256
+COSINE_RATE = 9.0  # the same between the directions of embeddings
+SAMPLE_ROWS, DOUBTFUL_ROWS = 256, 1_000
 MAX_REMEMBERED = 400  # answers, in judging what is far from them
 
 
@@ -31,14 +34,46 @@ class Explorer:
         """The row of the fold to follow those `picked`, if it is exploration's turn and one is worth it."""
         tuned, n_answers = self._tuned, len(self._answered.positions)
         turn = n_answers + len(picked)
-        if self._fold.priors.outside.name_trust > LEADING:  # they have found the classes and their regions
-            return None
+        if self._fold.priors.outside.name_trust > LEADING:
+            return self._in_dense_doubt(picked, is_open)
         period = tuned.class_turn + turn // (20 * len(self._unseen))  # a class may not occur at all
         if n_answers and self._unseen.any() and turn % period == period - 1:
             return self._for_class(picked, is_open, turn // period)
         if turn > tuned.region_turn and turn % tuned.region_turn == 0 and len(self._relevance):
             return self._for_region(picked, candidates[is_open[candidates]])
         return self._for_rule(picked, is_open) if turn and turn % tuned.rule_turn == 0 else None
+
+    def _in_dense_doubt(self, picked: list[int], is_open: Mask) -> int | None:
+        """Names err on whole clusters, so ask among doubtful neighbours, and far from the answers."""
+        rows, doubt, directions, closeness, spoken_for = self._doubtful
+        known = self._directions(self._fold.inputs.points[picked])
+        spoken_for = np.maximum(spoken_for, _closeness(directions, known).max(axis=1, initial=0))
+        left = doubt * (1 - np.sqrt(spoken_for.clip(max=1)))
+        gains = left * (closeness @ left) * is_open[rows]
+        return int(rows[gains.argmax()]) if gains.max() > 0 else None
+
+    @cached_property
+    def _doubtful(self) -> tuple[Positions, Floats, Floats, Floats, Floats]:
+        """Those rows, their doubt and directions, and their closeness to each other and to an answer."""
+        doubt = 1 - self._probabilities.max(axis=1)
+        rows = np.argsort(-doubt, kind="stable")[:DOUBTFUL_ROWS]
+        directions = self._directions(self._fold.inputs.points[rows])
+        closeness = _closeness(directions, directions)
+        np.fill_diagonal(closeness, 0)
+        answered = self._directions(
+            self._answered.inputs.points[systematic_sample(len(self._answered.positions), MAX_REMEMBERED)]
+        )
+        return (
+            rows,
+            doubt[rows],
+            directions,
+            closeness,
+            _closeness(directions, answered).max(axis=1, initial=0),
+        )
+
+    def _directions(self, points: Floats) -> Floats:
+        assert self._fold.priors.outside.centres is not None
+        return self._fold.priors.outside.centres.directions(points)
 
     def _for_class(self, picked: list[int], is_open: Mask, attempt: int) -> int:
         """By turns, the row for which the rules speak most, and the middle of a cluster of such rows."""
@@ -87,6 +122,10 @@ class Explorer:
         known = self._answered.inputs.points[systematic_sample(len(self._answered.positions), MAX_REMEMBERED)]
         known = np.vstack([known, self._fold.inputs.points[picked]]) * relevance
         return squared_distances(known, points).min(axis=0) + 1e-6
+
+
+def _closeness(a: Floats, b: Floats) -> Floats:
+    return np.exp(COSINE_RATE * (a @ b.T - 1))
 
 
 def _coverage(candidates: Floats, targets: Floats, distances: Floats, rate: float) -> Floats:

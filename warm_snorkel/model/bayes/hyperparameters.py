@@ -42,7 +42,7 @@ class Hyperparameters:
     member_sharpness: float = 36.0  # logits for each unit of cosine, in choosing the members
     centre_sharpness: float = 14.0  # the same in the model
     evenness_share: float = 0.6  # how far the classes' sizes are pulled together
-    named_linear: float = 0.1  # factors on the kernels' variances, in place of their growth
+    named_linear: float = 0.06  # factors on the kernels' variances, in place of their growth
     named_radial: float = 0.6
     bias_sd: float = 1.2  # of a model's log-odds for each class
     confidence_share: float = 0.85  # the most that another model's probabilities are sure, on average

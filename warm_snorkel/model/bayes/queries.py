@@ -98,12 +98,8 @@ class LookAhead:
     def _pick(self, is_open: Mask, first: list[int], n: int, breadth: int) -> list[int]:
         rows = np.union1d(self._candidates(is_open, breadth), first).astype(np.intp)
         candidates, doubt = self._rate(rows), self._doubt[rows]
-        # Among many named classes, the most doubtful rows are odd ones that speak for few others.
-        by_doubt = 1 - self._fold.priors.outside.name_trust
-        own = by_doubt * self._tuned.own_row_weight * doubt * candidates.contrasts.stakes / self._n_rows
-        utility = np.log(self._gains(candidates) + own + 1e-30) + by_doubt * self._tuned.doubt_power * np.log(
-            doubt
-        )
+        own = self._tuned.own_row_weight * doubt * candidates.contrasts.stakes / self._n_rows
+        utility = np.log(self._gains(candidates) + own + 1e-30) + self._tuned.doubt_power * np.log(doubt)
         novelty = self._novelty(candidates) if n > 1 else None
         picked: list[int] = []
         is_open = is_open.copy()
