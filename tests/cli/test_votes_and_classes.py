@@ -132,7 +132,6 @@ def test_ids_vote_as_their_names_do(tickets, warm):
         ("--votes llm --merge logn=biling", "'biling' is not a class"),
         ("--votes llm --write-rules new.py", "needs --rules"),
         ("--rules r.py --classes login,billing,shipping", "in this order"),
-        ("--rules r.py --merge login=billing", "vote by id"),
     ],
 )
 def test_a_mistake_is_named(tickets, warm, options, cause):
@@ -222,6 +221,43 @@ def test_votes_join_a_rules_file_which_is_then_not_forgotten(tickets, warm):
     assert "4.5" not in Path("new.py").read_text()
     assert "Give their file as --rules" in warm("predict t.csv --model m.json --out p.csv").err
     assert warm("predict t.csv --model m.json --out p.csv --rules new.py").status == 0
+
+
+def test_a_merge_needs_no_edit_to_the_rules_file(tickets, warm):
+    _, truth = tickets
+    Path("r.py").write_text(RULES)
+    Path("edited.py").write_text(RULES.replace('"login": None, ', "").replace("return 2", "return 1"))
+    answer(**{f"t{row}": truth[row] for row in range(30)})
+    job = "--answers a.csv --merge login=billing --features x"
+    labels = labelled(warm, f"{job} --rules r.py --write-rules new.py --save m.json --report r.html")
+    pd.testing.assert_frame_equal(labels, labelled(warm, f"{job} --rules edited.py"), atol=1e-3)
+    assert "4.5" not in Path("new.py").read_text() and "return 2" in Path("new.py").read_text()
+    assert classes_of(labelled(warm, f"{job} --rules new.py")) == ["billing", "shipping"]
+    assert warm("predict t.csv --model m.json --out p.csv --rules r.py").status == 0
+    assert pd.read_csv("p.csv")["label"][30:].tolist() == labels["label"][30:].tolist()
+    assert warm(f"{ASK} --rules r.py --merge login=billing", "0\nq\n").status == 0
+    assert "Write the new classes" in warm("suggest t.csv --rules r.py --answers a.csv").err
+
+
+def test_a_rule_of_probabilities_outlasts_an_added_class(tickets, warm):
+    body = RULES.replace('params={"least": 4.5}', "").replace(", least", "")
+    Path("r.py").write_text(body.replace("2 if x.z > least else -1", "[0.1, 0.1, 0.8] if x.z > 2 else -1"))
+    labels = labelled(warm, "--rules r.py --classes ...,abuse")
+    assert classes_of(labels) == [*NAMES, "abuse"] and (labels["label"][2::3] == "shipping").mean() > 0.9
+
+
+@pytest.mark.parametrize(
+    "start", ["--votes llm", "--classes billing,login,shipping", "--rules r.py --votes llm"]
+)
+def test_the_first_rules_can_be_suggested(tickets, warm, start):
+    _, truth = tickets
+    Path("r.py").write_text(f"classes = {NAMES}\n" * ("r.py" in start))
+    answer(**{f"t{row}": truth[row] for row in range(30)})
+    done = warm(f"suggest t.csv {start} --answers a.csv --features x,y,z")
+    assert done.status == 0, done.err
+    Path("r.py").write_text(Path("r.py").read_text() + done.out)
+    assert Path("r.py").read_text().count("classes = ") == 1
+    assert (labelled(warm, "--rules r.py --answers a.csv")["label"] == truth).mean() > 0.85
 
 
 def test_a_rules_file_may_hold_only_classes(tickets, warm):

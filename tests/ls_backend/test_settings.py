@@ -120,7 +120,7 @@ def test_predictions_and_ticks_follow_the_costs(server, project):
 def test_an_embedded_column_is_a_feature(server, project):
     options = Settings(embed="note")
     model = Loop(server.connect(), project.id, JobSettings(load_rules(RULES), options)).project_model.model
-    expected = fresh_model(project.table, features=[Embed("note")])
+    expected = fresh_model(project.table, features=[Embed("note")], classes=["healthy", "sick"])
     pd.testing.assert_frame_equal(model.labels(), expected.labels())
 
 

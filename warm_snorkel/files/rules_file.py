@@ -23,6 +23,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.files.rules_source import RuleSource, rule_sources
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.limits import MAX_CLASSES, check_limit
+from warm_snorkel.model.data.renumbering import RenumberedRule, Renumbering
 from warm_snorkel.rules import ColumnarLFApplier, Param
 from warm_snorkel.utils.names import fold, listing
 
@@ -43,10 +44,17 @@ class RulesFile:
     descriptions: dict[str, str] = field(default_factory=dict)  # of those classes that have one
     aliases: dict[str, int] | None = None  # what else stands for a class; by default its id
     votes: list[str] = field(default_factory=list)  # the columns whose rules end `lfs`
+    renumbering: Renumbering | None = None  # of the file's own rules, once classes are merged or added
 
     @property
     def own_lfs(self) -> list[LabelingFunction]:
         return self.lfs[: len(self.lfs) - len(self.votes)]
+
+    @property
+    def voting_lfs(self) -> list[LabelingFunction]:
+        """`lfs`, made to vote by the ids of `classes`."""
+        own = [RenumberedRule(lf, self.renumbering) if self.renumbering else lf for lf in self.own_lfs]
+        return own + self.lfs[len(own) :]
 
     @property
     def file_name(self) -> str:

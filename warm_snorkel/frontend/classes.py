@@ -87,11 +87,7 @@ def with_settings(rules: RulesFile, settings: Settings) -> RulesFile:
         ids = {name: at for at, name in enumerate(classes)}
         if unknown := [name for name in kept.values() if name not in ids]:
             raise WarmError(f"In --merge, {unknown[0]!r} is not a class. The classes are {listing(classes)}.")
-        if rules.lfs and len(classes) < len(names):
-            raise WarmError(
-                f"The rules in {rules.path} vote by id, so --merge cannot drop a class that is listed. "
-                "Take it out of the classes and the rules; --merge then keeps its answers."
-            )
+        voted = {name: ids[kept[fold(name)]] for name in written or names}
         # An id counts the classes as they are listed. Found ones have no order that a person could rely on.
         numbers = {} if are_found else class_numbers(names)
         aliases = {number: ids[kept[fold(names[at])]] for number, at in numbers.items()}
@@ -101,10 +97,21 @@ def with_settings(rules: RulesFile, settings: Settings) -> RulesFile:
             classes=classes,
             descriptions={kept[fold(name)]: descriptions[name] for name in places if name in descriptions},
             aliases=aliases | {old: ids[name] for old, name in kept.items()},
+            renumbering=voted if rules.lfs and [*voted.values()] != [*ids.values()] else None,
         )
     votes = vote_columns(settings)
     lfs = [*rules.lfs, *(column_labeling_function(name, rules.classes) for name in votes)]
     return replace(rules, lfs=lfs, votes=votes)
+
+
+def opening_lines(rules: RulesFile) -> str:
+    """What a rules file must define before its first rules are appended."""
+    if rules.own_lfs:
+        return ""
+    if list(listed_classes(rules.settings.classes)) == rules.classes:
+        return "lfs = []\n\n"
+    classes = as_setting({name: rules.descriptions.get(name) for name in rules.classes or ()})
+    return f"classes = {classes!r}\nlfs = []\n\n"
 
 
 def _kept(name: str, merged: dict[str, str]) -> str:

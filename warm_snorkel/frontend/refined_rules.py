@@ -9,6 +9,7 @@ from warm_snorkel.files.refining.guesses import record_guesses
 from warm_snorkel.files.refining.writing import refined_source
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.model.data.first_guesses import places_in
+from warm_snorkel.model.data.renumbering import as_written
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.atomic import replacing
 
@@ -23,7 +24,7 @@ def source_of(task: Task) -> Path:
 def write_refined_rules(task: Task, model: Any, known: Mapping[Hashable, int], path: Path) -> list[str]:
     """Write the rules file with the refined numbers. Returns what the user should be told."""
     written, changes = ParameterSet(task.rules.own_lfs), model.changes().set_index(["rule", "parameter"])
-    refined, guesses = ParameterSet(model.lfs).initial, written.initial.copy()
+    refined, guesses = ParameterSet(map(as_written, model.lfs)).initial, written.initial.copy()
     for key, at in places_in(written).items():
         if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
             guesses[at] = changes.at[key, "before"]

@@ -90,7 +90,7 @@ def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: 
     described = {name: rules.descriptions.get(name) for name in rules.classes or ()}
     classes = None if all(map(str.isdigit, described)) else described  # a number says nothing of its class
     return querying_model(
-        method, cardinality, classes=classes, lfs=rules.lfs, features=features, seed=seed, costs=costs
+        method, cardinality, classes=classes, lfs=rules.voting_lfs, features=features, seed=seed, costs=costs
     )
 
 

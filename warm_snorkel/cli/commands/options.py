@@ -12,8 +12,9 @@ if TYPE_CHECKING:
 Table = Annotated[
     Path, typer.Argument(metavar="TABLE", help="A CSV, TSV, Excel, Parquet or JSON Lines file.")
 ]
-RULES = typer.Option(metavar="FILE", help="A Python file that lists its rules in lfs.")
-Rules = Annotated[Path | None, RULES]
+Rules = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="A Python file that lists its rules in lfs.")
+]
 Votes = Annotated[
     list[str] | None,
     typer.Option(

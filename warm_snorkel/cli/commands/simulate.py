@@ -78,7 +78,7 @@ def simulate(
     steps = sim.simulated_answers(model, task.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
 
-    L = ColumnarLFApplier(task.rules.lfs).apply(task.table, progress_bar=False)
+    L = ColumnarLFApplier(task.rules.voting_lfs).apply(task.table, progress_bar=False)
     if L.shape[1] >= sim.MIN_SNORKEL_RULES:
         curves["Snorkel"] = sim.accuracy(
             sim.snorkel(L, task.cardinality, seed=seed), truth, balanced=balanced

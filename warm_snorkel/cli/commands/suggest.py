@@ -14,7 +14,9 @@ from warm_snorkel.errors import WarmError
 
 def suggest(
     table: options.Table,
-    rules: Annotated[Path, options.RULES],
+    rules: options.Rules = None,
+    votes: options.Votes = None,
+    classes: options.Classes = None,
     answers: options.Answers = None,
     method: Annotated[
         str | None,
@@ -42,7 +44,8 @@ def suggest(
     verdicts: Annotated[
         Path | None,
         typer.Option(
-            metavar="FILE", help="For iws: where verdicts are kept. By default beside the rules file."
+            metavar="FILE",
+            help="For iws: where verdicts are kept. By default beside the rules file, or the table.",
         ),
     ] = None,
     id_column: options.Id = None,
@@ -55,8 +58,9 @@ def suggest(
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
     from warm_snorkel.files.overwriting import check_writable
+    from warm_snorkel.frontend.classes import opening_lines
     from warm_snorkel.frontend.opening import open_task
-    from warm_snorkel.utils.names import counted
+    from warm_snorkel.utils.names import counted, listing
     from warm_snorkel.utils.validation import column_of
 
     method = (method or ("snuba" if answers else "iws")).lower()
@@ -66,13 +70,18 @@ def suggest(
         raise WarmError("snuba builds rules from answers. Collect some with warm ask, and give --answers.")
     if method == "snuba" and (variant, questions, verdicts) != (None, None, None):
         raise WarmError("--variant, --questions and --verdicts need --method iws.")
-    verdicts = verdicts or rules.with_name(f"{rules.stem}.verdicts.json")
+    verdicts = verdicts or (rules or table).with_suffix(".verdicts.json")
     if method == "iws":
-        check_writable([verdicts], [table, rules, *(answers or ())])
+        check_writable([verdicts], [table, *filter(None, [rules]), *(answers or ())])
 
     with redirect_stdout(sys.stderr):
         task = open_task(table, rules, flags, answers or (), suggesting=True)
         tell(task.notes)
+        if task.rules.renumbering:
+            raise WarmError(
+                f"The classes are now {listing(task.rules.classes or ())}, but {rules} was written for "
+                f"{listing(task.rules.renumbering)}. Write the new classes into it and its rules first."
+            )
         known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
         tell(task.columns.update(known))
         columns = [column_of(each) for each in task.columns.features or ()]
@@ -89,5 +98,6 @@ def suggest(
             more = "Answer more rows" if method == "snuba" else "Judge more rules"
             say(f"No new rule was found. {more}, or name other --features.")
             return
-        say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense at the end of {rules}.")
-    typer.echo("\n\n" + finder.source(most, classes=task.rules.classes), nl=False)
+        where = f"at the end of {rules}" if rules else "into a file, and give it as --rules"
+        say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense {where}.")
+    typer.echo("\n\n" + opening_lines(task.rules) + finder.source(most, classes=task.rules.classes), nl=False)
