@@ -47,6 +47,10 @@ class TestNames:
         model = named([list(TOPICS)[at] for at in order])
         assert accuracy(interview(model, TOPIC, 25), TOPIC) > 0.9
 
+    def test_vague_names_give_no_sure_labels(self):
+        assert named(["entity", "other", "general", "sundry"]).predict_proba(TEXTS).max() < 0.8
+        assert named(list(TOPICS)).predict_proba(TEXTS).max() > 0.9
+
     def test_a_loose_keyword_does_not_outvote_them(self):
         loose = LabelingFunction("loose", lambda x: 0 if " a " in x.text else -1)
         assert accuracy(named(list(TOPICS), lfs=[loose]), TOPIC) > 0.85

@@ -38,9 +38,10 @@ class Hyperparameters:
 
     # Names and other models
     name_weight: float = 1.5  # in a class's centre, in answers
+    name_doubt: float = 0.7  # the chance that wholly vague names mislead about a row
     member_weight: float = 3.0  # of all its members together
     member_sharpness: float = 36.0  # logits for each unit of cosine, in choosing the members
-    centre_sharpness: float = 14.0  # the same in the model
+    centre_sharpness: float = 12.5  # the same in the model
     evenness_share: float = 0.6  # how far the classes' sizes are pulled together
     named_linear: float = 0.06  # factors on the kernels' variances, in place of their growth
     named_radial: float = 0.6

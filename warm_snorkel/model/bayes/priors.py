@@ -66,7 +66,10 @@ class Priors:
         self._are_precise = conflicts.sum() <= MAX_CONFLICT * len(cast)
         self.vote = WeightedVote.of(self.agreement, options.prior_is_stated)
         precision = options.precision.mean() if len(options.precision) else 1.0
-        self.vote_doubt = tuned.vote_doubt * (1 - precision) * (1 - self.outside.trust) * self.agreement.prior
+        has_only_name = ~pool.counts.any(axis=0) & (self.outside.name_trust > 0)
+        of_name = tuned.name_doubt * (1 - self.outside.name_trust)
+        misleads = np.where(has_only_name, of_name, tuned.vote_doubt * (1 - precision))
+        self.vote_doubt = misleads * (1 - self.outside.trust) * self.agreement.prior
         self.beside_vote: list[FeatureTerm] = []
         if leads := self.outside.trust > LEADING:  # so no consensus of the rules stands against it
             self.vote = replace(self.vote, duplicate_weight=0 * self.vote.duplicate_weight)
