@@ -18,7 +18,7 @@ MIN_TRUST = 0.15  # in vague names, where some class has nothing else to speak f
 LEADING = 0.5  # the trust from which this evidence leads, and the rules follow
 MIN_AGREEMENT = 0.1  # above chance, with the rules' votes, for the names to count in full
 WORST_RANK = 0.5  # from 0 to 1, at which sound names put an answer's class on average
-PATIENCE = 2.0  # the summed excess over that from which they mislead
+PATIENCE = 4.0  # the summed excess over that from which they mislead
 JUDGE_ROWS = 4  # that pull a rule's judged precision towards its guess
 
 
