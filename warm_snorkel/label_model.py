@@ -108,7 +108,8 @@ class WARMLabelModel(InspectableModel):
     def annotate(self, show: Any = None, **options: Any) -> Any:
         """A notebook widget that asks the questions. `show(row)` may return a plot, an image or HTML.
 
-        The options are `classes`, `answers` (a file), `by`, `columns` and `blind`.
+        The options are `classes`, `answers` (a file), `by`, `columns`, `image`, `blind`, `audit`
+        and `recheck`.
         """
         return annotate(self, show, **options)
 

@@ -260,6 +260,14 @@ def test_the_first_rules_can_be_suggested(tickets, warm, start):
     assert (labelled(warm, "--rules r.py --answers a.csv")["label"] == truth).mean() > 0.85
 
 
+def test_many_classes_are_offered_in_a_short_list_and_found_by_part_of_a_name(tickets, warm):
+    classes = ",".join([*NAMES, *(f"topic{n}" for n in range(20)), "support"])
+    done = warm(f"{ASK} --votes llm --classes {classes}", "supp\n23\nq\n")
+    offered = next(line for line in done.out.splitlines() if "for the other 16" in line)
+    assert "support" not in offered and "23 support" in done.out
+    assert pd.read_csv("a.csv")["label"].tolist() == ["support"]
+
+
 def test_a_rules_file_may_hold_only_classes(tickets, warm):
     _, truth = tickets
     described = {"billing": "about money", "login": "about passwords", "shipping": None}

@@ -33,6 +33,11 @@ fitted().annotate(classes=["well", "<i>ill</i>"], answers="answers.csv")
 """,
     "fitted().annotate(lambda row: pd.Series(row.pulse).plot(figsize=(7, 2)))",
     "fitted(12).annotate(lambda row: f'<h2>Patient {row.name}</h2><p>{row.note}</p>', blind=True)",
+    """
+many = WARMLabelModel(classes=[*(f"topic {n}" for n in range(29)), "support"], lfs=[feverish])
+many.fit(df)
+many.annotate()
+""",
 ]
 
 
@@ -82,6 +87,7 @@ def page(address):
         )
         page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
         expect(page.locator(".warm-annotate")).to_have_count(len(CELLS), timeout=PATIENCE)
+        expect(page.locator(".warm-annotate[aria-busy=false]")).to_have_count(len(CELLS), timeout=PATIENCE)
         yield page
         browser.close()
 
@@ -138,3 +144,46 @@ def test_with_many_classes_a_key_is_typed_in_full(page):
     widget.locator(".warm-top b").click()
     press(widget, "1", "1", "Enter")
     expect(widget).to_contain_text("was 11.")
+    press(widget, "1", "0", "Enter", "1", "1")  # the last two come while it is busy
+    press(widget, "Enter")
+    expect(widget).to_contain_text("3 answers")
+    expect(widget).to_contain_text("was 11.")
+
+
+def test_a_press_just_after_a_question_appears_is_not_an_answer(page):
+    widget = page.locator(".warm-annotate").nth(1)
+    before = int(widget.locator(".warm-top .warm-note").inner_text().split()[0])
+    widget.evaluate(
+        """root => new Promise((done) => {
+            const press = () => root.dispatchEvent(new KeyboardEvent("keydown", {key: "0"}));
+            const observer = new MutationObserver(() => (observer.disconnect(), press(), done()));
+            observer.observe(root.querySelector(".warm-top"), {childList: true});
+            press();
+        })"""
+    )
+    press(widget)
+    expect(widget).to_contain_text(f"{before + 1} answer")
+
+
+def test_among_many_classes_part_of_a_name_finds_one_and_an_old_answer_is_corrected(page):
+    widget = page.locator(".warm-annotate").nth(3)
+    widget.locator(".warm-top b").click()
+    first = row_on(widget)
+    expect(widget.locator(".warm-class")).to_have_count(8)
+    press(widget, *"supp")
+    expect(widget.locator(".warm-class")).to_have_text(["29 support"])
+    press(widget, "Enter")
+    press(widget, "3", "Enter")
+    widget.get_by_label("Correct an answer").select_option(label=f"Row {first}: support")
+    press(widget)
+    press(widget, "7", "Enter")
+    expect(widget).to_contain_text(f"Row {first} was topic 7.")
+    expect(widget).to_contain_text("2 answers")
+
+
+def test_after_a_restart_it_says_that_the_kernel_is_gone(page):
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.session.kernel.restart()")
+    widget = page.locator(".warm-annotate").nth(0)
+    widget.locator(".warm-top b").click()
+    page.keyboard.press("1")
+    expect(widget).to_contain_text("run this cell again", timeout=PATIENCE)

@@ -148,8 +148,115 @@ def test_an_answer_never_lands_on_another_pools_row():
     assert len(model.answers) == 1
 
 
-def test_a_correction_from_another_cell_stands():
+@pytest.fixture(params=[None, "answers.csv"])
+def path(request, tmp_path):
+    return request.param and tmp_path / request.param
+
+
+def reply(widget, n):
+    for _ in range(n):
+        widget.answer(PATIENTS.label[widget.row])
+
+
+def saved_in(path, table=PATIENTS):
+    (model := fitted(table)).annotate(answers=path).close()
+    return model.answers.to_dict()
+
+
+def test_an_audit_measures_the_labels_and_teaches_nothing(path):
+    reply((model := fitted()).annotate(answers=path), 3)
+    widget = model.annotate(answers=path, audit=8)
+    assert "votes" not in widget.question and widget.question["title"].startswith("Audit 1 of 8")
+    reply(widget, 8)
+    assert (model.last_audit.rows, len(model.answers), widget.row) == (8, 3, None)
+    assert f"{model.last_audit.accuracy:.0%} of the labels are right" in widget.question["title"]
+
+
+def test_a_recheck_replaces_an_answer_and_can_be_undone(path):
+    (model := fitted()).teach(PATIENTS.label[::5].to_dict() | {55: 0})
+    before, origins = model.answers.to_dict(), model.origins.to_dict()
+    widget = model.annotate(answers=path, recheck=1)
+    assert widget.row == 55
+    widget.answer(1)
+    assert (model.answers.to_dict(), model.origins.to_dict(), widget.row) == (before | {55: 1}, origins, None)
+    widget.undo()
+    assert (model.answers.to_dict(), widget.row) == (before, 55)
+
+
+def test_one_old_answer_is_corrected_alone(path):
+    reply(widget := (model := fitted()).annotate(answers=path), 6)
+    before, first = model.answers.to_dict(), model.answers.index[0]
+    for action, label in [("skip", before[first]), (1 - before[first], 1 - before[first])]:
+        press(widget, {"correct": widget.question["past"].index(f"Row {first}: {before[first]}")})
+        assert widget.row == first
+        press(widget, action)
+        assert model.answers.to_dict() == before | {first: label}
+    assert set(model.origins) == {"asked"}
+    assert not path or saved_in(path) == model.answers.to_dict()
+
+
+def test_a_file_that_is_named_late_gets_the_earlier_answers(tmp_path):
+    (model := fitted()).teach({0: 0})
+    reply(model.annotate(), 4)
+    reply(model.annotate(audit=3), 3)
+    widget = model.annotate(answers=tmp_path / "late.csv")
+    assert widget.question["status"] == "7 answers, saved in late.csv; 1 more in memory only"
+    assert saved_in(tmp_path / "late.csv") == model.answers.drop(0).to_dict()
+    assert fitted().annotate(answers=tmp_path / "late.csv", audit=3).row is None
+
+
+def test_a_file_that_is_moved_takes_no_answer_along(tmp_path):
+    reply(widget := (model := fitted()).annotate(answers=tmp_path / "a.csv"), 4)
+    (tmp_path / "a.csv").rename(tmp_path / "b.csv")
+    reply(widget, 1)
+    assert len(model.answers) == 5 and saved_in(tmp_path / "a.csv") == model.answers.to_dict()
+
+
+def test_a_file_outlasts_a_pool_that_is_filtered_or_grows(tmp_path):
+    reply((model := fitted(PATIENTS[:50])).annotate(answers=tmp_path / "a.csv"), 6)
+    some = PATIENTS.drop([model.answers.index[0], *PATIENTS.index[:9].difference(model.answers.index)])
+    reply((filtered := fitted(some)).annotate(answers=tmp_path / "a.csv"), 2)
+    assert len(filtered.answers) == 7
+    assert saved_in(tmp_path / "a.csv") == model.answers.to_dict() | filtered.answers.to_dict()
+
+
+def test_a_file_of_positions_keeps_its_meaning_in_a_frame_with_gaps(tmp_path):
+    reply((model := fitted()).annotate(answers=tmp_path / "a.csv"), 6)
+    spread = PATIENTS.set_axis(3 * PATIENTS.index + 1)
+    assert saved_in(tmp_path / "a.csv", spread) == {3 * row + 1: each for row, each in model.answers.items()}
+
+
+@pytest.mark.parametrize("replace", [lambda m: m.annotate(), lambda m: m.with_rules([feverish])])
+def test_a_widget_that_was_replaced_takes_no_answer(replace):
     widget = (model := fitted()).annotate()
+    replace(model)
+    press(widget, 1)
+    assert model.answers.empty and widget.question["is_retired"]
+
+
+def test_an_answer_from_another_cell_is_not_overwritten(path):
+    widget = (model := fitted()).annotate(answers=path)
+    model.teach({(row := widget.row): 0})
+    widget.answer(1)
+    assert model.answers.to_dict() == {row: 0} and "stands" in widget.question["notice"]
+
+
+def test_the_state_that_a_notebook_saves_holds_no_row():
+    widget = fitted().annotate()
+    assert "<b>tired" in str(widget.question) and "<b>tired" not in str(widget.get_state())
+
+
+def test_an_image_column_is_shown_upright_and_scaled(tmp_path):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.full((2, 4), 32_768, np.uint16)).save(tmp_path / "scan.png", exif=exif)
+    question = fitted(PATIENTS.assign(scan=str(tmp_path / "scan.png"))).annotate(image="scan").question
+    shown = Image.open(io.BytesIO(base64.b64decode(question["view"]["image"].split(",")[1])))
+    assert (shown.size, shown.getpixel((0, 0))) == ((2, 4), (128, 128, 128))
+    assert [name for name, _ in question["cells"]] == ["temperature", "note"]
+
+
+def test_a_correction_from_another_cell_stands(path):
+    widget = (model := fitted()).annotate(answers=path)
     for _ in range(2):
         widget.answer(1)
     corrected, withdrawn = model.answers.index
@@ -157,7 +264,9 @@ def test_a_correction_from_another_cell_stands():
     model.forget([withdrawn])
     last = widget.row
     widget.answer(1)
-    assert model.answers.to_dict() == {corrected: 0, last: 1}
+    assert model.answers.to_dict() == {corrected: 0, last: 1} | ({withdrawn: 1} if path else {})
+    assert ("came back" in widget.question["notice"]) == bool(path)
+    assert not path or saved_in(path) == model.answers.to_dict()
 
 
 def test_the_pool_can_run_out():

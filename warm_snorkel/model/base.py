@@ -46,6 +46,8 @@ class ActiveLabelModel(PredictingModel):
     A subclass provides `_learner`.
     """
 
+    _n_successors = 0  # so that a widget does not go on teaching a model that was replaced
+
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         raise NotImplementedError
 
@@ -115,6 +117,7 @@ class ActiveLabelModel(PredictingModel):
         options = self._options(reader, pool.data, stated)
         reader = self._counting_once(reader, pool, state.answer_log)
         model._start(reader, self._rerun(reader, pool), options, state.answer_log, stated)
+        self._n_successors += 1
         return model
 
     def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
@@ -142,6 +145,7 @@ class ActiveLabelModel(PredictingModel):
         pool = model._rerun(reader, pool)
         options = model._options(reader, pool.data.to_numpy() if pool.is_matrix else pool.data, stated)
         model._start(reader, pool, options, state.answer_log.renumbered(change.ids), stated)
+        self._n_successors += 1
         return model
 
     def query(self, n: int = 1) -> list[Hashable]:

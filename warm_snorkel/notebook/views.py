@@ -14,6 +14,7 @@ from IPython.core.formatters import DisplayFormatter
 from PIL import Image
 
 from warm_snorkel.sitting.display import cell
+from warm_snorkel.utils.images import picture
 
 MAX_SIDE = 1_600  # pixels
 _FORMATTER = DisplayFormatter()
@@ -46,10 +47,10 @@ def _rendered(shown: Any, row: pd.Series) -> dict[str, str]:
         return _image("image/png", png.getvalue())
     if isinstance(shown, np.ndarray) and shown.ndim in (2, 3):
         shown = Image.fromarray(_as_pixels(shown))
-    elif isinstance(shown, Path | bytes):
-        shown = Image.open(io.BytesIO(shown if isinstance(shown, bytes) else shown.read_bytes()))
-    if isinstance(shown, Image.Image):
-        (small := shown.convert("RGBA")).thumbnail((MAX_SIDE, MAX_SIDE))
+    elif isinstance(shown, bytes):
+        shown = Image.open(io.BytesIO(shown))
+    if isinstance(shown, Image.Image | Path):
+        (small := picture(shown)).thumbnail((MAX_SIDE, MAX_SIDE))
         small.save(png := io.BytesIO(), "png", compress_level=1)
         return _image("image/png", png.getvalue())
     formats = _FORMATTER.format(shown)[0]

@@ -1,5 +1,10 @@
 // Users' text is only ever set as text. HTML from `show` goes into a frame that runs no scripts.
 
+const UNSEEN_MS = 300; // a press this soon was meant for the last question
+const PATIENCE_MS = 5_000;
+const MAX_MATCHES = 20;
+const COMMANDS = new Map([["s", "skip"], ["u", "undo"]]);
+
 function element(tag, name, ...children) {
   const made = document.createElement(tag);
   made.className = name ? `warm-${name}` : "";
@@ -68,20 +73,35 @@ function drawThresholds(section, thresholds) {
 }
 
 function render({ model, el }) {
-  const [top, buttons, notice, row] = ["top", "buttons", "notice", "row"].map((name) => element("div", name));
+  const parts = ["top", "buttons", "notice", "row", "note"].map((name) => element("div", name));
+  const [top, buttons, notice, row, advice] = parts;
   const thresholds = element("section", "thresholds");
-  const root = element("div", "annotate", top, buttons, notice, row, thresholds);
+  const root = element("div", "annotate", ...parts, thresholds);
   root.tabIndex = 0;
   root.dataset.lmSuppressShortcuts = "true"; // or JupyterLab would take the keys
   notice.role = "status";
+  let question = { classes: [] };
   let typed = "";
+  let timer;
+
+  function after(delay, act) {
+    clearTimeout(timer);
+    timer = setTimeout(act, delay);
+  }
+
+  function request(action) {
+    root.ariaBusy = "true";
+    const advice = "The kernel has not replied. If it was restarted, run this cell again.";
+    after(PATIENCE_MS, () => notice.replaceChildren(element("span", "error", advice)));
+    model.send({ action, turn: question.turn });
+  }
 
   function send(action) {
-    const { turn, is_open } = model.get("question");
-    if (root.ariaBusy === "true" || (!is_open && action !== "undo")) return;
-    root.ariaBusy = "true";
+    const needsRow = typeof action === "number" || action === "skip";
+    if (root.ariaBusy === "true" || question.is_retired || (needsRow && !question.is_open)) return;
+    typed = "";
     root.focus({ preventScroll: true });
-    model.send({ action, turn });
+    request(action);
   }
 
   function button(key, name, action, isEnabled) {
@@ -92,51 +112,86 @@ function render({ model, el }) {
     return made;
   }
 
-  const needsEnter = () => model.get("question").classes.some(({ key }) => !/^\d$/.test(key));
+  function corrections() {
+    const lines = ["Correct an answer", ...question.past].map((text) => element("option", "", text));
+    const list = Object.assign(element("select", "", ...lines), { ariaLabel: "Correct an answer" });
+    list.onchange = () => {
+      send({ correct: list.selectedIndex - 1 });
+      list.selectedIndex = 0;
+    };
+    return list;
+  }
 
-  function drawQuestion() {
-    const question = model.get("question");
+  const needsEnter = () => question.classes.some(({ key }) => !/^\d$/.test(key));
+  const classesWhere = (holds) => question.classes.flatMap((each, id) => (holds(each) ? [id] : []));
+  const named = (field) => classesWhere((each) => each[field].toLowerCase() === typed);
+  const matches = () => [...new Set([...named("key"), ...classesWhere(({ name }) => name.toLowerCase().includes(typed))])];
+
+  function drawButtons() {
     if (root.matches(":focus-within")) root.focus({ preventScroll: true }); // a button is about to go
-    const hint = element("span", "hint", "Click here to use the keys");
-    const how = element("span", "how", needsEnter() ? "Type a class's key, then Enter" : "");
-    top.replaceChildren(element("b", "", question.title), hint, how, element("span", "note", question.status));
+    const ids = typed ? matches().slice(0, MAX_MATCHES) : (question.offered ?? []);
     buttons.replaceChildren(
-      ...question.classes.map(({ key, name }, id) => button(key, name, id, question.is_open)),
+      ...ids.map((id) => button(question.classes[id].key, question.classes[id].name, id, question.is_open)),
       button("s", "Skip", "skip", question.is_open),
-      button("u", "Undo", "undo", true),
+      button("u", "Undo", "undo", !question.is_retired),
+      ...(question.past?.length ? [corrections()] : []),
     );
-    notice.replaceChildren(element("span", question.is_error ? "error" : "note", question.notice));
+    const said = element("span", question.is_error ? "error" : "note", question.notice);
+    notice.replaceChildren(typed ? element("kbd", "", typed) : said);
+  }
+
+  function drawQuestion(next) {
+    if (next.turn === question.turn) return; // another view asked for it
+    question = next;
+    const hint = element("span", "hint", "Click here to use the keys");
+    const how = element("span", "how", needsEnter() ? "Type a key or part of a name, then Enter" : "");
+    top.replaceChildren(element("b", "", question.title), hint, how, element("span", "note", question.status));
+    drawButtons();
     row.replaceChildren(
       ...(question.view ? [viewOf(question.view, root)] : []),
       ...(question.cells ? cellsOf(question) : []),
       ...(question.votes ? [votesOf(question.votes)] : []),
     );
-    root.ariaBusy = "false";
-    typed = "";
+    root.ariaBusy = "true";
+    after(UNSEEN_MS, () => (root.ariaBusy = "false"));
+  }
+
+  function enter() {
+    const only = matches().length === 1 ? matches() : [];
+    const action = named("key")[0] ?? named("name")[0] ?? COMMANDS.get(typed) ?? only[0];
+    if (action !== undefined) send(action);
   }
 
   root.onkeydown = (event) => {
-    const isOurs = event.key.length === 1 || (typed && ["Enter", "Backspace"].includes(event.key));
+    const isOurs = event.key.length === 1 || (typed && ["Enter", "Backspace", "Escape"].includes(event.key));
     if (!isOurs || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === " " && !typed) return; // it presses the button that has the focus
     event.stopPropagation();
     event.preventDefault();
-    if (event.repeat || root.ariaBusy === "true") return; // a held key must not answer rows unseen
+    if (event.repeat) return; // a held key must not answer rows unseen
     const key = event.key.toLowerCase();
-    const keys = model.get("question").classes.map((each) => each.key.toLowerCase());
-    if (!typed && (key === "s" || key === "u")) return send(key === "s" ? "skip" : "undo");
-    if (!needsEnter()) return keys.includes(key) && send(keys.indexOf(key));
-    if (key === "enter" && keys.includes(typed)) return send(keys.indexOf(typed));
-    typed = key === "enter" ? "" : key === "backspace" ? typed.slice(0, -1) : typed + key;
-    notice.replaceChildren(element("kbd", "", typed));
+    if (!needsEnter()) {
+      const action = COMMANDS.get(key) ?? classesWhere((each) => each.key === key)[0];
+      return action !== undefined && send(action);
+    }
+    if (key === "enter") return enter();
+    // Typing goes on while we are busy, or "11" could lose its first digit.
+    typed = key === "escape" ? "" : key === "backspace" ? typed.slice(0, -1) : typed + key;
+    drawButtons();
   };
 
-  const redraw = () => drawThresholds(thresholds, model.get("thresholds"));
-  model.on("change:question", drawQuestion);
+  function redraw() {
+    drawThresholds(thresholds, model.get("thresholds"));
+    advice.textContent = model.get("advice");
+  }
+
+  model.on("msg:custom", drawQuestion);
   model.on("change:thresholds", redraw);
+  model.on("change:advice", redraw);
   el.append(root);
-  drawQuestion();
+  notice.textContent = "Waiting for the kernel.";
   redraw();
+  request("show");
 }
 
 export default { render };

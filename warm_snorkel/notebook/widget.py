@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from numbers import Real
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakSet
 
 import anywidget
 import numpy as np
@@ -14,6 +14,7 @@ import pandas as pd
 import traitlets
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.files.answers.merging import AUDIT, RECHECK
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.inspection.calls import InspectableModel
@@ -23,12 +24,14 @@ from warm_snorkel.sitting import display
 from warm_snorkel.sitting.session import Session, class_keys
 from warm_snorkel.utils.frames import is_dask_frame
 from warm_snorkel.utils.names import counted, find_column, shortened
+from warm_snorkel.utils.validation import checked_whole
 
 MAX_THRESHOLDS = 12
 MAX_CHARACTERS = 20_000  # of one cell
+MAX_PAST = 200  # answers in the list for corrections
 DASK_SAMPLE = 2_000  # rows in which to look for gold labels
 
-_BY_FILE: "WeakValueDictionary[Path, AnnotationWidget]" = WeakValueDictionary()
+_OPEN: "WeakSet[AnnotationWidget]" = WeakSet()
 
 
 class AnnotationWidget(anywidget.AnyWidget):
@@ -46,8 +49,12 @@ class AnnotationWidget(anywidget.AnyWidget):
         The expert's name in that file, if there are several.
     columns
         The cells to show. By default all but likely gold labels, or none if there is a `show`.
+    image
+        A column of images or their paths, to show above the other cells.
     blind
         Whether to hide the rules' votes and thresholds, which may sway the expert.
+    audit, recheck
+        Ask, blind, about so many random rows to measure the labels; or again about so many doubtful answers.
     """
 
     _esm = Path(__file__).with_name("widget.js")
@@ -55,8 +62,9 @@ class AnnotationWidget(anywidget.AnyWidget):
 
     _session: Session
 
-    question = traitlets.Dict().tag(sync=True)
+    question: dict[str, Any]  # sent as a message, since a notebook may save a widget's traits
     thresholds: Any = traitlets.List().tag(sync=True)
+    advice: Any = traitlets.Unicode().tag(sync=True)
 
     def __init__(
         self,
@@ -67,8 +75,20 @@ class AnnotationWidget(anywidget.AnyWidget):
         answers: str | os.PathLike[str] | None = None,
         by: str | None = None,
         columns: Sequence[Hashable] | None = None,
+        image: Hashable | None = None,
         blind: bool = False,
+        audit: int | None = None,
+        recheck: int | None = None,
     ) -> None:
+        goals = {kind: n for kind, n in {AUDIT: audit, RECHECK: recheck}.items() if n is not None}
+        if len(goals) > 1 or (show is not None and image is not None):
+            raise WarmError(
+                f"Give only one of {'audit and recheck' if len(goals) > 1 else 'show and image'}."
+            )
+        self._kind = next(iter(goals), "")
+        self._goal = checked_whole(self._kind, goals[self._kind], least=1) if goals else None
+        if goals and not isinstance(model, InspectableModel):
+            raise WarmError(f"{self._kind}= needs a WARMLabelModel.")
         if not (show is None or callable(show)):
             raise WarmError(f"show is a function of the row, not {show!r}. To pick cells, use `columns`.")
         classes = model.classes if classes is None else classes
@@ -81,14 +101,16 @@ class AnnotationWidget(anywidget.AnyWidget):
             raise WarmError("The model has these classes in another order. Leave out `classes`.")
         if by is not None and answers is None:
             raise WarmError("`by` names the expert in an answers file, so give `answers` too.")
-        self._model, self._show, self._blind, self._by = model, show, blind, by or ""
+        self._model, self._show, self._blind, self._by = model, show, blind or bool(goals), by or ""
+        self._image, self._n_successors, self._retired = image, model._n_successors, ""
         self._classes = None if classes is None else self._names
         self._path = None if answers is None else Path(answers).expanduser().resolve()
         self._columns = [columns] if isinstance(columns, str) else columns
-        self._turn = 0
+        self._turn, self._aside = 0, ""
         self.row: Hashable | None = None
         self._open()
         super().__init__()
+        _OPEN.add(self)
         self.on_msg(self._on_message)
         self._ask()
 
@@ -105,13 +127,24 @@ class AnnotationWidget(anywidget.AnyWidget):
 
     def undo(self) -> None:
         """Withdraw the last answer or skip, and ask about its row again."""
-        self._follow_other_cells()
+        if not self._is_current():
+            return
         if (undone := self._session.undo()) is None:
             self._ask("There is nothing to undo.")
         else:
             self._ask(f"Withdrew {'the skip' if undone[1] is None else self._names[undone[1]]}.")
 
+    def correct(self, row: Hashable) -> None:
+        """Ask about an answered row again. The new answer replaces the earlier one."""
+        if not self._is_current():
+            return
+        if row not in self._model.answers.index:
+            raise WarmError(f"Row {row!r} has no answer to correct.")
+        self._session.reopen(row)
+        self._ask(f"Row {row} was {self._names[self._model.answers[row]]}. Skip it to leave it so.", row)
+
     def close(self) -> None:
+        _OPEN.discard(self)
         if session := getattr(self, "_session", None):
             session.close()
         if self._trait_values.get("comm"):
@@ -134,60 +167,100 @@ class AnnotationWidget(anywidget.AnyWidget):
                 name if name in table.columns else find_column(str(name), table.columns, "to show")
                 for name in self._columns
             ]
+        if self._image is not None and self._image not in table.columns:
+            self._image = find_column(str(self._image), table.columns, "for image=")
         self._gold = GoldFinder(table, self._names, self._model.lfs or ())
-        if self._path and (earlier := _BY_FILE.get(self._path)):
-            earlier._session.close()  # its cell was run again; without its lock, older answers can be undone
-        self._session = Session.of(self._model, table, self._path, self._classes, self._by)
-        if self._path:
-            _BY_FILE[self._path] = self
+        shared = [w for w in _OPEN if w._model is self._model or (self._path and w._path == self._path)]
+        for earlier in shared:
+            earlier._session.close()  # without its lock, older answers can be undone
+        self._session = Session.of(
+            self._model, table, self._path, self._classes, self._by, self._kind, self._goal
+        )
+        for earlier in shared:
+            if earlier is not self and earlier._by == self._by:
+                earlier._retire("A newer widget has taken over. Answer there.")
+
+    def _retire(self, reason: str) -> None:
+        self._retired, self.thresholds, self.advice = reason, [], ""
+        self._session.close()
+        _OPEN.discard(self)
+        self._publish({"title": "Closed", "classes": [], "status": "", "is_retired": True}, reason)
+
+    def _is_current(self) -> bool:
+        """Catch up with the other cells. False if that brought another question."""
+        if not self._retired and self._model._n_successors != self._n_successors:
+            self._retire(
+                "A new model was made from this one. Call annotate on the one that you want to teach."
+            )
+        if self._retired:
+            raise WarmError(self._retired)
+        if self._model._estimate().learner.pool.data is not self._table:
+            self._open()
+            self._ask("The model was fitted again, so that answer was not kept. Here is its question.")
+            return False
+        if back := self._session.follow_model():
+            self._aside = f" {counted(len(back), 'forgotten answer')} came back from the file."
+        return True
 
     def _on_message(self, _: Any, message: dict[str, Any], buffers: Any) -> None:
-        if message.get("turn") != self._turn:  # a second press, meant for a question that is gone
+        if message.get("turn") != self._turn:  # a new view, or a press for a question that is gone
+            self.send(self.question)
             return
         try:
-            if message["action"] == "undo":
-                self.undo()
-            elif message["action"] == "skip":
-                self.skip()
-            else:
-                self.answer(message["action"])
+            match message["action"]:
+                case "undo":
+                    self.undo()
+                case "skip":
+                    self.skip()
+                case {"correct": at}:
+                    self.correct(self._past[at])
+                case class_id:
+                    self.answer(class_id)
         except Exception as error:  # a notebook would only log it, out of the expert's sight
             self._publish(self.question, f"Not saved: {error}", is_error=True)
 
     def _keep(self, class_id: int | None) -> None:
-        if self._model._estimate().learner.pool.data is not self._table:
-            self._open()
-            self._ask("The model was fitted again, so that answer was not kept. Here is its question.")
+        if not self._is_current():
             return
         if self.row is None:
-            raise WarmError("Every row has been answered or skipped.")
-        self._follow_other_cells()
+            raise WarmError(self.question["title"])
         earlier = self._session.answer(self.row, class_id)
         if earlier is not None and earlier != class_id:
-            self._ask(f"That row was already answered elsewhere: {self._names[earlier]}, which stands.")
+            self._ask(f"That row was already answered: {self._names[earlier]}, which stands.")
         else:
             self._ask(f"Row {self.row} was {'skipped' if class_id is None else self._names[class_id]}.")
 
-    def _follow_other_cells(self) -> None:
-        """Without a file, a session would put back the answers that another cell corrected or withdrew."""
-        given, answers = self._session.given.taught, self._model.answers.to_dict()
-        if self._path is None and any(answers.get(row) != label for row, label in given.items()):
-            self._open()
+    def _status(self) -> str:
+        rows = {*self._model.answers.index, *self._session.given.audit}
+        if self._path is None:
+            return f"{counted(len(rows), 'answer')}, in memory only"
+        unsaved = len(rows - {*self._session.given.asked})
+        status = f"{counted(len(rows) - unsaved, 'answer')}, saved in {self._path.name}"
+        return status + f"; {unsaved:,} more in memory only" * bool(unsaved)
 
-    def _ask(self, notice: str = "") -> None:
-        keys = class_keys(self._names)
-        answered = counted(len(self._model.answers), "answer")
+    def _ending(self) -> str:
+        """Why there is no question."""
+        if audited := self._session.given.audit if self._kind == AUDIT else {}:
+            return display.audit_in_words(self._model.audit(audited))
+        return "The recheck is done." if self._kind == RECHECK else "Every row has been answered or skipped."
+
+    def _ask(self, notice: str = "", row: Hashable | None = None) -> None:
+        notice, self._aside = notice + self._aside, ""
+        keys, session, answers = class_keys(self._names), self._session, self._model.answers
+        # An audit or a recheck is blind to the earlier answers too.
+        self._past = [] if self._kind else answers.index[::-1][:MAX_PAST].tolist()
         question: dict[str, Any] = {
             "classes": [{"key": key, "name": name} for key, name in zip(keys, self._names, strict=True)],
-            "status": f"{answered}, saved in {self._path.name}"
-            if self._path
-            else f"{answered}, in memory only",
-            "title": "Every row has been answered or skipped.",
+            "status": self._status(),
+            "past": [f"Row {each}: {self._names[answers[each]]}" for each in self._past],
         }
         self.row = None
         try:
-            if (row := self._session.next_row()) is not None:
-                question |= self._described(row)
+            if self._kind == AUDIT and not self._path and session.given.audit:
+                self._model.audit(session.given.audit)  # or only this widget would hold them
+            if row is None and not session.is_finished:
+                row = session.next_row()
+            question |= {"title": self._ending()} if row is None else self._described(row)
             self.row = row
         except Exception as error:
             if not self._turn:
@@ -198,22 +271,34 @@ class AnnotationWidget(anywidget.AnyWidget):
         # Last, since the expert can read the question meanwhile.
         if isinstance(self._model, InspectableModel) and not self._blind:
             self.thresholds = _thresholds(self._model.changes())
+        if (
+            isinstance(self._model, InspectableModel)
+            and not self._kind
+            and len(answers) % display.ADVISE_EVERY == 0
+        ):
+            self.advice = display.advice(self._model)
 
     def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:
         self._turn += 1
         self.question = question | {"turn": self._turn, "notice": notice, "is_error": is_error}
+        self.send(self.question)
+
+    def _picture(self, row: Any) -> Any:
+        return Path(cell).expanduser() if isinstance(cell := row[self._image], str) else cell
 
     def _described(self, row: Hashable) -> dict[str, Any]:
         record, columns = self._model.rows([row]), self._columns
-        described: dict[str, Any] = {"title": f"Row {row}", "is_open": True}
-        if self._show is not None:
+        count = f"{self._kind.title()} {self._session.n_done + 1} of {self._goal}: " * bool(self._kind)
+        offered = display.short_list(self._model, row, blind=self._blind)
+        described: dict[str, Any] = {"title": f"{count}Row {row}", "is_open": True, "offered": offered}
+        if self._show is not None or self._image is not None:
             try:
-                described["view"] = view_of(self._show, record.iloc[0])
-                columns = columns or []
+                described["view"] = view_of(self._show or self._picture, record.iloc[0])
+                columns = columns if self._show is None else columns or []
             except Exception as error:  # one unreadable image must not end the sitting
                 described["view"] = {"error": f"show(row) failed: {type(error).__name__}: {error}"}
         if columns is None:
-            columns = [name for name in record.columns if name not in self._gold.evident]
+            columns = [name for name in record.columns if name not in (*self._gold.evident, self._image)]
             described["hidden"] = len(self._gold.evident)
         described["cells"] = [[str(name), _cell_text(record[name].iloc[0])] for name in columns]
         if not self._blind and self._model.lfs:

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warm_snorkel.files.parsing.sheet import cell_text
+from warm_snorkel.utils.names import counted
 
 MAX_VOTES = 12  # more would push the row off the screen
+MAX_CLASSES_SHOWN, SHORT_LIST = 12, 8
+ADVISE_EVERY = 5  # answers between two looks at the model's progress
 MAX_LISTED, SPARKLINE_WIDTH = 8, 64
 BARS = "▁▂▃▄▅▆▇█"
 NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
@@ -30,6 +33,32 @@ def row_votes(model: Any, row: Hashable) -> list[Vote]:
         cast = model.votes(model.rows([row]))[0].tolist()
         votes = [Vote(lf.name, vote, "") for lf, vote in zip(model.lfs, cast, strict=True)]
     return [vote for vote in votes if vote.vote >= 0]
+
+
+def short_list(model: Any, row: Hashable, *, blind: bool) -> list[int]:
+    """The classes to offer: all of a few, or else the likeliest. If `blind`, their order tells nothing."""
+    if model.cardinality <= MAX_CLASSES_SHOWN:
+        return list(range(model.cardinality))
+    likeliest = np.argsort(-model.predict_proba(model.rows([row]))[0], kind="stable")[:SHORT_LIST].tolist()
+    return sorted(likeliest) if blind else likeliest
+
+
+def advice(model: Any) -> str:
+    """Whether to go on asking; empty while that cannot be told."""
+    progress = model.progress()
+    if progress.settled:
+        return "More answers have stopped helping."
+    if np.isnan(progress.expected_gain):
+        return ""
+    measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
+    return f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}."
+
+
+def audit_in_words(audit: Any) -> str:
+    return (
+        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence of "
+        f"{counted(audit.rows, 'random row')} (90% interval: {audit.low:.0%} to {audit.high:.0%})."
+    )
 
 
 def in_words(because: str, parameters: Collection[str]) -> str:

@@ -3,24 +3,26 @@
 import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files import Answers, AnswersFile, RulesFile
 from warm_snorkel.files.answers.lines import check_appendable, lock_beside, read_lines
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
-from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
+from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
 from warm_snorkel.utils.names import fold, matching
 
 
 class Session:
     """Asks the model's questions, or with `kind` an audit's rows or the answers to recheck.
 
-    `file` gets the new answers; without it they live in the model alone. `read` gives the answers, if other
-    files hold some too.
+    It ends after `goal` answers. `file` gets the new ones; without it they live in the model alone.
+    `read` gives the answers, if other files hold some too.
     """
 
     def __init__(
@@ -29,7 +31,9 @@ class Session:
         file: AnswersFile | None,
         read: Callable[[], Answers] | None = None,
         kind: str = "",
+        goal: int | None = None,
     ) -> None:
+        self.goal, self._n_new = goal, 0
         self.model, self.file, self.kind, self.given = model, file, kind, Answers()
         self._read = read or self._read_own
         self._unsaved: list[Annotation] = []
@@ -58,15 +62,45 @@ class Session:
         path: str | os.PathLike[str] | None = None,
         classes: Sequence[str] | None = None,
         annotator: str = "",
+        kind: str = "",
+        goal: int | None = None,
     ) -> Self:
-        """A sitting with a model that is fitted on `table`. It resumes from the answers file, if given."""
+        """A sitting with a model that is fitted on `table`.
+
+        It resumes from the answers file, if given, which also gets the model's answers to earlier questions.
+        """
         if path is None:
-            return cls(model, None)
+            return cls(model, None, None, kind, goal)
         check_appendable(Path(path))
         id_name = _id_name(table, read_lines(Path(path))[0] if Path(path).exists() else [])
         rules = RulesFile(Path("the call"), [], list(classes) if classes else None)
         file = AnswersFile(Path(path), table, id_name, rules, model.cardinality, annotator=annotator)
-        return cls(model, file)
+        file = _by_label_if_filtered(file)
+        saved = file.read() if file.path.exists() else Answers()
+        # In one file, an answer without a name could not stay ground truth beside named ones.
+        is_named = bool(annotator) or any(each.annotator for each in saved.annotations)
+        asked = [e for e in _annotations(model) if e.origin == ASKED and (e.annotator != "") == is_named]
+        if audit := getattr(model, "last_audit", None):
+            untaught = audit.answers.drop(model.answers.index, errors="ignore")
+            asked += [Annotation(row, annotator, label, AUDIT, AUDITED) for row, label in untaught.items()]
+        known = set(saved.asked)
+        if unsaved := [each for each in asked if each.row not in known]:
+            file.add(unsaved)
+        return cls(model, file, None, kind, goal)
+
+    @property
+    def n_done(self) -> int:
+        """Towards the `goal`. An audit counts its earlier sittings too."""
+        return len(self.given.audit) if self.kind == AUDIT else self._n_new
+
+    @property
+    def is_finished(self) -> bool:
+        return self.goal is not None and self.n_done >= self.goal
+
+    def reopen(self, row: Hashable) -> None:
+        """Ask about an answered row next. The new answer replaces the expert's earlier one."""
+        self._kinds[row] = RECHECK
+        self._again.append(row)
 
     def next_row(self) -> Hashable | None:
         """None once there is nothing left to ask."""
@@ -86,11 +120,16 @@ class Session:
 
     def answer(self, row: Hashable, class_id: int | None) -> int | None:
         """Keep an answer, or a skip if `class_id` is None. Returns the row's earlier answer, if it stands."""
-        earlier = None
+        kind, earlier = self._kinds.get(row, self.kind or ASKED), None
+        if row in self.model.answers.index and row not in self.given.asked:  # taught from outside
+            self._adopt([each for each in _annotations(self.model) if each.row == row])
         if self.file:
-            earlier = self.file.record(row, class_id, kind=self._kinds.get(row, self.kind or ASKED))
+            earlier = self.file.record(row, class_id, kind=kind)
         else:
-            self._unsaved.append(Annotation(row, "", class_id, origin=ASKED))
+            earlier = None if kind == RECHECK else self.model.answers.get(row)
+            origin = self.model.origins.get(row, AUDITED if kind == AUDIT else ASKED)
+            self._unsaved.append(Annotation(row, "", class_id if earlier is None else None, kind, origin))
+        self._n_new += class_id is not None
         self._undoable.append((row, class_id))
         self._again = [other for other in self._again if other != row]
         self._catch_up()
@@ -106,13 +145,42 @@ class Session:
         else:
             self._unsaved.pop()
         self._undoable.pop()
+        self._n_new -= was is not None
         self._catch_up()
         if was is not None or self.kind != AUDIT:  # the skip may be of a chosen row
             self._again.append(row)
         return row, was
 
+    def follow_model(self) -> list[Hashable]:
+        """Keep what other code corrected meanwhile. Returns the rows that it forgot, but the file holds."""
+        if self.file and not self.file.path.exists() and self.given.annotations:  # it was moved
+            self.file.add(self.given.annotations)
+        held, before = _annotations(self.model), set(self._held)
+        corrected = [each for each in held if each not in before and each.row in self.given.taught]
+        forgotten = self.given.taught.keys() - {each.row for each in held}
+        changed = {each.row for each in corrected}
+        if self.file:
+            for each in corrected:
+                expert = replace(self.file, annotator=str(each.annotator) or self.file.annotator)
+                expert.record(each.row, each.label, kind=RECHECK)
+        else:
+            changed |= forgotten
+            kept = [each for each in self._unsaved if each.row not in changed]
+            self._unsaved = [each for each in held if each.row in changed] + kept
+        if changed or forgotten:
+            self._undoable = [each for each in self._undoable if each[0] not in changed]
+            self._catch_up()
+        return [*forgotten] if self.file else []
+
     def close(self) -> None:
         self._locks.close()
+
+    def _adopt(self, annotations: list[Annotation]) -> None:
+        if self.file:
+            if annotations[0].row not in self._read().asked:
+                self.file.add(annotations)
+        else:
+            self._unsaved[:0] = annotations
 
     def _disputes(self) -> list[Hashable]:
         """The files' unsettled rows that our expert, if named, has neither answered nor skipped."""
@@ -128,7 +196,8 @@ class Session:
 
     def _read_own(self) -> Answers:
         if not self.file or not self.file.path.exists():
-            return Answers.of(self._unsaved)
+            last = {each[:2]: each for each in self._unsaved if each.label is not None}
+            return Answers.of({each[:2]: last.get(each[:2], each) for each in self._unsaved}.values())
         answers = merge_answers({self.file.path: self.file.read()})
         return answers.without({row for row in answers.asked if row not in self.file.table.index})
 
@@ -143,7 +212,29 @@ class Session:
         taught = set(answers.index)
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
-        self.given = now
+        self.given, self._held = now, _annotations(model)
+
+
+def _annotations(model: Any) -> list[Annotation]:
+    origins, table = model.origins.to_dict(), model.annotations
+    return [
+        Annotation(row, "" if pd.isna(name) else name, label, origin=origins[row])
+        for row, name, label in zip(table.index, table["annotator"], table["label"], strict=True)
+    ]
+
+
+def _by_label_if_filtered(file: AnswersFile) -> AnswersFile:
+    """A filtered frame keeps its rows' numbers in its index. Fingerprints tell whether those are meant."""
+    index = file.table.index
+    if file.id_name or index.name or index.dtype.kind != "i" or index.equals(pd.RangeIndex(len(index))):
+        return file
+
+    def n_found(reading: AnswersFile) -> int:
+        with suppress(WarmError):
+            return int(index.isin(reading.read().asked).sum())
+        return -1
+
+    return max(replace(file, id_name=row_number_name(file.table.columns)), file, key=n_found)
 
 
 def class_keys(names: list[str]) -> list[str]:

@@ -9,34 +9,32 @@ from warm_snorkel.cli.terminal.console import describe, say, tell
 from warm_snorkel.cli.terminal.prompt import Command, Screen
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import Answers
-from warm_snorkel.files.answers.merging import AUDIT, RECHECK
+from warm_snorkel.files.answers.merging import RECHECK
 from warm_snorkel.frontend.task import Task
+from warm_snorkel.sitting.display import ADVISE_EVERY
 from warm_snorkel.sitting.session import Session
 from warm_snorkel.utils.names import counted
-
-CHECK_EVERY = 5  # answers between two looks at the model's progress
 
 
 class Interview:
     """Asks the questions of one `kind`, until the expert quits, `goal` are answered, or no row is left."""
 
     def __init__(self, task: Task, kind: str, goal: int | None) -> None:
-        self.task, self.kind, self.goal = task, kind, goal
+        self.task, self.kind = task, kind
         # Votes would pull the expert towards the labels that an audit or a recheck is meant to test.
         self.screen = Screen(task, blind=bool(task.settings.blind or kind))
-        self.new_answers = 0
         self.told_settled = False
         known = task.answers().known
         tell([*task.notes, *task.columns.update(known)])
         self.model = task.fitted_model(progress_bar=sys.stderr.isatty())
-        self.session = Session(self.model, task.answers_files[-1], self._read, kind)
+        self.session = Session(self.model, task.answers_files[-1], self._read, kind, goal)
 
     def run(self) -> None:
         if self.session.given.asked:
             say(f"Resuming with {self._saved()} from {self._sources()}.")
         try:
             with closing(self.session):
-                while (self.goal is None or self._done() < self.goal) and self._ask():
+                while not self.session.is_finished and self._ask():
                     pass
         except KeyboardInterrupt:
             say(
@@ -69,10 +67,6 @@ class Interview:
     def _saved(self) -> str:
         return counted(len(self.session.given.asked) - len(self.session.given.skipped), "answer")
 
-    def _done(self) -> int:
-        """An audit's goal counts the earlier sittings too."""
-        return len(self.session.given.audit) if self.kind == AUDIT else self.new_answers
-
     def _ask(self) -> bool:
         """One question; False if it was the last."""
         taught = len(self.session.given.taught)
@@ -85,9 +79,9 @@ class Interview:
             return False
         title = "Dispute" if row in self.session.given.asked else f"Question {taught + 1}"
         if self.kind:
-            title = f"{self.kind.title()} {self._done() + 1} of {self.goal}"
+            title = f"{self.kind.title()} {self.session.n_done + 1} of {self.session.goal}"
         self.screen.show(title, row, self.model)
-        is_due = not self.kind and not self.told_settled and taught % CHECK_EVERY == 0
+        is_due = not self.kind and not self.told_settled and taught % ADVISE_EVERY == 0
         if is_due and self.task.refines and self.model.progress().settled:
             say("More answers have stopped helping: you can quit with q.", "green")
             self.told_settled = True
@@ -104,7 +98,6 @@ class Interview:
     def _keep(self, row: Hashable, class_id: int | None) -> None:
         names, was = self.task.class_names, self.model.answers.get(row)
         earlier = self.session.answer(row, class_id)
-        self.new_answers += class_id is not None
         if earlier not in (None, class_id):
             yours = (
                 "" if class_id is None else f" Your answer, {names[class_id]}, is saved as a second opinion."
@@ -121,6 +114,5 @@ class Interview:
             say("There is nothing to undo.", "yellow")
             return
         row, was = undone
-        self.new_answers -= was is not None
         what = "the skip" if was is None else f"the answer {self.task.class_names[was]}"
         say(f"Withdrew {what} for {self.task.key_name} {row}.", "yellow")

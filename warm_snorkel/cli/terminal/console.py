@@ -4,7 +4,7 @@ import io
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import typer
@@ -69,9 +69,14 @@ def tell(notes: Iterable[str]) -> None:
 
 
 def read_reply(
-    choices: Iterable[str], replies: Mapping[str, Reply], at_end: Reply, *, by_key: bool = True
+    choices: Iterable[str],
+    replies: Mapping[str, Reply],
+    at_end: Reply,
+    *,
+    by_key: bool = True,
+    search: Callable[[str], list[str]] = lambda typed: [],
 ) -> Reply:
-    """Show `choices`, and read one key on a terminal, or else one line."""
+    """Show `choices`, and read one key on a terminal, or else one line. Part of a reply starts a `search`."""
     by_key = by_key and sys.stdin.isatty()
     say("   ".join(choices) + ("" if by_key else "   (then Enter)"), "cyan")
     while True:
@@ -81,7 +86,9 @@ def read_reply(
             return at_end
         if typed in replies:
             return replies[typed]
-        if typed:
+        if typed and (found := search(typed)):
+            say("   ".join(found), "cyan")
+        elif typed:
             say(f"{typed!r} is not one of the choices.", "yellow")
 
 

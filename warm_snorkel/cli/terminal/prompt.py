@@ -36,8 +36,10 @@ class Screen:
             find_column(name, task.table.columns, "for --show") for name in named_features(task.settings.show)
         ]
         self.keys = class_keys(task.class_names)
+        self._offered: list[int] = []
 
     def show(self, title: str, row: Hashable, model: Any) -> None:
+        self._offered = display.short_list(model, row, blind=self.blind)
         console = Console()
         console.print()
         console.rule(Text(printable(f"{title}: {self.task.key_name} {row}"), "bold"), align="left")
@@ -70,14 +72,21 @@ class Screen:
         if not (by_key and sys.stdin.isatty()):
             replies |= {fold(name): number for number, name in enumerate(names)}
         replies.setdefault("?", Command.SKIP)
-        choices = [
-            key if key == name else f"{key} {name}" for key, name in zip(self.keys, names, strict=True)
-        ]
+        every = [key if key == name else f"{key} {name}" for key, name in zip(self.keys, names, strict=True)]
+        choices = [every[at] for at in self._offered]
+        if len(choices) < len(every):
+            choices.append(f"(for the other {len(every) - len(choices):,}, type part of a name)")
         for command in Command:
             # A class may be called "S"; the command is then typed in full.
             has_key = replies.setdefault(command.value, command) is command
             choices.append(f"{command.value} {command.name.lower()}" if has_key else command.name.lower())
-        return read_reply(choices, replies, Command.QUIT, by_key=by_key)
+
+        def search(typed: str) -> list[str]:
+            return [
+                each for each, name in zip(every, names, strict=True) if not by_key and typed in fold(name)
+            ]
+
+        return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search)
 
     def _show_votes(self, votes: list[display.Vote]) -> None:
         cast = [(rule, self.task.class_names[vote], because) for rule, vote, because in votes]

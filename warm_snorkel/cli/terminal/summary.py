@@ -7,6 +7,7 @@ import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
 from warm_snorkel.report.formatting import NOTHING, after, before, expert_accuracy, interval, percent
+from warm_snorkel.sitting.display import advice, audit_in_words
 from warm_snorkel.utils.names import counted, listing
 
 MAX_CHANGES = 20
@@ -84,12 +85,8 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
 
 def show_progress(model: Any, *, audited: bool) -> None:
     """Whether to go on asking."""
-    progress = model.progress()
-    if progress.settled:
-        say("More answers have stopped helping.")
-    elif pd.notna(progress.expected_gain):
-        measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
-        say(f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}.")
+    if words := advice(model):
+        say(words)
     if not audited:
         say("To measure the labels' accuracy on random rows, run warm ask with --audit 50.")
 
@@ -101,11 +98,7 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
         low, high = percent(row[f"{name}_low"]), percent(row[f"{name}_high"])
         return NOTHING if pd.isna(row[name]) else f"{percent(row[name])} ({low} to {high})"
 
-    say(
-        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence "
-        f"of {counted(audit.rows, 'random row')} "
-        f"(90% interval: {audit.low:.0%} to {audit.high:.0%}).\n"
-    )
+    say(f"{audit_in_words(audit)}\n")
     show_table(
         ["Class", "Precision", "Recall"],
         (

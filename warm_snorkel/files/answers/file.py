@@ -76,7 +76,7 @@ class AnswersFile:
         with self._editing(row) as (finder, lines, own):
             answered = [line for line in own if line[LABEL]]
             earlier = None if kind == RECHECK else self._last_word(own, finder)[0]
-            if class_id is None and earlier is not None:
+            if class_id is None and (earlier is not None or (answered and kind == RECHECK)):
                 return earlier
             new = own[0] if own and not answered else lines[-1]
             new[finder.key] = finder.name(row)
@@ -96,6 +96,22 @@ class AnswersFile:
                 if settings:
                     line[SETTINGS] = settings if count * len(settings) < MAX_SETTINGS_TEXT else ""
             return earlier
+
+    def add(self, given: Sequence[Annotation]) -> None:
+        """Save answers and skips that were given elsewhere, about rows that the file does not have."""
+        with self._editing(None) as (finder, lines, _):
+            for each in given:
+                line = Line(lines[-1].header, {})
+                line[finder.key] = finder.name(each.row)
+                line[LABEL] = (
+                    "" if each.label is None else self.rules.class_names(self.cardinality)[each.label]
+                )
+                line[self._annotator_heading(line.header)] = str(each.annotator)
+                line[KIND] = (
+                    SKIPPED if each.label is None else AUDIT if each.origin == AUDITED else each.origin
+                )
+                line[CHECK] = finder.fingerprint(each.row)
+                lines.append(line)
 
     def undo(self, row: Hashable, class_id: int | None) -> None:
         """Undo one `record`, and leave any notes and what anyone else has said about the row."""

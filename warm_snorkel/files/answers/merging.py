@@ -75,7 +75,10 @@ class Answers:
             given += [each for each in labelled if each.row not in self.taught]
         # A row that was put to one expert is a question, whoever else has typed an answer to it.
         origins = {each.row: origin for origin in ORIGINS[::-1] for each in given if each.origin == origin}
-        lines = [(each.row, each.annotator or None, each.label, origins[each.row]) for each in given]
+        lines = [
+            (each.row, None if each.annotator == "" else each.annotator, each.label, origins[each.row])
+            for each in given
+        ]
         return pd.DataFrame(lines, columns=["row", "annotator", "label", "origin"]).set_index("row")
 
 
