@@ -268,6 +268,14 @@ def test_many_classes_are_offered_in_a_short_list_and_found_by_part_of_a_name(ti
     assert pd.read_csv("a.csv")["label"].tolist() == ["support"]
 
 
+def test_one_earlier_answer_is_corrected_by_its_row(tickets, warm):
+    answer(t0="login", t1="login", t2="shipping")
+    done = warm(f"{ASK} --votes llm", "c\nt99\nc\nt0\nbilling\nq\n")
+    assert "no answer to correct for 't99'" in done.out and "Saved: billing. It was login." in done.out
+    labels = labelled(warm, "--answers a.csv")
+    assert labels.loc[labels["source"] != "model", "label"].tolist() == NAMES
+
+
 def test_a_rules_file_may_hold_only_classes(tickets, warm):
     _, truth = tickets
     described = {"billing": "about money", "login": "about passwords", "shipping": None}

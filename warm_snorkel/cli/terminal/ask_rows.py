@@ -13,7 +13,7 @@ from warm_snorkel.files.answers.merging import RECHECK
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.sitting.display import ADVISE_EVERY
 from warm_snorkel.sitting.session import Session
-from warm_snorkel.utils.names import counted
+from warm_snorkel.utils.names import counted, did_you_mean
 
 
 class Interview:
@@ -24,6 +24,7 @@ class Interview:
         # Votes would pull the expert towards the labels that an audit or a recheck is meant to test.
         self.screen = Screen(task, blind=bool(task.settings.blind or kind))
         self.told_settled = False
+        self._reopened: Hashable = None
         known = task.answers().known
         tell([*task.notes, *task.columns.update(known)])
         self.model = task.fitted_model(progress_bar=sys.stderr.isatty())
@@ -78,7 +79,9 @@ class Interview:
             )
             return False
         title = "Dispute" if row in self.session.given.asked else f"Question {taught + 1}"
-        if self.kind:
+        if row == self._reopened and row in self.session.given.taught:
+            title = "Correction"
+        elif self.kind:
             title = f"{self.kind.title()} {self.session.n_done + 1} of {self.session.goal}"
         self.screen.show(title, row, self.model)
         is_due = not self.kind and not self.told_settled and taught % ADVISE_EVERY == 0
@@ -89,6 +92,8 @@ class Interview:
         try:
             if reply is Command.UNDO:
                 self._undo()
+            elif reply is Command.CORRECT:
+                self._reopen()
             elif reply is not Command.QUIT:
                 self._keep(row, None if isinstance(reply, Command) else reply)
         except (OSError, WarmError) as error:
@@ -108,6 +113,15 @@ class Interview:
         else:
             before = "" if was is None else " As before." if was == class_id else f" It was {names[was]}."
             say(f"Saved: {names[class_id]}.{before}", "green")
+
+    def _reopen(self) -> None:
+        say(f"Which {self.task.key_name}? (then Enter)", "cyan")
+        typed, rows = sys.stdin.readline().strip(), {str(row): row for row in self.session.given.taught}
+        if typed in rows:
+            self._reopened = rows[typed]
+            self.session.reopen(self._reopened)
+        elif typed:
+            say(f"There is no answer to correct for {typed!r}. {did_you_mean(typed, rows)}".strip(), "yellow")
 
     def _undo(self) -> None:
         if (undone := self.session.undo()) is None:

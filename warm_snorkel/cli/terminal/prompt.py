@@ -24,6 +24,7 @@ class Command(Enum):
     SKIP = "s"
     UNDO = "u"
     QUIT = "q"
+    CORRECT = "c"
 
 
 class Screen:
