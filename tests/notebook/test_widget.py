@@ -205,6 +205,15 @@ def test_a_file_that_is_named_late_gets_the_earlier_answers(tmp_path):
     assert fitted().annotate(answers=tmp_path / "late.csv", audit=3).row is None
 
 
+def test_running_the_cell_again_undoes_no_edit(tmp_path):
+    reply((model := fitted()).annotate(answers=(path := tmp_path / "a.csv")), 4)
+    (corrected, was), *kept, _ = model.answers.items()
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:-1]))
+    model.teach({corrected: 1 - was})
+    model.annotate(answers=path)
+    assert model.answers.to_dict() == dict(kept) | {corrected: 1 - was} == saved_in(path)
+
+
 def test_a_file_that_is_moved_takes_no_answer_along(tmp_path):
     reply(widget := (model := fitted()).annotate(answers=tmp_path / "a.csv"), 4)
     (tmp_path / "a.csv").rename(tmp_path / "b.csv")

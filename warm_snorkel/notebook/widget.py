@@ -172,6 +172,8 @@ class AnnotationWidget(anywidget.AnyWidget):
         self._gold = GoldFinder(table, self._names, self._model.lfs or ())
         shared = [w for w in _OPEN if w._model is self._model or (self._path and w._path == self._path)]
         for earlier in shared:
+            if earlier is not self and earlier._model is self._model and earlier._table is self._table:
+                earlier._session.hand_over()
             earlier._session.close()  # without its lock, older answers can be undone
         self._session = Session.of(
             self._model, table, self._path, self._classes, self._by, self._kind, self._goal

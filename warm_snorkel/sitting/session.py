@@ -172,6 +172,12 @@ class Session:
             self._catch_up()
         return [*forgotten] if self.file else []
 
+    def hand_over(self) -> None:
+        """Bring the file and the model into agreement, so that the next sitting undoes no edit to either."""
+        if self.file and self.file.path.exists():
+            self.follow_model()
+            self._catch_up()
+
     def close(self) -> None:
         self._locks.close()
 
