@@ -155,8 +155,8 @@ class Session:
         """Keep what other code corrected meanwhile. Returns the rows that it forgot, but the file holds."""
         if self.file and not self.file.path.exists() and self.given.annotations:  # it was moved
             self.file.add(self.given.annotations)
-        held, before = _annotations(self.model), set(self._held)
-        corrected = [each for each in held if each not in before and each.row in self.given.taught]
+        held, before = _annotations(self.model), {each[:3] for each in self.given.annotations}
+        corrected = [each for each in held if each[:3] not in before and each.row in self.given.taught]
         forgotten = self.given.taught.keys() - {each.row for each in held}
         changed = {each.row for each in corrected}
         if self.file:
@@ -218,7 +218,7 @@ class Session:
         taught = set(answers.index)
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
-        self.given, self._held = now, _annotations(model)
+        self.given = now
 
 
 def _annotations(model: Any) -> list[Annotation]:
