@@ -57,6 +57,11 @@ class RulesFile:
         return own + self.lfs[len(own) :]
 
     @property
+    def described(self) -> dict[str, str | None]:
+        """Every class, with its description if it has one."""
+        return {name: self.descriptions.get(name) for name in self.classes or ()}
+
+    @property
     def file_name(self) -> str:
         return self.path.name if self.path else "a rules file"
 
@@ -179,7 +184,7 @@ def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
         {str(name): text for name, text in written.items() if text} if isinstance(written, Mapping) else {},
     )
     # With no rules to vote by their ids, the classes are a setting like any other, and are recorded.
-    listed = {name: rules.descriptions.get(name) for name in classes or ()} if rules.descriptions else classes
+    listed = rules.described if rules.descriptions else classes
     return replace(rules, settings=replace(settings, classes=None if rules.lfs else listed))
 
 

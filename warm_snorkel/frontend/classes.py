@@ -110,8 +110,7 @@ def opening_lines(rules: RulesFile) -> str:
         return ""
     if list(listed_classes(rules.settings.classes)) == rules.classes:
         return "lfs = []\n\n"
-    classes = as_setting({name: rules.descriptions.get(name) for name in rules.classes or ()})
-    return f"classes = {classes!r}\nlfs = []\n\n"
+    return f"classes = {as_setting(rules.described)!r}\nlfs = []\n\n"
 
 
 def _kept(name: str, merged: dict[str, str]) -> str:

@@ -87,7 +87,7 @@ def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: 
     if not rules.lfs and not features:
         raise WarmError("With no rules and no --votes, the model needs --embed COL or --features A,B.")
     method, seed = settings.method or "bayes", settings.seed or 0
-    described = {name: rules.descriptions.get(name) for name in rules.classes or ()}
+    described = rules.described
     classes = None if all(map(str.isdigit, described)) else described  # a number says nothing of its class
     return querying_model(
         method, cardinality, classes=classes, lfs=rules.voting_lfs, features=features, seed=seed, costs=costs
