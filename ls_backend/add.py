@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from ls_backend.api.client import Studio
+from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import read_config
 from ls_backend.api.task_data import origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
@@ -46,12 +47,17 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
         hidden = [name for name in table.columns if fold(name) in GOLD_NAMES or matching(name, gold)]
     else:
         table, _, hidden = without_gold(table, rules, sorted(gold), [id_column])
-    rows = list(task_data(table, shown_columns(table, rules, hidden), config.display_tag))
+    rows = list(
+        task_data(table, shown_columns(table, rules, hidden, config.image_column), config.display_tag)
+    )
 
     ids = [find_column(id_column, table.columns, "for --id")] if id_column else matching("id", table.columns)
     new = _new_rows(rows, list(cache.data.values()), list(table.columns), ids[:1], path)
     check_limit("tasks", len(cache.data) + len(new), MAX_TASKS, "Split them among several projects.")
-    tasks = ({"data": rows[row], "meta": origin_meta(path.name, row)} for row in new)
+    pictured = with_images(studio, project, (rows[row] for row in new), config.image_column, path.parent)
+    tasks = (
+        {"data": data, "meta": origin_meta(path.name, row)} for row, data in zip(new, pictured, strict=True)
+    )
     if new:
         import_tasks(studio, project, tasks, len(new))
     log.info("Rows added: %s. Already in the project: %s.", f"{len(new):,}", f"{len(rows) - len(new):,}")

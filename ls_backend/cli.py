@@ -32,7 +32,8 @@ Gold = Annotated[
     str | None, typer.Option("--gold", metavar="COL", help="A column of known labels, to leave out.")
 ]
 Tag = Annotated[
-    str | None, typer.Option("--tag", metavar="NAME", help="The Choices tag, if several fit the classes.")
+    str | None,
+    typer.Option("--tag", metavar="NAME", help="The Choices or Taxonomy tag, if several fit the classes."),
 ]
 
 
@@ -47,6 +48,7 @@ def init(
     id_column: Id = None,
     gold: Gold = None,
     encoding: options.Encoding = None,
+    image: options.Image = None,
     keep: Annotated[
         str | None, typer.Option(metavar="A,B", help="Columns to upload although they look like gold labels.")
     ] = None,
@@ -80,6 +82,8 @@ def init(
         file=table.name,
         id_column=id_column,
         gold=gold,
+        image=given.image,
+        folder=table.parent,
         keep=named_features(keep),
         options=job | {ASKED_UNTIL: 0} if job else None,
     )
@@ -116,6 +120,8 @@ def serve(
     classes: options.Classes = None,
     merge: options.Merge = None,
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")] = 9090,
+    audit: options.Audit = None,
+    recheck: options.Recheck = None,
     features: options.Features = None,
     blind: Annotated[
         bool | None, typer.Option("--blind/--no-blind", help="Show the row alone: no votes, no model.")
@@ -166,6 +172,8 @@ def serve(
         backend_url=backend_url,
         page_url=page_url,
         preselect=preselect,
+        audit=audit,
+        recheck=recheck,
         may_explain=may_explain,
     )
 

@@ -5,14 +5,16 @@ import json
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, cast
 
 import pandas as pd
 
 from ls_backend.api.client import ONCE, Studio, StudioError
+from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import write_config
-from ls_backend.api.project_record import ProjectRecord
-from ls_backend.api.task_data import DISPLAY_KEY, origin_meta, task_data
+from ls_backend.api.project_record import write_record
+from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
@@ -44,13 +46,15 @@ def create_project(
     file: str = "table",
     id_column: str | None = None,
     gold: str | None = None,
+    image: str | None = None,
+    folder: Path = Path(),
     keep: Sequence[str] = (),
     options: dict[str, Any] | None = None,
 ) -> int:
     """Create the project and return its id. Gold labels are not uploaded; a failure leaves no project.
 
     A project that was made from the same table is returned instead, unless `title` differs from its own.
-    Any `options` are recorded with a new one.
+    Any `options` are recorded with a new one. The paths in the column `image` may start at `folder`.
     """
     check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
     if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
@@ -66,28 +70,31 @@ def create_project(
         gold = written
     named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
     kept = [find_column(name, table.columns, "for --keep") for name in keep]
-    table, left_out, hidden = without_gold(table, rules, named, [id_column, *kept])
-    classes, shown = _classes(table, rules), shown_columns(table, rules, hidden)
-    digest = hashlib.sha256(json.dumps([classes, id_column]).encode())
+    image = image and find_column(image, table.columns, "for --image")
+    table, left_out, hidden = without_gold(table, rules, named, [id_column, image, *kept])
+    classes, shown = _classes(table, rules), shown_columns(table, rules, hidden, image)
+    digest = hashlib.sha256(json.dumps([classes, id_column, *filter(None, [image])]).encode())
     for data in task_data(table, [], None):
         digest.update(json.dumps(data).encode())
 
     if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
         return twin
-    config = write_config(classes, table, id_column=id_column, left_out=left_out, digest=digest.hexdigest())
+    config = write_config(
+        classes, table, id_column=id_column, image_column=image, left_out=left_out, digest=digest.hexdigest()
+    )
     projects = studio.client.projects
     with studio.calling():
         made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
-        rows = task_data(table, shown)
+        rows = with_images(studio, project, task_data(table, shown), image, folder)
         tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
         import_tasks(studio, project, tasks, len(table))
         if options:
-            ProjectRecord(options).write(studio, project)
+            write_record(studio, project, options)
         unseen = [
             *HIDDEN_COLUMNS,
-            *(f"tasks:data.{name}" for name in table.columns if matching(name, rules.votes)),
+            *(f"tasks:data.{name}" for name in table.columns if matching(name, rules.votes) or name == image),
         ]
         view = {"title": "Default", "hiddenColumns": {"explore": unseen, "labeling": unseen}}
         with studio.calling():
@@ -104,8 +111,8 @@ def without_gold(
     table: pd.DataFrame, rules: RulesFile, named: Sequence[str], kept: Sequence[str | None]
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """What to upload; the columns left out; and those not to show, as a rule may read one named like gold."""
-    if DISPLAY_KEY in table:
-        raise WarmError(f"The column name {DISPLAY_KEY!r} is reserved. Rename that column.")
+    for name in {DISPLAY_KEY, IMAGE_KEY}.intersection(table.columns):
+        raise WarmError(f"The column name {name!r} is reserved. Rename that column.")
     finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.own_lfs, rules.votes)
     suspects = [name for name in finder.evident if name not in kept]
     unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]
@@ -114,16 +121,19 @@ def without_gold(
     return table.drop(columns=left_out), left_out, suspects
 
 
-def shown_columns(table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str]) -> list[str]:
+def shown_columns(
+    table: pd.DataFrame, rules: RulesFile, hidden: Sequence[str], image: str | None
+) -> list[str]:
     """The columns that annotators see: those of the setting `show`, or else all that are not `hidden`.
 
     Votes are never among them. They are shown with the rules', so that `--blind` can hide them.
+    Nor is the path of the `image`, which often names its class.
     """
     named = [
         find_column(name, table.columns, "for the setting 'show'")
         for name in named_features(rules.settings.show)
     ]
-    shown = named or [name for name in table.columns if name not in hidden]
+    shown = named or [name for name in table.columns if name not in (*hidden, image)]
     return [name for name in shown if not matching(name, rules.votes)]
 
 

@@ -8,9 +8,9 @@ from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.labels import write_project_labels
 from ls_backend.sync.loop import Loop
 from warm_snorkel import WarmError
-from warm_snorkel.cli.terminal.summary import show_annotators
+from warm_snorkel.cli.terminal.summary import show_annotators, show_audit
 from warm_snorkel.files.settings import DEFAULTS
-from warm_snorkel.report import Inspectable, write_report
+from warm_snorkel.report import write_report
 
 log = logging.getLogger(__name__)
 
@@ -29,16 +29,18 @@ def export_labels(
     if settings.options == DEFAULTS and "method" not in settings.earlier:
         log.info("No options are recorded with the project, so the defaults are used.")
     loop = Loop(studio, project, settings)
-    model, answers = loop.project_model.model, loop.project_model.answers.known
-    if model is None:
+    project_model = loop.project_model
+    if project_model.model is None:
         raise WarmError(f"Project {project} has no tasks.")
-    if report and not isinstance(model, Inspectable):
-        method = settings.options.method
-        raise WarmError(f"--report needs a method that refines the rules; {method!r} does not.")
-    write_project_labels(loop.project_model, loop.cache, out)
+    if report:
+        project_model.require_refining("--report")
+    model, answers = project_model.final_model(), project_model.answers.known
+    write_project_labels(project_model, model, loop.cache, out)
     log.info("Wrote %s. Tasks: %s. Answers: %s.", out, f"{len(loop.cache.data):,}", f"{len(answers):,}")
+    if audit := getattr(model, "last_audit", None):
+        show_audit(audit, project_model.config.visible)
     show_annotators(model, "task")
     if report:
-        about = loop.project_model.about(project, studio.project(project, ["title"])["title"])
+        about = project_model.about(project, studio.project(project, ["title"])["title"])
         write_report(model, report, quotes=quotes, **about)
         log.info("Wrote %s.", report)

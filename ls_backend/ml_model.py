@@ -13,7 +13,7 @@ from filelock import FileLock
 from label_studio_ml.model import LabelStudioMLBase
 
 from ls_backend.api.client import Studio
-from ls_backend.api.project_record import ProjectRecord
+from ls_backend.api.project_record import write_record
 from ls_backend.api.project_setup import SETTINGS, apply_settings, authorize_webhooks, basic_login
 from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
@@ -62,6 +62,7 @@ class WarmModel(LabelStudioMLBase):
             studio, project, title, loop = _opened()
         # 1.0.9 fits in a process per event, and an earlier one must not overwrite a later one's order.
         with _project_lock(project):
+            loop.reread_rules()
             loop.reread_config()
             loop.spot_check()
             loop.catch_up()
@@ -100,6 +101,7 @@ def _opened() -> tuple[Studio, int, str, Loop]:
     except ValueError:
         raise WarmError("WARM_PRESELECT is a probability such as 0.9, and excludes WARM_BLIND.") from None
     studio, project = Studio.from_environment(), int(os.environ["WARM_PROJECT"])
+    studio.project(project, ["id"])
     with studio.calling():
         backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
     if not backends or not (title := backends[0].title):
@@ -109,8 +111,10 @@ def _opened() -> tuple[Studio, int, str, Loop]:
     settings = JobSettings(rules, flags).of_project(studio, project)
     loop = Loop(studio, project, settings, display=display, title=title)
     with _project_lock(project):
-        ProjectRecord(settings.record()).write(studio, project)
+        loop.check_blind()
+        write_record(studio, project, settings.record())
         loop.resume()
+        loop.remove_explanations()
     return studio, project, title, loop
 
 
@@ -120,22 +124,29 @@ def _login() -> str | None:
     return basic_login(f"{user}:{password}") if password else None
 
 
-def _refuse_strangers() -> tuple[dict[str, str], int] | None:
+def _guard() -> tuple[dict[str, str], int] | None:
     """The server has no guard of its own by default. Without a password, only this machine may call it."""
     from flask import request
 
+    if (request.method, request.path) == ("GET", "/health"):
+        return {"status": "UP"}, 200  # before the guard of 2.x, which would ask for the login
     if login := _login():
         allowed = secrets.compare_digest(request.headers.get("Authorization", "").encode(), login.encode())
     else:
         proxied = any(name in request.headers for name in ("Forwarded", "X-Forwarded-For", "X-Real-IP"))
         caller = ip_address((request.remote_addr or "0.0.0.0").removeprefix("::ffff:"))
         allowed = caller.is_loopback and not proxied and "Origin" not in request.headers
-    if allowed or (request.method, request.path) == ("GET", "/health"):
-        return None
-    return {"detail": "Set BASIC_AUTH_USER and BASIC_AUTH_PASS, and give them under Settings > Model."}, 401
+    if not allowed:
+        return {
+            "detail": "Set BASIC_AUTH_USER and BASIC_AUTH_PASS, and give them under Settings > Model."
+        }, 401
+    if request.path == "/webhook" and isinstance(event := request.get_json(silent=True), dict):
+        # The server reads the project from an event, though a webhook may be set to send no payload.
+        event.setdefault("project", {"id": os.environ.get("WARM_PROJECT"), "label_config": None})
+    return None
 
 
 with suppress(ImportError):
     from label_studio_ml.api import _server
 
-    _server.before_request(_refuse_strangers)
+    _server.before_request_funcs.setdefault(None, []).insert(0, _guard)

@@ -1,8 +1,12 @@
 """The connection to Label Studio, and its failures as messages that give the fix."""
 
+import hmac
 import os
 import re
-from collections.abc import Iterator
+import time
+import traceback
+from base64 import urlsafe_b64encode
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from json import JSONDecodeError
 from typing import Any
@@ -15,6 +19,7 @@ from label_studio_sdk.core.request_options import RequestOptions
 from warm_snorkel import WarmError
 
 TIMEOUT_SECONDS = 300
+PAUSES = (1, 2, 4, 8, 16, 32)  # seconds, before each new try of a request that was one too many
 # A creation that is sent again after a failure could take effect twice.
 ONCE: RequestOptions = {"max_retries": 0}
 WHERE_KEYS_ARE = "Copy a token from Account & Settings in Label Studio into LABEL_STUDIO_API_KEY."
@@ -35,12 +40,15 @@ class Studio:
         address = web_address(url, "LABEL_STUDIO_URL")
         if not (api_key.isascii() and api_key.isprintable()):
             raise StudioError(f"LABEL_STUDIO_API_KEY holds characters that no key has. {WHERE_KEYS_ARE}")
-        self.url = str(address).rstrip("/")
+        self.url, self._key = str(address).rstrip("/"), api_key.encode()
         # Label Studio's built-in server stalls for 40 ms on each reuse of a connection.
         headers = {"Connection": "close"} if address.scheme == "http" else None
         with self.calling():
             http = httpx.Client(
-                timeout=TIMEOUT_SECONDS, follow_redirects=True, event_hooks={"response": [self._check]}
+                timeout=TIMEOUT_SECONDS,
+                follow_redirects=True,
+                auth=_Persistent(self),
+                event_hooks={"response": [self._check]},
             )
             self.client = LabelStudio(
                 base_url=self.url,
@@ -59,6 +67,10 @@ class Studio:
         if not api_key:
             raise StudioError(f"LABEL_STUDIO_API_KEY is not set. {WHERE_KEYS_ARE}")
         return cls(url, api_key)
+
+    def secret(self, purpose: str) -> str:
+        """The same in every run, stored nowhere, and known only to whoever holds the key."""
+        return urlsafe_b64encode(hmac.digest(self._key, purpose.encode(), "sha256")).decode().rstrip("=")
 
     @contextmanager
     def calling(self) -> Iterator[None]:
@@ -84,8 +96,9 @@ class Studio:
             try:
                 found = self.client.projects.get(project, request_options=only)
             except ApiError as error:
-                if error.status_code != 404 or not isinstance(error.body, dict):
+                if error.status_code != 404:
                     raise
+                self.client.users.whoami()  # which fails if the address is at fault
                 raise StudioError(
                     f"Label Studio at {self.url} has no project {project} for this key. "
                     "A project's id is the number after /projects/ in its address."
@@ -104,11 +117,12 @@ class Studio:
                     f"Label Studio refused a change to project {project}: {reason(error)}"
                 ) from None
 
-    def request(self, method: str, path: str, body: Any = None) -> Any:
+    def request(self, method: str, path: str, body: Any = None, **more: Any) -> Any:
         """Call a route of the API that the SDK has no method for. Use it inside `calling`."""
-        response = self.client._client_wrapper.httpx_client.request(f"api/{path}", method=method, json=body)
+        http = self.client._client_wrapper.httpx_client
+        response = http.request(f"api/{path}", method=method, json=body, **more)
         if response.is_error:
-            raise ApiError(status_code=response.status_code)
+            raise ApiError(status_code=response.status_code, body={})
         return response.json()
 
     def _check(self, response: httpx.Response) -> None:
@@ -128,7 +142,9 @@ class Studio:
                 f"{self.url} refused a request as too large (status 413). Raise the limit of the proxy "
                 "in front of Label Studio, such as nginx's client_max_body_size."
             )
-        elif response.is_error and asked.path.endswith("/token/refresh/") and "html" in kind:
+        elif (
+            response.is_error and status != 429 and asked.path.endswith("/token/refresh/") and "html" in kind
+        ):
             raise ApiError(status_code=status)
         elif response.is_success and "html" in kind:
             raise StudioError(self._not_label_studio("with a web page"))
@@ -151,9 +167,36 @@ class Studio:
             return f"Label Studio at {self.url} does not let this key do that. Use a project manager's key."
         if status < 500 and not isinstance(error.body, dict):
             return self._not_label_studio(f"with status {status}")
+        if status == 404:
+            return f"Label Studio at {self.url} no longer has what was asked for. Was the project deleted?"
         if status in (502, 503, 504):
             return f"Cannot reach Label Studio behind the proxy at {self.url} (status {status}). Start it."
         return f"Label Studio at {self.url} answered with status {status}. Its log has the cause."
+
+
+class _Persistent(httpx.Auth):
+    """Sends a request again that was refused unread: for a stale access token, or as one too many."""
+
+    def __init__(self, studio: Studio) -> None:
+        self._studio = studio
+
+    def auth_flow(self, request: httpx.Request) -> Generator[httpx.Request, httpx.Response, None]:
+        pauses, may_renew = list(PAUSES), request.headers.get("Authorization", "").startswith("Bearer")
+        while True:
+            response = yield request
+            if response.status_code == 401 and may_renew:
+                request.headers.update(self._studio.client.get_auth_headers(refresh=True))
+                may_renew = False
+            elif response.status_code != 429:
+                return
+            elif pauses:
+                pause, wanted = pauses.pop(0), response.headers.get("Retry-After", "")
+                time.sleep(min(int(wanted), PAUSES[-1]) if wanted.isdecimal() else pause)
+            else:
+                raise StudioError(
+                    f"{self._studio.url} keeps refusing requests as too many (status 429). "
+                    "Raise the rate limit of Label Studio, or of the proxy in front of it."
+                )
 
 
 @contextmanager
@@ -164,6 +207,15 @@ def unless_gone() -> Iterator[None]:
     except ApiError as error:
         if error.status_code != 404:
             raise
+
+
+def describe(error: Exception) -> str:
+    """An error for the log. The text of an unexpected one could quote a task, so only its place is given."""
+    if isinstance(error, WarmError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return f"Unexpected {type(error).__name__} at:\n{''.join(traceback.format_tb(error.__traceback__))}"
 
 
 def reason(error: ApiError) -> str:

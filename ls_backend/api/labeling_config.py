@@ -2,17 +2,20 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
 
 import pandas as pd
 from label_studio_sdk.label_interface import LabelInterface
 
-from ls_backend.api.task_data import DISPLAY_KEY, MAX_SHORT_VALUE
+from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
+from warm_snorkel.files.parsing.label_studio import picks
+from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN
 from warm_snorkel.utils.names import fold, matching
 
 WHY_TAG = "warm_why"
@@ -24,27 +27,49 @@ CONFIG = """\
     .warm-row .lsf-richtext__container {{ white-space: pre-wrap; }}
   </Style>
   <View className="warm-row" style="flex: {row_share} 1 {row_width}px; min-width: 0">
-    <Text name="row" value="${key}" selectionEnabled="false" tableDigest={digest}
+{image}    <Text name="row" value="${key}" selectionEnabled="false" tableDigest={digest}
           idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
   </View>
   <View style="flex: 2 1 300px; position: sticky; top: 0">
     <Header value="Which class is this row?"/>
-    <Choices name="label" toName="row" choice="single-radio" required="true">
 {choices}
-    </Choices>
     {why}
   </View>
 </View>
 """
 
+IMAGE = '    <Image name="image" value="${key}" maxHeight="70vh" zoomControl="true" imageColumn={column}/>\n'
+CHOICES = """\
+    <Choices name="label" toName="row" choice="single-radio" required="true">
+{}
+    </Choices>"""
+SEARCHABLE = """\
+    <Filter name="search" toName="label" hotkey="shift+f" minlength="1" placeholder="Search (shift+F)"/>
+    <View style="max-height: 40vh; overflow-y: auto; margin: 8px 0">
+{}
+    </View>"""
+
+# The second style hides a marker's score, which is tiny, and no confidence.
 WHY_CONFIG = """\
 <View className="warm-why">
-      <Style>.warm-why form, .warm-why button {{ display: none; }}</Style>
+      <Style>
+        .warm-why form, .warm-why button {{ display: none; }}
+        [title^="Prediction score"][title*="e-"] {{ display: none; }}
+      </Style>
       <TextArea name="warm_why" toName={target} editable="false" maxSubmissions="1"/>
     </View>"""
 # Projects of release 0.1.0 have this heading, which stands over nothing when there is no explanation.
 WHY_HEADING = '<Header value="What the rules say" size="5"/>'
 MAX_NAME_WIDTH = 40
+
+
+class Choice(NamedTuple):
+    text: str
+    path: list[str]  # what annotations hold for it and for the choices around it, outermost first
+
+    @property
+    def stored(self) -> str:
+        return self.path[-1]
 
 
 @dataclass(frozen=True)
@@ -55,10 +80,12 @@ class LabelingConfig:
     target: str
     stored: list[str]
     visible: list[str]
-    nested: bool  # choices are stored as paths, such as [["sick"]]
+    kind: str  # of the tag, in lower case
+    paths: list[list[str]] | None  # if choices are stored as such, as in [["ill", "flu"]]
     why_target: str | None
     display_tag: str | None  # the tag that shows the row, in a project that `init` made
     shown: list[str]  # the other keys of the data that annotators see
+    image_column: str | None
     id_column: str | None
     dates: list[str]
     left_out: list[str]  # the gold columns that `init` did not upload
@@ -70,7 +97,7 @@ class LabelingConfig:
             str(choice[-1] if choice and isinstance(choice, list) else choice)
             for part in result or ()
             if part.get("from_name") == self.tag
-            for choice in (part.get("value") or {}).get("choices") or ()
+            for choice in picks(part.get("value")) or ()
         }
         if len(picked) == 1:
             (choice,) = picked
@@ -88,8 +115,8 @@ class LabelingConfig:
         """The result of a prediction that preselects `class_id` and, if the config has room, says `why`."""
         parts = []
         if class_id is not None:
-            choice = [self.stored[class_id]] if self.nested else self.stored[class_id]
-            parts.append(_part(self.tag, self.target, "choices", {"choices": [choice]}))
+            choice = (self.paths or self.stored)[class_id]
+            parts.append(_part(self.tag, self.target, self.kind, {self.kind: [choice]}))
         if why and self.why_target:
             parts.append(_part(WHY_TAG, self.why_target, "textarea", {"text": list(why)}))
         return parts
@@ -98,7 +125,7 @@ class LabelingConfig:
 def is_empty(annotation: dict[str, Any]) -> bool:
     """Whether an annotation was submitted with nothing in it but our own explanation."""
     return not annotation["was_cancelled"] and all(
-        part.get("from_name") == WHY_TAG or part.get("value") == {"choices": []}
+        part.get("from_name") == WHY_TAG or picks(part.get("value")) == []
         for part in annotation["result"] or ()
     )
 
@@ -114,6 +141,7 @@ def write_config(
     table: pd.DataFrame,
     *,
     id_column: str | None = None,
+    image_column: str | None = None,
     left_out: Sequence[str] = (),
     digest: str = "",
 ) -> str:
@@ -123,7 +151,8 @@ def write_config(
             raise WarmError(f"Label Studio would read the $ in the class {name!r} as a column. Rename it.")
     dates = [name for name in table.columns if pd.api.types.is_datetime64_any_dtype(table[name])]
     texts = (value for row in table.head(1_000).to_numpy(object) for value in row if isinstance(value, str))
-    wide = any(len(text) > MAX_SHORT_VALUE for text in texts)
+    wide = image_column or any(len(text) > MAX_SHORT_VALUE for text in texts)
+    choices = CHOICES.format("\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes))
     return CONFIG.format(
         name_width=min(max(map(len, table.columns), default=0), MAX_NAME_WIDTH) + 3,
         row_share=6 if wide else 1,
@@ -134,7 +163,8 @@ def write_config(
         id_column=quoteattr(id_column or ""),
         dates=quoteattr(json.dumps(dates)),
         left_out=quoteattr(json.dumps(list(left_out))),
-        choices="\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes),
+        image=IMAGE.format(key=IMAGE_KEY, column=quoteattr(image_column)) if image_column else "",
+        choices=SEARCHABLE.format(choices) if len(classes) > MAX_CLASSES_SHOWN else choices,
     )
 
 
@@ -143,7 +173,7 @@ def offered_classes(xml: str, tag: str | None) -> list[str]:
     control, *others = _choices_tags(LabelInterface(xml or "<View/>"), tag)
     if others:
         raise WarmError("The labeling config has several Choices tags. Name the classes' with --tag.")
-    return [text for _, text in _choices(control)]
+    return [choice.text for choice in _choices(xml, control)]
 
 
 def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingConfig:
@@ -153,7 +183,7 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     matched, problems = {}, []
     for control in _choices_tags(interface, tag):
         try:
-            matched[control.name] = _in_class_order(control, rules)
+            matched[control.name] = _in_class_order(control, _choices(xml, control), rules)
         except WarmError as problem:
             problems.append(str(problem))
     if not matched:
@@ -163,15 +193,20 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     ((name, (choices, merged)),) = matched.items()
     display = next((o for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}"), None)
     notes: dict[str, str] = display.attr if display else {}
+    images = (o.attr.get("imageColumn") for o in interface.objects if o.attr.get("value") == f"${IMAGE_KEY}")
+    control = controls[name]
+    has_paths = control.tag == "Taxonomy" or control.attr.get("allowNested", "").lower() == "true"
     keys = (key for o in interface.objects for key in re.findall(r"\$(\w+)", o.attr.get("value", "")))
     return LabelingConfig(
         tag=name,
-        target=controls[name].to_name[0],
-        stored=[stored for stored, _ in choices],
-        visible=[visible for _, visible in choices],
-        nested=controls[name].attr.get("allowNested", "").lower() == "true",
+        target=control.to_name[0],
+        stored=[choice.stored for choice in choices],
+        visible=[choice.text for choice in choices],
+        kind=control.tag.lower(),
+        paths=[choice.path for choice in choices] if has_paths else None,
         display_tag=display.tag if display else None,
-        shown=[key for key in dict.fromkeys(keys) if key != DISPLAY_KEY],
+        shown=[key for key in dict.fromkeys(keys) if key not in (DISPLAY_KEY, IMAGE_KEY)],
+        image_column=next(images, None),
         why_target=controls[WHY_TAG].to_name[0] if WHY_TAG in controls else None,
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),
@@ -181,31 +216,47 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
 
 
 def _choices_tags(interface: LabelInterface, tag: str | None) -> list[Any]:
-    if found := [c for c in interface.controls if c.tag == "Choices" and tag in (None, c.name)]:
+    if found := [c for c in interface.controls if c.tag in ("Choices", "Taxonomy") and tag in (None, c.name)]:
         return found
     named = f" named {tag!r}" if tag else ""
     raise WarmError(
-        f"The project's labeling config has no Choices tag{named}. "
+        f"The project's labeling config has no Choices tag{named}, nor a Taxonomy. "
         "Add one, with a Choice per class, under Settings > Labeling Interface."
     )
 
 
-def _choices(control: Any) -> list[tuple[str, str]]:
-    """What annotations hold for each choice, and its text."""
-    subject = f"The Choices tag {control.name!r}"
-    if control.attr.get("choice") == "multiple":
-        raise WarmError(f'{subject} allows several choices, but a task has one class. Set choice="single".')
-    if control.dynamic_value or len(control.labels or ()) < 2:
+def _choices(xml: str, control: Any) -> list[Choice]:
+    """Of a Taxonomy, only the leaves. The SDK does not tell which choice holds which."""
+
+    def within(element: ElementTree.Element, path: list[str]) -> Iterator[Choice]:
+        for child in element:
+            if child.tag != "Choice":
+                yield from within(child, path)
+                continue
+            own = Choice(child.get("value", ""), [*path, child.get("alias") or child.get("value", "")])
+            if control.tag == "Choices" or child.find("Choice") is None:
+                yield own
+            yield from within(child, own.path)
+
+    subject = f"The {control.tag} tag {control.name!r}"
+    if control.attr.get("choice") == "multiple" or control.attr.get("maxUsages", "1") != "1":
+        fix = 'choice="single"' if control.tag == "Choices" else 'maxUsages="1"'
+        raise WarmError(f"{subject} allows several choices, but a task has one class. Set {fix}.")
+    tags = ElementTree.fromstring(xml.strip()).iter(control.tag)
+    choices = list(within(next(tag for tag in tags if tag.get("name") == control.name), []))
+    if control.dynamic_value or len(choices) < 2:
         raise WarmError(f"{subject} must list two or more choices in the labeling config itself.")
-    return [(label, control.labels_attrs[label].attr.get("value", label)) for label in control.labels]
+    return choices
 
 
-def _in_class_order(control: Any, rules: RulesFile) -> tuple[list[tuple[str, str]], dict[str, int]]:
+def _in_class_order(
+    control: Any, choices: list[Choice], rules: RulesFile
+) -> tuple[list[Choice], dict[str, int]]:
     """A choice for each class, and the class of each name that was merged into it."""
-    subject, choices = f"The Choices tag {control.name!r}", _choices(control)
+    subject = f"The {control.tag} tag {control.name!r}"
     count = len(rules.classes or choices)
-    by_text = [_class_id(rules, text, count) for _, text in choices]
-    by_alias = [_class_id(rules, stored, count) for stored, _ in choices]
+    by_text = [_class_id(rules, choice.text, count) for choice in choices]
+    by_alias = [_class_id(rules, choice.stored, count) for choice in choices]
     # The visible text comes first, since an alias such as "1" need not be the id of its class.
     ids = [text if text >= 0 else alias for text, alias in zip(by_text, by_alias, strict=True)]
     current = set(map(fold, rules.classes or ()))
@@ -213,13 +264,13 @@ def _in_class_order(control: Any, rules: RulesFile) -> tuple[list[tuple[str, str
         old: at for old, at in (rules.aliases or {}).items() if old not in current and not old.isdigit()
     }
     # The choice of a class that was merged or renamed may still be there.
-    own = {at: choice for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) not in merged}
-    former = [(at, choice) for at, choice in zip(ids, choices, strict=True) if fold(choice[1]) in merged]
+    own = {at: choice for at, choice in zip(ids, choices, strict=True) if fold(choice.text) not in merged}
+    former = [(at, choice) for at, choice in zip(ids, choices, strict=True) if fold(choice.text) in merged]
     by_class = dict(former) | own
     if len(own) + len(former) == len(choices) and sorted(by_class) == list(range(count)):
-        merged |= {fold(stored): at for at, (stored, _) in former}
+        merged |= {fold(choice.stored): at for at, choice in former}
         return [by_class[class_id] for class_id in range(count)], merged
-    offered = [text for _, text in choices]
+    offered = [choice.text for choice in choices]
     if rules.classes:
         where = f" in {rules.path.name}" if rules.path else ""
         raise WarmError(

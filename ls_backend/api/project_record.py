@@ -1,9 +1,7 @@
-"""What `serve` notes in a project's description: the link to the owner's page, and the job's options."""
+"""What `serve` notes in a project's description, which every annotator can read: the job's options."""
 
 import json
 import re
-import secrets
-from dataclasses import dataclass, field
 from typing import Any
 
 from ls_backend.api.client import Studio
@@ -11,40 +9,22 @@ from ls_backend.api.project_setup import TITLE
 from ls_backend.api.task_queries import CONTENT, TaskQueries, annotated_after
 from warm_snorkel import WarmError
 
-LINK_LINE = re.compile(r"^Progress and labels: \S+/owner/([\w-]{43})/[ \t\r]*$\n?", re.MULTILINE)
+# Earlier releases put the link to the owner's page here.
+LINK_LINE = re.compile(r"^Progress and labels: \S+/owner/[\w-]{43}/[ \t\r]*$\n?", re.MULTILINE)
 OPTIONS_LINE = re.compile(r"^warm-studio options: (\{.*\})[ \t\r]*$\n?", re.MULTILINE)
 ASKED_UNTIL = "asked_until"  # the last annotation from before questions were marked; up to it, all are asked
 
 
-@dataclass(frozen=True)
-class ProjectRecord:
-    """`address` is where a browser finds the backend. `secret` opens the owner's page and nothing else."""
-
-    options: dict[str, Any]
-    address: str | None = None
-    secret: str = field(default_factory=lambda: secrets.token_urlsafe(32), repr=False)
-
-    @property
-    def link(self) -> str:
-        return f"{self.address}/owner/{self.secret}/"
-
-    @property
-    def options_line(self) -> str:
-        return f"warm-studio options: {json.dumps(self.options, ensure_ascii=False)}"
-
-    def write(self, studio: Studio, project: int) -> None:
-        """Put our lines at the end of the description, and leave the owner's as they are."""
-        before = _description(studio, project)
-        lines = [f"Progress and labels: {self.link}"] * bool(self.address) + [self.options_line]
-        if not all(line in before for line in lines):
-            owners = OPTIONS_LINE.sub("", LINK_LINE.sub("", before)).rstrip()
-            studio.update(project, description="\n".join([owners, *lines]).lstrip("\n"))
+def options_line(record: dict[str, Any]) -> str:
+    return f"warm-studio options: {json.dumps(record, ensure_ascii=False)}"
 
 
-def page_secret(studio: Studio, project: int) -> str:
-    """The secret in the link that the project has, or a new one."""
-    found = LINK_LINE.search(_description(studio, project))
-    return found[1] if found else secrets.token_urlsafe(32)
+def write_record(studio: Studio, project: int, record: dict[str, Any]) -> None:
+    """Put our line at the end of the description, and leave the owner's as they are."""
+    before, line = _description(studio, project), options_line(record)
+    if line not in before or LINK_LINE.search(before):
+        owners = OPTIONS_LINE.sub("", LINK_LINE.sub("", before)).rstrip()
+        studio.update(project, description=f"{owners}\n{line}".lstrip("\n"))
 
 
 def read_record(studio: Studio, project: int) -> dict[str, Any]:

@@ -20,7 +20,9 @@ from warm_snorkel.utils.names import matching
 
 # Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
 DISPLAY_KEY = "warm_row"
-ASKED_KEY = "warm_asked"  # in the `meta` of a task that was served as a question
+IMAGE_KEY = "warm_image"  # the address of the row's image
+# In a task's `meta`: True if it was served as a question, or "audit"; and how many opinions we want of it.
+ASKED_KEY, OPINIONS_KEY = "warm_asked", "warm_opinions"
 MAX_SHORT_VALUE = 40  # characters; a longer value gets the whole width, under its name
 
 

@@ -81,9 +81,15 @@ class TaskQueries:
             found = self._studio.client.annotations.list(task)
         return [each.model_dump(include=set(CONTENT.split(","))) for each in found]
 
-    def set_meta(self, task: int, meta: dict[str, Any]) -> None:
-        with self._studio.calling():
-            self._studio.request("PATCH", f"tasks/{task}/", {"meta": meta})
+    def drafts(self) -> Iterator[dict[str, Any]]:
+        for task in self.where(STAMP, _condition("draft_exists", "equal", "Boolean", True)):
+            with self._studio.calling(), unless_gone():
+                yield from self._studio.request("GET", f"tasks/{task.id}/drafts")
+
+    def update(self, kind: str, record: int, **changes: Any) -> None:
+        """Change one of the `tasks`, `annotations` or `drafts`, unless it is gone."""
+        with self._studio.calling(), unless_gone():
+            self._studio.request("PATCH", f"{kind}/{record}/", changes)
 
     def prediction_counts(self) -> dict[str, int]:
         """The number of stored predictions of each model version."""

@@ -3,13 +3,12 @@
 import logging
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn
 
-from ls_backend.api.client import Studio
-from ls_backend.api.project_record import ProjectRecord
+from ls_backend.api.client import Studio, describe
+from ls_backend.api.project_record import options_line, write_record
 from ls_backend.api.project_setup import SETTINGS, Endpoint, attach, check_not_served, replaced_by
 from ls_backend.server.owner_page import OwnerPage
 from ls_backend.sync.loop import Loop
@@ -17,7 +16,7 @@ from warm_snorkel import WarmError
 
 log = logging.getLogger(__name__)
 
-POLL_SECONDS = 5
+WATCH_SECONDS, POLL_SECONDS = 1, 5  # between looks at the rules file, and at Label Studio
 # Polls of a large project are spaced out, to take at most this share of the time, up to a limit.
 POLL_SHARE = 0.1
 MAX_POLL_SECONDS = 30
@@ -26,10 +25,10 @@ MAX_POLL_SECONDS = 30
 class Backend:
     """`loop` is None until the project is configured and the first questions are in place."""
 
-    def __init__(self, studio: Studio, project: int, endpoint: Endpoint, record: ProjectRecord) -> None:
+    def __init__(self, studio: Studio, project: int, endpoint: Endpoint) -> None:
         self.loop: Loop | None = None
         self.page: OwnerPage | None = None
-        self.record = record
+        self.page_secret = studio.secret(f"owner's page of project {project}")
         self.endpoint = endpoint
         self._studio = studio
         self._project = project
@@ -41,9 +40,10 @@ class Backend:
     def start(self, loop: Loop) -> None:
         # Again, since another may have started while the tasks were read.
         check_not_served(self._studio, self._project)
-        self._attach()
-        self.record.write(self._studio, self._project)
+        self._attach(loop)
+        self._record(loop)
         loop.resume()
+        loop.remove_explanations()
         loop.requeue_empty()
         loop.catch_up()
         self.page = OwnerPage(self._studio, self._project, loop)
@@ -76,7 +76,10 @@ class Backend:
         """Look for unannounced changes, until interrupted or replaced by another backend."""
         pause = 0.0
         while True:
-            time.sleep(max(pause, POLL_SECONDS))
+            for _ in range(round(max(pause, POLL_SECONDS) / WATCH_SECONDS)):
+                time.sleep(WATCH_SECONDS)
+                with self._surviving("rules"):
+                    loop.reread_rules()
             began = time.monotonic()
             self._repair(loop)
             if self._successor:
@@ -85,7 +88,8 @@ class Backend:
                     "so this one stops. Label Studio holds every answer."
                 )
             with self._surviving("tasks"):
-                self.record.write(self._studio, self._project)
+                self._record(loop)
+                loop.remove_explanations()
                 loop.requeue_empty()
                 loop.spot_check()
                 loop.catch_up()
@@ -98,11 +102,14 @@ class Backend:
                 # Our own change raises an event too; by then nothing differs, so it never waits here.
                 with self._repairing:
                     if self._settings_differ():
-                        self._attach()
+                        self._attach(loop)
             loop.reread_config()
 
-    def _attach(self) -> None:
-        attach(self._studio, self._project, self.endpoint, self.record.options_line)
+    def _attach(self, loop: Loop) -> None:
+        attach(self._studio, self._project, self.endpoint, options_line(loop.project_model.settings.record()))
+
+    def _record(self, loop: Loop) -> None:
+        write_record(self._studio, self._project, loop.project_model.settings.record())
 
     def _settings_differ(self) -> bool:
         return self._studio.project(self._project, list(SETTINGS)) != SETTINGS
@@ -119,10 +126,3 @@ class Backend:
         else:
             if self._trouble.pop(job, None) and not self._trouble:
                 log.info("In step with Label Studio again.")
-
-
-def describe(error: Exception) -> str:
-    """An error for the log. The text of an unexpected one could quote a task, so only its place is given."""
-    if isinstance(error, WarmError):
-        return str(error)
-    return f"Unexpected {type(error).__name__} at:\n{''.join(traceback.format_tb(error.__traceback__))}"

@@ -15,9 +15,9 @@ from ls_backend.sync.loop import Loop
 from ls_backend.sync.project_model import ProjectModel, name_tasks
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel.report import Inspectable, report_html
-from warm_snorkel.report.formatting import after, before, expert_accuracy, percent
+from warm_snorkel.report.formatting import advice, after, audit_in_words, before, expert_accuracy, percent
 
-MAX_LINES = 10
+MAX_LINES = MAX_CLASSES = 10
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ls_backend.server"),
     autoescape=True,
@@ -54,24 +54,29 @@ class OwnerPage:
             conflicting=len(project_model.conflicting),
             unreadable=len(project_model.unreadable),
             broken=len(project_model.broken),
-            classes=project_model.config.visible,
+            classes=project_model.config.visible if len(project_model.config.visible) <= MAX_CLASSES else [],
+            rules_error=self._loop.watch.error,
+            audit=(audit := project_model.measured()) and audit_in_words(audit),
+            audit_goal=project_model.audit if project_model.is_auditing else 0,
+            audited=len(project_model.answers.audit),
+            reopened=len(cache.reopened()),
+            refines=refines,
             annotators=_annotators(project_model, cache),
             pairs=_disagreements(model) if model is not None else [],
             disputes=name_tasks(rows) if model is not None and len(rows := model.disputes().index) else "",
-            has_costs=model is not None and model.costs is not None,
-            progress=model.progress() if refines else None,
+            advice=advice(model) if refines and len(model.answers) else "",
             changes=_largest_changes(model) if refines else [],
         )
 
     def report(self) -> str:
         version, project_model, _ = self._snapshot(with_data=False)
-        model, about = project_model.model, project_model.about(self._project, self._title)
+        about = project_model.about(self._project, self._title)
         if not isinstance(project_model.model, Inspectable):
             return "<p>There is no report without tasks, or for a method that does not refine the rules.</p>"
         with self._drawing:
             if self._report[0] != version:
                 # The link needs no login, so the report quotes no text.
-                self._report = version, report_html(model, quotes=False, **about)
+                self._report = version, report_html(project_model.final_model(), quotes=False, **about)
             return self._report[1]
 
     def labels(self) -> bytes:
@@ -80,14 +85,16 @@ class OwnerPage:
         if project_model.model is None:
             return b""
         with self._writing, tempfile.TemporaryDirectory() as folder:
-            write_project_labels(project_model, cache, out := Path(folder, "labels.csv"))
+            write_project_labels(
+                project_model, project_model.final_model(), cache, out := Path(folder, "labels.csv")
+            )
             return out.read_bytes()
 
     def _snapshot(self, *, with_data: bool) -> tuple[str, ProjectModel, TaskCache]:
         with self._loop.lock:
             project_model, cache = copy(self._loop.project_model), copy(self._loop.cache)
             project_model.model = deepcopy(project_model.model)  # which shares its state, and costs nothing
-            cache.annotations = dict(cache.annotations)
+            cache.annotations, cache.marks = dict(cache.annotations), dict(cache.marks)
             if with_data:
                 cache.data, cache.origins = dict(cache.data), dict(cache.origins)
             return self._loop.version, project_model, cache

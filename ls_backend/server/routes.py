@@ -14,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ls_backend.server.events import Backend, describe
-from ls_backend.server.owner_page import OwnerPage
+from ls_backend.api.client import describe
+from ls_backend.server.events import Backend
+from ls_backend.server.owner_page import TEMPLATES, OwnerPage
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,7 @@ PAGE_HEADERS = {"Referrer-Policy": "no-referrer", "Cache-Control": "no-store", "
 PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-src 'self'; connect-src 'self'"
 )
+WRONG_LINK = "This link is wrong, or no longer in use. warm-studio serve prints the right one as it starts."
 
 Body = TypeVar("Body", bound=BaseModel)
 
@@ -45,6 +47,10 @@ class TaskPayload(BaseModel):
 
 class Batch(BaseModel):
     tasks: list[TaskPayload]
+
+
+class _Starting(Exception):
+    pass
 
 
 def create_app(backend: Backend) -> ASGIApp:
@@ -101,14 +107,18 @@ def create_app(backend: Backend) -> ASGIApp:
         return JSONResponse({})
 
     _add_owner_routes(app, backend)
-    return _guarded(app, backend.endpoint.authorization.encode(), backend.record.secret.encode())
+    return _guarded(app, backend.endpoint.authorization.encode(), backend.page_secret.encode())
 
 
 def _add_owner_routes(app: FastAPI, backend: Backend) -> None:
     def page() -> OwnerPage:
         if backend.page is None:
-            raise HTTPException(503, "The backend is still starting.")
+            raise _Starting
         return backend.page
+
+    @app.exception_handler(_Starting)
+    def starting(request: Request, error: Exception) -> Response:
+        return _notice("The backend is still starting. Reload this page in a moment.", 503)
 
     def html(text: str, policy: str = "") -> Response:
         content = text.encode(errors="replace")
@@ -137,6 +147,10 @@ def _add_owner_routes(app: FastAPI, backend: Backend) -> None:
         return Response(page().labels(), media_type="text/csv", headers=PAGE_HEADERS | download)
 
 
+def _notice(text: str, status: int) -> Response:
+    return HTMLResponse(TEMPLATES.get_template("notice.html").render(text=text), status, PAGE_HEADERS)
+
+
 def _guarded(app: ASGIApp, authorization: bytes, page_secret: bytes) -> ASGIApp:
     def is_allowed(scope: Scope) -> bool:
         if owner := OWNER_ROUTE.fullmatch(scope["path"]):
@@ -147,9 +161,10 @@ def _guarded(app: ASGIApp, authorization: bytes, page_secret: bytes) -> ASGIApp:
     async def guard(scope: Scope, receive: Receive, send: Send) -> None:
         if is_allowed(scope):
             await app(scope, receive, send)
+        elif scope["method"] == "GET":
+            await _notice(WRONG_LINK, 401)(scope, receive, send)
         else:
-            refusal = JSONResponse({"detail": "The secret is missing or wrong."}, 401)
-            await refusal(scope, receive, send)
+            await JSONResponse({"detail": "The secret is missing or wrong."}, 401)(scope, receive, send)
 
     return guard
 

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import socket
 import threading
 from collections.abc import Callable
@@ -11,9 +10,7 @@ import uvicorn
 
 from ls_backend.api.client import Studio, web_address
 from ls_backend.api.labeling_config import WHY_HEADING, read_config, with_explanations
-from ls_backend.api.project_record import ProjectRecord, page_secret
 from ls_backend.api.project_setup import Endpoint, check_not_served
-from ls_backend.api.task_data import DISPLAY_KEY
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
 from ls_backend.server.watchdog import watching
@@ -21,7 +18,6 @@ from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.loop import Loop
 from ls_backend.sync.predictions import Display
 from warm_snorkel import WarmError
-from warm_snorkel.utils.names import matching
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +34,8 @@ def serve(
     backend_url: str | None = None,
     page_url: str | None = None,
     preselect: float | None = None,
+    audit: int | None = None,
+    recheck: int | None = None,
     may_explain: Callable[[], bool] = lambda: False,
     on_ready: Callable[[], None] = lambda: None,
 ) -> None:
@@ -61,8 +59,7 @@ def serve(
         # A name such as host.docker.internal means nothing to a browser.
         inner = backend_url is None or (".internal" in backend_url and host not in ANY_ADDRESS)
         address = page_url or (own_url if inner else str(backend_url))
-        record = ProjectRecord(settings.record(), address, page_secret(studio, project))
-        backend = Backend(studio, project, Endpoint(backend_url or own_url), record)
+        backend = Backend(studio, project, Endpoint(backend_url or own_url))
         config = uvicorn.Config(
             create_app(backend),
             lifespan="off",
@@ -75,13 +72,20 @@ def serve(
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
-            loop = Loop(studio, project, settings, display=display)
-            if display.blind:
-                _check_blind(loop)
+            loop = Loop(studio, project, settings, display=display, audit=audit or 0)
+            loop.check_blind()
+            if recheck:
+                loop.project_model.require_refining("--recheck")
             backend.start(loop)
             _update_config(studio, project, settings, None if display.blind else may_explain)
             loop.reread_config()
-            log.info("Progress and labels: %s", record.link)
+            if recheck:
+                loop.recheck(recheck)
+            if loop.project_model.is_auditing:
+                log.info("The next tasks are random ones, with no votes shown, until %d are answered.", audit)
+            elif audit:
+                log.info("The audit has its %d answers already. For more, give a larger number.", audit)
+            log.info("Progress and labels: %s/owner/%s/", address, backend.page_secret)
             with watching(listener):
                 log.info(
                     'Ready. Tasks: %s. Answers: %s. Open %s/projects/%d and press "Label All Tasks".',
@@ -97,17 +101,6 @@ def serve(
         finally:
             server.should_exit = True
             thread.join()
-
-
-def _check_blind(loop: Loop) -> None:
-    config, first = loop.project_model.config, next(iter(loop.cache.data.values()), {})
-    copied = re.findall(r"^(.*):(?:\t|$)", str(first.get(DISPLAY_KEY, "")), re.MULTILINE)
-    for name in loop.project_model.settings.rules.votes:
-        if matching(name, [*config.shown, *(copied if config.display_tag else ())]):
-            raise WarmError(
-                f"Annotators see the votes in {name!r}, so the project cannot be --blind. "
-                "Take the column out of the labeling config, or make the project with init --votes."
-            )
 
 
 def _update_config(

@@ -6,8 +6,8 @@ from typing import Any
 
 from ls_backend.api.labeling_config import LabelingConfig, is_empty
 from ls_backend.sync.task_cache import TaskCache
-from warm_snorkel.files.answers.merging import Annotation, Answers
-from warm_snorkel.model.data.answers import ASKED, VOLUNTEERED
+from warm_snorkel.files.answers.merging import AUDIT, Annotation, Answers
+from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
 
 Author = Callable[[dict[str, Any]], str]  # of one of Label Studio's annotations
 
@@ -26,7 +26,11 @@ def read_answers(
         for task, found in cache.annotations.items()
     }
     for task in sorted(filter(kept.get, kept), key=lambda task: kept[task][0]["id"]):
-        origin = ASKED if task in cache.asked or kept[task][0]["id"] <= asked_until else VOLUNTEERED
+        kind, origin = "", VOLUNTEERED
+        if cache.served_as(task) == AUDIT:
+            kind, origin = AUDIT, AUDITED
+        elif cache.served_as(task) or kept[task][0]["id"] <= asked_until:
+            origin = ASKED
         submitted = [each for each in kept[task] if not each["was_cancelled"]]
         truths: list[tuple[str, int]] = []
         others: list[tuple[str, int]] = []
@@ -40,7 +44,7 @@ def read_answers(
             given = _by_annotator(others) + [("", choice) for _, choice in truths[:1]]
         if submitted and not given:
             unreadable.add(task)
-        lines += [Annotation(task, name, choice, origin=origin) for name, choice in given or [("", None)]]
+        lines += [Annotation(task, name, choice, kind, origin) for name, choice in given or [("", None)]]
     return Answers.of(lines), unreadable, conflicting
 
 

@@ -1,12 +1,17 @@
 """The predictions that earlier runs showed. They tell who holds which task, and may say too much now."""
 
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
+from tqdm import tqdm
+
 from ls_backend.api.client import Studio, unless_gone
+from ls_backend.api.labeling_config import WHY_TAG
 from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by, unanswered, updated_after
+from ls_backend.sync.task_cache import TaskCache
 
 HOLD_SECONDS = 24 * 3_600  # as in Label Studio, even if the annotator has closed the tab
 MAX_RECENT = 90
@@ -61,3 +66,30 @@ def replace_predictions(
             studio.request("DELETE", f"projects/{project}/model-versions/", {"model_version": version})
     # Deleting any version clears this setting.
     studio.update(project, model_version=before["model_version"] or "")
+
+
+def remove_saved_explanations(queries: TaskQueries, cache: TaskCache, lock: threading.RLock) -> None:
+    """Label Studio copies a prediction's text into each annotation and draft. The choices stay as they are.
+
+    Each write raises an event that waits for the cache's `lock`, so it is held only for reading.
+    """
+
+    def is_explained(record: dict[str, Any]) -> bool:
+        return any(part.get("from_name") == WHY_TAG for part in record["result"] or ())
+
+    def strip(kind: str, record: dict[str, Any]) -> None:
+        rest = [part for part in record["result"] if part.get("from_name") != WHY_TAG]
+        queries.update(kind, record["id"], result=rest)
+
+    with lock:
+        tasks = [
+            task for task, annotations in cache.annotations.items() if any(map(is_explained, annotations))
+        ]
+    for task in tqdm(tasks, "Removing saved explanations", unit=" tasks", delay=2):
+        with lock:
+            cache.reread([task])  # so that no edit is written over
+            annotations = cache.annotations.get(task, [])
+        for annotation in filter(is_explained, annotations):
+            strip("annotations", annotation)
+    for draft in filter(is_explained, queries.drafts()):
+        strip("drafts", draft)

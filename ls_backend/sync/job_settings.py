@@ -26,6 +26,7 @@ class JobSettings:
     rules: RulesFile
     options: Settings = field(default_factory=Settings)
     earlier: dict[str, Any] = field(default_factory=dict)
+    flags: Settings = field(default_factory=Settings)  # what `options` held before `over`
 
     @property
     def asked_until(self) -> int:
@@ -71,4 +72,4 @@ class JobSettings:
             notes.append(f"The options that serve was given override the rules file's {listing(unused)}.")
         for note in notes:
             log.info("%s", note)
-        return replace(self, options=options, earlier=record)
+        return replace(self, options=options, earlier=record, flags=self.options)

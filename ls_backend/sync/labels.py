@@ -1,6 +1,7 @@
 """A project's refined labels as a table that names the owner's rows."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,9 +16,9 @@ TASK_ID = "task_id"
 MAX_CELL_LENGTH = 32_767  # Excel's
 
 
-def write_project_labels(project_model: ProjectModel, cache: TaskCache, out: Path) -> None:
-    """Write one line for each task."""
-    labels = _of_every_task(project_model)
+def write_project_labels(project_model: ProjectModel, model: Any, cache: TaskCache, out: Path) -> None:
+    """Write one line for each task, from the `final_model`."""
+    labels = _of_every_task(project_model, model)
     for place, (name, column) in enumerate(_row_names(project_model, cache).items()):
         labels.insert(place, f"data_{name}" if name in (TASK_ID, *labels) else str(name), column)
     write_labels(labels, out, classes=project_model.settings.rules.classes, id_name=TASK_ID)
@@ -44,9 +45,9 @@ def _fits_a_cell(value: object) -> bool:
     return len(value) <= MAX_CELL_LENGTH if isinstance(value, str) else pd.api.types.is_scalar(value)
 
 
-def _of_every_task(project_model: ProjectModel) -> pd.DataFrame:
+def _of_every_task(project_model: ProjectModel, model: Any) -> pd.DataFrame:
     """The model's labels, and lines for the tasks that break a rule, which keep their answers."""
-    labels = project_model.model.labels().drop(columns="name", errors="ignore")
+    labels = model.labels().drop(columns="name", errors="ignore")
     if not project_model.broken:
         return labels
     given = project_model.answers.known

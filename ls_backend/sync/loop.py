@@ -4,25 +4,36 @@ import logging
 import secrets
 import threading
 import time
+from dataclasses import replace
 from typing import Any
 
 from ls_backend.api.client import Studio, unless_gone
 from ls_backend.api.labeling_config import LabelingConfig, is_empty, read_config
 from ls_backend.api.project_setup import TITLE
-from ls_backend.api.task_queries import TaskQueries
+from ls_backend.api.task_queries import DATA, TaskQueries
 from ls_backend.api.users import Users
-from ls_backend.sync.earlier_runs import HOLD_SECONDS, recent_predictions, replace_predictions
+from ls_backend.sync.earlier_runs import (
+    HOLD_SECONDS,
+    recent_predictions,
+    remove_saved_explanations,
+    replace_predictions,
+)
 from ls_backend.sync.job_settings import JobSettings
-from ls_backend.sync.predictions import SHOWN_VERSION, Display, marker_results, predictions
+from ls_backend.sync.predictions import SHOWN_VERSION, Display, check_blind, marker_results, predictions
 from ls_backend.sync.project_model import ProjectModel, name_tasks
+from ls_backend.sync.rules_watch import RulesWatch
 from ls_backend.sync.task_cache import TaskCache
 from ls_backend.sync.task_queue import MAX_FRONT, RESERVE, TaskQueue
 from warm_snorkel import WarmError
+from warm_snorkel.files import RulesFile
+from warm_snorkel.files.answers.merging import AUDIT
+from warm_snorkel.report.formatting import audit_in_words
 
 log = logging.getLogger(__name__)
 
 FREE_TASKS = 4  # at the front beyond those that annotators hold, for whoever arrives next
 MIN_RESERVE = 110  # free tasks; the reserve is refilled in one go, so that few submits wait for it
+MAX_REOPENED = 50  # at the front at once
 MAX_PRESUMED = 12  # holds that we only infer; labeling from a filtered table passes over free tasks too
 IDLE_SECONDS = 60
 SPOT_CHECK_SECONDS = 20
@@ -45,12 +56,14 @@ class Loop:
         *,
         display: Display | None = None,
         title: str = TITLE,
+        audit: int = 0,
     ) -> None:
         """Read the project and fit the model. This changes nothing in Label Studio."""
-        self._studio, self._project, self._settings, self._title = studio, project, settings, title
+        self._studio, self._project, self._title = studio, project, title
         self._display = display or Display()
         self._queries = TaskQueries(studio, project)
-        self.project_model = ProjectModel(settings, self._read_config(), Users(studio).author)
+        self.project_model = ProjectModel(settings, self._read_config(settings), Users(studio).author, audit)
+        self.watch = RulesWatch(settings.rules.path)
         self.cache = TaskCache(self._queries)
         self.lock = threading.RLock()
         self.deleting = False  # annotations, so the event that says so is our own
@@ -58,6 +71,7 @@ class Loop:
         self._run = secrets.token_hex(3)
         self._held: dict[int, float] = {}
         self._presumed: set[int] = set()
+        self._drawn: set[int] = set()  # for the audit
         self._queued_version = ""
         self._queued_at = self._checked_at = time.monotonic()
         self._next: int | None = None
@@ -71,6 +85,10 @@ class Loop:
         """Changes with the model. No prediction has it, so Label Studio asks anew for each task it serves."""
         return f"warm-{self._run}-r{self.project_model.refits}"
 
+    def check_blind(self) -> None:
+        """Raise if the display is blind, but the tasks themselves show votes."""
+        self._check_blind(self.project_model, self._display)
+
     def resume(self) -> None:
         """Take over from earlier runs: the tasks that annotators hold, and what those runs showed them."""
         with self.lock:
@@ -79,10 +97,22 @@ class Loop:
             # A task without a marker was opened from the table, which holds nothing.
             self._held = {shown.task: shown.at for shown in recent if self._title in shown.task_versions}
             if outdated := [name for name in versions if name != self._display.version]:
-                fresh = predictions(self.project_model, [shown.task for shown in recent], self._display)
+                fresh = self._predictions([shown.task for shown in recent])
                 kept = {shown.id: fresh[shown.task] for shown in recent if shown.version in outdated}
                 replace_predictions(self._studio, self._project, outdated, kept)
             self._queue.rewrite(explained=self._explains_markers)
+
+    def recheck(self, count: int) -> None:
+        """Have `count` answered tasks wait for another annotator, those of earlier runs included."""
+        with self.lock:
+            waiting = self.cache.reopened()
+            others = [task for task in self.project_model.worth_rechecking(self.cache) if task not in waiting]
+            self.cache.reopen(others[: max(count - len(waiting), 0)])
+            self._offer(FREE_TASKS)
+            if waiting := self.cache.reopened():
+                log.info("Next for any annotator who has not answered them: %s.", name_tasks(waiting))
+            else:
+                log.info("No answer is left to recheck.")
 
     def after_annotation(self) -> bool:
         """The least that makes the next task right, as an annotator is waiting. False if nothing was new."""
@@ -99,9 +129,7 @@ class Loop:
         """Work out the next task's prediction while Label Studio finishes the submit. Explaining is slow."""
         with self.lock:
             if (task := self._next) is not None and (self.version, task) not in self._prepared:
-                self._prepared = {
-                    (self.version, task): predictions(self.project_model, [task], self._display)
-                }
+                self._prepared = {(self.version, task): self._predictions([task])}
 
     def catch_up(self, *, annotations_deleted: bool = False) -> None:
         """Take in every change, and put the queue in order."""
@@ -149,16 +177,23 @@ class Loop:
 
     def reread_config(self) -> None:
         """Follow an edit of the labeling config."""
-        config = self._read_config()
+        config = self._read_config(self.project_model.settings)
         with self.lock:
             if config != self.project_model.config:
-                # Renaming a label rewrites the annotations, and stamps none.
-                self.cache.reread(list(self.cache.annotations))
-                project_model = ProjectModel(self._settings, config, self.project_model.author)
-                project_model.follow(self.cache)
-                project_model.refits += self.project_model.refits
-                self.project_model = project_model
+                settings = self.project_model.settings  # the rules may have been edited meanwhile
+                self._rebuild(settings, self._read_config(settings), self._display)
                 self._queue.rewrite(explained=self._explains_markers)
+
+    def reread_rules(self) -> None:
+        """Follow an edit of the rules file. If that fails, the earlier rules go on."""
+        if self.watch.follow(self._take_rules, self._xml):
+            self.resume()
+            self.catch_up()
+
+    def remove_explanations(self) -> None:
+        """If blind, take our view out of what annotators have saved."""
+        if self._display.blind:
+            remove_saved_explanations(self._queries, self.cache, self.lock)
 
     def predict(self, sent: list[dict[str, Any]]) -> dict[int, Any]:
         """A prediction for each task. The data that comes with one only tells whether our copy is stale."""
@@ -172,7 +207,7 @@ class Loop:
                 self._note_served(task, sent[0].get("meta") or {})
                 if prepared := self._prepared.get((self.version, task)):
                     return prepared
-            return predictions(self.project_model, list(tasks), self._display)
+            return self._predictions(list(tasks))
 
     @property
     def _is_small(self) -> bool:
@@ -181,10 +216,27 @@ class Loop:
     @property
     def _explains_markers(self) -> bool:
         """In a large project few tasks have a marker, and no submit can spare the time."""
-        return self._is_small and not self._display.blind and self.project_model.config.why_target is not None
+        is_blind = self._display.blind or self.project_model.is_auditing
+        return self._is_small and not is_blind and self.project_model.config.why_target is not None
+
+    def _unbiased(self, tasks: list[int]) -> set[int]:
+        """Those on which our view would pull an annotator towards the very labels that are being tested."""
+        audited = (t for t in tasks if self.project_model.is_auditing or self.cache.served_as(t) == AUDIT)
+        return {*audited, *self.cache.reopened()}
+
+    def _predictions(self, tasks: list[int]) -> dict[int, Any]:
+        blank, unbiased = {"result": [], "model_version": self._display.version}, self._unbiased(tasks)
+        shown = predictions(self.project_model, [t for t in tasks if t not in unbiased], self._display)
+        return {task: shown.get(task, blank) for task in tasks}
+
+    def _check_blind(self, project_model: ProjectModel, display: Display) -> None:
+        for task in self._queries.latest(DATA, 1)[0] if display.blind else ():
+            check_blind(project_model, task.data)
 
     def _explain_markers(self, tasks: list[int]) -> dict[int, Any]:
-        return marker_results(self.project_model, tasks) if self._explains_markers else {}
+        if not self._explains_markers:
+            return {}
+        return marker_results(self.project_model, sorted({*tasks} - self._unbiased(tasks)))
 
     def _is_open(self, task: int) -> bool:
         return task in self.cache.data and all(map(is_empty, self.cache.annotations.get(task, ())))
@@ -211,7 +263,7 @@ class Loop:
         self._held[task] = time.time()
         # While we run, a task of the reserve comes up only if someone picked it from the table.
         if task in front and self._is_open(task):
-            self.cache.mark_asked(task, meta)
+            self.cache.mark_served(task, meta, AUDIT if task in self._drawn else True)
         if sum(map(self._is_free, set(front))) < 2:
             self._offer(FREE_TASKS)
 
@@ -223,16 +275,38 @@ class Loop:
             return True
         return self.cache.reread({*self._queue.front, *self._held})
 
-    def _read_config(self) -> LabelingConfig:
-        xml = self._studio.project(self._project, ["label_config"])["label_config"]
-        return read_config(xml, self._settings.rules, self._settings.options.tag)
+    def _read_config(self, settings: JobSettings) -> LabelingConfig:
+        self._xml: str = self._studio.project(self._project, ["label_config"])["label_config"]
+        return read_config(self._xml, settings.rules, settings.options.tag)
+
+    def _take_rules(self, rules: RulesFile) -> None:
+        flags = self.project_model.settings.flags
+        settings = JobSettings(rules, flags).of_project(self._studio, self._project)
+        display = replace(self._display, blind=bool(settings.options.blind))
+        with self.lock:
+            self._rebuild(settings, self._read_config(settings), display)
+
+    def _rebuild(self, settings: JobSettings, config: LabelingConfig, display: Display) -> None:
+        """Fit anew. If that fails, nothing has changed."""
+        earlier = self.project_model
+        project_model = ProjectModel(settings, config, earlier.author, earlier.audit)
+        self._check_blind(project_model, display)
+        # Renaming a label rewrites the annotations, and stamps none.
+        self.cache.reread(list(self.cache.annotations) if config != earlier.config else ())
+        project_model.follow(self.cache)
+        project_model.refits += earlier.refits
+        self.project_model, self._display = project_model, display
 
     def _learn(self) -> None:
         self._has_empty = bool(self._empty_annotations())
+        was_auditing = self.project_model.is_auditing
         try:
             self.project_model.follow(self.cache)
         except WarmError as error:
             log.warning("%s Meanwhile the model keeps the tasks that it had.", error)
+        if was_auditing and not self.project_model.is_auditing:
+            self._drawn = set()
+            log.info("%s The questions go on.", audit_in_words(self.project_model.measured()))
 
     def _offer(self, free: int) -> None:
         """Mark the best tasks, down to the `free`-th that no annotator holds."""
@@ -242,15 +316,20 @@ class Loop:
             for task, since in self._held.items()
             if since > oldest and task in self.cache.data and task not in self.cache.annotations
         }
-        front: list[int] = []
-        for task in self.project_model.best(min(len(self._held) + free, MAX_FRONT)):
+        front = self.cache.reopened()[:MAX_REOPENED]
+        count = min(len(self._held) + free, MAX_FRONT - len(front))
+        if self.project_model.is_auditing and self.project_model.model is not None:
+            self._drawn.update(ranking := [*map(int, self.project_model.model.audit_sample(count))])
+        else:
+            ranking = self.project_model.best(count)
+        for task in ranking:
             # The pool holds deleted tasks only while the newest tasks cannot be fitted.
             if free and task in self.cache.data:
                 front.append(task)
                 free -= task not in self._held
         self._queue.place(front)
         self._refill_reserve(front)
-        self._next = next((task for task in front if task not in self._held), None)
+        self._next = next(filter(self._is_free, front), None)
         self._queued_version, self._queued_at = self.version, time.monotonic()
 
     def _refill_reserve(self, front: list[int]) -> None:

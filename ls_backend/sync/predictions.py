@@ -5,9 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
+from ls_backend.api.task_data import DISPLAY_KEY
 from ls_backend.sync.project_model import ProjectModel
 from warm_snorkel import WarmError
-from warm_snorkel.sitting.display import MAX_VOTES, in_words, row_votes
+from warm_snorkel.report.formatting import percent
+from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN, MAX_VOTES, SHORT_LIST, in_words, row_votes
+from warm_snorkel.utils.names import matching
 
 MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets scores alone
 
@@ -61,6 +66,9 @@ def predictions(
             reason = ", since missing it would cost more" if score < own.max() else ""
             view = f"The model says {config.visible[label]} ({score:.0%}){reason}."
         ticked = label >= 0 and display.preselect is not None and score >= display.preselect
+        if len(own) > MAX_CLASSES_SHOWN:
+            others = [at for at in np.argsort(-own, kind="stable")[:SHORT_LIST] if at != label]
+            view += f" Next: {', '.join(f'{config.visible[at]} ({percent(own[at])})' for at in others)}."
         why = [view, *_votes(project_model, task)] if explained else [view]
         made[task] |= {"result": config.result(label if ticked else None, why), "score": min(score, 1.0)}
     return made
@@ -74,6 +82,18 @@ def marker_results(project_model: ProjectModel, tasks: Sequence[int]) -> dict[in
         for task in tasks
         for part in made[task]["result"]
     }
+
+
+def check_blind(project_model: ProjectModel, data: dict[str, Any]) -> None:
+    """Raise if annotators would see a column of votes in a task with this data."""
+    config = project_model.config
+    copied = re.findall(r"^(.*):(?:\t|$)", str(data.get(DISPLAY_KEY, "")), re.MULTILINE)
+    for name in project_model.settings.rules.votes:
+        if matching(name, [*config.shown, *(copied if config.display_tag else ())]):
+            raise WarmError(
+                f"Annotators see the votes in {name!r}, so the project cannot be --blind. "
+                "Take the column out of the labeling config, or make the project with init --votes."
+            )
 
 
 def _votes(project_model: ProjectModel, task: int) -> list[str]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from warm_snorkel.files import Answers
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.frontend.votes import with_tidy_votes
+from warm_snorkel.report import Inspectable
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
@@ -25,14 +27,17 @@ MAX_NAMED = 10
 
 
 class ProjectModel:
-    """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool."""
+    """`model` is None while there are no tasks. Tasks in `broken` break a rule and are not in its pool.
 
-    def __init__(self, settings: JobSettings, config: LabelingConfig, author: Author) -> None:
-        self.settings, self.config, self.author = settings, config, author
+    It is not taught an audit's answers, so that they keep measuring it. It asks for `audit` of them.
+    """
+
+    def __init__(self, settings: JobSettings, config: LabelingConfig, author: Author, audit: int = 0) -> None:
+        self.settings, self.config, self.author, self.audit = settings, config, author, audit
         self.model: Any = None
         self.pool = pd.DataFrame()
         self.broken: set[int] = set()
-        self.answers = Answers()
+        self.answers = self._in_pool = Answers()
         self.unreadable: set[int] = set()  # annotated, but with no known choice
         self.conflicting: set[int] = set()  # with ground truths that disagree
         self.refits = 0
@@ -43,7 +48,29 @@ class ProjectModel:
         # Settings that are unknown, or at odds with each other, are refused before the tasks are read.
         self._fit_options = fit_options(settings.options, settings.rules, len(config.stored))
         named = [each for each in (settings.options.features, settings.options.embed) if each]
-        self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
+        unfitted = self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
+        self.refines = isinstance(unfitted, Inspectable)
+        if audit:
+            self.require_refining("--audit")
+
+    @property
+    def is_auditing(self) -> bool:
+        return len(self._in_pool.audit) < self.audit
+
+    def require_refining(self, option: str) -> None:
+        if not self.refines:
+            method = self.settings.options.method
+            raise WarmError(f"{option} needs a method that refines the rules; {method!r} does not.")
+
+    def measured(self) -> Any:
+        """The audit's result so far, if there is one."""
+        answers = self._in_pool.audit
+        return deepcopy(self.model).audit(answers) if self.refines and answers else None
+
+    def final_model(self) -> Any:
+        """The one that gives the labels: a copy that the audit has measured, and then taught."""
+        self._in_pool.teach_all(model := deepcopy(self.model))
+        return model
 
     def id_column(self, columns: Iterable[str]) -> str | None:
         """The key of the tasks' data that holds the user's own ids."""
@@ -79,6 +106,18 @@ class ProjectModel:
             self._rankings[count] = self.model.query(count)
         return [int(task) for task in self._rankings.get(count, ())]
 
+    def worth_rechecking(self, cache: TaskCache) -> list[int]:
+        """Disputes, then the lone answers that the labels lean on most. Ground truth is final."""
+        if self.model is None:
+            return []
+        disputed = self.model.disputes().index
+        return [
+            int(task)
+            for task in self.model.answers_to_recheck(len(self.model.answers)).index
+            if (task in disputed or cache.opinions(task) == 1)
+            and not any(each["ground_truth"] for each in cache.annotations[task])
+        ]
+
     def _fit(self, data: dict[int, dict[str, Any]]) -> None:
         model, pool, broken = None, pd.DataFrame(), set()
         if data:
@@ -93,7 +132,7 @@ class ProjectModel:
                 pool = self._frame({task: row for task, row in data.items() if task not in broken})
                 model = self._fitted(pool)
         self.model, self.pool, self.broken = model, pool, broken
-        self._rankings, self._taught = {}, None
+        self._rankings, self._taught, self._in_pool = {}, None, Answers()
         self.refits += 1
 
     def _frame(self, data: dict[int, dict[str, Any]]) -> pd.DataFrame:
@@ -174,7 +213,8 @@ class ProjectModel:
         if self.model is None or self.answers.annotations == self._taught:
             return
         own = self.answers.without({task for task in self.answers.asked if task not in self.pool.index})
-        self.model.set_answers(own.to_teach(with_audit=True), own.skipped)
+        self.model.set_answers(own.to_teach(with_audit=False), [t for t in own.asked if t not in own.taught])
+        self._in_pool = own
         self._rankings, self._taught = {}, self.answers.annotations
         self.refits += 1
 

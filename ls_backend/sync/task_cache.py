@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ls_backend.api.task_data import ASKED_KEY, DISPLAY_KEY, origin
+from ls_backend.api.task_data import ASKED_KEY, DISPLAY_KEY, IMAGE_KEY, OPINIONS_KEY, origin
 from ls_backend.api.task_queries import (
     CONTENT,
     DATA,
@@ -37,7 +37,7 @@ class TaskCache:
         self.data: dict[int, dict[str, Any]] = {}
         self.annotations: dict[int, list[dict[str, Any]]] = {}
         self.origins: dict[int, tuple[str | None, int | None]] = {}  # the owner's file, and the row in it
-        self.asked: set[int] = set()  # served as questions
+        self.marks: dict[int, dict[str, Any]] = {}  # our notes in the tasks' `meta`
         self.revision = 0
         self._stamps: dict[int, datetime] = {}
         self._known_until = self._newest = BEGINNING
@@ -111,11 +111,34 @@ class TaskCache:
         groups = (list(self.data), list(self.annotations))
         self.reread(task for ids in groups for task in self._random.sample(ids, min(len(ids), SPOT_CHECK)))
 
-    def mark_asked(self, task: int, meta: dict[str, Any]) -> None:
-        """Note in the task itself that it was a question, where a restart and an export will find it."""
-        if task not in self.asked:
-            self._queries.set_meta(task, meta | {ASKED_KEY: True})
-            self.asked.add(task)
+    def served_as(self, task: int) -> bool | str:
+        """True for a question, "audit" for a row of an audit, and False if we never served it."""
+        return self.marks.get(task, {}).get(ASKED_KEY, False)
+
+    def mark_served(self, task: int, meta: dict[str, Any], how: bool | str) -> None:
+        """Note it in the task itself, where a restart and an export will find it."""
+        if self.served_as(task) != how:
+            self._queries.update("tasks", task, meta=(meta := meta | {ASKED_KEY: how}))
+            self._keep_marks(task, meta)
+
+    def opinions(self, task: int) -> int:
+        """How many accounts have answered it."""
+        return len({str(a["completed_by"]) for a in self.annotations.get(task, ()) if not a["was_cancelled"]})
+
+    def reopened(self) -> list[int]:
+        """The answered tasks that wait for one more opinion."""
+        wanted = ((task, marks[OPINIONS_KEY]) for task, marks in self.marks.items() if OPINIONS_KEY in marks)
+        return sorted(task for task, opinions in wanted if 0 < self.opinions(task) < opinions)
+
+    def reopen(self, ids: Iterable[int]) -> None:
+        """Have Label Studio serve these tasks once more. It never serves one to the same annotator twice."""
+        for task in self._queries.with_ids("id,meta,overlap", ids):
+            wanted = self.opinions(task.id) + 1
+            meta = (task.meta or {}) | {OPINIONS_KEY: wanted}
+            self._queries.update(
+                "tasks", task.id, meta=meta, overlap=max(task.overlap, wanted), is_labeled=False
+            )
+            self._keep_marks(task.id, meta)
 
     def holds(self, task: int, data: dict[str, Any]) -> bool:
         """Whether the copy of a task has this data."""
@@ -153,10 +176,13 @@ class TaskCache:
             self.annotations[task.id] = annotations
         changed |= self._keep_data(task)
         self._stamps[task.id] = task.updated_at
-        self.asked.discard(task.id)
-        if isinstance(task.meta, dict) and task.meta.get(ASKED_KEY):
-            self.asked.add(task.id)
+        self._keep_marks(task.id, task.meta)
         return changed
+
+    def _keep_marks(self, task: int, meta: Any) -> None:
+        self.marks.pop(task, None)
+        if isinstance(meta, dict) and (ours := meta.keys() & {ASKED_KEY, OPINIONS_KEY}):
+            self.marks[task] = {key: meta[key] for key in ours}
 
     def _keep_data(self, task: Any) -> bool:
         data = _without_display(task.data)
@@ -171,11 +197,11 @@ class TaskCache:
         for task in ids:
             del self.data[task], self.origins[task]
             self._stamps.pop(task, None)
-            self.asked.discard(task)
+            self.marks.pop(task, None)
             self.annotations.pop(task, None)
             self.revision += 1
             self._dropped = True
 
 
 def _without_display(data: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in data.items() if key != DISPLAY_KEY}
+    return {key: value for key, value in data.items() if key not in (DISPLAY_KEY, IMAGE_KEY)}

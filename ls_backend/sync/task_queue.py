@@ -15,7 +15,7 @@ from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by
 
 MAX_FRONT = 100
 RESERVE = 150
-RANKS = 1_000  # a marker's score is its rank over this
+STEP = 1e-9  # between the scores of two ranks: so small that no score reads as a confidence
 
 Result = list[dict[str, Any]]
 
@@ -106,21 +106,22 @@ class TaskQueue:
             return
         self._ranks = {}
         for rank, marker in self._on(self._queries.where(PREDICTIONS, predicted_by(self._version))):
-            if self._ranks.setdefault(rank, marker) != marker:
+            # Earlier releases had other scores.
+            if not 0 <= rank < MAX_FRONT + RESERVE or self._ranks.setdefault(rank, marker) != marker:
                 with self._studio.calling(), unless_gone():
                     self._studio.client.predictions.delete(marker.prediction)
         self._in_doubt = False
 
     def _on(self, tasks: Iterable[Any]) -> list[tuple[int, Marker]]:
         return [
-            (round((prediction.score or 0) * RANKS), Marker(prediction.id, task.id, bool(prediction.result)))
+            (round((each.score or 0) / STEP) - 1, Marker(each.id, task.id, bool(each.result)))
             for task in tasks
-            for prediction in task.predictions or ()
-            if prediction.model_version == self._version
+            for each in task.predictions or ()
+            if each.model_version == self._version
         ]
 
     def _marker(self, rank: int, task: int, result: Result) -> dict[str, Any]:
-        return {"task": task, "result": result, "score": rank / RANKS, "model_version": self._version}
+        return {"task": task, "result": result, "score": (rank + 1) * STEP, "model_version": self._version}
 
     def _put(self, rank: int, task: int, result: Result) -> None:
         predictions = self._studio.client.predictions

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ls_backend.add import add_rows
-from ls_backend.api.project_record import ProjectRecord
+from ls_backend.api.project_record import write_record
 from ls_backend.create import create_project
 from ls_backend.export import export_labels
 from ls_backend.sync.job_settings import JobSettings
@@ -181,9 +181,9 @@ def test_data_that_changes_without_a_stamp_is_found(studio, settings, project, m
 
 def test_the_record_replaces_its_own_lines_only(studio, owner, project):
     owner.call("PATCH", f"projects/{project.id}/", {"description": "One.\nTwo."})
-    for port in (1, 2):
-        (record := ProjectRecord({"gold": "a\nb"}, f"http://127.0.0.1:{port}")).write(studio, project.id)
-    lines = ["One.", "Two.", f"Progress and labels: {record.link}", record.options_line]
+    for gold in ("a", "a\nb"):
+        write_record(studio, project.id, {"gold": gold})
+    lines = ["One.", "Two.", 'warm-studio options: {"gold": "a\\nb"}']
     assert project.settings()["description"].splitlines() == lines
 
 

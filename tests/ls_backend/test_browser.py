@@ -1,5 +1,6 @@
 """Annotators and the owner, in headless Chromium."""
 
+import io
 import os
 import re
 import shutil
@@ -7,14 +8,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from ls_backend.create import create_project
 from ls_backend.demo import TITLE
 from ls_backend.local import EMAIL
 from tests.ls_backend.support import (
+    CLASSES,
     PATIENCE_SECONDS,
     ROOT,
     RULES,
@@ -24,10 +28,12 @@ from tests.ls_backend.support import (
     label,
     patients,
     truth,
+    warm_studio,
 )
 from warm_snorkel.datasets import breast_cancer_rules as demo_rules
 from warm_snorkel.datasets import demo_table
 from warm_snorkel.files import load_rules
+from warm_snorkel.report.formatting import audit_in_words
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 PATIENCE = PATIENCE_SECONDS * 1000
@@ -139,7 +145,7 @@ def test_the_owner_follows_the_answers_and_downloads_the_labels(server, owner, p
     expect(page.get_by_role("row", name=re.compile(rf"^{helper.email} 8 "))).to_be_visible()
     expect(page.get_by_role("row", name=re.compile(rf"^{EMAIL} 5 "))).to_be_visible()
     expect(page.get_by_role("row", name=f"{helper.email} and {EMAIL} 1 1")).to_be_visible()
-    expect(page.get_by_text("Ten more answers are expected").first).to_be_visible()
+    expect(page.get_by_text("Ten more answers should add").first).to_be_visible()
     expect(report).not_to_have_text(before)
     screenshot(page, "studio-owner")
     page.emulate_media(color_scheme="dark")
@@ -160,6 +166,8 @@ def test_a_marked_task_opened_from_the_table_is_explained(server, owner, serve, 
     expect(page.get_by_text("When this task was queued:")).to_be_visible(timeout=60_000)
     expect(page.get_by_text(re.compile(r"elderly votes \w+: age"))).to_be_visible()
     expect(page.get_by_role("checkbox", name=re.compile("Sick|Healthy"), checked=True)).to_have_count(0)
+    expect(page.get_by_title("Prediction score")).to_be_attached()
+    expect(page.get_by_title("Prediction score")).to_be_hidden()
 
 
 def test_the_example_plots_time_series_held_as_urls(server, owner, serve, page):
@@ -232,3 +240,92 @@ def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, pag
 
     model.skip([task])
     press("^Skip")
+
+
+def test_an_audit_goes_from_the_flag_to_the_owners_phone(server, owner, serve, page):
+    project = Project.create(owner, patients(60), STOCK_CONFIG)
+    backend = serve(project, "--explain", "--audit", 6)
+    log_in(page, server, project)
+    task, answers = next_task(page, button(page, "Label All Tasks").click), {}
+    for _ in range(6):
+        expect(page.get_by_text(task["data"]["note"], exact=True).last).to_be_visible()
+        assert "votes" not in page.inner_text("body")
+        answers[task["id"]] = truth(task["data"])
+        task = answer_by_hotkeys(page, task, str(1 + answers[task["id"]]))
+    expect(page.get_by_text("The model says")).to_be_visible()
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(backend.page)
+    figure = page.get_by_text(audit_in_words(fresh_model(project.table).audit(answers)))
+    expect(figure).to_be_in_viewport(ratio=1)
+    screenshot(page, "studio-phone")
+    page.get_by_role("heading", name="Answers by annotator").evaluate("heading => heading.scrollIntoView()")
+    top = page.evaluate("scrollY")
+    owner.annotate(task["id"], label(0))
+    expect(page.get_by_text("7 of 60 tasks answered")).to_be_attached()
+    screenshot(page, "studio-phone-scrolled")
+    expect(page.get_by_role("heading", name="Answers by annotator")).to_be_in_viewport()
+    assert top > 0 and page.evaluate("scrollY") > top / 2
+    edges = page.locator("td").evaluate_all("cells => cells.map(cell => cell.getBoundingClientRect().right)")
+    assert max(*edges, page.evaluate("document.documentElement.scrollWidth")) <= 360
+
+
+def test_many_classes_are_searched_and_images_stand_upright(server, owner, serve, page, tmp_path):
+    names = [
+        f"{animal} {age}"
+        for animal in ("cat", "dog", "fox", "hare", "owl")
+        for age in ("cub", "adult", "old")
+    ]
+    (tmp_path / "photos").mkdir()
+    (turned := Image.Exif())[0x0112] = 6
+    for at in range(54):
+        Image.new("RGB", (300, 100), (4 * at, 90, 160)).save(tmp_path / f"photos/fox_{at}.jpg", exif=turned)
+    deep = Image.fromarray(np.linspace(0, 4_000, 100 * 300).reshape(300, 100).astype(np.uint16))
+    deep.save(tmp_path / "photos/deep.tif")
+    photos = [f"photos/fox_{at}.jpg" for at in range(54)]
+    table = pd.DataFrame({"photo": [*photos, "photos/deep.tif", None], "llm": np.resize(names, 56)})
+    table.assign(weight=range(56))[:53].to_csv(tmp_path / "t.csv", index=False)
+    done = warm_studio(server, "init", tmp_path / "t.csv", "--votes", "llm", "--image", "photo")
+    project = Project(owner, int(done.stdout.split("--project ")[1]))
+    table.assign(weight=range(56)).to_csv(tmp_path / "t.csv", index=False)
+    assert "Rows added: 3." in warm_studio(server, "add", tmp_path / "t.csv", "--project", project.id).stdout
+    *addresses, none = (task["data"]["warm_image"] for task in sorted(project.tasks(), key=lambda t: t["id"]))
+    pixels = [np.array(Image.open(io.BytesIO(owner.http.get(each).content))) for each in addresses]
+    assert none == "" and {each.shape for each in pixels} == {(300, 100, 3)}
+    assert [each[0, 0, 0] for each in pixels[:-1]] == pytest.approx(range(0, 216, 4), abs=2)
+    assert pixels[-1].max() > 240 and np.median(pixels[-1]) == pytest.approx(124, abs=2)
+
+    serve(project, rules=None)
+    log_in(page, server, project)
+    task = next_task(page, button(page, "Label All Tasks").click)
+    expect(page.get_by_text(re.compile("The model says .* Next: "))).to_be_visible()
+    expect(page.locator(".lsf-image-view img, .warm-row img").first).to_have_js_property("naturalHeight", 300)
+    assert "fox_" not in page.inner_text("body")
+    screenshot(page, "studio-image")
+    page.get_by_placeholder("Search").press_sequentially("are o")
+    expect(page.get_by_role("radio")).to_have_count(1)
+    screenshot(page, "studio-search")
+    page.get_by_role("radio", name="hare old").check()
+    next_task(page, button(page, "^Submit").click)
+    expect(page.get_by_role("radio")).to_have_count(15)
+    (saved,) = owner.call("GET", f"tasks/{task['id']}/annotations/")
+    assert {"choices": ["hare old"]} in [part["value"] for part in saved["result"]]
+
+
+def test_a_taxonomy_is_preselected_and_answered(server, owner, serve, page):
+    config = """<View><Text name="text" value="$note"/>
+    <Taxonomy name="label" toName="text" maxUsages="1" leafsOnly="true"><Choice value="Healthy"/>
+    <Choice value="Needs care" alias="care"><Choice value="Sick"/></Choice></Taxonomy></View>"""
+    project = Project.create(owner, patients(60), config)
+    backend, answers = serve(project, "--preselect", 0), {}
+    log_in(page, server, project)
+    task = next_task(page, button(page, "Label All Tasks").click)
+    while len(set(answers.values())) < 2:
+        model = fresh_model(project.table, answers, origin="asked")
+        answers[task["id"]] = model.predict(project.table.loc[[task["id"]]], tie_break_policy="random")[0]
+        if not task["predictions"][0]["result"]:
+            break
+        expect(page.get_by_text(CLASSES[answers[task["id"]]].title()).last).to_be_visible()
+        screenshot(page, "studio-taxonomy")
+        task = answer_by_hotkeys(page, task, None)
+    assert len(answers) > 1
+    backend.reaches(fresh_model(project.table, answers, origin="asked"))

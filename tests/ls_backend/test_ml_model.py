@@ -37,6 +37,20 @@ for line in sys.stdin:
     result = model.fit(call, {}) if isinstance(call, str) else model.predict(call, context={})
     print(json.dumps([result, cache]), flush=True)
 """
+# Its own guard covers every route, and it reads the project from each event.
+ROUTES_OF_VERSION_TWO = """
+import flask, label_studio_ml.api as api
+
+api._server = app = flask.Flask("two")
+app.before_request(lambda: None if flask.request.authorization else ("Unauthorized", 401))
+app.route("/health", endpoint="health")(lambda: {"status": "UP"})
+app.route("/webhook", methods=["POST"])(lambda: {"read": flask.request.json["project"]["label_config"]})
+import ls_backend.ml_model
+
+client, event = app.test_client(), {"action": "ANNOTATION_CREATED"}
+print(client.get("/health").status_code, client.post("/webhook", json=event).status_code)
+print(client.post("/webhook", json=event, auth=("warm", "a-password")).status_code)
+"""
 LOGIN = ("warm", "a-password")
 
 
@@ -115,6 +129,12 @@ def test_without_a_password_only_this_machine_may_call(ml_server):
         return httpx.get(f"{ml_server}/metrics", headers=headers, timeout=PATIENCE_SECONDS).status_code
 
     assert (status(), status(**{"X-Forwarded-For": "127.0.0.1"})) == (200, 401)
+
+
+def test_under_version_two_health_is_open_and_an_event_needs_no_payload():
+    variables = os.environ | {"BASIC_AUTH_USER": LOGIN[0], "BASIC_AUTH_PASS": LOGIN[1]}
+    command = [PROGRAMS / "python", "-c", ROUTES_OF_VERSION_TWO]
+    assert subprocess.check_output(command, env=variables, text=True).split() == ["200", "401", "200"]
 
 
 def test_under_version_two_every_call_takes_in_what_no_event_announced(owner, project, variables, tmp_path):

@@ -2,6 +2,7 @@
 
 import ast
 import errno
+import linecache
 import os
 import re
 import sys
@@ -206,6 +207,7 @@ def checked_classes(classes: list[str], subject: str) -> list[str]:
 def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = None) -> dict[str, Any]:
     """What `tree` defines. With `helpers` it is a variant of the file, which gets a module of its own."""
     location = path.resolve()
+    linecache.checkcache(str(location))  # a server runs the file again after each edit
     module = types.ModuleType(
         f"_warm_rules_{zlib.crc32(bytes(location)):08x}{'_variant' * (helpers is not None)}"
     )

@@ -24,10 +24,12 @@ EXAMPLES = {
     "class_balance": '{"disease": 0.1} or [0.9, 0.1]',
     "tag": '"label"',
     "show": '["age", "chol"]',
+    "image": '"photo"',
     "blind": "True",
     "encoding": '"cp1251"',
 }
-RECORDED = [name for name in EXAMPLES if name not in ("show", "blind", "encoding")]  # those shape the model
+# Those that shape the model.
+RECORDED = [name for name in EXAMPLES if name not in ("show", "image", "blind", "encoding")]
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Settings:
     class_balance: str | dict | list | None = None
     tag: str | None = None  # of a Label Studio project
     show: str | list | None = None
+    image: str | None = None
     blind: bool | None = None
     encoding: str | None = None
     votes: str | list | None = None

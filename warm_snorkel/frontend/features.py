@@ -15,6 +15,7 @@ from warm_snorkel.files.parsing.sheet import UNNAMED, warn
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
+from warm_snorkel.utils.images import image_path
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 
@@ -98,8 +99,8 @@ def with_image_paths(table: pd.DataFrame, settings: Settings, folder: Path) -> p
     """`table`, with the paths of the images that a named model embeds taken from `folder`."""
 
     def located(cell: Any) -> Any:
-        is_there = isinstance(cell, str) and os.path.isfile(os.path.join(folder, cell))
-        return os.path.join(folder, cell) if is_there else cell
+        is_there = isinstance(cell, str) and os.path.isfile(path := image_path(cell, folder))
+        return str(path) if is_there else cell
 
     embeds = settings.embed if isinstance(settings.embed, list) else named_features(settings.embed)
     listed = settings.features if isinstance(settings.features, list) else []

@@ -14,9 +14,8 @@ from IPython.core.formatters import DisplayFormatter
 from PIL import Image
 
 from warm_snorkel.sitting.display import cell
-from warm_snorkel.utils.images import picture
+from warm_snorkel.utils.images import shown_picture
 
-MAX_SIDE = 1_600  # pixels
 _FORMATTER = DisplayFormatter()
 
 
@@ -50,8 +49,7 @@ def _rendered(shown: Any, row: pd.Series) -> dict[str, str]:
     elif isinstance(shown, bytes):
         shown = Image.open(io.BytesIO(shown))
     if isinstance(shown, Image.Image | Path):
-        (small := picture(shown)).thumbnail((MAX_SIDE, MAX_SIDE))
-        small.save(png := io.BytesIO(), "png", compress_level=1)
+        shown_picture(shown).save(png := io.BytesIO(), "png", compress_level=1)
         return _image("image/png", png.getvalue())
     formats = _FORMATTER.format(shown)[0]
     for kind in ("image/png", "image/jpeg", "image/gif"):

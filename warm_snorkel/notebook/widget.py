@@ -20,6 +20,7 @@ from warm_snorkel.model.active.classes import as_ids
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.notebook.views import view_of
 from warm_snorkel.report import formatting
+from warm_snorkel.report.formatting import advice, audit_in_words
 from warm_snorkel.sitting import display
 from warm_snorkel.sitting.session import Session, class_keys
 from warm_snorkel.utils.frames import is_dask_frame
@@ -243,7 +244,7 @@ class AnnotationWidget(anywidget.AnyWidget):
     def _ending(self) -> str:
         """Why there is no question."""
         if audited := self._session.given.audit if self._kind == AUDIT else {}:
-            return display.audit_in_words(self._model.audit(audited))
+            return audit_in_words(self._model.audit(audited))
         return "The recheck is done." if self._kind == RECHECK else "Every row has been answered or skipped."
 
     def _ask(self, notice: str = "", row: Hashable | None = None) -> None:
@@ -278,7 +279,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             and not self._kind
             and len(answers) % display.ADVISE_EVERY == 0
         ):
-            self.advice = display.advice(self._model)
+            self.advice = advice(self._model)
 
     def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:
         self._turn += 1

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from warm_snorkel.utils.names import counted
+
 NOTHING = "\u2013"
 POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
 
@@ -92,6 +94,24 @@ def expert_accuracy(expert: Any) -> str:
     if low < POOR and high > GOOD:
         return "cannot tell yet"
     return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
+
+
+def advice(model: Any) -> str:
+    """Whether to go on asking, in the words of every front end; empty while that cannot be told."""
+    progress = model.progress()
+    if progress.settled:
+        return "More answers have stopped helping."
+    if np.isnan(progress.expected_gain):
+        return ""
+    measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
+    return f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}."
+
+
+def audit_in_words(audit: Any) -> str:
+    return (
+        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence of "
+        f"{counted(audit.rows, 'random row')} (90% interval: {audit.low:.0%} to {audit.high:.0%})."
+    )
 
 
 def column_name(text: str, names: Mapping[str, str]) -> str:

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warm_snorkel.files.parsing.sheet import cell_text
-from warm_snorkel.utils.names import counted
 
 MAX_VOTES = 12  # more would push the row off the screen
 MAX_CLASSES_SHOWN, SHORT_LIST = 12, 8
 ADVISE_EVERY = 5  # answers between two looks at the model's progress
 MAX_LISTED, SPARKLINE_WIDTH = 8, 64
+MIN_EMBEDDING = 32
 BARS = "▁▂▃▄▅▆▇█"
 NUMBER = r"-?(?:\d+(?:\.\d+)?(?:e[-+]\d+)?|inf|nan)"
 ORDERINGS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
@@ -43,24 +43,6 @@ def short_list(model: Any, row: Hashable, *, blind: bool) -> list[int]:
     return sorted(likeliest) if blind else likeliest
 
 
-def advice(model: Any) -> str:
-    """Whether to go on asking; empty while that cannot be told."""
-    progress = model.progress()
-    if progress.settled:
-        return "More answers have stopped helping."
-    if np.isnan(progress.expected_gain):
-        return ""
-    measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
-    return f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}."
-
-
-def audit_in_words(audit: Any) -> str:
-    return (
-        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence of "
-        f"{counted(audit.rows, 'random row')} (90% interval: {audit.low:.0%} to {audit.high:.0%})."
-    )
-
-
 def in_words(because: str, parameters: Collection[str]) -> str:
     """A rule's reason for a reader who does not write code.
 
@@ -78,12 +60,14 @@ def in_words(because: str, parameters: Collection[str]) -> str:
 
 
 def cell(value: Any) -> str:
-    """A cell as text. A long vector is a sparkline, with one for each channel of a signal that has several.
+    """A cell as text. A signal is a sparkline for each channel, and an embedding just its length.
 
     >>> cell(2.50), cell(None), cell([0, 1, 2, 3, 4, 5, 6, 7, 0])
     ('2.5', '(empty)', '▁▂▃▄▅▆▇█▁  0 to 7, 9 values')
     """
     if (signal := _signal(value)) is not None:
+        if len(signal) == 1 and _is_shapeless(signal[0]):
+            return f"({signal.size:,} numbers)"
         more = [f"and {len(signal) - MAX_LISTED:,} more channels"] if len(signal) > MAX_LISTED else []
         return "\n".join([*map(sparkline, signal[:MAX_LISTED]), *more])
     text = cell_text(value)
@@ -101,6 +85,15 @@ def sparkline(values: np.ndarray) -> str:
         peak = max(stretch[np.isfinite(stretch)], key=lambda value: abs(value - middle), default=None)
         bars += " " if peak is None else BARS[round((peak - low) / (high - low or 1) * (len(BARS) - 1))]
     return f"{bars}  {low:.4g} to {high:.4g}, {len(values):,} values"
+
+
+def _is_shapeless(values: np.ndarray) -> bool:
+    """Whether neighbours are unrelated, as in an embedding. Unless it has unit length, a spike is a shape."""
+    if len(values) < MIN_EMBEDDING or not np.isfinite(values).all() or not values.std():
+        return False
+    scores = (values - values.mean()) / values.std()
+    is_unrelated = abs(scores[1:] @ scores[:-1]) < 4 * np.sqrt(len(values))
+    return bool(is_unrelated and (abs(np.linalg.norm(values) - 1) < 0.01 or np.abs(scores).max() < 6))
 
 
 def _signal(value: Any) -> np.ndarray | None:

@@ -1,13 +1,26 @@
 """An image as a viewer would show it."""
 
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from warm_snorkel.errors import WarmError
 
+MAX_SIDE = 1_600  # pixels, of an image that is shown
 WHITES = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)  # a deep file does not say which of these its camera had
+
+
+def image_path(cell: str, folder: Path) -> Path:
+    """A table's paths start at its own `folder`, or else at the current one."""
+    path = Path(os.path.expanduser(cell))
+    return folder / path if os.path.isfile(folder / path) else path
+
+
+def shown_picture(cell: Any) -> Any:
+    (small := picture(cell)).thumbnail((MAX_SIDE, MAX_SIDE))
+    return small
 
 
 def picture(cell: Any) -> Any:

@@ -6,7 +6,7 @@ import httpx
 import pandas as pd
 import pytest
 
-from tests.ls_backend.support import PATIENCE_SECONDS, Project, fresh_model, label
+from tests.ls_backend.support import PATIENCE_SECONDS, ROOT, Project, fresh_model, label, patients
 
 
 def get(address, **more):
@@ -14,9 +14,16 @@ def get(address, **more):
 
 
 def test_its_secret_opens_nothing_else_and_survives_a_restart(owner, project, serve):
+    released = (ROOT / "tests/ls_backend/released-description.txt").read_text()
+    owner.call("PATCH", f"projects/{project.id}/", {"description": released})
     backend = serve(project)
-    assert backend.page in project.settings()["description"]
     secret = backend.page.split("/")[-2]
+    stored = [project.settings(), project.webhooks(), owner.call("GET", "ml/", project=project.id)]
+    assert secret not in str(stored) and "/owner/" not in str(stored)
+    assert stored[0]["description"].startswith("The owner's own words.\nwarm-studio options")
+    retired = get(backend.page.replace(secret, "x" * 43))
+    assert retired.status_code == 401 and "html" in retired.headers["content-type"]
+    assert "no longer in use" in retired.text
     assert get(backend.page.rstrip("/"), follow_redirects=True).status_code == 200
     for part in ("", "status", "report", "labels.csv"):
         assert get(backend.page + part).headers["Referrer-Policy"] == "no-referrer"
@@ -27,7 +34,7 @@ def test_its_secret_opens_nothing_else_and_survives_a_restart(owner, project, se
     backend.kill()
     again = serve(project)
     assert again.page == backend.page.replace(backend.url, again.url)
-    assert project.settings()["description"].count("/owner/") == 1
+    assert serve(Project.create(owner, patients(5))).page.split("/")[-2] != secret
 
 
 @pytest.mark.parametrize("method", ["bayes", "nashaat"])

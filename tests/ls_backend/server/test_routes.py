@@ -7,7 +7,6 @@ import httpx
 import pytest
 from fastapi.testclient import TestClient
 
-from ls_backend.api.project_record import ProjectRecord
 from ls_backend.api.project_setup import Endpoint
 from ls_backend.server.events import Backend as Unstarted
 from ls_backend.server.routes import MAX_BODY_BYTES, create_app
@@ -29,9 +28,7 @@ def test_health_and_ready_are_open_and_bare(backend):
 
 
 def test_it_is_healthy_but_not_ready_until_the_project_is_configured(server):
-    client = TestClient(
-        create_app(Unstarted(server.connect(), 1, Endpoint("http://127.0.0.1"), ProjectRecord({})))
-    )
+    client = TestClient(create_app(Unstarted(server.connect(), 1, Endpoint("http://127.0.0.1"))))
     assert (client.get("/health").status_code, client.get("/ready").status_code) == (200, 503)
 
 

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import httpx
 from fastapi.testclient import TestClient
 
-from ls_backend.api.project_record import ProjectRecord
 from ls_backend.api.project_setup import Endpoint
 from ls_backend.server import routes
 from tests.ls_backend.support import PATIENCE_SECONDS, eventually, fresh_model, label
@@ -49,7 +48,7 @@ def test_no_request_waits_behind_a_refit_that_is_stuck(monkeypatch):
         begun.append(action)
         released.wait(PATIENCE_SECONDS)
 
-    backend = SimpleNamespace(handle=handle, loop=None, endpoint=endpoint, record=ProjectRecord({}))
+    backend = SimpleNamespace(handle=handle, loop=None, endpoint=endpoint, page_secret="secret")
     app = routes.create_app(backend)
 
     async def without_lifespan(scope, receive, send):

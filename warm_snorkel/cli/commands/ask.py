@@ -24,18 +24,11 @@ def ask(
     classes: options.Classes = None,
     merge: options.Merge = None,
     questions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after N answers.")] = None,
-    audit: Annotated[
-        int | None,
-        typer.Option(
-            min=1, metavar="N", help="Measure the labels: ask about random rows until N are answered."
-        ),
-    ] = None,
-    recheck: Annotated[
-        int | None,
-        typer.Option(min=1, metavar="N", help="Ask again about the N answers that the labels lean on most."),
-    ] = None,
+    audit: options.Audit = None,
+    recheck: options.Recheck = None,
     by: Annotated[str, typer.Option(metavar="NAME", help="Who is answering, if experts share a file.")] = "",
     show: Annotated[str | None, typer.Option(metavar="A,B", help="Show only these columns.")] = None,
+    image: options.Image = None,
     blind: Annotated[bool | None, typer.Option(help="Hide the rules' votes from the expert.")] = None,
     id_column: options.Id = None,
     encoding: options.Encoding = None,

@@ -61,11 +61,9 @@ def label(
     tell(task.columns.update(given.known))
 
     model = task.fitted_model(progress_bar=sys.stderr.isatty())
+    given.teach_all(model)
     if given.audit and task.refines:
-        # The audit measures the model before its own answers are taught.
-        model.set_answers(given.to_teach(with_audit=False))
-        summary.show_audit(model.audit(given.audit), names)
-    model.set_answers(given.to_teach(with_audit=True))
+        summary.show_audit(model.last_audit, names)
     labels = model.labels()
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
     if save:

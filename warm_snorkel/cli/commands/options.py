@@ -66,6 +66,15 @@ Answers = Annotated[
         help="The answers so far, with the settings that warm ask used. Repeat it for several files.",
     ),
 ]
+Image = Annotated[str | None, typer.Option(metavar="COL", help="A column of images' paths, to show.")]
+Audit = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Measure the labels: ask about random rows until N are answered."),
+]
+Recheck = Annotated[
+    int | None,
+    typer.Option(min=1, metavar="N", help="Ask again about the N answers that the labels lean on most."),
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report, one HTML page.")]
 Quotes = Annotated[bool, typer.Option(help="Let the report quote a few rows of text.")]
 Out = Annotated[Path, typer.Option(metavar="FILE", help="The labels: .csv, .tsv, .xlsx, .parquet or .jsonl.")]

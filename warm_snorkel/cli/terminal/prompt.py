@@ -1,13 +1,17 @@
 """One question on the terminal: the row, the rules' votes, and the key that answers it."""
 
+import os
+import string
 import sys
 from collections import Counter
 from collections.abc import Hashable
 from enum import Enum
 from typing import Any
+from urllib.parse import quote
 
 from rich.columns import Columns
 from rich.console import Console
+from rich.style import Style
 from rich.text import Text
 
 from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_table
@@ -15,6 +19,7 @@ from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.sitting import display
 from warm_snorkel.sitting.session import class_keys
+from warm_snorkel.utils.images import image_path
 from warm_snorkel.utils.names import counted, find_column, fold
 
 SHORT_VALUE = 24
@@ -36,6 +41,9 @@ class Screen:
         self.chosen = [
             find_column(name, task.table.columns, "for --show") for name in named_features(task.settings.show)
         ]
+        self.image = task.settings.image and find_column(
+            task.settings.image, task.table.columns, "for --image"
+        )
         self.keys = class_keys(task.class_names)
         self._offered: list[int] = []
 
@@ -47,8 +55,10 @@ class Screen:
         record = self.task.pool.loc[[row]]
         hidden = self.task.hidden
         columns = self.chosen or [name for name in record.columns if name not in hidden]
-        votes = self.task.rules.votes if self.blind else []
-        cells = {name: display.cell(record[name].iloc[0]) for name in columns if name not in votes}
+        apart = [self.image, *(self.task.rules.votes if self.blind else ())]
+        if self.image:
+            console.print(self._link(self.image, record[self.image].iloc[0]), soft_wrap=True)
+        cells = {name: display.cell(record[name].iloc[0]) for name in columns if name not in apart}
         fields = {
             name: Text.assemble((printable(f"{name}: "), "dim"), (printable(cell), "bold"))
             for name, cell in cells.items()
@@ -89,10 +99,22 @@ class Screen:
 
         return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search)
 
+    def _link(self, name: str, cell: Any) -> Text:
+        text, style = display.cell(cell), Style(bold=True)
+        if isinstance(cell, str) and cell.startswith(("http://", "https://")):
+            style += Style(link=quote(cell, safe=string.punctuation))
+        elif isinstance(cell, str) and os.path.isfile(path := image_path(cell, self.task.sheet.path.parent)):
+            text, style = str(path), style + Style(link=path.absolute().as_uri())
+        elif isinstance(cell, str) and cell:
+            text += " (no such file)"
+        return Text.assemble((printable(f"{name}: "), "dim"), (printable(text), style))
+
     def _show_votes(self, votes: list[display.Vote]) -> None:
         cast = [(rule, self.task.class_names[vote], because) for rule, vote, because in votes]
         if cast:
-            show_table(["Rule", "Vote", "Because"], cast[: display.MAX_VOTES], text_columns=3)
+            width = 3 if any(because for *_, because in cast) else 2
+            lines = [line[:width] for line in cast[: display.MAX_VOTES]]
+            show_table(["Rule", "Vote", "Because"][:width], lines, text_columns=width)
         if rest := Counter(vote for _, vote, _ in cast[display.MAX_VOTES :]).most_common():
             say(f"Other votes: {', '.join(f'{number} for {vote}' for vote, number in rest)}.", "dim")
         if silent := len(self.task.rules.lfs) - len(cast):

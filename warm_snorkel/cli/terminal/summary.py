@@ -6,8 +6,16 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.cli.terminal.console import say, show_table
-from warm_snorkel.report.formatting import NOTHING, after, before, expert_accuracy, interval, percent
-from warm_snorkel.sitting.display import advice, audit_in_words
+from warm_snorkel.report.formatting import (
+    NOTHING,
+    advice,
+    after,
+    audit_in_words,
+    before,
+    expert_accuracy,
+    interval,
+    percent,
+)
 from warm_snorkel.utils.names import counted, listing
 
 MAX_CHANGES = 20

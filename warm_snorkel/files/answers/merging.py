@@ -5,7 +5,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import mode, multimode
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -80,6 +80,13 @@ class Answers:
             for each in given
         ]
         return pd.DataFrame(lines, columns=["row", "annotator", "label", "origin"]).set_index("row")
+
+    def teach_all(self, model: Any) -> None:
+        """Teach the audit's answers too, once they have measured the model, if its method can be audited."""
+        if self.audit and hasattr(model, "audit"):
+            model.set_answers(self.to_teach(with_audit=False), self.skipped)
+            model.audit(self.audit)
+        model.set_answers(self.to_teach(with_audit=True), self.skipped)
 
 
 def majority(labels: list[int]) -> int | None:

@@ -42,10 +42,10 @@ def as_answers(path: Path, records: Records) -> Records:
     for (number, task, annotation), result in zip(given, results, strict=True):
         by = annotation.get("completed_by")
         choice = result.get("label") if "label" in tags else next(iter(result.values()), None)
-        is_skip, is_asked = annotation.get("was_cancelled"), (task.get("meta") or {}).get("warm_asked")
+        is_skip, served = annotation.get("was_cancelled"), (task.get("meta") or {}).get("warm_asked")
         answer = {
             "label": "" if is_skip else _spelled(choice),  # a skip can hold a choice
-            "asked": "skipped" if is_skip else "asked" if is_asked else "",
+            "asked": "skipped" if is_skip else "audit" if served == "audit" else "asked" if served else "",
             "annotator": by.get("email") or by.get("id") if isinstance(by, dict) else by,
             ANNOTATION_ID: annotation.get("id"),
         }
@@ -71,13 +71,20 @@ def _minimal_answers(path: Path, records: Records) -> Records:
 
 def _choices(annotation: dict[str, Any]) -> dict[str, Any]:
     parts = annotation.get("result") or ()
-    return {part.get("from_name"): part["value"] for part in parts if "choices" in (part.get("value") or ())}
+    return {part.get("from_name"): part["value"] for part in parts if picks(part.get("value")) is not None}
+
+
+def picks(value: Any) -> list[Any] | None:
+    """What the result of a Choices or a Taxonomy tag holds. None for another tag's."""
+    return value.get("choices", value.get("taxonomy")) if isinstance(value, dict) else None
 
 
 def _spelled(choice: Any) -> str:
     """A nested choice is a path. Several choices are joined, and so name no class."""
-    if isinstance(choice, dict) and "choices" in choice:
-        return " + ".join(map(_spelled, choice["choices"]))
+    if isinstance(choice, list) and len(choice) == 1 and picks(choice[0]):  # a Taxonomy's, in JSON-MIN
+        choice = choice[0]
+    if (picked := picks(choice)) is not None:
+        return " + ".join(map(_spelled, picked))
     return cell_text(choice[-1] if choice and isinstance(choice, list) else choice)
 
 
