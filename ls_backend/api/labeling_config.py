@@ -27,8 +27,7 @@ CONFIG = """\
     .warm-row .lsf-richtext__container {{ white-space: pre-wrap; }}
   </Style>
   <View className="warm-row" style="flex: {row_share} 1 {row_width}px; min-width: 0">
-{image}    <Text name="row" value="${key}" selectionEnabled="false" tableDigest={digest}
-          idColumn={id_column} dateColumns={dates} goldColumns={left_out}/>
+{row}
   </View>
   <View style="flex: 2 1 300px; position: sticky; top: 0">
     <Header value="Which class is this row?"/>
@@ -38,7 +37,12 @@ CONFIG = """\
 </View>
 """
 
-IMAGE = '    <Image name="image" value="${key}" maxHeight="70vh" zoomControl="true" imageColumn={column}/>\n'
+TEXT = f'    <Text name="row" value="${DISPLAY_KEY}" selectionEnabled="false"\n          {{}}/>'
+# Label Studio takes uploads only if one named tag shows data, so the cells are in a Header.
+IMAGE = f"""\
+    <Image name="row" value="${IMAGE_KEY}" maxHeight="70vh" zoomControl="true"
+           {{}}/>
+    <Header value="${DISPLAY_KEY}" style="white-space: pre-wrap; font-weight: normal"/>"""
 CHOICES = """\
     <Choices name="label" toName="row" choice="single-radio" required="true">
 {}
@@ -153,17 +157,17 @@ def write_config(
     texts = (value for row in table.head(1_000).to_numpy(object) for value in row if isinstance(value, str))
     wide = image_column or any(len(text) > MAX_SHORT_VALUE for text in texts)
     choices = CHOICES.format("\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes))
+    notes = {"tableDigest": digest, "idColumn": id_column or "", "dateColumns": json.dumps(dates)}
+    notes |= {"goldColumns": json.dumps(list(left_out))} | (
+        {"imageColumn": image_column} if image_column else {}
+    )
+    attributes = " ".join(f"{name}={quoteattr(value)}" for name, value in notes.items())
     return CONFIG.format(
         name_width=min(max(map(len, table.columns), default=0), MAX_NAME_WIDTH) + 3,
         row_share=6 if wide else 1,
         row_width=480 if wide else 300,
-        digest=quoteattr(digest),
-        key=DISPLAY_KEY,
+        row=(IMAGE if image_column else TEXT).format(attributes),
         why=WHY_CONFIG.format(target=quoteattr("row")),
-        id_column=quoteattr(id_column or ""),
-        dates=quoteattr(json.dumps(dates)),
-        left_out=quoteattr(json.dumps(list(left_out))),
-        image=IMAGE.format(key=IMAGE_KEY, column=quoteattr(image_column)) if image_column else "",
         choices=SEARCHABLE.format(choices) if len(classes) > MAX_CLASSES_SHOWN else choices,
     )
 
@@ -191,9 +195,9 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     if len(matched) > 1:
         raise WarmError(f"The Choices tags {list(matched)} all fit the classes. Name one with --tag.")
     ((name, (choices, merged)),) = matched.items()
-    display = next((o for o in interface.objects if o.attr.get("value") == f"${DISPLAY_KEY}"), None)
+    ours = (f"${DISPLAY_KEY}", f"${IMAGE_KEY}")
+    display = next((o for o in interface.objects if o.attr.get("value") in ours), None)
     notes: dict[str, str] = display.attr if display else {}
-    images = (o.attr.get("imageColumn") for o in interface.objects if o.attr.get("value") == f"${IMAGE_KEY}")
     control = controls[name]
     has_paths = control.tag == "Taxonomy" or control.attr.get("allowNested", "").lower() == "true"
     keys = (key for o in interface.objects for key in re.findall(r"\$(\w+)", o.attr.get("value", "")))
@@ -206,7 +210,7 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
         paths=[choice.path for choice in choices] if has_paths else None,
         display_tag=display.tag if display else None,
         shown=[key for key in dict.fromkeys(keys) if key not in (DISPLAY_KEY, IMAGE_KEY)],
-        image_column=next(images, None),
+        image_column=notes.get("imageColumn"),
         why_target=controls[WHY_TAG].to_name[0] if WHY_TAG in controls else None,
         id_column=notes.get("idColumn") or None,
         dates=json.loads(notes.get("dateColumns", "[]")),

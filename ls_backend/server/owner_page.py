@@ -35,6 +35,7 @@ class OwnerPage:
         self._studio, self._project, self._loop = studio, project, loop
         self._title = studio.project(project, ["title"])["title"]
         self._report = ("", "")  # with the version of the model that it is about
+        self._final: tuple[str, Any] = ("", None)  # likewise
         self._drawing, self._writing = threading.Lock(), threading.Lock()
 
     def page(self, nonce: str) -> str:
@@ -45,7 +46,7 @@ class OwnerPage:
     def status(self) -> str:
         """The part of the page that follows each answer."""
         version, project_model, cache = self._snapshot(with_data=False)
-        model = project_model.model
+        model = self._final_model(version, project_model)
         refines = isinstance(model, Inspectable)
         return TEMPLATES.get_template("status.html").render(
             version=version,
@@ -56,12 +57,12 @@ class OwnerPage:
             broken=len(project_model.broken),
             classes=project_model.config.visible if len(project_model.config.visible) <= MAX_CLASSES else [],
             rules_error=self._loop.watch.error,
-            audit=(audit := project_model.measured()) and audit_in_words(audit),
+            audit=audit_in_words(model.last_audit) if refines and model.last_audit else "",
             audit_goal=project_model.audit if project_model.is_auditing else 0,
             audited=len(project_model.answers.audit),
             reopened=len(cache.reopened()),
             refines=refines,
-            annotators=_annotators(project_model, cache),
+            annotators=_annotators(project_model, model, cache),
             pairs=_disagreements(model) if model is not None else [],
             disputes=name_tasks(rows) if model is not None and len(rows := model.disputes().index) else "",
             advice=advice(model) if refines and len(model.answers) else "",
@@ -76,19 +77,26 @@ class OwnerPage:
         with self._drawing:
             if self._report[0] != version:
                 # The link needs no login, so the report quotes no text.
-                self._report = version, report_html(project_model.final_model(), quotes=False, **about)
+                self._report = (
+                    version,
+                    report_html(self._final_model(version, project_model), quotes=False, **about),
+                )
             return self._report[1]
 
     def labels(self) -> bytes:
         """The CSV file that `warm-studio export` would write; empty without tasks."""
-        _, project_model, cache = self._snapshot(with_data=True)
+        version, project_model, cache = self._snapshot(with_data=True)
         if project_model.model is None:
             return b""
         with self._writing, tempfile.TemporaryDirectory() as folder:
-            write_project_labels(
-                project_model, project_model.final_model(), cache, out := Path(folder, "labels.csv")
-            )
+            out = Path(folder, "labels.csv")
+            write_project_labels(project_model, self._final_model(version, project_model), cache, out)
             return out.read_bytes()
+
+    def _final_model(self, version: str, project_model: ProjectModel) -> Any:
+        if (final := self._final)[0] != version:
+            final = self._final = version, project_model.final_model()
+        return final[1]
 
     def _snapshot(self, *, with_data: bool) -> tuple[str, ProjectModel, TaskCache]:
         with self._loop.lock:
@@ -100,13 +108,13 @@ class OwnerPage:
             return self._loop.version, project_model, cache
 
 
-def _annotators(project_model: ProjectModel, cache: TaskCache) -> list[dict[str, Any]]:
+def _annotators(project_model: ProjectModel, model: Any, cache: TaskCache) -> list[dict[str, Any]]:
     counts: dict[str, Counter[int | str | None]] = defaultdict(Counter)
     for annotations in cache.annotations.values():
         for each in annotations:
             choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
             counts[project_model.author(each)][choice] += 1
-    model, classes = project_model.model, range(len(project_model.config.visible))
+    classes = range(len(project_model.config.visible))
     experts = {} if model is None else {each.annotator: each for each in model.annotators().itertuples()}
     lines: list[dict[str, Any]] = [
         {

@@ -306,7 +306,7 @@ class Loop:
             log.warning("%s Meanwhile the model keeps the tasks that it had.", error)
         if was_auditing and not self.project_model.is_auditing:
             self._drawn = set()
-            log.info("%s The questions go on.", audit_in_words(self.project_model.measured()))
+            log.info("%s The questions go on.", audit_in_words(self.project_model.final_model().last_audit))
 
     def _offer(self, free: int) -> None:
         """Mark the best tasks, down to the `free`-th that no annotator holds."""

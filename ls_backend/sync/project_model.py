@@ -62,14 +62,10 @@ class ProjectModel:
             method = self.settings.options.method
             raise WarmError(f"{option} needs a method that refines the rules; {method!r} does not.")
 
-    def measured(self) -> Any:
-        """The audit's result so far, if there is one."""
-        answers = self._in_pool.audit
-        return deepcopy(self.model).audit(answers) if self.refines and answers else None
-
     def final_model(self) -> Any:
         """The one that gives the labels: a copy that the audit has measured, and then taught."""
-        self._in_pool.teach_all(model := deepcopy(self.model))
+        if (model := deepcopy(self.model)) is not None:
+            self._in_pool.teach_all(model)
         return model
 
     def id_column(self, columns: Iterable[str]) -> str | None:

@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -35,6 +36,27 @@ def test_a_question_shows_the_row_and_the_votes_but_no_gold_label(warm, clinic):
 def test_a_signal_is_shown_as_a_sparkline(warm, clinic):
     clinic.assign(wave=str(list(range(64)))).to_csv("table.csv", index=False)
     assert re.search("wave: ▁.{62}█  0 to 63, 64 values\n", warm(ASK).out)
+
+
+@pytest.mark.parametrize("outlier", [0, 30])
+def test_an_embedding_is_not_drawn(warm, clinic, outlier):
+    vector = np.r_[np.random.default_rng(0).normal(size=383), outlier]
+    clinic.assign(e=str((vector / np.linalg.norm(vector) if outlier else vector).tolist())).to_csv(
+        "table.csv", index=False
+    )
+    assert "e: (384 numbers)" in warm(ASK).out
+
+
+def test_an_image_is_a_link_to_its_path_from_the_tables_folder(warm, clinic, monkeypatch):
+    Path("ward").mkdir()
+    Path("ward/scan 1.png").touch()
+    clinic.assign(scan="scan 1.png", lost="gone.png").to_csv("ward/table.csv", index=False)
+    command = ASK.replace("table.csv", "ward/table.csv")
+    assert "lost: gone.png (no such file)" in warm(f"{command} --image lost").out
+    assert "scan: ward/scan 1.png\n" in warm(f"{command} --image Scan --show age").out
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    assert f";{Path('ward/scan 1.png').absolute().as_uri()}\x1b" in warm(f"{command} --image scan").out
 
 
 def test_answers_skips_and_slips(warm, clinic):

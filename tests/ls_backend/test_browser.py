@@ -166,8 +166,8 @@ def test_a_marked_task_opened_from_the_table_is_explained(server, owner, serve, 
     expect(page.get_by_text("When this task was queued:")).to_be_visible(timeout=60_000)
     expect(page.get_by_text(re.compile(r"elderly votes \w+: age"))).to_be_visible()
     expect(page.get_by_role("checkbox", name=re.compile("Sick|Healthy"), checked=True)).to_have_count(0)
-    expect(page.get_by_title("Prediction score")).to_be_attached()
-    expect(page.get_by_title("Prediction score")).to_be_hidden()
+    expect(page.get_by_title("Prediction score").first).to_be_attached()
+    expect(page.get_by_title("Prediction score").first).to_be_hidden()
 
 
 def test_the_example_plots_time_series_held_as_urls(server, owner, serve, page):
@@ -291,7 +291,7 @@ def test_many_classes_are_searched_and_images_stand_upright(server, owner, serve
     *addresses, none = (task["data"]["warm_image"] for task in sorted(project.tasks(), key=lambda t: t["id"]))
     pixels = [np.array(Image.open(io.BytesIO(owner.http.get(each).content))) for each in addresses]
     assert none == "" and {each.shape for each in pixels} == {(300, 100, 3)}
-    assert [each[0, 0, 0] for each in pixels[:-1]] == pytest.approx(range(0, 216, 4), abs=2)
+    assert [int(each[0, 0, 0]) for each in pixels[:-1]] == pytest.approx(range(0, 216, 4), abs=2)
     assert pixels[-1].max() > 240 and np.median(pixels[-1]) == pytest.approx(124, abs=2)
 
     serve(project, rules=None)

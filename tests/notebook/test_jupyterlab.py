@@ -36,6 +36,9 @@ fitted().annotate(classes=["well", "<i>ill</i>"], answers="answers.csv")
     """
 many = WARMLabelModel(classes=[*(f"topic {n}" for n in range(29)), "support"], lfs=[feverish])
 many.fit(df)
+is_hot = lambda x, t: 1 if x.temperature > t else -1
+never = SoftLabelingFunction("a_fever_above_any_scale", is_hot, params={"t": 99.0})
+display((faulty := fitted().with_rules([feverish, never])).findings(), faulty.rule_summary())
 many.annotate()
 """,
 ]
@@ -116,6 +119,17 @@ def test_keys_answer_skip_and_undo_and_the_threshold_moves(page, folder):
     expect(widget).to_contain_text("10 answers, saved in answers.csv")
     expect(widget.locator(".warm-figures")).to_contain_text("39.5 → 3", timeout=PATIENCE)
     assert page.locator(".jp-CodeCell").count() == len(CELLS)  # "1" makes a heading, if JupyterLab gets it
+
+
+def test_findings_are_whole_and_the_rules_summary_fits_the_page(page):
+    findings, summary = page.locator(".jp-OutputArea-output:has(table.dataframe)").all()
+    expect(findings).to_contain_text("Check its units.")
+    expect(summary).to_contain_text("_before")
+    for output in (findings, summary):
+        output.scroll_into_view_if_needed()
+        assert output.evaluate("output => output.scrollWidth <= output.clientWidth")
+    if folder := os.environ.get("NOTEBOOK_SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/notebook-tables.png")
 
 
 def test_users_text_stays_text(page):

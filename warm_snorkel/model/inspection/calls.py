@@ -17,6 +17,7 @@ from warm_snorkel.model.inspection.audit import Audit, draw_audit, grade
 from warm_snorkel.model.inspection.findings import Findings
 from warm_snorkel.model.inspection.names import class_names, named_rules
 from warm_snorkel.model.inspection.progress import Progress, progress
+from warm_snorkel.model.inspection.readable import Readable
 from warm_snorkel.model.resume.answer_log import parse_answers
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
@@ -54,7 +55,7 @@ class InspectableModel(ActiveLabelModel):
         else:
             self._predictor_for(df)
             rows = state.encoder.encode(self._traced(explanations.one_row(df, row), state.encoder))
-        return explanations.explain(self._reader, result.predictor, result.refinement.values, rows)
+        return Readable(explanations.explain(self._reader, result.predictor, result.refinement.values, rows))
 
     def feature_share(self) -> float:
         """The features' part, from 0 to 1, in the log-odds of a typical row. The rest is the rules'."""
@@ -62,7 +63,7 @@ class InspectableModel(ActiveLabelModel):
 
     def rule_summary(self) -> pd.DataFrame:
         """One row for each rule: how often it votes and how often it is right, as refined and as written."""
-        return summary.rule_summary(self._names(), self._estimate(), self._taught())
+        return Readable(summary.rule_summary(self._names(), self._estimate(), self._taught()))
 
     def findings(
         self, classes: Sequence[str] | None = None, names: Mapping[Any, str] | None = None
@@ -72,7 +73,7 @@ class InspectableModel(ActiveLabelModel):
         For the messages, `classes` replaces the model's names, and `names` gives columns in plain words.
         """
         spelt = class_names(self.classes if classes is None else classes, self.cardinality)
-        return Findings(self._reader, self._estimate(), self._taught(), spelt, names or {}).table()
+        return Readable(Findings(self._reader, self._estimate(), self._taught(), spelt, names or {}).table())
 
     def compared_values(self, rule: str, parameter: str) -> pd.Series | None:
         """What a threshold is compared with, on a sample and the answered rows; else None."""
