@@ -1,9 +1,11 @@
 """`WARMLabelModel`: the shared loop with WARM's two methods."""
 
+import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
@@ -18,9 +20,12 @@ from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.model.paper.learner import PaperLearner
 from warm_snorkel.notebook import annotate
+from warm_snorkel.proposals.suggestions import suggestions
 from warm_snorkel.report import compact_html, write_report
+from warm_snorkel.report.rule_code import columns_read
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.utils.concurrency.locking import synchronized
+from warm_snorkel.utils.validation import checked_features, checked_whole, column_of
 
 METHODS = {"bayes": BayesLearner, "paper": PaperLearner}
 
@@ -112,6 +117,33 @@ class WARMLabelModel(InspectableModel):
         and `recheck`.
         """
         return annotate(self, show, **options)
+
+    def suggest(self, n: int = 5, *, features: Iterable[Hashable] | None = None) -> pd.DataFrame:
+        """The `n` rules that would add most, best first; fewer if no more would help.
+
+        The frame has the `rule`, its `source`, the class that it `votes`, its `coverage`, its estimated
+        `precision` and `precision_low`, and the name of the rule that it `replaces` by a narrower form.
+        It votes on `answered` rows, of which it `agreed` with some. It mends rows on which the rules were
+        `silent` or seem `wrong`, such as its `examples`.
+
+        New rules read the columns in `features`: by default the model's, or else those that its rules read.
+        """
+        n, pool = checked_whole("n", n, least=0), self._estimate().learner.pool
+        if pool.is_matrix:
+            raise WarmError("New rules read columns, which a vote matrix lacks. Call `fit(df)` on the frame.")
+        own = [column_of(each) for each in self.features]
+        columns = [column_of(each) for each in checked_features(features)] if features is not None else own
+        if features is None and not (pool.encoder.features.numbers or pool.encoder.features.tokens):
+            columns = columns_read(self)
+        if not columns:
+            raise WarmError("Name the columns that new rules may read, as in suggest(features=['text']).")
+        viewer = self
+        # Only the default method, and only with features, has a view of the rows that no rule reaches.
+        if self.method != "bayes" or not self.features:
+            viewer = copy.deepcopy(self)
+            viewer.method, viewer.features = "bayes", checked_features(self.features or columns)
+            viewer = viewer.with_rules(self.lfs)
+        return suggestions(viewer, columns, n)
 
     def report(self, path: str | os.PathLike[str], **about: Any) -> None:
         """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""

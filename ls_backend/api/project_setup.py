@@ -59,6 +59,14 @@ def check_not_served(studio: Studio, project: int) -> None:
             )
 
 
+def is_connected(studio: Studio, project: int) -> bool:
+    """Unlike a listing of the models, this calls none of them and writes nothing."""
+    query = {"extended": "true", "include_live_models": "true", "limit": 1}
+    with studio.calling():
+        versions = studio.request("GET", f"projects/{project}/model-versions/", params=query)
+    return any(model["title"] == TITLE for model in versions["live"] or ())
+
+
 def replaced_by(studio: Studio, project: int, endpoint: Endpoint) -> str | None:
     """The address of the backend that has taken this one's place, if one has."""
     with studio.calling():

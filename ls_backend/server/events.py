@@ -9,7 +9,14 @@ from typing import NoReturn
 
 from ls_backend.api.client import Studio, describe
 from ls_backend.api.project_record import options_line, write_record
-from ls_backend.api.project_setup import SETTINGS, Endpoint, attach, check_not_served, replaced_by
+from ls_backend.api.project_setup import (
+    SETTINGS,
+    Endpoint,
+    attach,
+    check_not_served,
+    is_connected,
+    replaced_by,
+)
 from ls_backend.server.owner_page import OwnerPage
 from ls_backend.sync.loop import Loop
 from warm_snorkel import WarmError
@@ -112,7 +119,8 @@ class Backend:
         write_record(self._studio, self._project, loop.project_model.settings.record())
 
     def _settings_differ(self) -> bool:
-        return self._studio.project(self._project, list(SETTINGS)) != SETTINGS
+        current = self._studio.project(self._project, list(SETTINGS))
+        return current != SETTINGS or not is_connected(self._studio, self._project)
 
     @contextmanager
     def _surviving(self, job: str) -> Iterator[None]:

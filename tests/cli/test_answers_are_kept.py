@@ -129,7 +129,7 @@ def test_no_output_replaces_answers(warm, clinic, name, command):
 
 
 def test_no_output_replaces_verdicts(warm, clinic):
-    warm("suggest table.csv --rules rules.py", "y\n")
+    warm("suggest table.csv --rules rules.py --method iws", "y\n")
     assert "would overwrite" in warm("label table.csv --rules rules.py --out rules.verdicts.json").err
 
 
@@ -226,7 +226,10 @@ def test_labels_that_somebody_has_reviewed_are_not_replaced(warm, clinic):
 
 
 def test_a_second_terminal_cannot_erase_a_verdict(warm, clinic, monkeypatch):
-    suggest, replies = "suggest table.csv --rules rules.py", iter(["yes", "quit", "no", "undo", "quit"])
+    suggest, replies = (
+        "suggest table.csv --rules rules.py --method iws",
+        iter(["yes", "quit", "no", "undo", "quit"]),
+    )
 
     def reply_after_the_other_terminal():
         monkeypatch.setattr("warm_snorkel.cli.terminal.ask_rules._reply", replies.__next__)

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,6 +39,28 @@ def test_the_output_can_be_appended_to_the_rules_file_again_and_again(answered, 
     assert "threshold" in out
 
 
+def test_accepted_rules_go_into_a_copy(answered, warm):
+    before = Path("rules.py").read_text()
+    command = f"{SUGGEST} --answers answers.csv --most 3 --write-rules more.py"
+    assert "nothing was written" in warm(command, "n\nq\n").err and not Path("more.py").exists()
+    done = warm(command, "n\ny\nn\n")
+    first, second, third = re.findall(r"Rule \d of 3: (\w+)", done.err)
+    assert re.search(r"By estimate .* It would mend about .*\n  patient \d+, ", done.err)
+    assert Path("rules.py").read_text() == before and Path("more.py").read_text().startswith(before.rstrip())
+    names = [lf.name for lf in load_rules("more.py").lfs]
+    assert names[-1] == second and not {first, third} & {*names}
+    Path("more.py").write_text(edited := Path("more.py").read_text() + "# Mine.\n")
+    assert warm(command, "y\n").status == 1 and Path("more.py").read_text() == edited
+
+
+@pytest.mark.parametrize("method", ["model", "snuba"])
+def test_the_code_takes_none_of_the_files_names(answered, warm, method):
+    Path("rules.py").write_text(Path("rules.py").read_text() + "DISEASE = HEALTHY = pd = 'mine'\n")
+    out = warm(f"{SUGGEST} --answers answers.csv --method {method}").out
+    assert re.search("return (DISEASE|HEALTHY)_2", out) and not re.search("^(DISEASE|HEALTHY) =", out, re.M)
+    assert len(append(out)) > 3
+
+
 def test_only_the_named_features_are_read(answered, warm):
     out = warm(f"{SUGGEST} --answers answers.csv --features Dip").out
     assert 'x["dip"]' in out
@@ -73,7 +96,7 @@ def test_a_verdict_outlives_an_interruption(clinic, warm, monkeypatch):
 
 
 def test_with_no_answers_and_no_verdicts_it_suggests_from_the_rules_alone(clinic, warm):
-    status, out, _ = warm(f"{SUGGEST} --most 3")
+    status, out, _ = warm(f"{SUGGEST} --most 3 --method iws")
     assert status == 0
     assert out.count("Not judged") == 3
     assert not Path("rules.verdicts.json").exists()
@@ -84,7 +107,7 @@ def test_with_no_answers_and_no_verdicts_it_suggests_from_the_rules_alone(clinic
 
 def test_examples_of_a_keyword_are_shown_as_plain_text(clinic, warm):
     clinic.assign(note=["[bold]chest[/] \x1b[2Jpain at rest", "seen for a check"] * 100).to_csv("table.csv")
-    err = warm(f"{SUGGEST} --features note", "n\n" * 4).err
+    err = warm(f"{SUGGEST} --features note --method iws", "n\n" * 4).err
     assert "[bold]chest[/] \ufffd[2Jpain at rest" in err
     assert "\x1b" not in err
 
@@ -92,7 +115,7 @@ def test_examples_of_a_keyword_are_shown_as_plain_text(clinic, warm):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--method guess", "Use snuba or iws"),
+        ("--method guess", "Use model, snuba or iws"),
         ("--method snuba", "give --answers"),
         ("--answers answers.csv --variant as", "need --method iws"),
         ("--variant best", "as, lse-a, lse-ac"),

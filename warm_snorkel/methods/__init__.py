@@ -5,19 +5,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.discovery.words import has_word
+from warm_snorkel.proposals.words import has_word
 
 if TYPE_CHECKING:
     from snorkel.labeling import LabelingFunction
 
     from warm_snorkel.methods.covariance.active_weasul import ActiveWeaSuL
     from warm_snorkel.methods.covariance.nashaat import Nashaat
-    from warm_snorkel.methods.discovery.candidate import Candidate
     from warm_snorkel.methods.discovery.iws import IWS
     from warm_snorkel.methods.discovery.snuba import Snuba
     from warm_snorkel.methods.neural.astra import ASTRA
     from warm_snorkel.methods.neural.weasel import WeaSEL
     from warm_snorkel.model import ActiveLabelModel
+    from warm_snorkel.proposals.candidate import Candidate
 
 __all__ = [
     "ASTRA",
@@ -39,7 +39,7 @@ _MODULES = {
     "WeaSEL": "neural.weasel",
     "Snuba": "discovery.snuba",
     "IWS": "discovery.iws",
-    "Candidate": "discovery.candidate",
+    "Candidate": ".proposals.candidate",
 }
 _PEERS = {"active-weasul": "ActiveWeaSuL", "nashaat": "Nashaat", "astra": "ASTRA"}
 

@@ -118,7 +118,7 @@ class RuleCards:
         return [name for name in self._rows if name in trace.reads]
 
     def _string_columns(self, lfs: Iterable[Any]) -> list[Any]:
-        read = dict.fromkeys(name for lf in lfs for name in self._reads(lf.name) or rule_code.names_used(lf))
+        read = rule_code.columns_read(self._model, lfs)
         return [name for name in read if name in self._table.names and self._rows[name].dtype.kind in "OU"]
 
     def _changed_votes(self) -> dict[str, list[ChangedVote]]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -112,6 +112,23 @@ def audit_in_words(audit: Any) -> str:
         f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence of "
         f"{counted(audit.rows, 'random row')} (90% interval: {audit.low:.0%} to {audit.high:.0%})."
     )
+
+
+def suggestion_in_words(each: Any, classes: Sequence[str]) -> str:
+    """The evidence for a line of `suggest()`."""
+    checked = f"It agrees with {each.agreed} of {counted(each.answered, 'answer')} on its rows."
+    mended = [f"{counted(each.silent, 'row')} on which the rules are silent"] if each.silent else []
+    if each.wrong:
+        mended.append(f"{counted(each.wrong, 'row')} on which {'they' if mended else 'the rules'} seem wrong")
+    sentences = [
+        f"{classes[each.votes]} for {percent(each.coverage)} of the rows"
+        + (f", to replace {each.replaces}." if each.replaces else "."),
+        f"By estimate {percent(each.precision)} are right, and likely over {percent(each.precision_low)}.",
+        checked if each.answered else "No answer has checked that.",
+    ]
+    if mended:
+        sentences.append(f"It would mend about {' and '.join(mended)}.")
+    return " ".join(sentences)
 
 
 def column_name(text: str, names: Mapping[str, str]) -> str:

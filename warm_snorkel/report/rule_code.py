@@ -5,7 +5,7 @@ import inspect
 import linecache
 import re
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
@@ -41,7 +41,16 @@ def source(lf: Any) -> str:
     return textwrap.dedent("".join(lines[code.co_firstlineno - 1 : last])).strip()
 
 
-def names_used(lf: Any) -> list[Any]:
+def columns_read(model: Any, lfs: Iterable[Any] | None = None) -> list[Any]:
+    """The pool's columns that these rules read; by default, any of the model's."""
+    pool, places = model._estimate().learner.pool, {name: at for at, name in model._names().items()}
+    read: set[Any] = set()
+    for lf in (model.lfs or () if lfs is None else lfs) if pool.sample.traces else ():
+        read.update(pool.sample.traces[places[lf.name]].reads or _names_used(lf))
+    return [name for name in pool.data.columns if name in read]
+
+
+def _names_used(lf: Any) -> list[Any]:
     """The names and strings in a rule and its preprocessors, for when its trace cannot tell what it read."""
     function, found = _parts(lf)
     functions = [function] if function else []

@@ -1,9 +1,12 @@
-"""`warm suggest`: new rules, as source to paste into the rules file."""
+"""`warm suggest`: new rules, in a copy of the rules file or as source to paste into it."""
 
 import sys
 from contextlib import redirect_stdout
+from io import BytesIO
+from itertools import count
 from pathlib import Path
-from typing import Annotated
+from tokenize import detect_encoding
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -11,19 +14,29 @@ from warm_snorkel.cli.commands import options
 from warm_snorkel.cli.terminal.console import say, tell
 from warm_snorkel.errors import WarmError
 
+if TYPE_CHECKING:
+    from warm_snorkel.frontend.task import Task
+
 
 def suggest(
+    context: typer.Context,
     table: options.Table,
     rules: options.Rules = None,
     votes: options.Votes = None,
     classes: options.Classes = None,
     answers: options.Answers = None,
+    write_rules: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Ask about each rule, and add those you accept to this copy of --rules."
+        ),
+    ] = None,
     method: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="snuba builds rules from the answers; iws asks you to judge rules. "
-            "By default snuba if there are --answers, otherwise iws.",
+            help="model (the default) draws on the model's labels, and snuba on the answers alone. "
+            "iws asks you to judge rules.",
         ),
     ] = None,
     features: Annotated[
@@ -49,30 +62,38 @@ def suggest(
         ),
     ] = None,
     id_column: options.Id = None,
+    embed: options.Embed = None,
+    embed_model: options.EmbedModel = None,
     encoding: options.Encoding = None,
     gold: options.HiddenGold = None,
     seed: options.Seed = None,
 ) -> None:
-    """Propose new rules. Only their source goes to standard output, ready to append to the rules file."""
+    """Propose new rules. On a terminal, accept or reject each; otherwise their source is the output."""
     flags = options.settings_in(locals() | {"method": None})  # its --method is not the model's
-    from warm_snorkel import methods
-    from warm_snorkel.cli.terminal.ask_rules import Judging
-    from warm_snorkel.files.overwriting import check_writable
+    from warm_snorkel.files.overwriting import check_writable, writing
     from warm_snorkel.frontend.classes import opening_lines
     from warm_snorkel.frontend.opening import open_task
+    from warm_snorkel.utils.atomic import replacing
     from warm_snorkel.utils.names import counted, listing
-    from warm_snorkel.utils.validation import column_of
 
-    method = (method or ("snuba" if answers else "iws")).lower()
-    if method not in ("snuba", "iws"):
-        raise WarmError(f"The method {method!r} is unknown. Use snuba or iws.")
+    is_judging = (variant, questions, verdicts) != (None, None, None)
+    method = (method or ("iws" if is_judging and not answers else "model")).lower()
+    if method not in ("model", "snuba", "iws"):
+        raise WarmError(f"The method {method!r} is unknown. Use model, snuba or iws.")
     if method == "snuba" and not answers:
         raise WarmError("snuba builds rules from answers. Collect some with warm ask, and give --answers.")
-    if method == "snuba" and (variant, questions, verdicts) != (None, None, None):
+    if method != "iws" and is_judging:
         raise WarmError("--variant, --questions and --verdicts need --method iws.")
-    verdicts = verdicts or (rules or table).with_suffix(".verdicts.json")
+    verdicts, inputs = (
+        verdicts or (rules or table).with_suffix(".verdicts.json"),
+        [table, rules, *(answers or ())],
+    )
     if method == "iws":
-        check_writable([verdicts], [table, *filter(None, [rules]), *(answers or ())])
+        check_writable([verdicts], inputs)
+    if method == "model" and not write_rules and sys.stdin.isatty() and sys.stdout.isatty():
+        names = ((rules or table).with_name(f"{rules.stem if rules else 'rules'}_{n}.py") for n in count(2))
+        write_rules = next(name for name in names if not name.exists())
+    context.with_resource(writing([write_rules], inputs))
 
     with redirect_stdout(sys.stderr):
         task = open_task(table, rules, flags, answers or (), suggesting=True)
@@ -82,22 +103,59 @@ def suggest(
                 f"The classes are now {listing(task.rules.classes or ())}, but {rules} was written for "
                 f"{listing(task.rules.renumbering)}. Write the new classes into it and its rules first."
             )
-        known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
-        tell(task.columns.update(known))
-        columns = [column_of(each) for each in task.columns.features or ()]
-        finder: methods.Snuba | methods.IWS
-        if method == "snuba":
-            finder = methods.Snuba(k, lfs=lfs, features=columns, most=most, seed=seed)
-            finder.fit(task.pool, known)
+        tell(task.columns.update(task.answers().known))
+        if method == "model":
+            found, source = _from_model(task, most, asks=bool(write_rules))
         else:
-            finder = methods.IWS(k, lfs=lfs, features=columns, variant=variant or "lse-ac", seed=seed)
-            finder.fit(task.table)
-            Judging(task, finder, verdicts, known).run(questions)
-            most += len(finder.approved)
-        if not (found := len(finder.suggest(most))):
-            more = "Answer more rows" if method == "snuba" else "Judge more rules"
+            found, source = _from_published(task, method, most, variant, questions, verdicts)
+        if not found:
+            more = "Judge more rules" if method == "iws" else "Answer more rows"
             say(f"No new rule was found. {more}, or name other --features.")
-            return
-        where = f"at the end of {rules}" if rules else "into a file, and give it as --rules"
-        say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense {where}.")
-    typer.echo("\n\n" + opening_lines(task.rules) + finder.source(most, classes=task.rules.classes), nl=False)
+        elif not source:
+            say("No rule was accepted, so nothing was written.")
+        elif not write_rules:
+            where = f"at the end of {rules}" if rules else "into a file, and give it as --rules"
+            say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense {where}.")
+    source = source and opening_lines(task.rules) + source
+    if source and write_rules:
+        with replacing(write_rules) as draft:
+            earlier = rules.read_bytes().rstrip() + b"\n\n\n" if rules else b""
+            encoding = detect_encoding(BytesIO(earlier).readline)[0].removesuffix("-sig")
+            draft.write_bytes(earlier + source.encode(encoding, "backslashreplace"))
+        say(f"Wrote {write_rules}. Give it as --rules from now on.")
+    elif source:
+        typer.echo(f"\n\n{source}", nl=False)
+
+
+def _from_model(task: "Task", most: int, *, asks: bool) -> tuple[int, str]:
+    """How many rules were found, and the source of those to keep."""
+    from warm_snorkel.cli.terminal.review_rules import review
+    from warm_snorkel.proposals.suggestions import appended_source
+    from warm_snorkel.report.formatting import suggestion_in_words
+
+    model = task.fitted_model(progress_bar=sys.stderr.isatty())
+    model.set_answers(task.answers().to_teach(with_audit=True))
+    kept = review(task, found := model.suggest(most), asks=asks)
+    notes = [suggestion_in_words(each, task.class_names) for each in kept]
+    return len(found), appended_source(kept, notes, replacing=asks)  # unasked, no rule is taken out
+
+
+def _from_published(
+    task: "Task", method: str, most: int, variant: str | None, questions: int | None, verdicts: Path
+) -> tuple[int, str]:
+    from warm_snorkel import methods
+    from warm_snorkel.cli.terminal.ask_rules import Judging
+
+    known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
+    finder: methods.Snuba | methods.IWS
+    if method == "snuba":
+        finder = methods.Snuba(k, lfs=lfs, features=task.columns.features, most=most, seed=seed)
+        finder.fit(task.pool, known)
+    else:
+        finder = methods.IWS(
+            k, lfs=lfs, features=task.columns.features, variant=variant or "lse-ac", seed=seed
+        )
+        finder.fit(task.table)
+        Judging(task, finder, verdicts, known).run(questions)
+        most += len(finder.approved)
+    return len(finder.suggest(most)), finder.source(most, classes=task.rules.classes)

@@ -3,19 +3,18 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import NotFittedError, WarmError
-from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
-from warm_snorkel.methods.discovery.codegen import Suggestion, rules_source
-from warm_snorkel.methods.discovery.vocabulary import Vocabulary
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
+from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.codegen import Writer, module_source
+from warm_snorkel.proposals.vocabulary import Vocabulary
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.arrays import Votes
@@ -26,6 +25,12 @@ from warm_snorkel.utils.validation import checked_cardinality, checked_features,
 
 MAX_CELLS = 1_000_000  # rows times columns of the sample
 MIN_SAMPLED = 2_000
+
+
+class Suggestion(NamedTuple):
+    name: str
+    candidate: Candidate
+    note: str  # our own words and figures, never the data's
 
 
 @dataclass(frozen=True)
@@ -80,20 +85,18 @@ class RuleDiscovery(ABC):
         """The rules of `suggest` as Python, to paste at the end of the file that defines the given `lfs`."""
         if classes is not None and len(classes) != self.cardinality:
             raise WarmError(f"classes has {len(classes)} names, but there are {self.cardinality} classes.")
-        sample, noted = self._fitted().sample, []
+        sample, writer, functions = self._fitted().sample, Writer.beside(self._given, classes), {}
         for name, candidate, reason in self._suggestions(n):
             coverage = np.mean(candidate.votes(sample) != ABSTAIN)
-            noted.append(Suggestion(name, candidate, f"Votes on {coverage:.1%} of the rows. {reason}"))
-        return rules_source(noted, classes, extends=bool(self._given))
+            note = f"Votes on {coverage:.1%} of the rows. {reason}"
+            functions[name] = f"# {note}\n{writer.function(name, candidate.branches)}"
+        return module_source(writer.opening(), functions, extends=bool(self._given))
 
     def _suggestions(self, n: int | None) -> list[Suggestion]:
-        n = None if n is None else checked_whole("n", n, least=0)
-        taken, suggestions = {lf.name for lf in self._given}, []
-        for candidate, reason in list(self._found().items())[:n]:
-            names = (candidate.name + f"_{number}" * (number > 1) for number in count(1))
-            taken.add(name := next(name for name in names if name not in taken))
-            suggestions.append(Suggestion(name, candidate, reason))
-        return suggestions
+        n, writer = None if n is None else checked_whole("n", n, least=0), Writer.beside(self._given, None)
+        return [
+            Suggestion(writer.name(each.name), each, why) for each, why in list(self._found().items())[:n]
+        ]
 
     def _read(self, df: Any) -> SampledPool:
         if not is_frame(df := as_pandas(df)):

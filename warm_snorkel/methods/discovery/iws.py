@@ -13,9 +13,9 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
-from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.iws_candidates import CandidateFamily, class_of, with_class
 from warm_snorkel.methods.discovery.iws_ensemble import usefulness
+from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
 from warm_snorkel.utils.arrays import Floats, Mask
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.hashing import scatter

@@ -9,7 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import SampledPool
-from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
 from warm_snorkel.utils.arrays import Floats, Votes, one_hot
 from warm_snorkel.utils.hashing import mixed
 from warm_snorkel.utils.rounding import round_between

@@ -10,13 +10,13 @@ from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
-from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
 from warm_snorkel.methods.discovery.stumps import Stumps
 from warm_snorkel.model.active.vote_patterns import bucket_keys, distinct_patterns
 from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
+from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, class_sums, one_hot, softmax
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.methods.discovery.base import SampledPool
-from warm_snorkel.methods.discovery.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.rounding import round_between
 

@@ -56,19 +56,15 @@ class PrecisionEstimator:
         answered, agreed = (on_answers >= 0).sum(axis=1), (on_answers == self._answers.classes).sum(axis=1)
         is_backwards, is_like_chance = value < BACKWARDS * chance, _lead(value, chance) < CLOSE_TO_CHANCE
         if self._draws is None:  # such a method's weights may never see an answer
-            spread = np.full(len(value), NO_POSTERIOR)
+            drawn = np.zeros((len(value), 1))
             is_backwards |= bdtr(agreed, answered, np.minimum(chance, 1 / voted.shape[1])) < UNLUCKY
             is_like_chance[:] = False
         else:
             drawn, drawn_chance = self._drawn(self._draws, values)
-            spread = np.where(drawn.any(axis=1), _angle(drawn).std(axis=1), NO_POSTERIOR)
             leads = _lead(drawn, drawn_chance)
             is_backwards &= (leads < 0).mean(axis=1) > 0.5
             is_like_chance &= (leads > USEFUL).mean(axis=1) < UNLIKELY
-        of_model = MODEL_ERROR**2 / (1 + len(self._answers) / HALVING_ANSWERS)
-        of_rows = 1 / (4 * coverage * len(self._pool.sample))
-        reach = DEVIATIONS * np.sqrt(spread**2 + of_model + of_rows)
-        low, high = np.sin(np.clip([_angle(value) - reach, _angle(value) + reach], 0, np.pi / 2)) ** 2
+        low, high = precision_interval(value, drawn, coverage * len(self._pool.sample), len(self._answers))
         # The model's view alone condemns no rule, unless it leaves no room for doubt.
         is_refuted = (answered - agreed >= MIN_REFUTING) | (high < chance)
         is_backwards &= is_refuted
@@ -94,6 +90,17 @@ class PrecisionEstimator:
         counts = fired.sum(axis=1).reshape(-1, k)
         n_votes = np.maximum(counts.sum(axis=1, keepdims=True), 1)
         return right / n_votes, counts @ draws.mean(axis=0) / n_votes
+
+
+def precision_interval(
+    value: Floats, drawn: Floats, n_votes: Floats, n_answers: int
+) -> tuple[Floats, Floats]:
+    """Around each rule's precision, from its (rules, draws) posterior draws, which are 0 if unknown."""
+    spread = np.where(drawn.any(axis=1), _angle(drawn).std(axis=1), NO_POSTERIOR)
+    of_model = MODEL_ERROR**2 / (1 + n_answers / HALVING_ANSWERS)
+    reach = DEVIATIONS * np.sqrt(spread**2 + of_model + 1 / (4 * n_votes))
+    low, high = np.sin(np.clip([_angle(value) - reach, _angle(value) + reach], 0, np.pi / 2)) ** 2
+    return low, high
 
 
 def _angle(share: Floats) -> Floats:

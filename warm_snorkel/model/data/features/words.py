@@ -15,7 +15,13 @@ _SYLLABLES = (  # Chinese, Japanese and Yi
 _LETTERS = "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff]"  # Thai, Lao, Tibetan, Burmese and Khmer
 _SPACED = "[\\w\u0900-\u0963\u0966-\u0dff]"  # `\w` lacks the vowel signs of India's scripts
 _RUNS = ((re.compile(f"{_SYLLABLES}+"), (1, 2)), (re.compile(f"{_LETTERS}+"), (3, 4)))  # with words' lengths
+UNSPACED = re.compile(f"{_SYLLABLES}|{_LETTERS}")
 _UNWRITTEN_GAP = re.compile(f"{_SYLLABLES}{{3}}(?={_SYLLABLES})|{_LETTERS}{{7}}(?={_LETTERS})")
+
+
+def words_of(text: str, shortest: int) -> list[str]:
+    """In any script."""
+    return _words(re.compile(f"{_SPACED}{{{shortest},}}"), text)
 
 
 def mean_gaps(texts: pd.Series) -> float:

@@ -11,11 +11,12 @@ from scipy import sparse
 from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.methods.discovery.candidate import Candidate
-from warm_snorkel.methods.discovery.words import words_in
 from warm_snorkel.model.data.features.coders import MAX_CATEGORIES, MAX_WORDS, NUMERIC_KINDS, FeatureCoder
+from warm_snorkel.proposals.candidate import Candidate
+from warm_snorkel.proposals.words import words_in
 
 MIN_ROWS = 20  # that hold a word or category; fewer in a pool of under a thousand rows
+MAX_LIST_WORDS = 30_000
 MAX_SHARE = 0.9  # of the rows, for a word
 
 
@@ -25,17 +26,23 @@ class Vocabulary:
 
     numbers: list[Candidate]  # one for each numeric column; the method picks the value
     tokens: list[Candidate]
+    for_lists: bool = False
 
     @classmethod
-    def learn(cls, sample: pd.DataFrame, coder: FeatureCoder) -> Self:
-        """`coder` has already told numbers from categories and text. Dates and durations are left out."""
-        min_rows = int(np.clip(len(sample) // 50, 2, MIN_ROWS))
+    def learn(cls, sample: pd.DataFrame, coder: FeatureCoder, *, for_lists: bool = False) -> Self:
+        """`coder` has already told numbers from categories and text. Dates and durations are left out.
+
+        An item of a list may be rarer than a rule's only word, and may be a stop word or a pair of words.
+        """
+        min_rows = 2 if for_lists else int(np.clip(len(sample) // 50, 2, MIN_ROWS))
         is_text = {each.column: each.is_text for each in coder.tokens}
         numbers, tokens = [], []
         for name in coder.columns:
             column, kind = sample[name], pd.api.types.infer_dtype(sample[name])
             if is_text.get(name):
-                tokens += [Candidate("word", _plain(name), word) for word in _common_words(column, min_rows)]
+                tokens += [
+                    Candidate("word", _plain(name), w) for w in _common_words(column, min_rows, for_lists)
+                ]
             elif name in is_text or kind == "boolean":
                 tokens += [Candidate("category", _plain(name), each) for each in _common(column, min_rows)]
             elif kind in NUMERIC_KINDS and column.nunique() > 1:
@@ -46,7 +53,7 @@ class Vocabulary:
                 f"No rule can be made from the features {coder.columns}. Name columns of numbers that vary, "
                 f"or with categories or words that occur in at least {min_rows} rows."
             )
-        return cls(numbers, tokens)
+        return cls(numbers, tokens, for_lists)
 
     def occurrences(self, frame: pd.DataFrame) -> sparse.csr_array:
         """(tokens, rows): where each of the `tokens` holds."""
@@ -57,7 +64,7 @@ class Vocabulary:
             (place_of[token], row)
             for (column, kind), place_of in places.items()
             for row, cell in enumerate(frame[column].tolist())
-            for token in (words_in(cell) if kind == "word" else _as_category(cell))
+            for token in (words_in(cell, with_pairs=self.for_lists) if kind == "word" else _as_category(cell))
             if token in place_of
         ]
         cells = np.array(found, np.intp).reshape(-1, 2).T
@@ -66,14 +73,14 @@ class Vocabulary:
         )
 
 
-def _common_words(column: pd.Series, min_rows: int) -> list[str]:
-    counts = Counter(word for text in column.tolist() for word in words_in(text))
-    words = [
-        word
-        for word, count in counts.items()
-        if min_rows <= count <= MAX_SHARE * len(column) and len(word) > 1 and word not in ENGLISH_STOP_WORDS
-    ]
-    return sorted(words, key=lambda word: (-counts[word], word))[:MAX_WORDS]
+def _common_words(column: pd.Series, min_rows: int, for_lists: bool) -> list[str]:
+    """The commonest first, and of those the shortest."""
+    counts = Counter(word for text in column.tolist() for word in words_in(text, with_pairs=for_lists))
+    words = [word for word, count in counts.items() if min_rows <= count <= MAX_SHARE * len(column)]
+    if not for_lists:
+        words = [word for word in words if len(word) > 1 and word not in ENGLISH_STOP_WORDS]
+    words.sort(key=lambda word: (-counts[word], word.count(" "), word))
+    return words[: MAX_LIST_WORDS if for_lists else MAX_WORDS]
 
 
 def _common(column: pd.Series, min_rows: int) -> list[Any]:

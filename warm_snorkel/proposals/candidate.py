@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from warm_snorkel.methods.discovery.words import has_word
+from warm_snorkel.proposals.conditions import Branch, Condition
+from warm_snorkel.proposals.words import has_word
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.utils.arrays import Vote, Votes
 from warm_snorkel.utils.serialization import saved_as
@@ -59,16 +60,16 @@ class Candidate:
 
     def votes(self, df: pd.DataFrame) -> Votes:
         """Its vote on each row of a frame."""
-        column = df[self.column]
-        if self.kind == "threshold":
-            holds = column.to_numpy(float, na_value=np.nan) > self.value
-        elif self.kind == "category":
-            holds = column.isin([self.value]).to_numpy(bool)
-        else:
-            holds = np.array([has_word(text, self.value) for text in column.tolist()], bool)
-        return np.select([holds, column.notna().to_numpy()], [self.then, self.otherwise], ABSTAIN).astype(
-            Vote
-        )
+        passing = [branch.conditions[0].rows(df) for branch in self.branches] or [np.zeros(len(df), bool)]
+        return np.select(passing, [each.vote for each in self.branches] or [ABSTAIN], ABSTAIN).astype(Vote)
+
+    @property
+    def branches(self) -> list[Branch]:
+        return [
+            Branch((Condition(self.kind, self.column, (self.value,), holds, self.checks_missing),), vote)
+            for holds, vote in ((True, self.then), (False, self.otherwise))
+            if vote != ABSTAIN
+        ]
 
     def voting(self, then: int, otherwise: int = ABSTAIN) -> "Candidate":
         """The same test with other votes."""

@@ -1,0 +1,38 @@
+"""The model's suggestions on the terminal, each to accept or reject."""
+
+import textwrap
+from typing import Any
+
+import pandas as pd
+
+from warm_snorkel.cli.terminal.console import read_reply, say
+from warm_snorkel.frontend.task import Task
+from warm_snorkel.report.formatting import suggestion_in_words
+from warm_snorkel.sitting.display import cell
+
+EXAMPLE_WIDTH = 160
+CHOICES = {"y": "yes", "n": "no", "q": "quit"}
+
+
+def review(task: Task, found: pd.DataFrame, *, asks: bool) -> list[Any]:
+    """Show each suggestion, and return those to keep: all of them, unless it `asks`."""
+    kept, replies = [], CHOICES | {word: word for word in CHOICES.values()}
+    suggestions: list[Any] = list(found.itertuples())
+    for number, each in enumerate(suggestions, 1):
+        say()
+        say(f"Rule {number} of {len(found)}: {each.rule.name}", "bold")
+        if asks:
+            say(each.source.partition("\n\n\n")[2])
+        say(suggestion_in_words(each, task.class_names))
+        for row, cells in task.pool.loc[each.examples, each.reads].iterrows():
+            text = ", ".join(f"{name}: {cell(value)}" for name, value in cells.items())
+            say(f"  {task.key_name} {row}, {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
+        if asks:
+            say("Add it to the rules?")
+        reply = read_reply(map(" ".join, CHOICES.items()), replies, "quit") if asks else "yes"
+        if reply == "quit":
+            break
+        if reply == "yes":
+            kept.append(each)
+    say()
+    return kept

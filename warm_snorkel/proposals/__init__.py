@@ -1,0 +1,1 @@
+"""New rules: what they can test, the search for the next one, and their source."""

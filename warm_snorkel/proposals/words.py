@@ -1,0 +1,39 @@
+"""What a word is, for keyword rules."""
+
+import re
+from functools import lru_cache
+from itertools import pairwise
+
+from warm_snorkel.model.data.features.words import UNSPACED, words_of
+
+_WORD = re.compile(r"\w+")
+
+
+def has_word(text: object, *words: str) -> bool:
+    """Whether `text` holds any of these whole words or phrases, in any letter case.
+
+    >>> has_word("Check it out!", "check"), has_word("checked", "check"), has_word(None, "none")
+    (True, False, False)
+    >>> has_word("My card: lost?", "stolen", "card lost"), has_word("我的卡丢了", "丢了")
+    (True, True)
+    """
+    return isinstance(text, str) and bool(words) and _pattern(words).search(text.lower()) is not None
+
+
+@lru_cache(maxsize=4_096)
+def _pattern(words: tuple[str, ...]) -> re.Pattern[str]:
+    phrases = [r"\W+".join(map(re.escape, word.lower().split())) for word in words]
+    whole = "|".join(each for each in phrases if not UNSPACED.search(each))
+    anywhere = [each for each in phrases if UNSPACED.search(each)]
+    return re.compile("|".join([rf"(?<!\w)(?:{whole})(?!\w)", *anywhere] if whole else anywhere or ["(?!)"]))
+
+
+def words_in(text: object, *, with_pairs: bool = False) -> set[str]:
+    """What `has_word` would find, with the pairs of neighbouring words on request."""
+    if not isinstance(text, str):
+        return set()
+    words = _WORD.findall(text := text.lower())
+    found = {*words} if text.isascii() else {*words_of(text, 1)}
+    if with_pairs and not UNSPACED.search(text):
+        found.update(map(" ".join, pairwise(words if text.isascii() else words_of(text, 1))))
+    return found
