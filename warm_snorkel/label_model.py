@@ -1,6 +1,5 @@
 """`WARMLabelModel`: the shared loop with WARM's two methods."""
 
-import copy
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
@@ -137,13 +136,7 @@ class WARMLabelModel(InspectableModel):
             columns = columns_read(self)
         if not columns:
             raise WarmError("Name the columns that new rules may read, as in suggest(features=['text']).")
-        viewer = self
-        # Only the default method, and only with features, has a view of the rows that no rule reaches.
-        if self.method != "bayes" or not self.features:
-            viewer = copy.deepcopy(self)
-            viewer.method, viewer.features = "bayes", checked_features(self.features or columns)
-            viewer = viewer.with_rules(self.lfs)
-        return suggestions(viewer, columns, n)
+        return suggestions(self, columns, n)
 
     def report(self, path: str | os.PathLike[str], **about: Any) -> None:
         """Write one self-contained HTML page on what changed and why. The keywords are `write_report`'s."""

@@ -65,7 +65,7 @@ class OwnerPage:
             annotators=_annotators(project_model, model, cache),
             pairs=_disagreements(model) if model is not None else [],
             disputes=name_tasks(rows) if model is not None and len(rows := model.disputes().index) else "",
-            advice=advice(model) if refines and len(model.answers) else "",
+            advice=advice(model, project_model.config.visible) if refines and len(model.answers) else "",
             changes=_largest_changes(model) if refines else [],
         )
 

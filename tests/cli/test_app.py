@@ -31,7 +31,10 @@ def test_the_demo_measures_each_method_and_writes_its_files(warm, tmp_path):
     assert "large_nuclei" in result.out
     labels = pd.read_csv(tmp_path / "new/labels.csv")
     assert (len(labels), (labels["source"] == "answer").sum()) == (569, 30)
-    assert "worst_radius" in (tmp_path / "new/report.html").read_text(encoding="utf-8")
+    assert "worst_radius" in (page := (tmp_path / "new/report.html").read_text(encoding="utf-8"))
+    assert (
+        "repaired all 5 rules" in page and "audit of 50 random rows" in page and "Nothing stands out" in page
+    )
 
 
 @pytest.mark.parametrize(

@@ -260,6 +260,11 @@ def test_the_first_rules_can_be_suggested(tickets, warm, start):
     assert (labelled(warm, "--rules r.py --answers a.csv")["label"] == truth).mean() > 0.85
 
 
+def test_a_class_with_no_rows_is_named(tickets, warm):
+    done = warm(f"label t.csv --votes llm --classes {','.join(NAMES)},abuse --out o.csv")
+    assert "No row is labelled 'abuse'." in done.out
+
+
 def test_many_classes_are_offered_in_a_short_list_and_found_by_part_of_a_name(tickets, warm):
     classes = ",".join([*NAMES, *(f"topic{n}" for n in range(20)), "support"])
     done = warm(f"{ASK} --votes llm --classes {classes}", "supp\n23\nq\n")

@@ -244,10 +244,10 @@ def test_label_all_tasks_serves_the_librarys_questions(server, owner, serve, pag
 
 def test_an_audit_goes_from_the_flag_to_the_owners_phone(server, owner, serve, page):
     project = Project.create(owner, patients(60), STOCK_CONFIG)
-    backend = serve(project, "--explain", "--audit", 6)
+    backend = serve(project, "--explain", "--audit", 15)
     log_in(page, server, project)
     task, answers = next_task(page, button(page, "Label All Tasks").click), {}
-    for _ in range(6):
+    for _ in range(15):
         expect(page.get_by_text(task["data"]["note"], exact=True).last).to_be_visible()
         assert "votes" not in page.inner_text("body")
         answers[task["id"]] = truth(task["data"])
@@ -261,7 +261,7 @@ def test_an_audit_goes_from_the_flag_to_the_owners_phone(server, owner, serve, p
     page.get_by_role("heading", name="Answers by annotator").evaluate("heading => heading.scrollIntoView()")
     top = page.evaluate("scrollY")
     owner.annotate(task["id"], label(0))
-    expect(page.get_by_text("7 of 60 tasks answered")).to_be_attached()
+    expect(page.get_by_text("16 of 60 tasks answered")).to_be_attached()
     screenshot(page, "studio-phone-scrolled")
     expect(page.get_by_role("heading", name="Answers by annotator")).to_be_in_viewport()
     assert top > 0 and page.evaluate("scrollY") > top / 2

@@ -169,6 +169,8 @@ def test_an_audit_measures_the_labels_and_teaches_nothing(path):
     assert "votes" not in widget.question and widget.question["title"].startswith("Audit 1 of 8")
     reply(widget, 8)
     assert (model.last_audit.rows, len(model.answers), widget.row) == (8, 3, None)
+    assert "too few yet" in widget.question["title"] and "22 more would do" in widget.question["title"]
+    reply(widget := model.annotate(answers=path, audit=30), 22 if path else 30)
     assert f"{model.last_audit.accuracy:.0%} of the labels are right" in widget.question["title"]
 
 

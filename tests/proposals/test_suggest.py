@@ -134,21 +134,22 @@ def test_it_is_unsure_without_answers_and_silent_without_evidence():
     assert after.precision_low[0] > 0.7 and after.agreed[0] == after.answered[0] > 0
 
 
-def test_the_order_of_rows_dask_and_the_method_do_not_matter():
+def test_the_order_of_rows_and_dask_do_not_matter_and_no_features_are_needed():
     frame, gold = tickets()
     lfs = [SoftLabelingFunction("long", lambda x, n: 0 if len(x.text) > n else -1, params={"n": 50})]
     answers, sources = pd.Series(gold, frame.index)[:30], []
     for pool, method in [
         (frame, "bayes"),
-        (frame[::-1], "paper"),
+        (frame[::-1], "bayes"),
         (dd.from_pandas(frame, npartitions=2), "bayes"),
+        (frame, "paper"),
     ]:
         model = WARMLabelModel(3, lfs=lfs, method=method)
         model.fit(pool)
         model.teach(answers)
         sources.append(model.suggest(2, features=["text"]).source.tolist())
         assert not model.features and model.method == method
-    assert sources[0] == sources[1] == sources[2] != []
+    assert sources[0] == sources[1] == sources[2] != [] != sources[3]
 
 
 def test_mistakes_are_named():

@@ -43,8 +43,8 @@ def test_it_opens_with_the_audit_what_to_check_and_whether_to_go_on(show):
     assert f"{percent(audit.low)} to {percent(audit.high)}" in quality
     assert "40 random rows" in quality
     of_ill = audit.by_class.loc[1]
-    cells = page.locator("#classes tbody tr").nth(1).locator("td").all_inner_texts()
-    for cell, measure in zip(cells[1:], ("precision", "recall"), strict=True):
+    cells = page.locator("#audited tbody tr").nth(1).locator("td").all_inner_texts()
+    for cell, measure in zip(cells[2:], ("precision", "recall"), strict=True):
         value, low, high = (percent(of_ill[measure + end]) for end in ("", "_low", "_high"))
         assert cell.strip() == f"{value} {low} to {high}"
 
@@ -138,13 +138,14 @@ def test_faulty_rules_come_first_and_slips_are_not_ruled_out(show):
     assert page.locator("#recheck tbody tr").count() == 3
 
 
-def test_rows_with_no_evidence_are_explained_and_in_no_class(show):
+def test_rows_with_no_evidence_are_explained_and_counted_within_their_class(show):
     table, ill = patients()
     model = taught([above("high", "a", 70, no=-1), above("also", "b", 70, no=-1)], table, ill.head(5))
     labels, page = model.labels(), show(model)
     blind = labels.source == "no evidence"
     sizes = [int(size) for size in page.locator("#classes td b").all_inner_texts()]
-    assert sizes == [*np.bincount(labels.label[~blind], minlength=2), blind.sum()]
+    assert sizes == labels.label.value_counts().sort_index().tolist()
+    assert sum(map(int, page.locator("#classes td:last-child").all_inner_texts())) == blind.sum() > 0
     assert "no rule votes" in page.inner_text("#no-evidence")
 
 

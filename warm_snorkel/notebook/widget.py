@@ -279,7 +279,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             and not self._kind
             and len(answers) % display.ADVISE_EVERY == 0
         ):
-            self.advice = advice(self._model)
+            self.advice = advice(self._model, self._names)
 
     def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:
         self._turn += 1

@@ -35,7 +35,9 @@ class Writer:
     @classmethod
     def beside(cls, lfs: Sequence[Any], classes: Sequence[str] | None) -> Self:
         """For the modules that define these rules."""
-        modules = {id(own): own for lf in lfs for own in [getattr(lf._f, "__globals__", {})]}
+        modules = {
+            id(own): own for lf in lfs for own in [getattr(getattr(lf, "_f", None), "__globals__", {})]
+        }
         defined = {name: value for own in modules.values() for name, value in own.items()}
         return cls(classes, dict.fromkeys(["lfs", "classes", *(lf.name for lf in lfs)]) | defined)
 

@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
+from warm_snorkel.model.bayes.estimate import BayesEstimate
+from warm_snorkel.model.data.encoding import Rows
 from warm_snorkel.model.data.features.coders import FeatureCoder
 from warm_snorkel.model.data.sources.text import digest_of
 from warm_snorkel.model.inspection.calls import InspectableModel
@@ -20,7 +22,8 @@ from warm_snorkel.proposals.matching import Matcher
 from warm_snorkel.proposals.search import Present, Proposal, Search
 from warm_snorkel.proposals.vocabulary import Vocabulary
 from warm_snorkel.report.rule_code import columns_read
-from warm_snorkel.utils.arrays import Mask
+from warm_snorkel.rules import column_labeling_function
+from warm_snorkel.utils.arrays import Mask, Positions
 from warm_snorkel.utils.concurrency.threads import one_thread
 from warm_snorkel.utils.hashing import systematic_sample
 
@@ -29,7 +32,7 @@ MAX_CELLS, MAX_LETTERS, MIN_SAMPLED = 1_000_000, 2_000_000, 2_000  # of the rows
 DRAWN_ROWS = 2_000
 EXAMPLES = 3
 COLUMNS = ["rule", "source", "votes", "coverage", "precision", "precision_low", "replaces"]
-EVIDENCE = ["answered", "agreed", "silent", "wrong", "examples", "reads"]
+EVIDENCE = ["answered", "agreed", "silent", "wrong", "examples", "conditions"]
 
 
 @one_thread()
@@ -58,11 +61,14 @@ class _Suggester:
         self._positions, self._sample = _sampled(pool, columns)
         rows = pool.take(self._positions)
         self._answered = pool.source(self._answers.positions)
-        self._probabilities = self._estimate.predictor.probabilities(rows)
+        view, seen = self._estimate, rows
+        if not (isinstance(view, BayesEstimate) and model.features):
+            view, seen = _featured_view(model, self._positions, columns)
+        self._probabilities = view.predictor.probabilities(seen)
         at = pd.Index(self._positions).get_indexer(pd.Index(self._answers.positions))
         self._probabilities[at[at >= 0]] = np.eye(model.cardinality)[self._answers.classes[at >= 0]]
         self._drawn = systematic_sample(len(rows), DRAWN_ROWS)
-        self._draws = self._estimate.label_draws(rows.take(self._drawn))  # type: ignore[attr-defined]
+        self._draws = view.label_draws(seen.take(self._drawn))
         self._places = {name: place for place, name in model._names().items()}
         refined = rows.votes_at(self._estimate.refinement.values).T
         self._present = [
@@ -122,14 +128,14 @@ class _Suggester:
             "silent": round(silent.sum() * scale),
             "wrong": round(wrong.sum() * scale),
             "examples": self._sample.index[examples].tolist(),
-            "reads": list(dict.fromkeys(each.column for each in branch.conditions if each.kind != "rule")),
+            "conditions": branch.conditions,
         }
 
     def _source(self, name: str, branch: Branch) -> str:
         function = self._writer.function(name, [branch])
         return f"{self._writer.opening()}\n\n\n{function}\n"
 
-    def _rows(self, branch: Branch, frame: pd.DataFrame, positions: Any) -> Mask:
+    def _rows(self, branch: Branch, frame: pd.DataFrame, positions: Positions) -> Mask:
         passing = np.ones(len(frame), bool)
         for condition in branch.conditions if len(frame) else ():
             if condition.kind == "rule":
@@ -148,7 +154,7 @@ class _Suggester:
         return float(value), float(low[0])
 
 
-def _sampled(pool: Any, columns: Sequence[Hashable]) -> tuple[Any, pd.DataFrame]:
+def _sampled(pool: Any, columns: Sequence[Hashable]) -> tuple[Positions, pd.DataFrame]:
     """The positions and cells of as many of the pool's rows as can be searched in a moment."""
     frame = pool.source(pool.sample_positions)
     if missing := [name for name in columns if name not in frame.columns]:
@@ -158,6 +164,29 @@ def _sampled(pool: Any, columns: Sequence[Hashable]) -> tuple[Any, pd.DataFrame]
     count = max(int(min(MAX_CELLS / len(columns), MAX_LETTERS / max(letters, 1))), MIN_SAMPLED)
     kept = systematic_sample(len(frame), count)
     return pool.sample_positions[kept], frame.iloc[kept]
+
+
+def _featured_view(
+    model: Any, positions: Positions, columns: Sequence[Hashable]
+) -> tuple[BayesEstimate, Rows]:
+    """Only the default method, with features, has a view of the rows that no rule reaches.
+
+    This one sees the rows at `positions`. It takes the votes as they are, since a rule may be costly.
+    """
+    estimate, answers = model._estimate(), model._taught()
+    pool, every = estimate.learner.pool, pd.unique(np.r_[positions, answers.positions])
+    votes = pool.take(every).votes_at(estimate.refinement.values)
+    cast = {f"votes of rule {place}": own for place, own in enumerate(votes.T)}
+    lfs = [column_labeling_function(name) for name in cast]
+    viewer = type(model)(model.cardinality, lfs=lfs or None, features=columns, seed=model.seed)
+    viewer.fit(pool.source(every)[list(columns)].set_axis(every).assign(**cast), progress_bar=False)
+    viewer.teach(
+        pd.DataFrame(
+            {"annotator": None, "label": answers.classes, "origin": model.origins.to_numpy()},
+            answers.positions,
+        )
+    )
+    return viewer._estimate(), viewer._estimate().learner.pool.take(np.arange(len(positions)))
 
 
 def _compiled(source: str, name: str, lfs: Sequence[Any]) -> Any:

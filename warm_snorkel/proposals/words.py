@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from itertools import pairwise
 
-from warm_snorkel.model.data.features.words import UNSPACED, words_of
+from warm_snorkel.utils.scripts import UNSPACED, words_of
 
 _WORD = re.compile(r"\w+")
 

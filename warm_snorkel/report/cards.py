@@ -9,17 +9,20 @@ import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.model.inspection.calls import InspectableModel
 from warm_snorkel.report import formatting, plots, rule_code
 from warm_snorkel.report.sentences import Wording, keyword_list
 from warm_snorkel.rules.frames.cells import Table
 from warm_snorkel.rules.tracing.body import Body
 from warm_snorkel.utils.names import shortened
+from warm_snorkel.utils.validation import column_of
 
 MAX_PLOTS_IN_A_RULE = 8
 PATH_POINTS, PATH_POINTS_IF_LARGE = 5, 3  # each but the first and the last costs a refit
 LARGE = 200  # parameters times classes
-QUOTES_IN_A_RULE = 3
+QUOTES_IN_A_RULE = MAX_SUGGESTED = 3
+MIN_MENDED = 0.005  # of the rows, for a suggestion to be worth the reader's time
 MAX_QUOTE_LENGTH = 240
 MIN_TEXT_LENGTH = 16  # a column whose cells are all shorter, and single words, holds categories
 
@@ -70,7 +73,8 @@ class RuleCards:
         votes = pool.sample.votes_at(self._refined)
         self._votes = {name: votes[:, rule] for rule, name in named.items()}
         self._traces = {named[rule]: trace for rule, trace in enumerate(pool.sample.traces or ())}
-        self._rows = pool.source(pool.sample_positions) if self._traces else pd.DataFrame()
+        self._rows = pool.source(pool.sample_positions) if not pool.is_matrix else pd.DataFrame()
+        self.columns = list(pool.data.columns)
         self._table = Table(self._rows, 1)
 
     def by_attention(self, findings: pd.DataFrame) -> list[RuleCard]:
@@ -102,14 +106,26 @@ class RuleCards:
             key=lambda card: (gravity.get(card.summary.rule, len(gravity)), -card.summary.votes_changed),
         )
 
-    def texts(self, rows: Iterable[Hashable], lfs: Iterable[Any]) -> dict[Hashable, str]:
-        """The start of each row's text, if one of these rules reads a column of text."""
+    def texts(self, rows: Iterable[Hashable], lfs: Iterable[Any] | None = None) -> dict[Hashable, str]:
+        """The start of each row's text, in a column that these rules read, or by default the model."""
         rows = list(dict.fromkeys(rows))
-        for name in self._string_columns(lfs) if rows and self._quotes else ():
+        features = [] if lfs else [column_of(each) for each in self._model.features if not self._rows.empty]
+        for name in [*features, *self._string_columns(lfs)] if rows and self._quotes else ():
             if any(map(_is_text, self._rows[name])):
                 cells = [" ".join(c.split()) if type(c) is str else "" for c in self._model.rows(rows)[name]]
                 return {row: shortened(cell, MAX_QUOTE_LENGTH) for row, cell in zip(rows, cells, strict=True)}
         return {}
+
+    def suggested(self) -> list[tuple[Any, Markup]]:
+        """The best new rules that would mend some rows, each with its sentence."""
+        try:
+            found = self._model.suggest(MAX_SUGGESTED)
+        except WarmError:  # no column lends itself to a rule
+            return []
+        wording = Wording(self._classes, self._names, [], [])
+        least = MIN_MENDED * self._model._estimate().learner.pool.n_rows
+        lines = (each for each in found.itertuples() if each.silent + each.wrong > least)
+        return [(each, wording.suggested(each.conditions, each.votes)) for each in lines]
 
     def _reads(self, rule: str) -> list[Any] | None:
         trace = self._traces.get(rule)
@@ -117,7 +133,7 @@ class RuleCards:
             return None
         return [name for name in self._rows if name in trace.reads]
 
-    def _string_columns(self, lfs: Iterable[Any]) -> list[Any]:
+    def _string_columns(self, lfs: Iterable[Any] | None) -> list[Any]:
         read = rule_code.columns_read(self._model, lfs)
         return [name for name in read if name in self._table.names and self._rows[name].dtype.kind in "OU"]
 

@@ -10,6 +10,7 @@ import numpy as np
 from warm_snorkel.utils.names import counted
 
 NOTHING = "\u2013"
+WIDEST_SHARE = 0.4
 POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
 
 
@@ -96,32 +97,58 @@ def expert_accuracy(expert: Any) -> str:
     return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
 
 
-def advice(model: Any) -> str:
+def advice(model: Any, classes: Sequence[str]) -> str:
     """Whether to go on asking, in the words of every front end; empty while that cannot be told."""
-    progress = model.progress()
+    progress, costs = model.progress(), model.cost_matrix
     if progress.settled:
         return "More answers have stopped helping."
     if np.isnan(progress.expected_gain):
         return ""
-    measure = "accuracy" if model.costs is None else "accuracy, weighted by the costs"
-    return f"Ten more answers should add about {100 * progress.expected_gain:.1f} points of {measure}."
+    if isinstance(model.costs, str) or costs.max() == costs[costs > 0].min():
+        points = 100 * progress.expected_gain / (1 if isinstance(model.costs, str) else costs.max())
+        measure = "accuracy, averaged over the classes" if isinstance(model.costs, str) else "accuracy"
+        return f"Ten more answers should add about {points:.1f} points of {measure}."
+    rows = progress.expected_gain * model._estimate().learner.pool.n_rows / costs.max()
+    found = counted(max(round(rows), 1), "missed row")
+    dearest = classes[costs.max(axis=1).argmax()]
+    return f"Ten more answers should be worth about as much as finding {found} of {dearest}."
 
 
 def audit_in_words(audit: Any) -> str:
+    evidence = f"on the evidence of {counted(audit.rows, 'random row')}"
+    if audit.more_needed:
+        return (
+            f"Audit: too few yet. Anything from {audit.low:.0%} to {audit.high:.0%} of the labels "
+            f"may be right, {evidence}. About {audit.more_needed:,} more would do."
+        )
     return (
-        f"Audit: {audit.accuracy:.0%} of the labels are right, on the evidence of "
-        f"{counted(audit.rows, 'random row')} (90% interval: {audit.low:.0%} to {audit.high:.0%})."
+        f"Audit: {audit.accuracy:.0%} of the labels are right, {evidence} "
+        f"(90% interval: {audit.low:.0%} to {audit.high:.0%})."
     )
 
 
-def suggestion_in_words(each: Any, classes: Sequence[str]) -> str:
+def span(low: float, high: float) -> str:
+    """A range of rows.
+
+    >>> span(0, 1240), span(3, 3)
+    ('0 to 1,240', '3')
+    """
+    return f"{low:,.0f}" if low == high else f"{low:,.0f} to {high:,.0f}"
+
+
+def is_telling(low: float, high: float) -> bool:
+    """Whether a share's interval is so narrow that the estimate within it is worth stating."""
+    return high - low <= WIDEST_SHARE
+
+
+def suggestion_in_words(each: Any) -> str:
     """The evidence for a line of `suggest()`."""
     checked = f"It agrees with {each.agreed} of {counted(each.answered, 'answer')} on its rows."
     mended = [f"{counted(each.silent, 'row')} on which the rules are silent"] if each.silent else []
     if each.wrong:
         mended.append(f"{counted(each.wrong, 'row')} on which {'they' if mended else 'the rules'} seem wrong")
     sentences = [
-        f"{classes[each.votes]} for {percent(each.coverage)} of the rows"
+        f"It votes on {percent(each.coverage)} of the rows"
         + (f", to replace {each.replaces}." if each.replaces else "."),
         f"By estimate {percent(each.precision)} are right, and likely over {percent(each.precision_low)}.",
         checked if each.answered else "No answer has checked that.",

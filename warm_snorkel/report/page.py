@@ -74,7 +74,17 @@ def report_html(
     names = {str(column): str(words) for column, words in (names or {}).items()}
     classes = class_names(model.classes if classes is None else classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
-    rules, answers = cards.by_attention(findings), overview.answer_checks(model)
+    to_check = overview.open_findings(findings, repairs := overview.repairs(model))
+    rules, answers = cards.by_attention(to_check), overview.answer_checks(model)
+    leading = overview.leading_class(audit, model) if audit else None
+    suggested = cards.suggested() if quotes else []
+    experts = overview.experts(model)
+    quoted = [
+        each.Index for each in answers.doubtful + answers.leaned_on + (experts.disputes if experts else [])
+    ]
+    quoted += [row for each, _ in suggested for row in each.examples]
+    spelt = [*classes, *names.values(), *cards.lfs, *map(str, cards.columns), *cards.changes["parameter"]]
+    spelt += filter(None, map(_name, (table, rules_file)))
     return _template("report.html").render(
         classes=classes,
         keyed=max(map(_width, classes)) > MAX_LANE_NAME,
@@ -85,17 +95,22 @@ def report_html(
         date=date or datetime.date.today(),
         labels=overview.label_counts(model),
         audit=audit,
-        weakest=overview.weakest_class(audit) if audit else None,
+        is_skewed=leading is not None,
+        at_stake=overview.classes_at_stake(audit, leading) if audit else [],
+        repairs=repairs,
+        silence=overview.silence(model),
+        suggested=suggested,
+        right_to_left=_right_to_left(spelt),
+        advice=formatting.advice(model, classes) if answers.total else "",
         progress=model.progress() if answers.total else None,
         costs=overview.costs(model),
-        mildest_cost=overview.mildest_cost(model),
         answers=answers,
-        texts=cards.texts([each.Index for each in answers.doubtful + answers.leaned_on], cards.lfs.values()),
-        experts=overview.experts(model),
+        texts=cards.texts(quoted),
+        experts=experts,
         features=[str(getattr(each, "column", each)) for each in model.features or ()],
         feature_share=model.feature_share() if model.features else 0.0,
         method=model.method,
-        findings=list(findings.itertuples()),
+        findings=list(to_check.itertuples()),
         moved=int((cards.changes["before"] != cards.changes["after"]).sum()),
         thresholds=len(cards.changes),
         rules=rules,
@@ -116,7 +131,10 @@ def compact_html(model: InspectableModel) -> str:
         summary_of={rule.rule: rule for rule in summary.itertuples()},
         changes=list(largest.sort_index().itertuples()),
         thresholds=len(changes),
-        findings=list(model.findings().itertuples()),
+        findings=list(overview.open_findings(model.findings(), overview.repairs(model)).itertuples()),
+        right_to_left=_right_to_left(
+            [*map(str, model._estimate().learner.pool.data.columns), *summary["rule"]]
+        ),
         most=MAX_LINES_IN_A_NOTEBOOK,
     )
 
@@ -129,9 +147,21 @@ def _width(text: str) -> int:
     return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in text)
 
 
-def _isolated(text: str) -> Markup:
+def _right_to_left(names: Sequence[str]) -> re.Pattern[str]:
+    """Matches such of these names whole, digits and brackets too, and otherwise any run of such words."""
+    spellings = {each for name in names for each in (name, formatting.column_name(name, {}))}
+    known = sorted(
+        (name for name in spellings if re.search(RIGHT_TO_LEFT, name)), key=lambda name: -len(name)
+    )
+    return re.compile(
+        f"({'|'.join([*map(re.escape, known), f'{RIGHT_TO_LEFT}+(?:[ _]+{RIGHT_TO_LEFT}+)*'])})"
+    )
+
+
+@jinja2.pass_context
+def _isolated(context: Any, text: str) -> Markup:
     """Keep right-to-left words from reordering the numbers and signs beside them."""
-    pieces = re.split(f"({RIGHT_TO_LEFT}+(?:[ _]+{RIGHT_TO_LEFT}+)*)", text)
+    pieces = context["right_to_left"].split(text)
     return Markup().join(
         Markup("<bdi>{}</bdi>").format(piece) if at % 2 else escape(piece) for at, piece in enumerate(pieces)
     )
@@ -152,10 +182,12 @@ def _template(name: str) -> jinja2.Template:
         expert_accuracy=formatting.expert_accuracy,
         figure=formatting.figure,
         percent=formatting.percent,
+        evidence=formatting.suggestion_in_words,
+        span=formatting.span,
         counted=counted,
         column=formatting.column_name,
         thousands="{:,}".format,
         isolated=_isolated,
     )
-    environment.tests["known"] = formatting.is_known
+    environment.tests.update(known=formatting.is_known, telling=formatting.is_telling)
     return environment.get_template(name)

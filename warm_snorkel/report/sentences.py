@@ -70,6 +70,21 @@ class Wording:
         basis = self._of_columns(", on the basis of ")
         return Markup("Can vote {}{}.").format(_listed(cast, "or"), basis) if cast else Markup()
 
+    def suggested(self, conditions: Iterable[Any], vote: int) -> Markup:
+        """A line of `suggest()`, whose conditions are known without a trace."""
+        phrases = []
+        for kind, column, values, holds, _ in conditions:
+            listed = _listed([_quoted(str(value)) for value in values], "or") if values else ""
+            if kind == "rule":
+                phrases.append(Markup("<bdi>{}</bdi> votes").format(column))
+            elif kind == "threshold":
+                verb = VERBS["gt" if holds else "le"][0]
+                phrases.append(Markup("{} {} {}").format(self._column(column), verb, number_text(values[0])))
+            else:
+                verb = VERBS["includes" if kind == "word" else "is"][not holds]
+                phrases.append(Markup("{} {} {}").format(self._column(column), verb, listed))
+        return Markup("Vote {} when {}.").format(self._vote(vote), Markup(", and ").join(phrases))
+
     def compared_with(self, parameter: str, quantity: str) -> Markup | None:
         """What a threshold is compared with, as the sentence put it, or else as the model's `quantity`."""
         logic, name = self._logic, Name("parameter", parameter)

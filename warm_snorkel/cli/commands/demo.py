@@ -7,7 +7,7 @@ import typer
 
 from warm_snorkel.cli.terminal.console import say, show_table
 
-ANSWERS = 30
+ANSWERS, AUDITED = 30, 50
 
 
 def demo(
@@ -16,7 +16,7 @@ def demo(
         Path, typer.Option(metavar="DIR", help="The folder for labels.csv and report.html.")
     ] = Path("demo-output"),
 ) -> None:
-    """Refine five rough rules for breast cancer from 30 simulated answers."""
+    """Refine five rough rules for breast cancer from 30 simulated answers, and audit the labels."""
     say("Loading the Wisconsin diagnostic breast cancer data and five rough rules...")
     from warm_snorkel import ColumnarLFApplier, WARMLabelModel
     from warm_snorkel import simulation as sim
@@ -31,7 +31,8 @@ def demo(
     labels, report = out / "labels.csv", out / "report.html"
     context.with_resource(writing([labels, report], []))
     table = demo_table()
-    gold = table.pop("diagnosis").map(classes.index).to_numpy()
+    diagnosis = table.pop("diagnosis").map(classes.index)
+    gold = diagnosis.to_numpy()
     votes = ColumnarLFApplier(lfs).apply(table, progress_bar=False)
     plain = WARMLabelModel(lfs=lfs)
     featured = WARMLabelModel(lfs=lfs, features=list(table.columns))
@@ -45,6 +46,8 @@ def demo(
     show_table(["Method", "Answers", "Accuracy"], [(name, n, f"{score:.1%}") for name, n, score in scores])
     say("The thresholds of WARM with features, in their columns' units:\n")
     summary.show_rules(featured, classes)
+    say()
+    summary.show_audit(featured.audit(diagnosis.reindex(featured.audit_sample(AUDITED))), classes)
     write_labels(featured.labels(), labels, classes=classes, id_name="row")
     write_report(
         featured, report, classes=classes, table="Wisconsin diagnostic breast cancer data", simulated=True

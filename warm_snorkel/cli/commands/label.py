@@ -81,6 +81,6 @@ def label(
         say("To refine the rules, collect some answers with warm ask.")
     elif task.refines:
         summary.show_answers(model, task.key_name, names)
-        summary.show_progress(model, audited=bool(given.audit))
+        summary.show_progress(model, names, audited=bool(given.audit))
     tell(notes)
     summary.show_written(out, report, save, write_rules)

@@ -136,7 +136,7 @@ def _from_model(task: "Task", most: int, *, asks: bool) -> tuple[int, str]:
     model = task.fitted_model(progress_bar=sys.stderr.isatty())
     model.set_answers(task.answers().to_teach(with_audit=True))
     kept = review(task, found := model.suggest(most), asks=asks)
-    notes = [suggestion_in_words(each, task.class_names) for each in kept]
+    notes = [f"{task.class_names[each.votes]}: {suggestion_in_words(each)}" for each in kept]
     return len(found), appended_source(kept, notes, replacing=asks)  # unasked, no rule is taken out
 
 

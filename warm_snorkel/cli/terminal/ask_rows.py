@@ -53,7 +53,7 @@ class Interview:
             summary.show_answers(self.model, self.task.key_name, classes)
             if given.audit:
                 summary.show_audit(self.model.audit(given.audit), classes)
-            summary.show_progress(self.model, audited=bool(given.audit))
+            summary.show_progress(self.model, classes, audited=bool(given.audit))
         summary.show_annotators(self.model, self.task.key_name)
         say(f"Saved {self._saved()} in {self._sources()}. Next, run warm label with them.")
 

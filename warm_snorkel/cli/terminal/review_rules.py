@@ -20,11 +20,12 @@ def review(task: Task, found: pd.DataFrame, *, asks: bool) -> list[Any]:
     suggestions: list[Any] = list(found.itertuples())
     for number, each in enumerate(suggestions, 1):
         say()
-        say(f"Rule {number} of {len(found)}: {each.rule.name}", "bold")
+        say(f"Rule {number} of {len(found)}: {each.rule.name}, for {task.class_names[each.votes]}", "bold")
         if asks:
             say(each.source.partition("\n\n\n")[2])
-        say(suggestion_in_words(each, task.class_names))
-        for row, cells in task.pool.loc[each.examples, each.reads].iterrows():
+        say(suggestion_in_words(each))
+        columns = list(dict.fromkeys(test.column for test in each.conditions if test.kind != "rule"))
+        for row, cells in task.pool.loc[each.examples, columns].iterrows():
             text = ", ".join(f"{name}: {cell(value)}" for name, value in cells.items())
             say(f"  {task.key_name} {row}, {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
         if asks:

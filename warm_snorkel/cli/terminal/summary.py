@@ -14,8 +14,11 @@ from warm_snorkel.report.formatting import (
     before,
     expert_accuracy,
     interval,
+    is_telling,
     percent,
+    span,
 )
+from warm_snorkel.report.overview import open_findings, repairs
 from warm_snorkel.utils.names import counted, listing
 
 MAX_CHANGES = 20
@@ -38,7 +41,10 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
         )
         if len(changes) > len(shown):
             say(f"The report has the other {len(changes) - len(shown):,}.")
-    found = model.findings(classes, names)
+    if repaired := repairs(model):
+        rules = listing([each.rule for each in repaired], MAX_LISTED)
+        say(f"The answers clearly repaired {counted(len(repaired), 'rule')}: {rules}.", "green")
+    found = open_findings(model.findings(classes, names), repaired)
     for finding in found.head(MAX_LISTED).itertuples():
         say(f"{finding.rule} ({finding.kind}): {finding.message}", "yellow")
     if len(found) > MAX_LISTED:
@@ -87,13 +93,18 @@ def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -
     parts += [f"{sum(sizes.values()):,} of the {len(sizes):,} other classes"] if sizes else []
     parts += [f"{undecided:,} undecided"] if undecided else []
     say(f"Labelled {counted(len(labels), 'row')} with {counted(answers, 'answer')}: {', '.join(parts)}.")
+    present = set(labels["label"].unique())
+    if empty := [
+        classes[c] if classes else c for c in range(labels.filter(like="p_").shape[1]) if c not in present
+    ]:
+        say(f"No row is labelled {listing(empty, MAX_LISTED)}.", "yellow")
     if blind := int((labels["source"] == "no evidence").sum()):
         say(f'No rule votes on {counted(blind, "row")}; their source is "no evidence".')
 
 
-def show_progress(model: Any, *, audited: bool) -> None:
+def show_progress(model: Any, classes: Sequence[str], *, audited: bool) -> None:
     """Whether to go on asking."""
-    if words := advice(model):
+    if words := advice(model, classes):
         say(words)
     if not audited:
         say("To measure the labels' accuracy on random rows, run warm ask with --audit 50.")
@@ -104,13 +115,21 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
 
     def estimate(row: pd.Series, name: str) -> str:
         low, high = percent(row[f"{name}_low"]), percent(row[f"{name}_high"])
-        return NOTHING if pd.isna(row[name]) else f"{percent(row[name])} ({low} to {high})"
+        if pd.isna(row[name]):
+            return NOTHING
+        is_narrow = is_telling(row[f"{name}_low"], row[f"{name}_high"])
+        return f"{percent(row[name])} ({low} to {high})" if is_narrow else f"{low} to {high}"
 
     say(f"{audit_in_words(audit)}\n")
     show_table(
-        ["Class", "Precision", "Recall"],
+        ["Class", "Precision", "Recall", "Rows missed"],
         (
-            [classes[c], estimate(row, "precision"), estimate(row, "recall")]
+            [
+                classes[c],
+                estimate(row, "precision"),
+                estimate(row, "recall"),
+                span(row.missed_low, row.missed_high),
+            ]
             for c, row in audit.by_class.iterrows()
             if len(classes) <= MAX_SIZES or row[["precision", "recall"]].notna().any()
         ),

@@ -4,6 +4,7 @@ Each predicted class is a stratum, and so are the ties. Within one, rows come in
 Estimates weigh each stratum by its size, so any part of the sample will do, and so will a plain random one.
 """
 
+import math
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ from warm_snorkel.utils.arrays import Floats, Mask, Positions
 AUDIT_STREAM = 2**32  # keeps the draw apart from that of acquisition="random"
 EVEN_SHARE = 0.7  # of the sample goes to the classes equally, and the rest by their sizes
 TAIL = 0.05
+WIDEST, FEWEST, ENOUGH = 0.4, 10, 30  # the interval and the rows that give a figure, and the rows to aim for
 QUANTILES = (np.arange(100) + 0.5) / 100
 MIN_LOG_RATIO, MIN_THINNING = 6.0, 3.0  # from which a stratum's last rows count as drawn for another
 
@@ -39,7 +41,8 @@ class Audit(_Accuracy):
     ----------
     by_class
         `predicted` (its share of the rows), `audited`, and `precision` and `recall`, each with its `_low`
-        and `_high`. NaN is unknown.
+        and `_high`. NaN is unknown. `rows` had the label; `missed` and `false_alarms` count rows too, and
+        have only their `_low` and `_high`.
     answers
         The audited rows' answers.
     taught
@@ -57,6 +60,14 @@ class Audit(_Accuracy):
     @property
     def recall(self) -> pd.Series:
         return self.by_class["recall"]
+
+    @property
+    def more_needed(self) -> int:
+        """About how many more rows it takes for the accuracy to mean something; 0 if there are enough."""
+        if self.high - self.low <= WIDEST and self.rows >= FEWEST:
+            return 0
+        n_labels = int((self.by_class["predicted"] > 0).sum())
+        return math.ceil(max(ENOUGH, 2 * n_labels, 1.5 * self.rows)) - self.rows
 
     def __repr__(self) -> str:
         by_class = getattr(self, "by_class", None)
@@ -100,18 +111,20 @@ def grade(estimate: Estimate, answer_log: AnswerLog, answers: dict[int, int]) ->
     right = np.r_[np.diag(counts), 0]
     accuracy, low, high = _weighted_share(shares[:k], right[:k], audited[:k], np.array([TAIL]))
     audit = Audit(accuracy, float(low[0]), float(high[0]), len(answers))
-    audit.by_class = pd.DataFrame([_of_class(each, shares, counts) for each in range(k)]).rename_axis("class")
+    audit.by_class = pd.DataFrame([_of_class(each, sizes, counts) for each in range(k)]).rename_axis("class")
     audit.answers = pd.Series(classes, pool.index_at(positions), name="label")
     audit.taught = len(answer_log.classes)
     return audit
 
 
-def _of_class(label: int, shares: Floats, counts: Floats) -> dict[str, float]:
+def _of_class(label: int, sizes: Positions, counts: Floats) -> dict[str, float]:
+    shares = sizes / sizes.sum()
     audited, own = counts.sum(axis=1), np.arange(len(shares)) == label
     hits = counts[:, label]
     precision = _weighted_share(np.ones(1), hits[own], audited[own], np.array([TAIL]))
     found, found_low, found_high = _weighted_share(shares[own], hits[own], audited[own], QUANTILES)
     missed, missed_low, missed_high = _weighted_share(shares[~own], hits[~own], audited[~own], QUANTILES)
+    _, fewest, most = _weighted_share(shares[~own], hits[~own], audited[~own], np.array([TAIL]))
 
     def recall_end(found: Floats, missed: Floats, level: float) -> float:
         """Melds the two confidence distributions (Fay, Proschan and Brittain 2015)."""
@@ -129,6 +142,11 @@ def _of_class(label: int, shares: Floats, counts: Floats) -> dict[str, float]:
         "recall": found / (found + missed) if found + missed > 0 else np.nan,
         "recall_low": recall_end(found_low, missed_high, TAIL),
         "recall_high": recall_end(found_high, missed_low, 1 - TAIL),
+        "rows": int(sizes[label]),
+        "missed_low": round(fewest[0] * sizes.sum()),
+        "missed_high": round(most[0] * sizes.sum()),
+        "false_alarms_low": round((1 - precision[2][0]) * sizes[label]),
+        "false_alarms_high": round((1 - precision[1][0]) * sizes[label]),
     }
 
 

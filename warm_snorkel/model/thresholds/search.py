@@ -5,8 +5,8 @@ moves in turn: first for its rules' own score, then also for that of the majorit
 one column do not collapse into one. Each draw of the labels has its own best value, which gives the interval.
 """
 
-from collections import defaultdict
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -56,7 +56,8 @@ def refine_thresholds(
     # A rule that had to move far is the first to give way to the others.
     for index in sorted(gains, key=lambda index: -gains[index]):
         _, low[index], high[index], _ = search.make_move(index, MAJORITY)
-    return _around(snapped(search.traces, search.values), low, high)
+    values = snapped(search.traces, search.values)
+    return _around(values[search.originals], low[search.originals], high[search.originals])
 
 
 def threshold_intervals(rows: Rows, parameters: ParameterSet, draws: Floats, costs: Floats) -> Refinement:
@@ -65,7 +66,7 @@ def threshold_intervals(rows: Rows, parameters: ParameterSet, draws: Floats, cos
     low, high = np.full((2, len(parameters.initial)), np.nan)
     for index in search.with_size(1, MAX_SEARCHED):
         _, low[index], high[index], _ = search.best_move(index, 0)
-    return _around(parameters.initial, low, high)
+    return _around(parameters.initial, low[search.originals], high[search.originals])
 
 
 def _around(values: Floats, low: Floats, high: Floats) -> Refinement:
@@ -87,7 +88,8 @@ class _Search:
         self.credible = CREDIBLE * (1 + exactness)
         self.users: dict[int, list[int]] = defaultdict(list)  # the rules that use each parameter
         self.sizes: dict[int, int] = defaultdict(int)  # the most parameters that one of those has
-        for rule in range(len(self.traces)):
+        self.originals, self.distinct = _without_copies(rows, parameters)
+        for rule in self.distinct:
             own = dict.fromkeys(index for _, index in parameters.named(rule))
             for index in own:
                 self.users[index].append(rule)
@@ -108,11 +110,11 @@ class _Search:
             moved[many] = fit_jointly(self.rows, gains, WIDENING, self.values, many, bounds)
             # Soft votes blur sharp corners, so the crisp votes have the last word.
             self._take_if_better(snapped(self.traces, moved))
-        self.tally = self.objective.tally(self.rows.votes_at(self.values).T)
+        self.tally = self.objective.tally(self.rows.votes_at(self.values).T[self.distinct])
 
     def _take_if_better(self, values: Floats) -> None:
         moved = np.flatnonzero(values != self.values).tolist()
-        if rules := sorted({rule for index in moved for rule in self.users[index]}):
+        if rules := sorted({rule for index in moved for rule in self.users.get(index, ())}):
             votes = [[self.traces[rule].votes(each) for each in (self.values, values)] for rule in rules]
             scores, penalties = self._own_scores(rules, np.array(votes))
             if (scores.mean(axis=1) - penalties).argmax():
@@ -208,6 +210,32 @@ class _Search:
             for label in trace.terms:
                 own += trace.met(label, outcomes) * Vote(label + 1)
         return votes
+
+
+def _without_copies(rows: Rows, parameters: ParameterSet) -> tuple[Positions, list[int]]:
+    """For each parameter, the one that it copies, or itself; and the rules that copy no other.
+
+    Refined apart, a copy would move away from its original, only to be different.
+    """
+    traces, initial = rows.traces or (), parameters.initial
+    owned = [list(dict.fromkeys(index for _, index in parameters.named(rule))) for rule in range(len(traces))]
+    n_users, originals = Counter(index for own in owned for index in own), np.arange(len(initial))
+    alike, distinct = defaultdict[bytes, list[int]](list), []
+
+    def shape(rule: int) -> list[list[Any]]:
+        edges = (breakpoints([traces[rule]], index, initial).tolist() for index in owned[rule])
+        return [list(traces[rule].terms), *edges]
+
+    for rule, own in enumerate(owned):
+        is_free = own and all(n_users[index] == 1 for index in own)
+        written = (each[own].tobytes() for each in (initial, parameters.lower, parameters.upper))
+        earlier = alike[b"".join([*written, rows.votes[:, rule].tobytes()])] if is_free else []
+        if twins := [other for other in earlier if shape(other) == shape(rule)]:
+            originals[own] = owned[twins[0]]
+        else:
+            earlier.append(rule)
+            distinct.append(rule)
+    return originals, distinct
 
 
 def _evenly(first: int, last: int, count: int = GRID) -> Positions:
