@@ -80,7 +80,13 @@ def create_project(
     if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
         return twin
     config = write_config(
-        classes, table, id_column=id_column, image_column=image, left_out=left_out, digest=digest.hexdigest()
+        classes,
+        table,
+        has_tags=rules.has_tags,
+        id_column=id_column,
+        image_column=image,
+        left_out=left_out,
+        digest=digest.hexdigest(),
     )
     projects = studio.client.projects
     with studio.calling():

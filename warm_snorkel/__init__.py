@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         column_labeling_function,
         soft_labeling_function,
     )
+    from warm_snorkel.tags.model import WARMMultiLabelModel
 
 __all__ = [
     "ColumnarLFApplier",
@@ -30,6 +31,7 @@ __all__ = [
     "SoftLabelingFunction",
     "WARMClassifier",
     "WARMLabelModel",
+    "WARMMultiLabelModel",
     "WarmError",
     "WarmWarning",
     "batch_preprocessor",
@@ -42,6 +44,7 @@ _MODULES = {
     "NotFittedError": ".errors",
     "WARMClassifier": ".estimator",
     "WARMLabelModel": ".label_model",
+    "WARMMultiLabelModel": ".tags.model",
     "batch_preprocessor": ".model.data.batch",
 }
 

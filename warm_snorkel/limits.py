@@ -6,6 +6,7 @@ MAX_ROWS = 20_000_000  # in memory; a Dask frame may have this many in each part
 MAX_VOTES = 1_000_000_000  # rows times rules, likewise
 MAX_RULES = 2_000
 MAX_CLASSES = 1_000
+MAX_TAGS = 500
 MAX_BRANCHES = 1_024  # in one rule
 MAX_PARAMETERS = 100_000  # numbers to refine, over all rules
 MAX_GRID_VALUES = 1_024  # choices and steps, summed over the parameters of one rule's grid

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.sax.saxutils import quoteattr
@@ -15,10 +16,12 @@ from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
 from warm_snorkel.files.parsing.label_studio import picks
+from warm_snorkel.files.tags import NONE_OF_THESE
 from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN
-from warm_snorkel.utils.names import fold, matching
+from warm_snorkel.utils.names import Label, fold, matching
 
 WHY_TAG = "warm_why"
+NONE_CHOICE = "None of these"  # among tags, since an empty annotation may be a slip of the hand
 
 CONFIG = """\
 <View style="display: flex; flex-wrap: wrap; gap: 24px; align-items: flex-start">
@@ -30,7 +33,7 @@ CONFIG = """\
 {row}
   </View>
   <View style="flex: 2 1 300px; position: sticky; top: 0">
-    <Header value="Which class is this row?"/>
+    <Header value="{question}"/>
 {choices}
     {why}
   </View>
@@ -44,7 +47,7 @@ IMAGE = f"""\
            {{}}/>
     <Header value="${DISPLAY_KEY}" style="white-space: pre-wrap; font-weight: normal"/>"""
 CHOICES = """\
-    <Choices name="label" toName="row" choice="single-radio" required="true">
+    <Choices name="label" toName="row" choice="{}" required="true">
 {}
     </Choices>"""
 SEARCHABLE = """\
@@ -82,6 +85,7 @@ class LabelingConfig:
 
     tag: str
     target: str
+    classes: list[str]  # as the rules file spells them
     stored: list[str]
     visible: list[str]
     kind: str  # of the tag, in lower case
@@ -93,34 +97,45 @@ class LabelingConfig:
     id_column: str | None
     dates: list[str]
     left_out: list[str]  # the gold columns that `init` did not upload
+    has_tags: bool = False
+    none: Choice | None = None  # the choice that says that a row has no tag
     merged: dict[str, int] = field(default_factory=dict)  # the class of each former name, which is folded
 
-    def class_in(self, result: Sequence[dict[str, Any]] | None) -> int | None:
-        """The class that an annotation's result picks; None unless it picks exactly one."""
+    def class_in(self, result: Sequence[dict[str, Any]] | None) -> Label | None:
+        """The one class that an annotation's result picks, or its tags. None if that is not clear."""
         picked = {
             str(choice[-1] if choice and isinstance(choice, list) else choice)
             for part in result or ()
             if part.get("from_name") == self.tag
             for choice in picks(part.get("value")) or ()
         }
-        if len(picked) == 1:
-            (choice,) = picked
-            # Imported annotations may spell out a choice that has an alias, or use another letter case.
-            for names in (self.stored, self.visible):
-                if choice in names:
-                    return names.index(choice)
-            for names in (self.stored, self.visible):
-                if len(alike := matching(choice, names)) == 1:
-                    return names.index(alike[0])
-            return self.merged.get(fold(choice))
-        return None
+        ids = [self._class_id(choice) for choice in picked]
+        if not self.has_tags:
+            return ids[0] if len(ids) == 1 else None
+        if ids == [None] and (fold(*picked) in NONE_OF_THESE or (self.none and self.none.stored in picked)):
+            return ()
+        return (
+            tuple(name for at, name in enumerate(self.classes) if at in ids)
+            if ids and None not in ids
+            else None
+        )
 
-    def result(self, class_id: int | None, why: Sequence[str]) -> list[dict[str, Any]]:
-        """The result of a prediction that preselects `class_id` and, if the config has room, says `why`."""
+    def _class_id(self, choice: str) -> int | None:
+        # Imported annotations may spell out a choice that has an alias, or use another letter case.
+        for names in (self.stored, self.visible):
+            if choice in names:
+                return names.index(choice)
+        for names in (self.stored, self.visible):
+            if len(alike := matching(choice, names)) == 1:
+                return names.index(alike[0])
+        return self.merged.get(fold(choice))
+
+    def result(self, ticked: Sequence[int], why: Sequence[str]) -> list[dict[str, Any]]:
+        """A prediction's result: these classes `ticked` and, if the config has room, `why`."""
         parts = []
-        if class_id is not None:
-            choice = (self.paths or self.stored)[class_id]
-            parts.append(_part(self.tag, self.target, self.kind, {self.kind: [choice]}))
+        if ticked:
+            choices = [(self.paths or self.stored)[at] for at in ticked]
+            parts.append(_part(self.tag, self.target, self.kind, {self.kind: choices}))
         if why and self.why_target:
             parts.append(_part(WHY_TAG, self.why_target, "textarea", {"text": list(why)}))
         return parts
@@ -140,11 +155,20 @@ def with_explanations(xml: str, config: LabelingConfig) -> str:
     return f"{start}  {WHY_CONFIG.format(target=quoteattr(config.target))}\n{end}{rest}"
 
 
+def with_none_choice(xml: str, config: LabelingConfig) -> str:
+    """The config with one more choice, at the end of the tags', and otherwise as it was."""
+    kind = config.kind.title()
+    opening = re.search(rf"<{kind}\s[^>]*\bname\s*=\s*[\"']{re.escape(config.tag)}[\"']", xml)
+    end = xml.index(f"</{kind}", opening.end() if opening else 0)
+    return f'{xml[:end]}<Choice value="{NONE_CHOICE}"/>{xml[end:]}'
+
+
 def write_config(
     classes: Sequence[str],
     table: pd.DataFrame,
     *,
     id_column: str | None = None,
+    has_tags: bool = False,
     image_column: str | None = None,
     left_out: Sequence[str] = (),
     digest: str = "",
@@ -156,7 +180,9 @@ def write_config(
     dates = [name for name in table.columns if pd.api.types.is_datetime64_any_dtype(table[name])]
     texts = (value for row in table.head(1_000).to_numpy(object) for value in row if isinstance(value, str))
     wide = image_column or any(len(text) > MAX_SHORT_VALUE for text in texts)
-    choices = CHOICES.format("\n".join(f"      <Choice value={quoteattr(name)}/>" for name in classes))
+    offered = [*classes, NONE_CHOICE] if has_tags else classes
+    listed = "\n".join(f"      <Choice value={quoteattr(name)}/>" for name in offered)
+    choices = CHOICES.format("multiple" if has_tags else "single-radio", listed)
     notes = {"tableDigest": digest, "idColumn": id_column or "", "dateColumns": json.dumps(dates)}
     notes |= {"goldColumns": json.dumps(list(left_out))} | (
         {"imageColumn": image_column} if image_column else {}
@@ -166,6 +192,7 @@ def write_config(
         name_width=min(max(map(len, table.columns), default=0), MAX_NAME_WIDTH) + 3,
         row_share=6 if wide else 1,
         row_width=480 if wide else 300,
+        question="Which tags does this row have?" if has_tags else "Which class is this row?",
         row=(IMAGE if image_column else TEXT).format(attributes),
         why=WHY_CONFIG.format(target=quoteattr("row")),
         choices=SEARCHABLE.format(choices) if len(classes) > MAX_CLASSES_SHOWN else choices,
@@ -177,7 +204,7 @@ def offered_classes(xml: str, tag: str | None) -> list[str]:
     control, *others = _choices_tags(LabelInterface(xml or "<View/>"), tag)
     if others:
         raise WarmError("The labeling config has several Choices tags. Name the classes' with --tag.")
-    return [choice.text for choice in _choices(xml, control)]
+    return [choice.text for choice in _choices(xml, control, False)]
 
 
 def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingConfig:
@@ -187,7 +214,8 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     matched, problems = {}, []
     for control in _choices_tags(interface, tag):
         try:
-            matched[control.name] = _in_class_order(control, _choices(xml, control), rules)
+            offered = [each for each in _choices(xml, control, rules.has_tags) if not _is_none(rules, each)]
+            matched[control.name] = _in_class_order(control, offered, rules)
         except WarmError as problem:
             problems.append(str(problem))
     if not matched:
@@ -204,6 +232,9 @@ def read_config(xml: str, rules: RulesFile, tag: str | None = None) -> LabelingC
     return LabelingConfig(
         tag=name,
         target=control.to_name[0],
+        classes=rules.class_names(len(choices)),
+        has_tags=rules.has_tags,
+        none=next(filter(partial(_is_none, rules), _choices(xml, control, rules.has_tags)), None),
         stored=[choice.stored for choice in choices],
         visible=[choice.text for choice in choices],
         kind=control.tag.lower(),
@@ -229,7 +260,11 @@ def _choices_tags(interface: LabelInterface, tag: str | None) -> list[Any]:
     )
 
 
-def _choices(xml: str, control: Any) -> list[Choice]:
+def _is_none(rules: RulesFile, choice: Choice) -> bool:
+    return rules.has_tags and fold(choice.text) in NONE_OF_THESE - rules.class_ids.keys()
+
+
+def _choices(xml: str, control: Any, has_tags: bool) -> list[Choice]:
     """Of a Taxonomy, only the leaves. The SDK does not tell which choice holds which."""
 
     def within(element: ElementTree.Element, path: list[str]) -> Iterator[Choice]:
@@ -243,7 +278,12 @@ def _choices(xml: str, control: Any) -> list[Choice]:
             yield from within(child, own.path)
 
     subject = f"The {control.tag} tag {control.name!r}"
-    if control.attr.get("choice") == "multiple" or control.attr.get("maxUsages", "1") != "1":
+    is_multiple, most = control.attr.get("choice") == "multiple", control.attr.get("maxUsages")
+    if has_tags and (most == "1" or (control.tag == "Choices" and not is_multiple)):
+        raise WarmError(
+            f'{subject} allows one choice, but a task may have several tags. Set choice="multiple".'
+        )
+    if not has_tags and (is_multiple or most not in (None, "1")):
         fix = 'choice="single"' if control.tag == "Choices" else 'maxUsages="1"'
         raise WarmError(f"{subject} allows several choices, but a task has one class. Set {fix}.")
     tags = ElementTree.fromstring(xml.strip()).iter(control.tag)

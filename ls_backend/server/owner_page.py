@@ -109,23 +109,28 @@ class OwnerPage:
 
 
 def _annotators(project_model: ProjectModel, model: Any, cache: TaskCache) -> list[dict[str, Any]]:
-    counts: dict[str, Counter[int | str | None]] = defaultdict(Counter)
+    counts: dict[str, Counter[Any]] = defaultdict(Counter)
     for annotations in cache.annotations.values():
         for each in annotations:
             choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
-            counts[project_model.author(each)][choice] += 1
+            own = counts[project_model.author(each)]
+            own.update(
+                map(project_model.config.classes.index, choice) if isinstance(choice, tuple) else [choice]
+            )
+            own["answers"] += choice not in ("skip", None)
     classes = range(len(project_model.config.visible))
     experts = {} if model is None else {each.annotator: each for each in model.annotators().itertuples()}
     lines: list[dict[str, Any]] = [
         {
             "name": name,
+            "answers": count["answers"],
             "by_class": [count[class_id] for class_id in classes],
             "skips": count["skip"],
             "expert": experts.get(name),
         }
         for name, count in counts.items()
     ]
-    return sorted(lines, key=lambda line: (-sum(line["by_class"]), line["name"]))
+    return sorted(lines, key=lambda line: (-line["answers"], line["name"]))
 
 
 def _disagreements(model: Any) -> list[Any]:

@@ -9,7 +9,13 @@ from collections.abc import Callable
 import uvicorn
 
 from ls_backend.api.client import Studio, web_address
-from ls_backend.api.labeling_config import WHY_HEADING, read_config, with_explanations
+from ls_backend.api.labeling_config import (
+    NONE_CHOICE,
+    WHY_HEADING,
+    read_config,
+    with_explanations,
+    with_none_choice,
+)
 from ls_backend.api.project_setup import Endpoint, check_not_served
 from ls_backend.server.events import Backend
 from ls_backend.server.routes import create_app
@@ -109,7 +115,10 @@ def _update_config(
     xml = studio.project(project, ["label_config"])["label_config"]
     config = read_config(xml, settings.rules, settings.options.tag)
     if config.display_tag and WHY_HEADING in xml:
-        studio.update(project, label_config=xml.replace(WHY_HEADING, ""))
+        studio.update(project, label_config=(xml := xml.replace(WHY_HEADING, "")))
+    if config.has_tags and not config.none:
+        studio.update(project, label_config=(xml := with_none_choice(xml, config)))
+        log.info("Added the choice %r to the labeling config, for rows with no tag.", NONE_CHOICE)
     if config.why_target or may_explain is None:
         return
     if may_explain():

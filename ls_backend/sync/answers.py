@@ -8,6 +8,7 @@ from ls_backend.api.labeling_config import LabelingConfig, is_empty
 from ls_backend.sync.task_cache import TaskCache
 from warm_snorkel.files.answers.merging import AUDIT, Annotation, Answers
 from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
+from warm_snorkel.utils.names import Label
 
 Author = Callable[[dict[str, Any]], str]  # of one of Label Studio's annotations
 
@@ -32,8 +33,8 @@ def read_answers(
         elif cache.served_as(task) or kept[task][0]["id"] <= asked_until:
             origin = ASKED
         submitted = [each for each in kept[task] if not each["was_cancelled"]]
-        truths: list[tuple[str, int]] = []
-        others: list[tuple[str, int]] = []
+        truths: list[tuple[str, Label]] = []
+        others: list[tuple[str, Label]] = []
         for each in submitted:
             if (choice := config.class_in(each["result"])) is not None:
                 (truths if each["ground_truth"] else others).append((author(each), choice))
@@ -48,7 +49,7 @@ def read_answers(
     return Answers.of(lines), unreadable, conflicting
 
 
-def _by_annotator(choices: list[tuple[str, int]]) -> list[tuple[str, int | None]]:
+def _by_annotator(choices: list[tuple[str, Label]]) -> list[tuple[str, Label | None]]:
     """Answers of one account that differ count as several people's, since an import puts all under one."""
     by_account = defaultdict(list)
     for name, choice in choices:

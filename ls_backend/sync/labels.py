@@ -47,10 +47,20 @@ def _fits_a_cell(value: object) -> bool:
 
 def _of_every_task(project_model: ProjectModel, model: Any) -> pd.DataFrame:
     """The model's labels, and lines for the tasks that break a rule, which keep their answers."""
-    labels = model.labels().drop(columns="name", errors="ignore")
+    labels = model.labels()
     if not project_model.broken:
         return labels
-    given = project_model.answers.known
+    given: dict[Any, Any] = project_model.answers.known
+    if project_model.config.has_tags:
+        lines = {
+            task: {f"{prefix}{tag}": int(tag in given[task]) for tag in model.tags for prefix in ("", "p_")}
+            for task in project_model.broken & given.keys()
+        }
+        broken = (
+            pd.DataFrame.from_dict(lines, "index").assign(source="answer").reindex([*project_model.broken])
+        )
+        every = pd.concat([labels, broken.fillna({"source": "breaks a rule"})])
+        return every.astype(dict.fromkeys(model.tags, "Int64")).sort_index()
     answers = pd.Series({task: given.get(task, -1) for task in project_model.broken})
     broken = pd.DataFrame({"label": answers, "source": np.where(answers < 0, "breaks a rule", "answer")})
     for class_id in range(len(project_model.config.stored)):

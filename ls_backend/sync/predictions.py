@@ -1,11 +1,12 @@
 """What the annotator sees of the model: its view, and which rules voted and why."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ls_backend.api.task_data import DISPLAY_KEY
 from ls_backend.sync.project_model import ProjectModel
@@ -15,6 +16,8 @@ from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN, MAX_VOTES, SHORT_LIS
 from warm_snorkel.utils.names import matching
 
 MAX_EXPLAINED = 1_000  # tasks in one request; a larger batch gets scores alone
+WORTH_NAMING = 0.1  # the probability of a tag that the model does not give
+View = tuple[list[int], float, str]  # the classes that the model gives, its score, and its words
 
 # The versions of the predictions that we have ever shown. Release 0.1.0 had one for each refit.
 SHOWN_VERSION = re.compile(r"warm-(view|blind|preselect-[\d.e-]+|[0-9a-f]{6}-r\d+)")
@@ -52,33 +55,59 @@ def predictions(
     if display.blind:
         return made
     for task in project_model.broken & made.keys():
-        made[task]["result"] = config.result(None, ["This task's data breaks a rule."])
+        made[task]["result"] = config.result([], ["This task's data breaks a rule."])
     if not (known := [task for task in made if task in project_model.pool.index]):
         return made
     explained = config.why_target is not None and len(tasks) <= MAX_EXPLAINED
     # Unlike `labels()`, this never shows one annotator the answer of another.
-    labels, probabilities = model.predict(project_model.pool.loc[known], return_probs=True)
-    for task, label, own in zip(known, labels.tolist(), probabilities, strict=True):
+    views = (_views_of_tags if config.has_tags else _views)(
+        model, project_model.pool.loc[known], config.visible
+    )
+    for task, (labels, score, view) in zip(known, views, strict=True):
+        is_ticked = display.preselect is not None and score >= display.preselect
+        why = [view, *_votes(project_model, task)] if explained else [view]
+        made[task] |= {"result": config.result(labels if is_ticked else [], why), "score": min(score, 1.0)}
+    return made
+
+
+def _views(model: Any, rows: pd.DataFrame, names: list[str]) -> Iterator[View]:
+    labels, probabilities = model.predict(rows, return_probs=True)
+    for label, own in zip(labels.tolist(), probabilities, strict=True):
         # With costs, the label need not be the likeliest class.
         score = float(own[label] if label >= 0 else own.max())
         view = "The model is undecided."
         if label >= 0:
             reason = ", since missing it would cost more" if score < own.max() else ""
-            view = f"The model says {config.visible[label]} ({score:.0%}){reason}."
-        ticked = label >= 0 and display.preselect is not None and score >= display.preselect
+            view = f"The model says {names[label]} ({score:.0%}){reason}."
         if len(own) > MAX_CLASSES_SHOWN:
             others = [at for at in np.argsort(-own, kind="stable")[:SHORT_LIST] if at != label]
-            view += f" Next: {', '.join(f'{config.visible[at]} ({percent(own[at])})' for at in others)}."
-        why = [view, *_votes(project_model, task)] if explained else [view]
-        made[task] |= {"result": config.result(label if ticked else None, why), "score": min(score, 1.0)}
-    return made
+            view += f" Next: {_with_chances(others, own, names)}."
+        yield [label] if label >= 0 else [], score, view
+
+
+def _views_of_tags(model: Any, rows: pd.DataFrame, names: list[str]) -> Iterator[View]:
+    """The score is the chance that every tag is right."""
+    for has, own in zip(*model.predict(rows, return_probs=True), strict=True):
+        likeliest = np.argsort(-own, kind="stable").tolist()
+        given, others = (
+            [at for at in likeliest if has[at]],
+            [at for at in likeliest[:SHORT_LIST] if not has[at]],
+        )
+        view = f"The model says {_with_chances(given, own, names) or 'none of these'}."
+        if others := [at for at in others if own[at] > WORTH_NAMING]:
+            view += f" Perhaps {_with_chances(others, own, names)}."
+        yield given, float(np.where(has, own, 1 - own).prod()), view
+
+
+def _with_chances(ids: Sequence[int], chances: Any, names: list[str]) -> str:
+    return ", ".join(f"{names[at]} ({percent(chances[at])})" for at in ids)
 
 
 def marker_results(project_model: ProjectModel, tasks: Sequence[int]) -> dict[int, list[dict[str, Any]]]:
     """Explanations for markers. Opened from the table, a marked task shows its marker and nothing else."""
     made = predictions(project_model, tasks, Display())
     return {
-        task: project_model.config.result(None, ["When this task was queued:", *part["value"]["text"]])
+        task: project_model.config.result([], ["When this task was queued:", *part["value"]["text"]])
         for task in tasks
         for part in made[task]["result"]
     }
@@ -99,9 +128,8 @@ def check_blind(project_model: ProjectModel, data: dict[str, Any]) -> None:
 def _votes(project_model: ProjectModel, task: int) -> list[str]:
     parameters = {lf.name: getattr(lf, "params", ()) for lf in project_model.settings.rules.lfs}
     cast = [
-        f"{rule} votes {project_model.config.visible[vote]}"
-        + (f": {in_words(because, parameters[rule])}" if because else "")
-        for rule, vote, because in row_votes(project_model.model, task)
+        f"{rule} votes {vote}" + (f": {in_words(because, parameters[rule])}" if because else "")
+        for rule, vote, because in row_votes(project_model.model, task, project_model.config.visible)
     ]
     if len(cast) > MAX_VOTES:
         return [*cast[:MAX_VOTES], f"Weaker votes not shown: {len(cast) - MAX_VOTES}."]

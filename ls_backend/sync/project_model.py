@@ -196,9 +196,10 @@ class ProjectModel:
             )
         if new := unreadable - self.unreadable:
             log.warning(
-                "No answer is taken from %s: an annotation must pick one of %s in the tag %r. "
+                "No answer is taken from %s: an annotation must pick %s of %s in the tag %r. "
                 "For a class that was renamed or merged, give --merge OLD=KEPT.",
                 name_tasks(new),
+                "either none or some" if self.config.has_tags else "one",
                 listing(self.config.visible),
                 self.config.tag,
             )

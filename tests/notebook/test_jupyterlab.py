@@ -41,6 +41,12 @@ never = SoftLabelingFunction("a_fever_above_any_scale", is_hot, params={"t": 99.
 display((faulty := fitted().with_rules([feverish, never])).findings(), faulty.rule_summary())
 many.annotate()
 """,
+    """
+from warm_snorkel import WARMMultiLabelModel
+tagged = WARMMultiLabelModel(["fever", "cough", "rash"], lfs={"fever": [feverish]}, features=["temperature"])
+tagged.fit(df)
+tagged.annotate(answers="tags.csv")
+""",
 ]
 
 
@@ -193,6 +199,21 @@ def test_among_many_classes_part_of_a_name_finds_one_and_an_old_answer_is_correc
     press(widget, "7", "Enter")
     expect(widget).to_contain_text(f"Row {first} was topic 7.")
     expect(widget).to_contain_text("2 answers")
+
+
+def test_tags_are_ticked_and_saved_and_none_is_not_a_slip(page, folder):
+    widget = page.locator(".warm-annotate").nth(4)
+    widget.locator(".warm-top b").click()
+    first = row_on(widget)
+    press(widget, "Enter", "0", "1", "2", "1", "n")
+    assert row_on(widget) == first
+    expect(widget.locator("[aria-pressed=true]")).to_have_text(["0 fever", "2 rash"])
+    if shots := os.environ.get("NOTEBOOK_SCREENSHOTS"):
+        widget.screenshot(path=f"{shots}/notebook-tags.png")
+    press(widget, "Enter")
+    press(widget, "n")
+    expect(widget).to_contain_text("2 answers")
+    assert pd.read_csv(folder / "tags.csv")["label"].tolist() == ["fever; rash", "(none)"]
 
 
 def test_after_a_restart_it_says_that_the_kernel_is_gone(page):

@@ -264,7 +264,7 @@ def test_a_rule_with_a_preprocessor_is_worded_without_running_it_again():
 def test_the_reason_that_an_expert_sees_is_exact(column, cell, body, reason):
     table = TABLE.assign(**{column: [cell] * 2 + [30] * 58})
     model = taught([SoftLabelingFunction("rule", body, params={"t": 40})], table, {})
-    assert [in_words(vote.because, ["t"]) for vote in row_votes(model, 1)] == [reason]
+    assert [in_words(vote.because, ["t"]) for vote in row_votes(model, 1, ["no", "yes"])] == [reason]
 
 
 def test_a_pool_of_bare_votes_has_no_rows_to_check_a_sentence_on():

@@ -13,6 +13,7 @@ from warm_snorkel.rules import ColumnarLFApplier
 from warm_snorkel.utils.names import fold
 
 GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
+LISTS_OF_TAGS = ("tags", "labels")
 TELLING_WORDS = frozenset(
     {"label", "labels", "gold", "truth", "target", "outcome", "diagnosis", "gt", "annotation", "y", "class"}
 )
@@ -54,15 +55,19 @@ class GoldFinder:
             return bool(values & classes) and values <= classes | UNKNOWN
 
         told = [name for name, column in self._coded.items() if tells(name, {*column.categories})]
+        told += [
+            name for name in self._table.columns if fold(name) in LISTS_OF_TAGS and self._lists_classes(name)
+        ]
         return [
             name
             for name in self._table.columns
             if fold(name) in GOLD_NAMES - self._spared or (name in told and not self.is_read(name))
         ]
 
-    def giving(self, answers: Mapping[Hashable, int]) -> list[str]:
-        """The other columns that give these answers, which are class ids by row, under any coding."""
-        rows, labels = self._table.index.get_indexer(pd.Index(list(answers))), np.array([*answers.values()])
+    def giving(self, answers: Mapping[Hashable, Any]) -> list[str]:
+        """The other columns that give these answers, which are labels by row, under any coding."""
+        rows = self._table.index.get_indexer(pd.Index(list(answers)))
+        labels = pd.Series([*answers.values()], dtype=object).factorize()[0]
         return [
             name
             for name, column in self._coded.items()
@@ -70,6 +75,10 @@ class GoldFinder:
             and name not in self.evident
             and not self.is_read(name)
         ]
+
+    def _lists_classes(self, name: str) -> bool:
+        cells = " ".join(map(fold, self._sample[name].head(100)))
+        return sum(each in cells for each in self._classes) > 1
 
     def is_read(self, name: str) -> bool:
         """Whether the rules vote otherwise without the column. Unlike a trace, it sees past preprocessors."""
@@ -102,7 +111,9 @@ class GoldFinder:
     def _vote(self, rows: pd.DataFrame) -> np.ndarray:
         if not self._lfs:
             return np.empty(0, int)
-        return ColumnarLFApplier(self._lfs).apply(rows, progress_bar=False, fault_tolerant=True)
+        # One by one, since the rules of two tags may share a name.
+        appliers = (ColumnarLFApplier([lf]) for lf in self._lfs)
+        return np.hstack([each.apply(rows, progress_bar=False, fault_tolerant=True) for each in appliers])
 
 
 def _words(name: object) -> set[str]:

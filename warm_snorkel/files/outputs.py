@@ -61,9 +61,11 @@ def write_labels(labels: pd.DataFrame, path: StrPath, *, classes: Sequence[str] 
     """Write a model's `labels()`: its index as `id_name`, then `label`, a probability per class and `source`.
 
     With `classes`, labels are names, a tie is an empty cell, and the probabilities are `p_<name>`.
+    The labels of a model of tags are written as they are.
     """
-    table = labels.reset_index(drop=True).drop(columns="name", errors="ignore")
-    if classes is not None:
+    table, has_tags = labels.reset_index(drop=True), "label" not in labels
+    table = table if has_tags else table.drop(columns="name", errors="ignore")
+    if classes is not None and not has_tags:
         table["label"] = pd.array(list(classes), dtype="string").take(
             table["label"].to_numpy(), allow_fill=True
         )

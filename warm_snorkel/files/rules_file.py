@@ -23,10 +23,11 @@ from snorkel.labeling import LabelingFunction
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.rules_source import RuleSource, rule_sources
 from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.tags import flat_rules, tags_cell, tags_in
 from warm_snorkel.limits import MAX_CLASSES, check_limit
 from warm_snorkel.model.data.renumbering import RenumberedRule, Renumbering
 from warm_snorkel.rules import ColumnarLFApplier, Param
-from warm_snorkel.utils.names import fold, listing
+from warm_snorkel.utils.names import Label, fold, listing
 
 WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
 
@@ -46,6 +47,17 @@ class RulesFile:
     aliases: dict[str, int] | None = None  # what else stands for a class; by default its id
     votes: list[str] = field(default_factory=list)  # the columns whose rules end `lfs`
     renumbering: Renumbering | None = None  # of the file's own rules, once classes are merged or added
+    rule_tags: list[str] | None = None  # the tag of each of `lfs`, if the `classes` are tags
+
+    @property
+    def has_tags(self) -> bool:
+        return self.rule_tags is not None
+
+    def label_in(self, cell: str, cardinality: int) -> Label:
+        return tags_in(cell, self.classes or ()) if self.has_tags else self.class_id(cell, cardinality)
+
+    def label_cell(self, label: Label, cardinality: int) -> str:
+        return tags_cell(label) if isinstance(label, tuple) else self.class_names(cardinality)[label]
 
     @property
     def own_lfs(self) -> list[LabelingFunction]:
@@ -173,7 +185,13 @@ def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
     is_glossary = isinstance(names, dict) and all(isinstance(n, str) for pair in names.items() for n in pair)
     settings = _settings(path, defined, tree)
     written = settings.classes if defined.get("classes") is None else defined["classes"]
-    classes = _classes(path, written)
+    if has_tags := _has_tags(defined):
+        if written is not None:
+            raise WarmError(f"{path} has both tags and classes. A job has one or the other.")
+        written = defined["tags"]
+    classes = _classes(path, written, "tags" if has_tags else "classes")
+    tagged = _tagged_rules(path, defined) if has_tags else []
+    defined = defined | {"lfs": [lf for _, lf in tagged]} if has_tags else defined
     rules = RulesFile(
         path,
         _lfs(path, defined, may_be_none=bool(classes or settings.votes)),
@@ -184,6 +202,8 @@ def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
         defined["names"] if is_glossary else {},
         {str(name): text for name, text in written.items() if text} if isinstance(written, Mapping) else {},
     )
+    if has_tags:
+        return replace(rules, rule_tags=[tag for tag, _ in tagged])
     # With no rules to vote by their ids, the classes are a setting like any other, and are recorded.
     listed = rules.described if rules.descriptions else classes
     return replace(rules, settings=replace(settings, classes=None if rules.lfs else listed))
@@ -228,11 +248,35 @@ def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = Non
     return vars(module)
 
 
+def rules_in(path: Path, defined: dict[str, Any]) -> list[LabelingFunction]:
+    """The `lfs` of what `run_rules` gave, as one list."""
+    return [lf for _, lf in _tagged_rules(path, defined)] if _has_tags(defined) else defined["lfs"]
+
+
+def _has_tags(defined: dict[str, Any]) -> bool:
+    """Beside a list of rules, `tags` is just another of the file's variables."""
+    lfs = defined.get("lfs")
+    return defined.get("tags") is not None and (
+        isinstance(lfs, Mapping) or not (lfs or defined.get("classes"))
+    )
+
+
+def _tagged_rules(path: Path, defined: dict[str, Any]) -> list[tuple[str, Any]]:
+    try:
+        return flat_rules(defined.get("lfs") or {}, [*map(str, defined["tags"])])
+    except WarmError as error:
+        raise WarmError(f"{path}: {error}") from None
+
+
 def _lfs(path: Path, defined: dict[str, Any], *, may_be_none: bool) -> list[LabelingFunction]:
     found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]
     lfs = defined.get("lfs", None if found else [])
     if not isinstance(lfs, list | tuple) or not (lfs or may_be_none):
         example = ", ".join(found[:8] or ["first_rule", "second_rule"])
+        if isinstance(lfs, Mapping):
+            raise WarmError(
+                f"{path} gives its rules by tag, so it must list those, as in: tags = {[*lfs][:3]}"
+            )
         raise WarmError(f"{path} must list its rules, as in: lfs = [{example}]")
     for lf in lfs:
         if not isinstance(lf, LabelingFunction):
@@ -253,17 +297,17 @@ def _names(path: Path, names: Any, variable: str) -> list[str]:
     return [str(name) for name in names]
 
 
-def _classes(path: Path, written: Any) -> list[str] | None:
+def _classes(path: Path, written: Any, variable: str) -> list[str] | None:
     if written is None:
         return None
     if isinstance(written, Mapping):
         if not all(isinstance(name, str) and isinstance(text, str | None) for name, text in written.items()):
             raise WarmError(
-                f"{path}: classes must be a list of names, or a dict of name to description, "
-                'as in: classes = {"spam": "unwanted advertising", "ham": "any other mail"}'
+                f"{path}: {variable} must be a list of names, or a dict of name to description, "
+                f'as in: {variable} = {{"spam": "unwanted advertising", "ham": "any other mail"}}'
             )
         written = list(written)
-    return checked_classes(_names(path, written, "classes"), f"{path}: classes")
+    return checked_classes(_names(path, written, variable), f"{path}: {variable}")
 
 
 def _settings(path: Path, defined: dict[str, Any], tree: ast.Module) -> Settings:

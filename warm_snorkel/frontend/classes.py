@@ -63,6 +63,10 @@ def vote_columns(settings: Settings) -> list[str]:
 def with_settings(rules: RulesFile, settings: Settings) -> RulesFile:
     """The rules file, with the settings' classes and merges, and a rule for each column of votes."""
     listed, merged = listed_classes(settings.classes), merges(settings.merge)
+    if rules.has_tags and (listed or merged or vote_columns(settings)):
+        raise WarmError(
+            f"--classes, --merge and --votes do not go with tags. Edit {rules.file_name} instead."
+        )
     if (are_found := OTHERS in listed) and rules.lfs:
         raise WarmError(
             f"The rules in {rules.path} vote by id, so the classes need an order. "

@@ -49,7 +49,7 @@ class FeatureChoice:
         """The columns to hide from the expert."""
         return self._finder.evident
 
-    def update(self, answers: Mapping[Hashable, int]) -> list[str]:
+    def update(self, answers: Mapping[Hashable, Any]) -> list[str]:
         """Choose, given class ids by row. Returns what the user should be told."""
         settings, self.giving_answers = self._settings, self._finder.giving(answers)
         option, gold = settings.features, [*self.likely_gold, *self.giving_answers]
@@ -76,7 +76,7 @@ class FeatureChoice:
         ]
         return [f"Features: {', '.join(names)}.", *notes]
 
-    def holds_for(self, answers: Mapping[Hashable, int]) -> bool:
+    def holds_for(self, answers: Mapping[Hashable, Any]) -> bool:
         """Whether `update` would choose the same features."""
         return not self._takes_all or self._finder.giving(answers) == self.giving_answers
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.answers.exports import check_task_ids
 from warm_snorkel.files.answers.lines import LABEL, read_lines, recorded_settings
@@ -35,6 +36,10 @@ def open_task(
     paths = list({path.resolve(): path for path in reversed(answers)}.values())[::-1]
     existing = [path for path in paths if path != new or path.exists()]
     rules_file = load_rules(rules)
+    if rules_file.has_tags and (suggesting or simulating):
+        raise WarmError(
+            f"{rules} has tags, and this command needs classes. In Python, model[tag] is a model of one."
+        )
     encoding = flags.encoding or rules_file.settings.encoding
     asked_with = {str(path): recorded_settings(path, encoding) for path in existing}
     if suggesting:

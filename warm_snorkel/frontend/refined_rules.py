@@ -1,6 +1,7 @@
 """Write a task's rules with their refined numbers."""
 
 from collections.abc import Hashable, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -21,10 +22,11 @@ def source_of(task: Task) -> Path:
     return task.rules.path
 
 
-def write_refined_rules(task: Task, model: Any, known: Mapping[Hashable, int], path: Path) -> list[str]:
+def write_refined_rules(task: Task, model: Any, known: Mapping[Hashable, Any], path: Path) -> list[str]:
     """Write the rules file with the refined numbers. Returns what the user should be told."""
     written, changes = ParameterSet(task.rules.own_lfs), model.changes().set_index(["rule", "parameter"])
-    refined, guesses = ParameterSet(map(as_written, model.lfs)).initial, written.initial.copy()
+    lfs = chain.from_iterable(model.lfs.values()) if task.rules.has_tags else model.lfs
+    refined, guesses = ParameterSet(map(as_written, lfs)).initial, written.initial.copy()
     for key, at in places_in(written).items():
         if written.shown(at, 0.5) == 0.5:  # a number, and not a choice's position
             guesses[at] = changes.at[key, "before"]

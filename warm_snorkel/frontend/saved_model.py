@@ -17,6 +17,7 @@ from warm_snorkel.frontend.task import Task
 from warm_snorkel.methods import ASTRA, ActiveWeaSuL, Nashaat
 from warm_snorkel.model.checkpoint import Record
 from warm_snorkel.model.data.features.embedding import Embed
+from warm_snorkel.tags.model import TagRecords
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.serialization import read_model, write_model
 from warm_snorkel.utils.validation import column_of
@@ -29,6 +30,9 @@ JOB = "job"  # among a model's settings: those of the commands that say what its
 def save_model(task: Task, model: Any, path: Path) -> None:
     """With the names that the task gives to classes and rows, and its columns of votes."""
     record = model._record()
+    if task.rules.has_tags:
+        write_model(path, replace(record, id_column=task.settings.id))
+        return
     listed = [name for name in listed_classes(task.settings.classes) if name != OTHERS]
     job = Settings(votes=task.rules.votes or None, classes=listed or None, merge=task.settings.merge)
     if job.given():
@@ -40,10 +44,19 @@ def save_model(task: Task, model: Any, path: Path) -> None:
 def open_with_model(table: Path, rules_path: Path | None, flags: Settings, path: Path) -> tuple[Task, Any]:
     """The model's own settings count, but for the ids and for `costs` among the `flags`."""
     methods = {each.__name__: name for name, each in METHODS.items()}
-    record = read_model(path)
+    record, written = read_model(path), load_rules(rules_path)
+    if isinstance(record, TagRecords) != written.has_tags:
+        kind = "classes, and not tags" if written.has_tags else "tags"
+        raise WarmError(f"{path} has {kind}. Give as --rules the file that it was saved with.")
+    if isinstance(record, TagRecords):  # what follows reads what all the tags share
+        first = record.records[0]
+        shared = first.settings | {"cardinality": len(written.classes or ())}
+        record = replace(
+            first, model="WARMLabelModel", rules=None, settings=shared, id_column=record.id_column
+        )
     if not isinstance(record, Record) or record.model not in ("WARMLabelModel", *methods):
         raise WarmError(f"{path} is not a model that warm label --save wrote.")
-    written, cardinality = load_rules(rules_path), record.settings["cardinality"]
+    cardinality = record.settings["cardinality"]
     job = Settings.from_text(record.settings.get(JOB, "{}"))
     if not written.lfs:
         if missing := [name for name in record.rules or () if name not in (job.votes or ())]:

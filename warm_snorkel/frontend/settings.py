@@ -13,9 +13,11 @@ from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import DEFAULTS, RECORDED, Settings
 from warm_snorkel.frontend.classes import OTHERS, added_to, listed_classes, vote_columns
 from warm_snorkel.methods import querying_model
+from warm_snorkel.tags.model import WARMMultiLabelModel
 from warm_snorkel.utils.names import fold, shortened
 
 FEATURELESS_METHODS = ("paper", "active-weasul", "nashaat")
+NOT_WITH_TAGS = ("method", "class_balance")
 MAX_FLAG_LENGTH = 200  # in a note
 PAIR = re.compile(r"(.+?)[=:]\s*([^,;=:]+)(?:[,;]|$)")
 
@@ -67,7 +69,7 @@ def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFi
         if not (stated.votes or stated.classes):
             raise WarmError(f"{asked} Give --rules, or to go on without them, --votes COL or --classes A,B.")
         warn(f"{asked} Without --rules, those are left out.")
-    if not rules.lfs and not listed_classes(settings.classes):
+    if not rules.lfs and not listed_classes(settings.classes) and not rules.has_tags:
         if not vote_columns(settings):
             raise WarmError("Give --rules FILE, or --votes COL, or --classes A,B with --embed or --features.")
         settings = replace(settings, classes=[OTHERS])
@@ -79,6 +81,9 @@ def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFi
 
 def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: list[Any] | None) -> Any:
     """An unfitted model. Give `fit_options` to its `fit`."""
+    for name in NOT_WITH_TAGS if rules.has_tags else ():
+        if getattr(settings, name) not in (None, "none", "bayes"):
+            raise WarmError(f"{settings.flag(name)} does not go with the tags in {rules.file_name}.")
     costs = settings.costs
     if fold(costs) == "balanced":
         costs = "balanced"
@@ -88,6 +93,11 @@ def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: 
         raise WarmError("With no rules and no --votes, the model needs --embed COL or --features A,B.")
     method, seed = settings.method or "bayes", settings.seed or 0
     described = rules.described
+    if rules.rule_tags is not None:
+        tags, tagged = list(described), list(zip(rules.rule_tags, rules.lfs, strict=True))
+        by_tag = {tag: [lf for own, lf in tagged if own == tag] for tag in tags}
+        dearer: Any = {tags[at]: cost for at, cost in costs.items()} if isinstance(costs, dict) else costs
+        return WARMMultiLabelModel(described, lfs=by_tag, features=features, costs=dearer, seed=seed)
     classes = None if all(map(str.isdigit, described)) else described  # a number says nothing of its class
     return querying_model(
         method, cardinality, classes=classes, lfs=rules.voting_lfs, features=features, seed=seed, costs=costs

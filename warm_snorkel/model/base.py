@@ -51,6 +51,9 @@ class ActiveLabelModel(PredictingModel):
     def _learner(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> Learner:
         raise NotImplementedError
 
+    def _pool(self, reader: Reader, data: Any, features: Any, before: Pool | None = None) -> Pool:
+        return reader.pool(data, features, self.cardinality, before)
+
     def fit(
         self,
         L_train: Any,
@@ -79,7 +82,7 @@ class ActiveLabelModel(PredictingModel):
         features = self.features
         if old is not None or state is None:  # only a loaded model is held to its embeddings
             features = tuple(each.forgetting() if isinstance(each, Embed) else each for each in features)
-        options, pool = self._options(reader, data, stated), reader.pool(data, features, k)
+        options, pool = self._options(reader, data, stated), self._pool(reader, data, features)
         if not pool.is_matrix:  # a folder may hold another model by the time of `save`
             features = tuple(
                 each.remembering() if isinstance(each, Embed) and not callable(each.model) else each
@@ -300,7 +303,7 @@ class ActiveLabelModel(PredictingModel):
     def _rerun(self, reader: Reader, pool: Pool) -> Pool:
         """The same rows, at the same positions, under other rules or classes."""
         data = pool.data.to_numpy() if pool.is_matrix else pool.data
-        new = reader.pool(data, self.features, self.cardinality, before=pool)
+        new = self._pool(reader, data, self.features, before=pool)
         return with_earlier_rows(new, pool.earlier, None, AnswerLog(), None)
 
     def _keep(self, answer_log: AnswerLog) -> None:

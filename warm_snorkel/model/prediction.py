@@ -94,19 +94,18 @@ class PredictingModel(StatefulModel):
         verdicts, names = state.answer_log.verdicts(), state.answer_log.names
         if (pool := self._own_pool(df)) is not None:
             return pool.tabulate(partial(table, verdicts))
-        label = partial(_label_new_rows, table, state.encoder, verdicts, names, state.current_fingerprints)
+        label, encode = (
+            partial(label_new_rows, table, verdicts, names, state.current_fingerprints),
+            state.encoder.encode,
+        )
         if is_dask_frame(df):
             from warm_snorkel.model.data.dask.graphs import tabulate_lazily
 
             tracer = self._tracer(state.encoder)
-            return tabulate_lazily(lambda frame: label(tracer(frame), frame), df)  # type: ignore[return-value]
+            return tabulate_lazily(lambda frame: label(encode(tracer(frame)), frame), df)  # type: ignore[return-value]
         traced = self._traced(df, state.encoder)
-        labels = label(traced, df)
-        if (profile := state.current_profile) and len(
-            changes := self._changes(profile, [_count(profile, traced)])
-        ):
-            warnings.warn(_drift_message(changes["message"].tolist()), DriftWarning, stacklevel=3)
-        return labels
+        self._warn_of_drift(traced)
+        return label(encode(traced), df)
 
     def training_set(self, df: Any = None, *, return_probs: bool = False) -> tuple[Any, ...]:
         """`(rows, labels)` to train on, from the pool or `df`; and their probabilities if `return_probs`.
@@ -243,6 +242,11 @@ class PredictingModel(StatefulModel):
         result = self._fitted().result
         return len(result.learner.pool.counts if isinstance(result, Estimate) else result.votes_changed)
 
+    def _warn_of_drift(self, traced: Traced) -> None:
+        profile = self._fitted().current_profile
+        if profile and len(changes := self._changes(profile, [_count(profile, traced)])):
+            warnings.warn(_drift_message(changes["message"].tolist()), DriftWarning, stacklevel=4)
+
     def _changes(self, profile: Profile, counts: list[Counts]) -> pd.DataFrame:
         columns = self._reader.inward(np.arange(self._count_rules()))
         return profile.changes(
@@ -259,18 +263,17 @@ def _count(profile: Profile, traced: Traced) -> Counts:
     return profile.count(traced.take(systematic_sample(len(traced.votes), PROFILE_ROWS)))
 
 
-def _label_new_rows(
+def label_new_rows(
     table: Callable[..., pd.DataFrame],
-    encoder: Encoder,
     verdicts: Mapping[int, Verdict],
     names: dict[int, Hashable],
     fingerprints: RowFingerprints,
-    traced: Traced,
+    rows: Rows,
     data: Any,
 ) -> pd.DataFrame:
     found = fingerprints.recognised(data, names) if is_frame(data) and verdicts else {}
     here = {now: verdicts[was] for was, now in found.items() if was in verdicts}
-    return table(here, encoder.encode(traced), 0).set_axis(traced.columns.index)
+    return table(here, rows, 0).set_axis(data.index if is_frame(data) else pd.RangeIndex(len(rows)))
 
 
 def _refined_votes(values: Floats, order: np.ndarray | None, rows: Rows) -> np.ndarray:

@@ -82,6 +82,7 @@ function render({ model, el }) {
   notice.role = "status";
   let question = { classes: [] };
   let typed = "";
+  let ticked = new Set(); // among tags
   let timer;
 
   function after(delay, act) {
@@ -97,11 +98,17 @@ function render({ model, el }) {
   }
 
   function send(action) {
-    const needsRow = typeof action === "number" || action === "skip";
+    const needsRow = action !== "undo" && action.correct === undefined;
     if (root.ariaBusy === "true" || question.is_retired || (needsRow && !question.is_open)) return;
     typed = "";
     root.focus({ preventScroll: true });
-    request(action);
+    if (question.has_tags && typeof action === "number") {
+      if (!ticked.delete(action)) ticked.add(action);
+      drawButtons();
+    } else if (action === "save" || action === "none") {
+      // Saving nothing is a slip of the hand, and so is "none" beside a tick.
+      if ((action === "save") === (ticked.size > 0)) request({ tags: [...ticked] });
+    } else request(action);
   }
 
   function button(key, name, action, isEnabled) {
@@ -109,8 +116,15 @@ function render({ model, el }) {
     if (name !== key) made.append(` ${name}`);
     made.onclick = (event) => event.detail < 2 && send(action); // a double click is one answer
     made.disabled = !isEnabled;
+    if (question.has_tags && typeof action === "number") made.ariaPressed = ticked.has(action);
     return made;
   }
+
+  const tagButtons = () => [
+    button("Enter", "Save", "save", question.is_open && ticked.size > 0),
+    button("n", "None of these", "none", question.is_open && !ticked.size),
+  ];
+  const command = (key) => (question.has_tags && key === "n" ? "none" : COMMANDS.get(key));
 
   function corrections() {
     const lines = ["Correct an answer", ...question.past].map((text) => element("option", "", text));
@@ -129,9 +143,10 @@ function render({ model, el }) {
 
   function drawButtons() {
     if (root.matches(":focus-within")) root.focus({ preventScroll: true }); // a button is about to go
-    const ids = typed ? matches().slice(0, MAX_MATCHES) : (question.offered ?? []);
+    const ids = typed ? matches().slice(0, MAX_MATCHES) : [...new Set([...(question.offered ?? []), ...ticked])];
     buttons.replaceChildren(
       ...ids.map((id) => button(question.classes[id].key, question.classes[id].name, id, question.is_open)),
+      ...(question.has_tags ? tagButtons() : []),
       button("s", "Skip", "skip", question.is_open),
       button("u", "Undo", "undo", !question.is_retired),
       ...(question.past?.length ? [corrections()] : []),
@@ -142,6 +157,7 @@ function render({ model, el }) {
 
   function drawQuestion(next) {
     if (next.turn === question.turn) return; // another view asked for it
+    if (!next.is_error) ticked = new Set();
     question = next;
     const hint = element("span", "hint", "Click here to use the keys");
     const how = element("span", "how", needsEnter() ? "Type a key or part of a name, then Enter" : "");
@@ -158,20 +174,22 @@ function render({ model, el }) {
 
   function enter() {
     const only = matches().length === 1 ? matches() : [];
-    const action = named("key")[0] ?? named("name")[0] ?? COMMANDS.get(typed) ?? only[0];
+    const action = named("key")[0] ?? named("name")[0] ?? command(typed) ?? only[0];
     if (action !== undefined) send(action);
   }
 
   root.onkeydown = (event) => {
-    const isOurs = event.key.length === 1 || (typed && ["Enter", "Backspace", "Escape"].includes(event.key));
+    const isSaving = event.key === "Enter" && !typed && ticked.size > 0 && event.target === root;
+    const isOurs = isSaving || event.key.length === 1 || (typed && ["Enter", "Backspace", "Escape"].includes(event.key));
     if (!isOurs || event.ctrlKey || event.metaKey || event.altKey) return;
     if (event.key === " " && !typed) return; // it presses the button that has the focus
     event.stopPropagation();
     event.preventDefault();
     if (event.repeat) return; // a held key must not answer rows unseen
+    if (isSaving) return send("save");
     const key = event.key.toLowerCase();
     if (!needsEnter()) {
-      const action = COMMANDS.get(key) ?? classesWhere((each) => each.key === key)[0];
+      const action = command(key) ?? classesWhere((each) => each.key === key)[0];
       return action !== undefined && send(action);
     }
     if (key === "enter") return enter();

@@ -16,15 +16,14 @@ import traitlets
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.model.active.classes import as_ids
-from warm_snorkel.model.inspection.calls import InspectableModel
+from warm_snorkel.model.active.classes import as_ids, tag_ids
 from warm_snorkel.notebook.views import view_of
-from warm_snorkel.report import formatting
-from warm_snorkel.report.formatting import advice, audit_in_words
+from warm_snorkel.report import Inspectable, formatting
+from warm_snorkel.report.formatting import advice, audit_in_words, has_tags
 from warm_snorkel.sitting import display
 from warm_snorkel.sitting.session import Session, class_keys
 from warm_snorkel.utils.frames import is_dask_frame
-from warm_snorkel.utils.names import counted, find_column, shortened
+from warm_snorkel.utils.names import Label, counted, find_column, label_text, shortened
 from warm_snorkel.utils.validation import checked_whole
 
 MAX_THRESHOLDS = 12
@@ -88,23 +87,16 @@ class AnnotationWidget(anywidget.AnyWidget):
             )
         self._kind = next(iter(goals), "")
         self._goal = checked_whole(self._kind, goals[self._kind], least=1) if goals else None
-        if goals and not isinstance(model, InspectableModel):
+        if goals and not isinstance(model, Inspectable):
             raise WarmError(f"{self._kind}= needs a WARMLabelModel.")
         if not (show is None or callable(show)):
             raise WarmError(f"show is a function of the row, not {show!r}. To pick cells, use `columns`.")
-        classes = model.classes if classes is None else classes
-        self._names = [str(name) for name in (range(model.cardinality) if classes is None else classes)]
-        if isinstance(classes, str) or not len(set(self._names)) == len(self._names) == model.cardinality:
-            raise WarmError(f"classes must list {model.cardinality} different names, not {classes!r}.")
-        if any(
-            name in self._names and self._names[at] != name for at, name in enumerate(model.classes or ())
-        ):
-            raise WarmError("The model has these classes in another order. Leave out `classes`.")
+        self._classes = _checked_classes(model, classes)
+        self._names = self._classes or [*map(str, range(model.cardinality))]
         if by is not None and answers is None:
             raise WarmError("`by` names the expert in an answers file, so give `answers` too.")
         self._model, self._show, self._blind, self._by = model, show, blind or bool(goals), by or ""
         self._image, self._n_successors, self._retired = image, model._n_successors, ""
-        self._classes = None if classes is None else self._names
         self._path = None if answers is None else Path(answers).expanduser().resolve()
         self._columns = [columns] if isinstance(columns, str) else columns
         self._turn, self._aside = 0, ""
@@ -115,8 +107,11 @@ class AnnotationWidget(anywidget.AnyWidget):
         self.on_msg(self._on_message)
         self._ask()
 
-    def answer(self, class_id: int | str) -> None:
-        """Answer the question on show, as its button does."""
+    def answer(self, class_id: Any) -> None:
+        """Answer the question on show, as its button does: with a class, or with a list of tags."""
+        if has_tags(self._model):
+            self._keep(tuple(self._names[at] for at in tag_ids(class_id, self._names, self.row)))
+            return
         (class_id,) = as_ids([class_id], self._classes or (), "the answer")
         if not (isinstance(class_id, int | np.integer | np.bool_) and 0 <= class_id < len(self._names)):
             raise WarmError(f"A class is a number from 0 to {len(self._names) - 1}, not {class_id!r}.")
@@ -133,7 +128,7 @@ class AnnotationWidget(anywidget.AnyWidget):
         if (undone := self._session.undo()) is None:
             self._ask("There is nothing to undo.")
         else:
-            self._ask(f"Withdrew {'the skip' if undone[1] is None else self._names[undone[1]]}.")
+            self._ask(f"Withdrew {'the skip' if undone[1] is None else label_text(undone[1], self._names)}.")
 
     def correct(self, row: Hashable) -> None:
         """Ask about an answered row again. The new answer replaces the earlier one."""
@@ -142,7 +137,9 @@ class AnnotationWidget(anywidget.AnyWidget):
         if row not in self._model.answers.index:
             raise WarmError(f"Row {row!r} has no answer to correct.")
         self._session.reopen(row)
-        self._ask(f"Row {row} was {self._names[self._model.answers[row]]}. Skip it to leave it so.", row)
+        self._ask(
+            f"Row {row} was {label_text(self._model.answers[row], self._names)}. Skip it to leave it so.", row
+        )
 
     def close(self) -> None:
         _OPEN.discard(self)
@@ -170,7 +167,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             ]
         if self._image is not None and self._image not in table.columns:
             self._image = find_column(str(self._image), table.columns, "for image=")
-        self._gold = GoldFinder(table, self._names, self._model.lfs or ())
+        self._gold = GoldFinder(table, self._names, display.rules_of(self._model))
         shared = [w for w in _OPEN if w._model is self._model or (self._path and w._path == self._path)]
         for earlier in shared:
             if earlier is not self and earlier._model is self._model and earlier._table is self._table:
@@ -217,21 +214,25 @@ class AnnotationWidget(anywidget.AnyWidget):
                     self.skip()
                 case {"correct": at}:
                     self.correct(self._past[at])
+                case {"tags": ids}:
+                    self.answer([self._names[at] for at in ids])
                 case class_id:
                     self.answer(class_id)
         except Exception as error:  # a notebook would only log it, out of the expert's sight
             self._publish(self.question, f"Not saved: {error}", is_error=True)
 
-    def _keep(self, class_id: int | None) -> None:
+    def _keep(self, class_id: Label | None) -> None:
         if not self._is_current():
             return
         if self.row is None:
             raise WarmError(self.question["title"])
         earlier = self._session.answer(self.row, class_id)
         if earlier is not None and earlier != class_id:
-            self._ask(f"That row was already answered: {self._names[earlier]}, which stands.")
+            self._ask(f"That row was already answered: {label_text(earlier, self._names)}, which stands.")
         else:
-            self._ask(f"Row {self.row} was {'skipped' if class_id is None else self._names[class_id]}.")
+            self._ask(
+                f"Row {self.row} was {'skipped' if class_id is None else label_text(class_id, self._names)}."
+            )
 
     def _status(self) -> str:
         rows = {*self._model.answers.index, *self._session.given.audit}
@@ -254,8 +255,9 @@ class AnnotationWidget(anywidget.AnyWidget):
         self._past = [] if self._kind else answers.index[::-1][:MAX_PAST].tolist()
         question: dict[str, Any] = {
             "classes": [{"key": key, "name": name} for key, name in zip(keys, self._names, strict=True)],
+            "has_tags": has_tags(self._model),
             "status": self._status(),
-            "past": [f"Row {each}: {self._names[answers[each]]}" for each in self._past],
+            "past": [f"Row {each}: {label_text(answers[each], self._names)}" for each in self._past],
         }
         self.row = None
         try:
@@ -272,10 +274,10 @@ class AnnotationWidget(anywidget.AnyWidget):
             return
         self._publish(question, notice)
         # Last, since the expert can read the question meanwhile.
-        if isinstance(self._model, InspectableModel) and not self._blind:
+        if isinstance(self._model, Inspectable) and not self._blind:
             self.thresholds = _thresholds(self._model.changes())
         if (
-            isinstance(self._model, InspectableModel)
+            isinstance(self._model, Inspectable)
             and not self._kind
             and len(answers) % display.ADVISE_EVERY == 0
         ):
@@ -292,7 +294,7 @@ class AnnotationWidget(anywidget.AnyWidget):
     def _described(self, row: Hashable) -> dict[str, Any]:
         record, columns = self._model.rows([row]), self._columns
         count = f"{self._kind.title()} {self._session.n_done + 1} of {self._goal}: " * bool(self._kind)
-        offered = display.short_list(self._model, row, blind=self._blind)
+        offered = display.short_list(self._model, row, len(self._names), blind=self._blind)
         described: dict[str, Any] = {"title": f"{count}Row {row}", "is_open": True, "offered": offered}
         if self._show is not None or self._image is not None:
             try:
@@ -304,13 +306,30 @@ class AnnotationWidget(anywidget.AnyWidget):
             columns = [name for name in record.columns if name not in (*self._gold.evident, self._image)]
             described["hidden"] = len(self._gold.evident)
         described["cells"] = [[str(name), _cell_text(record[name].iloc[0])] for name in columns]
-        if not self._blind and self._model.lfs:
-            parameters = {name for lf in self._model.lfs for name in getattr(lf, "params", ())}
+        if not self._blind and (lfs := display.rules_of(self._model)):
+            parameters = {name for lf in lfs for name in getattr(lf, "params", ())}
             described["votes"] = [
-                [str(rule), self._names[vote], display.in_words(because, parameters)]
-                for rule, vote, because in display.row_votes(self._model, row)[: display.MAX_VOTES]
+                [str(rule), vote, display.in_words(because, parameters)]
+                for rule, vote, because in display.row_votes(self._model, row, self._names)[
+                    : display.MAX_VOTES
+                ]
             ]
         return described
+
+
+def _checked_classes(model: Any, classes: Sequence[str] | None) -> list[str] | None:
+    if has_tags(model):
+        if classes is not None:
+            raise WarmError("A model of tags has names of its own. Leave out `classes`.")
+        return model.tags
+    if classes is None:
+        return model.classes
+    names = [str(name) for name in classes]
+    if isinstance(classes, str) or not len(set(names)) == len(names) == model.cardinality:
+        raise WarmError(f"classes must list {model.cardinality} different names, not {classes!r}.")
+    if any(name in names and names[at] != name for at, name in enumerate(model.classes or ())):
+        raise WarmError("The model has these classes in another order. Leave out `classes`.")
+    return names
 
 
 def _cell_text(value: Any) -> str:

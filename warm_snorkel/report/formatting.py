@@ -97,32 +97,42 @@ def expert_accuracy(expert: Any) -> str:
     return f"{percent(expert.accuracy)} ({percent(low)} to {percent(high)})"
 
 
+def has_tags(model: Any) -> bool:
+    return hasattr(model, "tags")
+
+
 def advice(model: Any, classes: Sequence[str]) -> str:
     """Whether to go on asking, in the words of every front end; empty while that cannot be told."""
-    progress, costs = model.progress(), model.cost_matrix
+    progress = model.progress()
     if progress.settled:
         return "More answers have stopped helping."
     if np.isnan(progress.expected_gain):
         return ""
+    mended = progress.expected_gain * model._estimate().learner.pool.n_rows
+    if has_tags(model):
+        return (
+            f"Ten more answers should correct about {counted(max(round(mended), 1), 'wrong or missing tag')}."
+        )
+    costs = model.cost_matrix
     if isinstance(model.costs, str) or costs.max() == costs[costs > 0].min():
         points = 100 * progress.expected_gain / (1 if isinstance(model.costs, str) else costs.max())
         measure = "accuracy, averaged over the classes" if isinstance(model.costs, str) else "accuracy"
         return f"Ten more answers should add about {points:.1f} points of {measure}."
-    rows = progress.expected_gain * model._estimate().learner.pool.n_rows / costs.max()
-    found = counted(max(round(rows), 1), "missed row")
+    found = counted(max(round(mended / costs.max()), 1), "missed row")
     dearest = classes[costs.max(axis=1).argmax()]
     return f"Ten more answers should be worth about as much as finding {found} of {dearest}."
 
 
 def audit_in_words(audit: Any) -> str:
     evidence = f"on the evidence of {counted(audit.rows, 'random row')}"
+    labels = "rows' sets of tags" if audit.by_class.index.name == "tag" else "labels"
     if audit.more_needed:
         return (
-            f"Audit: too few yet. Anything from {audit.low:.0%} to {audit.high:.0%} of the labels "
+            f"Audit: too few yet. Anything from {audit.low:.0%} to {audit.high:.0%} of the {labels} "
             f"may be right, {evidence}. About {audit.more_needed:,} more would do."
         )
     return (
-        f"Audit: {audit.accuracy:.0%} of the labels are right, {evidence} "
+        f"Audit: {audit.accuracy:.0%} of the {labels} are right, {evidence} "
         f"(90% interval: {audit.low:.0%} to {audit.high:.0%})."
     )
 

@@ -28,7 +28,7 @@ RIGHT_TO_LEFT = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u202b\u202e\u2067]"
 Named = str | os.PathLike[str]
 
 
-def write_report(model: InspectableModel, path: Named, **about: Any) -> None:
+def write_report(model: Any, path: Named, **about: Any) -> None:
     """Write the report on a fitted model, replacing `path` atomically. The keywords are `report_html`'s."""
     page = report_html(model, **about)
     with replacing(path) as draft:
@@ -36,7 +36,7 @@ def write_report(model: InspectableModel, path: Named, **about: Any) -> None:
 
 
 def report_html(
-    model: InspectableModel,
+    model: Any,
     *,
     classes: Sequence[str] | None = None,
     names: Mapping[str, str] | None = None,
@@ -72,6 +72,14 @@ def report_html(
     if audit is not None and not hasattr(audit, "by_class"):
         raise WarmError(f"audit must be a result of `model.audit(answers)`; it is a {type(audit).__name__}.")
     names = {str(column): str(words) for column, words in (names or {}).items()}
+    about = {
+        "table": _name(table),
+        "simulated": simulated,
+        "date": date or datetime.date.today(),
+        "audit": audit,
+    }
+    if formatting.has_tags(model):
+        return _tags_html(model, names, quotes, about)
     classes = class_names(model.classes if classes is None else classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
     to_check = overview.open_findings(findings, repairs := overview.repairs(model))
@@ -89,12 +97,10 @@ def report_html(
         classes=classes,
         keyed=max(map(_width, classes)) > MAX_LANE_NAME,
         names=names,
-        table=_name(table),
+        **about,
+        of_tag=False,
         rules_file=_name(rules_file),
-        simulated=simulated,
-        date=date or datetime.date.today(),
         labels=overview.label_counts(model),
-        audit=audit,
         is_skewed=leading is not None,
         at_stake=overview.classes_at_stake(audit, leading) if audit else [],
         repairs=repairs,
@@ -116,6 +122,47 @@ def report_html(
         rules=rules,
         anchors={rule.summary.rule: rule.anchor for rule in rules},
         refined=refined_values(list(cards.lfs.values())),
+    )
+
+
+def _tags_html(model: Any, names: Mapping[str, str], quotes: bool, about: dict[str, Any]) -> str:
+    labels, lines, has_key = model.labels(), [], True
+    columns = map(str, model._estimate().learner.pool.data.columns)
+    right_to_left = _right_to_left([*model.tags, *names.values(), *columns, about["table"] or ""])
+    for number, tag in enumerate(model.tags, 1):
+        own, classes = model[tag], [f"not {tag}", tag]
+        line = {"name": tag, "rows": int(labels[tag].sum()), "answered": int(own.answers.sum())}
+        lines.append(line := line | {"findings": [], "cards": ""})
+        if own.lfs:
+            findings = overview.open_findings(own.findings(classes, names), repairs := overview.repairs(own))
+            rules = RuleCards(own, classes, names, quotes).by_attention(findings)
+            is_plotted = any(rule.thresholds for rule in rules)
+            cards = _template("tag_rules.html").render(
+                of_tag=True,
+                labels={"rows": len(labels)},
+                has_key=has_key and is_plotted,
+                classes=classes,
+                keyed=_width(classes[0]) > MAX_LANE_NAME,
+                rules=[rule._replace(anchor=f"tag-{number}-{rule.anchor}") for rule in rules],
+                repairs=repairs,
+                answers={"total": len(own.answers)},
+                moved=True,
+                audit=about["audit"],
+                right_to_left=right_to_left,
+            )
+            line |= {"findings": list(findings["kind"].unique()), "cards": Markup(cards)}
+            has_key &= not is_plotted
+    answered = len(model.answers)
+    return _template("tags.html").render(
+        **about,
+        tags=lines,
+        rows=len(labels),
+        answered=answered,
+        disputes=list(model.disputes().index),
+        most_ids=overview.MAX_DISPUTES,
+        advice=formatting.advice(model, model.tags) if answered else "",
+        is_settled=answered and model.progress().settled,
+        right_to_left=right_to_left,
     )
 
 

@@ -1,12 +1,13 @@
 """One row as an expert reads it: its cells, and which rules vote on it and why."""
 
 import re
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from warm_snorkel.files.parsing.sheet import cell_text
+from warm_snorkel.report.formatting import has_tags
 
 MAX_VOTES = 12  # more would push the row off the screen
 MAX_CLASSES_SHOWN, SHORT_LIST = 12, 8
@@ -20,27 +21,33 @@ ORDERINGS = {"<=": "at most", ">=": "at least", "<": "below", ">": "above"}
 
 class Vote(NamedTuple):
     rule: str
-    vote: int
+    vote: str
     because: str
 
 
-def row_votes(model: Any, row: Hashable) -> list[Vote]:
+def row_votes(model: Any, row: Hashable, classes: Sequence[str]) -> list[Vote]:
     """The votes cast on a row of the pool, strongest first, with reasons if the method has any."""
-    if hasattr(model, "explain"):
-        shares = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
-        votes = list(map(Vote, shares["rule"], shares["vote"], shares["because"]))
-    else:
-        cast = model.votes(model.rows([row]))[0].tolist()
-        votes = [Vote(lf.name, vote, "") for lf, vote in zip(model.lfs, cast, strict=True)]
-    return [vote for vote in votes if vote.vote >= 0]
+    if not hasattr(model, "explain"):
+        cast = zip(model.lfs, model.votes(model.rows([row]))[0].tolist(), strict=True)
+        return [Vote(lf.name, classes[vote], "") for lf, vote in cast if vote >= 0]
+    shares = model.explain(row).sort_values("share", key=abs, ascending=False, kind="stable")
+    lines = [line for line in shares.itertuples() if line.vote >= 0]
+    if not has_tags(model):
+        return [Vote(line.rule, classes[line.vote], line.because) for line in lines]
+    lines.sort(key=lambda line: -line.vote)
+    return [Vote(line.rule, line.tag if line.vote else f"not {line.tag}", line.because) for line in lines]
 
 
-def short_list(model: Any, row: Hashable, *, blind: bool) -> list[int]:
-    """The classes to offer: all of a few, or else the likeliest. If `blind`, their order tells nothing."""
-    if model.cardinality <= MAX_CLASSES_SHOWN:
-        return list(range(model.cardinality))
+def short_list(model: Any, row: Hashable, count: int, *, blind: bool) -> list[int]:
+    """Of `count` classes or tags, all of a few, or else the likeliest; if `blind`, in their own order."""
+    if count <= MAX_CLASSES_SHOWN:
+        return list(range(count))
     likeliest = np.argsort(-model.predict_proba(model.rows([row]))[0], kind="stable")[:SHORT_LIST].tolist()
     return sorted(likeliest) if blind else likeliest
+
+
+def rules_of(model: Any) -> list[Any]:
+    return [lf for own in model.lfs.values() for lf in own] if has_tags(model) else model.lfs or []
 
 
 def in_words(because: str, parameters: Collection[str]) -> str:

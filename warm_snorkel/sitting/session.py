@@ -15,7 +15,8 @@ from warm_snorkel.files.answers.lines import check_appendable, lock_beside, read
 from warm_snorkel.files.answers.merging import AUDIT, RECHECK, Annotation, merge_answers
 from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
-from warm_snorkel.utils.names import fold, matching
+from warm_snorkel.report.formatting import has_tags
+from warm_snorkel.utils.names import Label, as_label, fold, matching
 
 
 class Session:
@@ -37,7 +38,7 @@ class Session:
         self.model, self.file, self.kind, self.given = model, file, kind, Answers()
         self._read = read or self._read_own
         self._unsaved: list[Annotation] = []
-        self._undoable: list[tuple[Hashable, int | None]] = []
+        self._undoable: list[tuple[Hashable, Label | None]] = []
         self._again: list[Hashable] = []  # undone rows, which come back first
         self._kinds: dict[Hashable, str] = {}  # of the rows that this sitting's kind does not fit
         self._locks = ExitStack()
@@ -73,8 +74,15 @@ class Session:
             return cls(model, None, None, kind, goal)
         check_appendable(Path(path))
         id_name = _id_name(table, read_lines(Path(path))[0] if Path(path).exists() else [])
-        rules = RulesFile(Path("the call"), [], list(classes) if classes else None)
-        file = AnswersFile(Path(path), table, id_name, rules, model.cardinality, annotator=annotator)
+        rules = RulesFile(
+            Path("the call"),
+            [],
+            list(classes) if classes else None,
+            rule_tags=[] if has_tags(model) else None,
+        )
+        file = AnswersFile(
+            Path(path), table, id_name, rules, len(classes or ()) or model.cardinality, annotator=annotator
+        )
         file = _by_label_if_filtered(file)
         saved = file.read() if file.path.exists() else Answers()
         # In one file, an answer without a name could not stay ground truth beside named ones.
@@ -82,7 +90,9 @@ class Session:
         asked = [e for e in _annotations(model) if e.origin == ASKED and (e.annotator != "") == is_named]
         if audit := getattr(model, "last_audit", None):
             untaught = audit.answers.drop(model.answers.index, errors="ignore")
-            asked += [Annotation(row, annotator, label, AUDIT, AUDITED) for row, label in untaught.items()]
+            asked += [
+                Annotation(row, annotator, as_label(label), AUDIT, AUDITED) for row, label in untaught.items()
+            ]
         known = set(saved.asked)
         if unsaved := [each for each in asked if each.row not in known]:
             file.add(unsaved)
@@ -118,7 +128,7 @@ class Session:
             rows = self.model.query(1)
         return rows[0] if rows else None
 
-    def answer(self, row: Hashable, class_id: int | None) -> int | None:
+    def answer(self, row: Hashable, class_id: Label | None) -> Label | None:
         """Keep an answer, or a skip if `class_id` is None. Returns the row's earlier answer, if it stands."""
         kind, earlier = self._kinds.get(row, self.kind or ASKED), None
         if row in self.model.answers.index and row not in self.given.asked:  # taught from outside
@@ -126,7 +136,7 @@ class Session:
         if self.file:
             earlier = self.file.record(row, class_id, kind=kind)
         else:
-            earlier = None if kind == RECHECK else self.model.answers.get(row)
+            earlier = None if kind == RECHECK else as_label(self.model.answers.get(row))
             origin = self.model.origins.get(row, AUDITED if kind == AUDIT else ASKED)
             self._unsaved.append(Annotation(row, "", class_id if earlier is None else None, kind, origin))
         self._n_new += class_id is not None
@@ -135,7 +145,7 @@ class Session:
         self._catch_up()
         return earlier
 
-    def undo(self) -> tuple[Hashable, int | None] | None:
+    def undo(self) -> tuple[Hashable, Label | None] | None:
         """Withdraw the last answer or skip, and return it; None if there is none."""
         if not self._undoable:
             return None
@@ -224,7 +234,7 @@ class Session:
 def _annotations(model: Any) -> list[Annotation]:
     origins, table = model.origins.to_dict(), model.annotations
     return [
-        Annotation(row, "" if pd.isna(name) else name, label, origin=origins[row])
+        Annotation(row, "" if pd.isna(name) else name, as_label(label), origin=origins[row])
         for row, name, label in zip(table.index, table["annotator"], table["label"], strict=True)
     ]
 

@@ -2,9 +2,22 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from warm_snorkel.errors import WarmError
+
+Label = int | tuple[str, ...]  # a class id, or all the tags of a row
+NO_TAGS = "(none)"
+
+
+def as_label(answer: Any) -> Any:
+    """A model's answer as a `Label`, which can be compared and counted."""
+    return tuple(answer) if isinstance(answer, list) else answer
+
+
+def label_text(label: Label | list[str], classes: Sequence[str]) -> str:
+    return (", ".join(label) or NO_TAGS) if isinstance(label, tuple | list) else classes[label]
 
 
 def fold(name: object) -> str:

@@ -40,7 +40,7 @@ def test_choices_are_matched_by_name_not_by_order(choices, classes, stored):
     form = read_config(config(tag(*choices)), rules(*classes))
     assert form.stored == stored
     for class_id, value in enumerate(stored):
-        assert form.result(class_id, ["no room for this"]) == choice(value)
+        assert form.result([class_id], ["no room for this"]) == choice(value)
         assert form.class_in(choice(value)) == form.class_in(choice(value.upper())) == class_id
 
 

@@ -6,7 +6,7 @@ from io import BytesIO
 from itertools import count
 from pathlib import Path
 from tokenize import detect_encoding
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -146,7 +146,8 @@ def _from_published(
     from warm_snorkel import methods
     from warm_snorkel.cli.terminal.ask_rules import Judging
 
-    known, k, lfs, seed = task.answers().known, task.cardinality, task.rules.lfs, task.settings.seed or 0
+    known: dict[Any, Any] = task.answers().known
+    k, lfs, seed = task.cardinality, task.rules.lfs, task.settings.seed or 0
     finder: methods.Snuba | methods.IWS
     if method == "snuba":
         finder = methods.Snuba(k, lfs=lfs, features=task.columns.features, most=most, seed=seed)

@@ -13,7 +13,7 @@ from warm_snorkel.files.answers.merging import RECHECK
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.sitting.display import ADVISE_EVERY
 from warm_snorkel.sitting.session import Session
-from warm_snorkel.utils.names import counted, did_you_mean
+from warm_snorkel.utils.names import Label, as_label, counted, did_you_mean, label_text
 
 
 class Interview:
@@ -100,19 +100,24 @@ class Interview:
             say(f"Not saved: {describe(error)} Put that right, then try again.", "bold red")
         return reply is not Command.QUIT
 
-    def _keep(self, row: Hashable, class_id: int | None) -> None:
-        names, was = self.task.class_names, self.model.answers.get(row)
+    def _keep(self, row: Hashable, class_id: Label | None) -> None:
+        was = as_label(self.model.answers.get(row))
         earlier = self.session.answer(row, class_id)
-        if earlier not in (None, class_id):
-            yours = (
-                "" if class_id is None else f" Your answer, {names[class_id]}, is saved as a second opinion."
-            )
-            say(f"This row was already answered elsewhere: {names[earlier]}, which stands.{yours}", "yellow")
+        if earlier is not None and earlier != class_id:
+            message = f"This row was already answered elsewhere: {self._text(earlier)}, which stands."
+            if class_id is not None:
+                message += f" Your answer, {self._text(class_id)}, is saved as a second opinion."
+            say(message, "yellow")
         elif class_id is None:
             say("Skipped.", "green")
         else:
-            before = "" if was is None else " As before." if was == class_id else f" It was {names[was]}."
-            say(f"Saved: {names[class_id]}.{before}", "green")
+            before = (
+                "" if was is None else " As before." if was == class_id else f" It was {self._text(was)}."
+            )
+            say(f"Saved: {self._text(class_id)}.{before}", "green")
+
+    def _text(self, label: Label) -> str:
+        return label_text(label, self.task.class_names)
 
     def _reopen(self) -> None:
         say(f"Which {self.task.key_name}? (then Enter)", "cyan")
@@ -128,5 +133,5 @@ class Interview:
             say("There is nothing to undo.", "yellow")
             return
         row, was = undone
-        what = "the skip" if was is None else f"the answer {self.task.class_names[was]}"
+        what = "the skip" if was is None else f"the answer {self._text(was)}"
         say(f"Withdrew {what} for {self.task.key_name} {row}.", "yellow")

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip",
 
 
 class Judging:
-    def __init__(self, task: Task, iws: IWS, path: Path, known: Mapping[Hashable, int]) -> None:
+    def __init__(self, task: Task, iws: IWS, path: Path, known: Mapping[Hashable, Any]) -> None:
         self.task, self.iws, self.path = task, iws, path
         self.answered, self.classes = task.pool.loc[list(known)], np.array(list(known.values()))
         self.asked: list[Candidate] = []

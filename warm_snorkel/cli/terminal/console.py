@@ -75,8 +75,12 @@ def read_reply(
     *,
     by_key: bool = True,
     search: Callable[[str], list[str]] = lambda typed: [],
+    parse: Callable[[str], Reply | None] | None = None,
 ) -> Reply:
-    """Show `choices`, and read one key on a terminal, or else one line. Part of a reply starts a `search`."""
+    """Show `choices`, and read one key on a terminal, or else one line. Part of a reply starts a `search`.
+
+    `parse` may make a reply of what is none of the `replies`.
+    """
     by_key = by_key and sys.stdin.isatty()
     say("   ".join(choices) + ("" if by_key else "   (then Enter)"), "cyan")
     while True:
@@ -86,6 +90,8 @@ def read_reply(
             return at_end
         if typed in replies:
             return replies[typed]
+        if typed and parse and (parsed := parse(typed)) is not None:
+            return parsed
         if typed and (found := search(typed)):
             say("   ".join(found), "cyan")
         elif typed:

@@ -5,6 +5,7 @@ import string
 import sys
 from collections import Counter
 from collections.abc import Hashable
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 from urllib.parse import quote
@@ -15,12 +16,14 @@ from rich.style import Style
 from rich.text import Text
 
 from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_table
+from warm_snorkel.errors import WarmError
 from warm_snorkel.files.feature_columns import named_features
+from warm_snorkel.files.tags import tags_in
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.sitting import display
 from warm_snorkel.sitting.session import class_keys
 from warm_snorkel.utils.images import image_path
-from warm_snorkel.utils.names import counted, find_column, fold
+from warm_snorkel.utils.names import NO_TAGS, Label, counted, find_column, fold
 
 SHORT_VALUE = 24
 
@@ -48,7 +51,7 @@ class Screen:
         self._offered: list[int] = []
 
     def show(self, title: str, row: Hashable, model: Any) -> None:
-        self._offered = display.short_list(model, row, blind=self.blind)
+        self._offered = display.short_list(model, row, len(self.keys), blind=self.blind)
         console = Console()
         console.print()
         console.rule(Text(printable(f"{title}: {self.task.key_name} {row}"), "bold"), align="left")
@@ -72,14 +75,14 @@ class Screen:
             say(f"{counted(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
         say()
         if not self.blind:
-            self._show_votes(display.row_votes(model, row))
+            self._show_votes(display.row_votes(model, row, self.task.class_names))
 
-    def reply(self) -> int | Command:
-        """A class id or a command: one key on a terminal, otherwise one line."""
-        names = self.task.class_names
-        replies: dict[str, int | Command] = {fold(key): number for number, key in enumerate(self.keys)}
+    def reply(self) -> Label | Command:
+        """A class id or a command: one key on a terminal, otherwise one line. Tags always take a line."""
+        names, has_tags = self.task.class_names, self.task.rules.has_tags
+        replies: dict[str, Any] = {fold(key): number for number, key in enumerate(self.keys)}
         replies |= {command.name.lower(): command for command in Command}
-        by_key = all(len(key) == 1 and key.isdigit() for key in self.keys)
+        by_key = not has_tags and all(len(key) == 1 and key.isdigit() for key in self.keys)
         if not (by_key and sys.stdin.isatty()):
             replies |= {fold(name): number for number, name in enumerate(names)}
         replies.setdefault("?", Command.SKIP)
@@ -87,17 +90,30 @@ class Screen:
         choices = [every[at] for at in self._offered]
         if len(choices) < len(every):
             choices.append(f"(for the other {len(every) - len(choices):,}, type part of a name)")
+        if has_tags:
+            say("Type all the row's tags, by key or by name, with commas between them.", "cyan")
+            replies = {typed: (names[at],) if isinstance(at, int) else at for typed, at in replies.items()}
+            choices.append("n none of these" if replies.setdefault("n", ()) == () else NO_TAGS)
         for command in Command:
             # A class may be called "S"; the command is then typed in full.
             has_key = replies.setdefault(command.value, command) is command
             choices.append(f"{command.value} {command.name.lower()}" if has_key else command.name.lower())
 
         def search(typed: str) -> list[str]:
+            part = typed.rpartition(",")[2].strip() if has_tags else typed
             return [
-                each for each, name in zip(every, names, strict=True) if not by_key and typed in fold(name)
+                each for each, name in zip(every, names, strict=True) if not by_key and part in fold(name)
             ]
 
-        return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search)
+        parse = self._tags_in if has_tags else None
+        return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search, parse=parse)
+
+    def _tags_in(self, typed: str) -> tuple[str, ...] | None:
+        names = dict(zip(self.keys, self.task.class_names, strict=True))
+        parts = typed.split() if all(map(names.get, typed.split())) else typed.split(",")
+        with suppress(WarmError):
+            return tags_in(";".join(names.get(part.strip(), part) for part in parts), [*names.values()])
+        return None
 
     def _link(self, name: str, cell: Any) -> Text:
         text, style = display.cell(cell), Style(bold=True)
@@ -109,8 +125,7 @@ class Screen:
             text += " (no such file)"
         return Text.assemble((printable(f"{name}: "), "dim"), (printable(text), style))
 
-    def _show_votes(self, votes: list[display.Vote]) -> None:
-        cast = [(rule, self.task.class_names[vote], because) for rule, vote, because in votes]
+    def _show_votes(self, cast: list[display.Vote]) -> None:
         if cast:
             width = 3 if any(because for *_, because in cast) else 2
             lines = [line[:width] for line in cast[: display.MAX_VOTES]]

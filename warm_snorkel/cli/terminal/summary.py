@@ -13,6 +13,7 @@ from warm_snorkel.report.formatting import (
     audit_in_words,
     before,
     expert_accuracy,
+    has_tags,
     interval,
     is_telling,
     percent,
@@ -41,10 +42,14 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
         )
         if len(changes) > len(shown):
             say(f"The report has the other {len(changes) - len(shown):,}.")
-    if repaired := repairs(model):
+    found: Any
+    if has_tags(model):
+        repaired, found = [], model.findings(names)
+    else:
+        found = open_findings(model.findings(classes, names), repaired := repairs(model))
+    if repaired:
         rules = listing([each.rule for each in repaired], MAX_LISTED)
         say(f"The answers clearly repaired {counted(len(repaired), 'rule')}: {rules}.", "green")
-    found = open_findings(model.findings(classes, names), repaired)
     for finding in found.head(MAX_LISTED).itertuples():
         say(f"{finding.rule} ({finding.kind}): {finding.message}", "yellow")
     if len(found) > MAX_LISTED:
@@ -53,8 +58,7 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
 
 def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
     """The answers that look like slips."""
-    doubtful = model.surprises().query("doubtful")
-    if len(doubtful):
+    if not has_tags(model) and len(doubtful := model.surprises().query("doubtful")):
         rows = (f"{key_name} {row} ({classes[c]})" for row, c in doubtful["answer"].head(MAX_LISTED).items())
         say(
             f"The other evidence speaks against {counted(len(doubtful), 'answer')}: {', '.join(rows)}"
@@ -86,16 +90,20 @@ def show_annotators(model: Any, key_name: str) -> None:
 
 def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -> None:
     """How many rows went to each class."""
-    sizes = dict(labels["label"].value_counts().sort_index())
-    undecided = sizes.pop(-1, 0)
+    if "label" in labels:
+        sizes = dict(labels["label"].value_counts().sort_index())
+    else:
+        sizes = {at: size for at, size in enumerate(labels[classes].sum()) if size}
+    undecided, present = sizes.pop(-1, 0), set(sizes)
     largest = sorted(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_SIZES])
     parts = [f"{sizes.pop(c):,} {classes[c] if classes else f'of class {c}'}" for c in largest]
     parts += [f"{sum(sizes.values()):,} of the {len(sizes):,} other classes"] if sizes else []
     parts += [f"{undecided:,} undecided"] if undecided else []
     say(f"Labelled {counted(len(labels), 'row')} with {counted(answers, 'answer')}: {', '.join(parts)}.")
-    present = set(labels["label"].unique())
     if empty := [
-        classes[c] if classes else c for c in range(labels.filter(like="p_").shape[1]) if c not in present
+        classes[c] if classes else c
+        for c in range(len(classes or labels.filter(like="p_").columns))
+        if c not in present
     ]:
         say(f"No row is labelled {listing(empty, MAX_LISTED)}.", "yellow")
     if blind := int((labels["source"] == "no evidence").sum()):
@@ -125,12 +133,12 @@ def show_audit(audit: Any, classes: Sequence[str]) -> None:
         ["Class", "Precision", "Recall", "Rows missed"],
         (
             [
-                classes[c],
+                classes[at],
                 estimate(row, "precision"),
                 estimate(row, "recall"),
                 span(row.missed_low, row.missed_high),
             ]
-            for c, row in audit.by_class.iterrows()
+            for at, (_, row) in enumerate(audit.by_class.iterrows())
             if len(classes) <= MAX_SIZES or row[["precision", "recall"]].notna().any()
         ),
     )

@@ -29,7 +29,7 @@ from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
-from warm_snorkel.utils.names import fold, listing, matching
+from warm_snorkel.utils.names import Label, fold, listing, matching
 
 SKIPPED, SECOND_OPINION = "skipped", "second opinion"
 MAX_SETTINGS_TEXT = 500_000  # characters in one file, since the settings may list 1,000 classes
@@ -67,7 +67,7 @@ class AnswersFile:
             self._last_read = {saved: self._answers(header, lines) if header else Answers()}
         return self._last_read[saved]
 
-    def record(self, row: Hashable, class_id: int | None, *, kind: str = VOLUNTEERED) -> int | None:
+    def record(self, row: Hashable, class_id: Label | None, *, kind: str = VOLUNTEERED) -> Label | None:
         """Save an answer of this `kind`, or a skip if `class_id` is None. It is on disk when this returns.
 
         The annotator's earlier answer is never erased, and stands unless this is a recheck. If it stands,
@@ -80,7 +80,7 @@ class AnswersFile:
                 return earlier
             new = own[0] if own and not answered else lines[-1]
             new[finder.key] = finder.name(row)
-            new[LABEL] = "" if class_id is None else self.rules.class_names(self.cardinality)[class_id]
+            new[LABEL] = "" if class_id is None else self.rules.label_cell(class_id, self.cardinality)
             new[self._annotator_heading(new.header)] = self.annotator
             new[KIND] = (
                 SKIPPED if class_id is None else kind if earlier in (None, class_id) else SECOND_OPINION
@@ -104,7 +104,7 @@ class AnswersFile:
                 line = Line(lines[-1].header, {})
                 line[finder.key] = finder.name(each.row)
                 line[LABEL] = (
-                    "" if each.label is None else self.rules.class_names(self.cardinality)[each.label]
+                    "" if each.label is None else self.rules.label_cell(each.label, self.cardinality)
                 )
                 line[self._annotator_heading(line.header)] = str(each.annotator)
                 line[KIND] = (
@@ -113,7 +113,7 @@ class AnswersFile:
                 line[CHECK] = finder.fingerprint(each.row)
                 lines.append(line)
 
-    def undo(self, row: Hashable, class_id: int | None) -> None:
+    def undo(self, row: Hashable, class_id: Label | None) -> None:
         """Undo one `record`, and leave any notes and what anyone else has said about the row."""
         with self._editing(row) as (finder, lines, own):
             for line in reversed(own):
@@ -180,7 +180,7 @@ class AnswersFile:
             for (row, annotator), own in groups.items()
         )
 
-    def _last_word(self, lines: list[Line], finder: RowFinder) -> tuple[int | None, str]:
+    def _last_word(self, lines: list[Line], finder: RowFinder) -> tuple[Label | None, str]:
         """The class and the kind that one annotator's lines about one row come to."""
         classes = {line: class_id for line in lines if (class_id := self._class_in(line)) is not None}
         if not classes:
@@ -228,15 +228,15 @@ class AnswersFile:
             self._finders[key] = RowFinder(self.table, key, self.id_name, self.sheet, kept, self.rules)
         return self._finders[key]
 
-    def _class_in(self, line: Line) -> int | None:
+    def _class_in(self, line: Line) -> Label | None:
         """None for a skip."""
         try:
-            return self.rules.class_id(line[LABEL], self.cardinality) if line[LABEL] else None
+            return self.rules.label_in(line[LABEL], self.cardinality) if line[LABEL] else None
         except WarmError as error:
             if is_unsure(line[LABEL]):
                 return None
             fix = ""
-            if self.settings and self.rules.classes:
+            if self.settings and self.rules.classes and not self.rules.has_tags:
                 old = shlex.quote(line[LABEL][:60])
                 fix = f" To rename or merge it, give --merge {old}=CLASS; to add it, --classes ...,{old}."
             raise WarmError(f"{line.place}: {error}{fix}") from None

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import pandas as pd
 
 from warm_snorkel.model.data.answers import ORIGINS, VOLUNTEERED
+from warm_snorkel.utils.names import Label
 
 
 class Annotation(NamedTuple):
@@ -17,7 +18,7 @@ class Annotation(NamedTuple):
 
     row: Hashable
     annotator: str
-    label: int | None
+    label: Label | None
     kind: str = ""
     origin: str = VOLUNTEERED
 
@@ -33,8 +34,8 @@ class Answers:
     Audit answers are apart, since their rows are random. A tie measures nothing.
     """
 
-    taught: dict[Hashable, int] = field(default_factory=dict)
-    audit: dict[Hashable, int] = field(default_factory=dict)
+    taught: dict[Hashable, Label] = field(default_factory=dict)
+    audit: dict[Hashable, Label] = field(default_factory=dict)
     skipped: list[Hashable] = field(default_factory=list)
     asked: list[Hashable] = field(default_factory=list)  # every row, in the order given
     annotations: list[Annotation] = field(default_factory=list, compare=False)
@@ -42,7 +43,7 @@ class Answers:
     @classmethod
     def of(cls, annotations: Iterable[Annotation]) -> Self:
         answers = cls(annotations=list(annotations))
-        opinions: dict[Hashable, dict[str, int]] = {each.row: {} for each in answers.annotations}
+        opinions: dict[Hashable, dict[str, Label]] = {each.row: {} for each in answers.annotations}
         chosen = set()
         for each in answers.annotations:
             if each.label is not None:
@@ -60,7 +61,7 @@ class Answers:
         return answers
 
     @property
-    def known(self) -> dict[Hashable, int]:
+    def known(self) -> dict[Hashable, Label]:
         """The taught and the audit answers together."""
         return self.taught | self.audit
 
@@ -89,7 +90,7 @@ class Answers:
         model.set_answers(self.to_teach(with_audit=True), self.skipped)
 
 
-def majority(labels: list[int]) -> int | None:
+def majority(labels: list[Label]) -> Label | None:
     """The commonest class, or None for a tie."""
     first, *others = multimode(labels)
     return None if others else first

@@ -28,7 +28,7 @@ ANSWERS_KEPT = 15  # enough to know a set of answers again after some were added
 
 
 def record_guesses(
-    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, answers: Mapping[Hashable, int]
+    answers_path: Path, rules: ParameterSet, values: Floats, guesses: Floats, answers: Mapping[Hashable, Any]
 ) -> Path:
     """Note that these answers took each of the `rules`' numbers from its guess to its value."""
     path = answers_path.with_suffix(SUFFIX)
@@ -46,7 +46,7 @@ def record_guesses(
     return path
 
 
-def with_guesses(lfs: list[Any], near: Sequence[Path], answers: Mapping[Hashable, int] | None) -> list[Any]:
+def with_guesses(lfs: list[Any], near: Sequence[Path], answers: Mapping[Hashable, Any] | None) -> list[Any]:
     """The rules, with their first guesses back wherever a number came from these answers.
 
     The records are those in the folders of the paths `near`. With None for `answers`, any will do.

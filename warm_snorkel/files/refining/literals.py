@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.rules_file import run_rules
+from warm_snorkel.files.rules_file import rules_in, run_rules
 from warm_snorkel.rules import ParameterSet
 from warm_snorkel.rules.lf.param import leaves_of, numbers_in
 
@@ -58,7 +58,7 @@ def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
 
     tree = ast.fix_missing_locations(_Marker(parameters.initial).visit(ast.parse(path.read_bytes())))
     try:
-        marked = ParameterSet(run_rules(path, tree, {"_mark": mark, "_convert": convert})["lfs"])
+        marked = ParameterSet(rules_in(path, run_rules(path, tree, {"_mark": mark, "_convert": convert})))
     except WarmError:
         return {}
     if not np.array_equal(marked.initial, parameters.initial):

@@ -12,7 +12,7 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.refining.literals import Literal, find_literals, with_numbers
-from warm_snorkel.files.rules_file import run_rules
+from warm_snorkel.files.rules_file import rules_in, run_rules
 from warm_snorkel.rules import ColumnarLFApplier, ParameterSet
 from warm_snorkel.utils.arrays import Floats
 from warm_snorkel.utils.names import listing
@@ -48,7 +48,7 @@ def refined_source(
     def is_faithful(some: dict[Literal, float]) -> bool:
         """A constant may also feed another number, or a rule's body."""
         try:
-            new = ParameterSet(run_rules(path, ast.parse(with_numbers(source, some)), {})["lfs"])
+            new = ParameterSet(rules_in(path, run_rules(path, ast.parse(with_numbers(source, some)), {})))
             values = values_with(some)
             return (
                 new.initial.shape == values.shape

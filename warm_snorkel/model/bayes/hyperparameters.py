@@ -4,7 +4,7 @@ Weights, variances and spreads are in log-odds. The variances are only starting 
 answers moves them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -122,3 +122,17 @@ class Hyperparameters:
 
 
 TUNED = Hyperparameters()
+# For a tag whose name is evidence. That is on the scale of a rare class already.
+FOR_TAGS = replace(
+    TUNED,
+    confidence_share=1.0,
+    imbalance_gain=0.0,
+    rebalancing=0.0,
+    vector_spread=0.3,
+    unanswered_gain=6.0,
+    pseudo_label_spread=2.0,
+    word_variance=20.0,
+    moderation=0.25,
+    bias_sd=0.7,
+    gain_sd=1.5,
+)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from warm_snorkel.model.bayes.centres import Centres
 from warm_snorkel.model.bayes.hyperparameters import Hyperparameters
@@ -19,6 +20,7 @@ LEADING = 0.5  # the trust from which this evidence leads, and the rules follow
 MIN_AGREEMENT = 0.1  # above chance, with the rules' votes, for the names to count in full
 WORST_RANK = 0.5  # from 0 to 1, at which sound names put an answer's class on average
 PATIENCE = 4.0  # the summed excess over that from which they mislead
+OUTVOTED = 0.5  # of a tag's rule's rows, on which the name may keep it from its precision
 JUDGE_ROWS = 4  # that pull a rule's judged precision towards its guess
 
 
@@ -55,6 +57,8 @@ class Outside:
         """Weigh each rule by how often it agrees with this evidence. A model's own vote counts there."""
         if not self.trust:
             return agreement
+        if rows.encoder.tag_name:
+            return replace(agreement, weight=self._beside_name(agreement, rows))
         k, labels = len(agreement.prior), softmax(self.logits)
         fired, shares = one_hot(rows.votes, k), labels.mean(axis=0) + 1e-3 / k
         row, pair = fired.nonzero()
@@ -70,6 +74,16 @@ class Outside:
         weight = self.trust * agreement.redundancy * judged + (1 - self.trust) * agreement.weight
         weight[rows.encoder.opinion_rules] = 0
         return replace(agreement, weight=weight)
+
+    def _beside_name(self, agreement: Agreement, rows: Rows) -> Floats:
+        """A tag's name is too weak to judge its rules. Each weighs what it takes to win most of its rows."""
+        weight, log_odds = np.zeros_like(agreement.weight), self.logits[:, 1] - self.logits[:, 0]
+        for rule, vote in np.argwhere(agreement.rate > 0):
+            own = (2 * vote - 1) * log_odds[rows.votes[:, rule] == vote]
+            wanted = logit(np.clip(agreement.precision[rule], 0.01, 0.99))
+            weight[rule, vote] = max(wanted - np.quantile(own, OUTVOTED), 0) if len(own) else 0
+        weight[rows.encoder.opinion_rules] = 0
+        return weight * agreement.redundancy
 
 
 def _name_vectors(pool: Pool, descriptions: Sequence[str]) -> Floats:

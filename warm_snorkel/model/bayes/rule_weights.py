@@ -50,7 +50,7 @@ class RuleWeights:
         crisp = np.vstack([soft[:n_pairs] / (1 - prior.wide_share), fixed])
         silence = np.zeros(k)
         self.is_voted = np.count_nonzero(crisp, axis=0) > 0
-        if is_exact or not self.is_voted.all():
+        if (is_exact or not self.is_voted.all()) and not rows.encoder.tag_name:  # a name is there for those
             loudness = np.r_[basis[:n_pairs].mean(axis=1), agreement.rate.take(pairs)] @ crisp
             typical = abs(crisp).sum() / max(np.count_nonzero(crisp), 1)
             silence = SILENCE * typical * (loudness.mean() - loudness) / (abs(loudness).sum() + 1e-9)

@@ -16,6 +16,7 @@ from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.model.data.row_hashes import RowHashes, content_order
 from warm_snorkel.model.data.soft.rules import CERTAIN, WIDTH, SoftRules
 from warm_snorkel.model.data.soft.scales import Scales
+from warm_snorkel.model.data.tag_name import TagName
 from warm_snorkel.rules import ParameterSet, RuleTrace
 from warm_snorkel.rules.graph.concat import confined, join_traces
 from warm_snorkel.rules.graph.trace import as_certain
@@ -90,10 +91,17 @@ class Encoder:
     features: FeatureCoder
     # The rules that give another model's probabilities.
     opinion_rules: Positions = field(default_factory=lambda: np.empty(0, np.intp))
+    tag_name: TagName | None = None  # which gives one more opinion, after the rules'
 
     @classmethod
-    def learn(cls, sample: Traced, counts: np.ndarray, parameters: ParameterSet | None) -> Self:
-        """Fit to a sample, given the (rules, classes) vote counts of the whole pool."""
+    def learn(
+        cls,
+        sample: Traced,
+        counts: np.ndarray,
+        parameters: ParameterSet | None,
+        coder: FeatureCoder | None = None,
+    ) -> Self:
+        """Fit to a sample, given the pool's (rules, classes) vote counts, and any known `coder`."""
         traces = sample.traces or ()
         initial = np.empty(0) if parameters is None else parameters.initial
         pairs = [
@@ -102,14 +110,16 @@ class Encoder:
             if trace.scored or (parameters is not None and parameters.named(rule))
             for voted in sorted({*trace.terms, *np.flatnonzero(counts[rule]).tolist()})
         ]
-        made = {name for pair in _embedded(sample.columns).items() for name in pair}
-        empty = [name for name in made if sample.columns[name].isna().all()]  # no text, or nothing to embed
+        if coder is None:
+            made = {name for pair in _embedded(sample.columns).items() for name in pair}
+            empty = [name for name in made if sample.columns[name].isna().all()]  # nothing to embed
+            coder = FeatureCoder.learn(sample.columns.drop(columns=empty))
         return cls(
             cardinality=counts.shape[1],
             soft_pairs=np.array(pairs, np.intp).reshape(-1, 2),
             scored=np.flatnonzero([traces[rule].scored for rule, _ in pairs]),
             scales=Scales.learn([confined(trace) for trace in traces], initial, len(sample.votes)),
-            features=FeatureCoder.learn(sample.columns.drop(columns=empty)),
+            features=coder,
             opinion_rules=_opinion_rules(traces, pairs, counts),
         )
 
@@ -121,11 +131,10 @@ class Encoder:
     def for_votes(self) -> Self:
         """An encoder that does only what crisp votes need."""
         none = self.scored[:0]
-        return replace(
-            self, soft_pairs=self.soft_pairs[:0], scored=none, features=FeatureCoder(), opinion_rules=none
-        )
+        return type(self)(self.cardinality, self.soft_pairs[:0], none, self.scales, FeatureCoder())
 
-    def encode(self, traced: Traced) -> "Rows":
+    def encode(self, traced: Traced, features: Features | None = None) -> "Rows":
+        """`features` are the rows', if they have been encoded already."""
         votes, traces = traced.votes, traced.traces
         opinions = np.zeros((len(votes), len(self.opinion_rules), self.cardinality), np.float32)
         if traces is None:
@@ -136,7 +145,11 @@ class Encoder:
                 probabilities = self._probabilities(traces[rule], rule, soft)
                 logs = np.log(probabilities + MIN_PROBABILITY / self.cardinality)
                 opinions[:, at] = np.nan_to_num(logs - logs.mean(axis=1, keepdims=True))
-        return Rows(self, votes, soft, coder.encode(traced.columns), opinions, traced.row_hashes, traces)
+        features = features or coder.encode(traced.columns)
+        if self.tag_name:
+            of_name = np.outer(self.tag_name.log_odds(features), [-0.5, 0.5]).astype(np.float32)
+            opinions = np.concatenate([opinions, of_name[:, None]], axis=1)
+        return Rows(self, votes, soft, features, opinions, traced.row_hashes, traces)
 
     def _probabilities(self, trace: RuleTrace, rule: int, soft: SoftRules) -> Floats:
         """(n, classes), and NaN where the rule abstains."""
@@ -166,8 +179,14 @@ class Rows:
     def __len__(self) -> int:
         return len(self.votes)
 
-    def take(self, rows: Positions | slice) -> "Rows":
-        narrowed = self.votes[rows], self.soft.take(rows), self.features.take(rows), self.opinions[rows]
+    def take(self, rows: Positions | slice, features: Features | None = None) -> "Rows":
+        """`features` are those of the `rows`, if they are at hand."""
+        narrowed = (
+            self.votes[rows],
+            self.soft.take(rows),
+            features or self.features.take(rows),
+            self.opinions[rows],
+        )
         row_hashes = self._hashes and self._hashes.take(rows)
         return Rows(self.encoder, *narrowed, row_hashes, self._traces, (*self._narrowings, rows))
 

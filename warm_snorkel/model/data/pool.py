@@ -4,8 +4,10 @@ Methods see a pool only through a sample chosen by content, the answered rows, a
 its partitions. So a pool that is spread over machines gives the same model as one in memory.
 """
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ from warm_snorkel.model.data.cell_codes import object_checksums
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
 from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
+from warm_snorkel.model.data.tag_name import TagName
 from warm_snorkel.model.data.tracer import Tracer
 from warm_snorkel.rules import ParameterSet, check_refinable
 from warm_snorkel.utils.arrays import Positions, Votes, count_votes
@@ -160,6 +163,23 @@ class MemoryPool(Pool):
         self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
         self.traced, self._rows = traced, self.encoder.encode(traced)
         self._checksums = object_checksums(self.data)
+
+    def with_rules(
+        self, traced: Traced, tracer: Tracer, parameters: ParameterSet, order: Positions, name: TagName | None
+    ) -> "MemoryPool":
+        """The pool of another tag. It shares the rows, their sample and their encoded features."""
+        check_refinable(parameters, traced.traces or ())
+        pool, traced = copy.copy(self), traced.hashed(parameters.initial)
+        pool.order, pool.rule_names, pool.tracer = order, names_of(parameters), tracer
+        pool.counts = count_votes(traced.votes, self.encoder.cardinality)
+        encoder = Encoder.learn(
+            traced.take(self.sample_positions), pool.counts, parameters, self.encoder.features
+        )
+        pool.encoder = replace(encoder, tag_name=name)
+        pool.traced, pool._rows = traced, pool.encoder.encode(traced, self._rows.features)
+        for part, positions in (("sample", self.sample_positions), ("reference", self.reference_positions)):
+            vars(pool)[part] = pool._rows.take(positions, getattr(self, part).features).confined()
+        return pool
 
     def map(self, function: Callable[[Rows, int], T]) -> list[T]:
         return [function(self._rows, 0)]

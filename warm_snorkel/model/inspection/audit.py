@@ -117,6 +117,13 @@ def grade(estimate: Estimate, answer_log: AnswerLog, answers: dict[int, int]) ->
     return audit
 
 
+def of_random_rows(is_right: Mask) -> Audit:
+    """The accuracy alone, from a plain random sample."""
+    hits, audited = np.array([[is_right.sum()], [len(is_right)]], float)
+    accuracy, low, high = _weighted_share(np.ones(1), hits, audited, np.array([TAIL]))
+    return Audit(accuracy, float(low[0]), float(high[0]), len(is_right))
+
+
 def _of_class(label: int, sizes: Positions, counts: Floats) -> dict[str, float]:
     shares = sizes / sizes.sum()
     audited, own = counts.sum(axis=1), np.arange(len(shares)) == label

@@ -114,5 +114,6 @@ class FeatureTerm:
         shares = np.zeros((row.votes.shape[1] + 1, len(self.offsets)))
         np.add.at(shares, owners, own)
         shares[-1] += (row.features.tokens @ self.tokens)[0]
-        shares[row.encoder.opinion_rules[: len(self.opinions)]] += self.opinions[:, None] * row.opinions[0]
+        whose = np.r_[row.encoder.opinion_rules, -1][: len(self.opinions)]  # a tag's name counts as a feature
+        shares[whose] += self.opinions[:, None] * row.opinions[0]
         return shares

@@ -1,0 +1,1 @@
+"""Several tags on a row: a binary model for each, on one pool."""
