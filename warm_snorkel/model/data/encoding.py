@@ -1,6 +1,6 @@
 """From the user's frame or vote matrix to the arrays that the methods work on."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
@@ -12,6 +12,7 @@ from scipy import sparse
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import MAX_ROWS, MAX_RULES, MAX_VOTES, check_limit
 from warm_snorkel.model.data.features.coders import FeatureCoder, Features
+from warm_snorkel.model.data.features.deferred import with_vectors
 from warm_snorkel.model.data.features.embedding import Embed
 from warm_snorkel.model.data.row_hashes import RowHashes, content_order
 from warm_snorkel.model.data.soft.rules import CERTAIN, WIDTH, SoftRules
@@ -35,6 +36,9 @@ class Traced:
     traces: Sequence[RuleTrace] | None
     columns: pd.DataFrame  # those named in `features`
     row_hashes: RowHashes | None = None  # only a pool's rows have them
+    deferred: Mapping[str, Embed] = field(
+        default_factory=dict
+    )  # for the columns of vectors that are still empty
 
     @classmethod
     def of_matrix(cls, L: Any, cardinality: int, n_rules: int) -> Self:
@@ -64,9 +68,13 @@ class Traced:
         return self.columns[sorted((name for name in self.columns if name not in inexact), key=str)]
 
     def hashed(self, initial: Floats) -> Self:
-        return replace(
-            self, row_hashes=RowHashes.of(self.votes, self.traces or (), self._exact_columns, initial)
-        )
+        hashes = RowHashes.of(self.votes, self.traces or (), self._exact_columns, initial)
+        if texts := sorted(set(_embedded(self.columns).values()), key=str):
+            hashes = hashes.ordered_by(self.columns[texts])  # so other rules need no other rows embedded
+        return replace(self, row_hashes=hashes)
+
+    def embedded(self, progress_bar: bool = False) -> Self:
+        return replace(self, columns=with_vectors(self.columns, self.deferred, progress_bar), deferred={})
 
     def content_order(self, initial: Floats) -> Positions:
         assert self.row_hashes is not None
@@ -74,9 +82,8 @@ class Traced:
 
     def take(self, rows: Positions | slice) -> "Traced":
         traces = None if self.traces is None else [trace.take(rows) for trace in self.traces]
-        return Traced(
-            self.votes[rows], traces, self.columns.iloc[rows], self.row_hashes and self.row_hashes.take(rows)
-        )
+        row_hashes = self.row_hashes and self.row_hashes.take(rows)
+        return Traced(self.votes[rows], traces, self.columns.iloc[rows], row_hashes, self.deferred)
 
 
 @saved_as("Encoder", soft_pairs="soft_parts")
@@ -146,9 +153,6 @@ class Encoder:
                 logs = np.log(probabilities + MIN_PROBABILITY / self.cardinality)
                 opinions[:, at] = np.nan_to_num(logs - logs.mean(axis=1, keepdims=True))
         features = features or coder.encode(traced.columns)
-        if self.tag_name:
-            of_name = np.outer(self.tag_name.log_odds(features), [-0.5, 0.5]).astype(np.float32)
-            opinions = np.concatenate([opinions, of_name[:, None]], axis=1)
         return Rows(self, votes, soft, features, opinions, traced.row_hashes, traces)
 
     def _probabilities(self, trace: RuleTrace, rule: int, soft: SoftRules) -> Floats:
@@ -171,7 +175,7 @@ class Rows:
     votes: Votes  # (n, rules), at the user's own parameter values
     soft: SoftRules
     features: Features
-    opinions: Floats  # (n, opinion rules, classes): centred log probabilities, and 0 for an abstention
+    _rule_opinions: Floats
     _hashes: RowHashes | None
     _traces: Sequence[RuleTrace] | None
     _narrowings: tuple[Positions | slice, ...] = ()  # still to be applied to `_traces`, which few need
@@ -185,10 +189,18 @@ class Rows:
             self.votes[rows],
             self.soft.take(rows),
             features or self.features.take(rows),
-            self.opinions[rows],
+            self._rule_opinions[rows],
         )
         row_hashes = self._hashes and self._hashes.take(rows)
         return Rows(self.encoder, *narrowed, row_hashes, self._traces, (*self._narrowings, rows))
+
+    @cached_property
+    def opinions(self) -> Floats:
+        """(n, opinion rules, classes): centred log probabilities, and 0 for an abstention."""
+        if not (name := self.encoder.tag_name):
+            return self._rule_opinions
+        of_name = np.outer(name.log_odds(self.features), [-0.5, 0.5]).astype(np.float32)
+        return np.concatenate([self._rule_opinions, of_name[:, None]], axis=1)
 
     @property
     def row_hashes(self) -> RowHashes:

@@ -16,7 +16,7 @@ from warm_snorkel.model.data.first_guesses import (
     declared_guesses,
     taught_again,
 )
-from warm_snorkel.model.data.pool import MemoryPool, Pool, no_rows
+from warm_snorkel.model.data.pool import SAMPLE_ROWS, MemoryPool, Pool, no_rows
 from warm_snorkel.model.data.renumbering import GONE, RenumberedRule, Renumbering, as_written
 from warm_snorkel.model.data.row_hashes import column_order
 from warm_snorkel.model.data.sources.digests import Digest, digests_of
@@ -164,8 +164,10 @@ class Reader:
             raise no_rows()
         if is_frame(data):
             tracer = self.tracer(features, cardinality)
-            traced = tracer(data, before.traced if before else None, self.progress_bar)
-            pool = MemoryPool(traced, data, self.parameters, order, cardinality)
+            traced = tracer(
+                data, before.traced if before else None, self.progress_bar, len(data) > SAMPLE_ROWS
+            )
+            pool = MemoryPool(traced, data, self.parameters, order, cardinality, self.progress_bar)
             pool.tracer = tracer
             return pool
         given = Traced.of_matrix(data, cardinality, len(order))

@@ -17,6 +17,7 @@ import pandas as pd
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.cell_codes import object_checksums
 from warm_snorkel.model.data.encoding import Encoder, Rows, Traced
+from warm_snorkel.model.data.features.deferred import DeferredFeatures
 from warm_snorkel.model.data.row_hashes import RowHashes
 from warm_snorkel.model.data.sampling import draw_sample
 from warm_snorkel.model.data.tag_name import TagName
@@ -143,6 +144,7 @@ class MemoryPool(Pool):
         parameters: ParameterSet | None,
         order: Positions,
         k: int,
+        progress_bar: bool = False,
     ) -> None:
         self.n_rows, self.is_matrix = len(traced.votes), not isinstance(source, pd.DataFrame)
         self.order, self.rule_names = order, names_of(parameters)
@@ -160,8 +162,12 @@ class MemoryPool(Pool):
         row_hashes: Any = traced.row_hashes
         drawn = draw_sample(lambda function: [function(row_hashes, 0)], self.n_rows, SAMPLE_ROWS)
         self.sample_positions = drawn[traced.take(drawn).content_order(initial)]
-        self.encoder = Encoder.learn(traced.take(self.sample_positions), self.counts, parameters)
-        self.traced, self._rows = traced, self.encoder.encode(traced)
+        sample = traced.take(self.sample_positions).embedded(progress_bar)
+        self.encoder = Encoder.learn(sample, self.counts, parameters)
+        features: Any = None
+        if traced.deferred:
+            features = DeferredFeatures(self.encoder.features, traced.columns, traced.deferred, progress_bar)
+        self.traced, self._rows = traced, self.encoder.encode(traced, features)
         self._checksums = object_checksums(self.data)
 
     def with_rules(
@@ -208,7 +214,13 @@ class MemoryPool(Pool):
         return ours.equals(theirs) and object_checksums(data) == self._checksums
 
     def traced_at(self, positions: Positions) -> Traced:
-        return self.traced.take(positions)
+        return self.traced.take(positions).embedded()
+
+    def index_at(self, positions: Positions) -> pd.Index:
+        return self.data.index[positions]
+
+    def hashes_at(self, positions: Positions) -> RowHashes:
+        return self._rows.row_hashes.take(positions)
 
     def take(self, positions: Positions) -> Rows:
         return self._rows.take(positions)

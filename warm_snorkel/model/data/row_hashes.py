@@ -18,10 +18,11 @@ from numpy.typing import NDArray
 
 from warm_snorkel.model.data.features.coders import as_numbers, as_strings
 from warm_snorkel.rules import RuleTrace
-from warm_snorkel.utils.arrays import Floats, Positions, Votes, chunks, count_votes
+from warm_snorkel.utils.arrays import Floats, Positions, Vote, Votes, chunks, count_votes
 from warm_snorkel.utils.hashing import Hashes, mixed, row_keys, scatter
 
 _COARSE = np.uint32(0xFFFFF800)  # a network's last bits depend on which rows it is run with
+_LEADING_BITS = np.uint64(0xFFFFFFF0_00000000)
 _VECTOR_HEAD = 16  # so many of a vector's numbers tell it from the others
 
 
@@ -44,6 +45,11 @@ class RowHashes:
         return cls(
             np.hstack([each.content for each in partitions]), np.hstack([each.label for each in partitions])
         )
+
+    def ordered_by(self, columns: pd.DataFrame) -> "RowHashes":
+        """The same, but in an order that hardly depends on anything but these columns."""
+        own = RowHashes.of(np.empty((len(columns), 0), Vote), (), columns, np.empty(0)).content
+        return RowHashes(own & _LEADING_BITS | self.content & ~_LEADING_BITS, self.label)
 
     def take(self, rows: Positions | slice) -> "RowHashes":
         return RowHashes(self.content[rows], self.label[rows])

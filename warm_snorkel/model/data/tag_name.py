@@ -36,7 +36,8 @@ class TagName:
 
     def _parts(self, features: Features) -> list[Floats]:
         own, tokens = self.dense != 0, features.tokens
-        parts = [normalize(features.dense[:, own]) @ self.dense[own] if len(features.dense) else np.empty(0)]
+        vectors = features.dense[:, own]
+        parts = [vectors @ self.dense[own] / (np.linalg.norm(vectors, axis=1) + 1e-12)]
         starts, has_tokens = tokens.indptr[:-1], np.diff(tokens.indptr) > 0
         for likeness in (self.like_name, self.like_word):
             parts.append(most := np.zeros(len(starts), np.float32))

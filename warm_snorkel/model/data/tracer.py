@@ -8,6 +8,8 @@ import pandas as pd
 
 from warm_snorkel.errors import RuleError, WarmError
 from warm_snorkel.model.data.encoding import Traced, embedding_columns, stack_votes
+from warm_snorkel.model.data.features.deferred import with_vectors
+from warm_snorkel.model.data.features.embedding import Embed, check_rows_to_embed
 from warm_snorkel.model.data.renumbering import Renumbering, renumbered_trace
 from warm_snorkel.rules import ParameterSet, trace_rules
 from warm_snorkel.utils.names import did_you_mean
@@ -22,9 +24,16 @@ class Tracer:
     renumberings: Mapping[str, Renumbering]
 
     def __call__(
-        self, frame: pd.DataFrame, before: Traced | None = None, progress_bar: bool = False
+        self,
+        frame: pd.DataFrame,
+        before: Traced | None = None,
+        progress_bar: bool = False,
+        defers: bool = False,
     ) -> Traced:
-        """`before` is a run of other rules on the same rows, whose features are not embedded again."""
+        """`before` is a run of other rules on the same rows, whose features are not embedded again.
+
+        If it `defers`, texts are left to be embedded later.
+        """
         _check_columns(frame, self.features)
         traces = trace_rules(self.parameters, frame, progress_bar=progress_bar)
         for at, (lf, trace) in enumerate(zip(self.parameters.lfs, traces, strict=True)):
@@ -41,26 +50,35 @@ class Tracer:
                     f"classes 0 to {self.cardinality - 1}. "
                     "Mend the rule, or add the class: to `cardinality`, or to `classes` in a rules file."
                 )
-        columns = _feature_columns(frame, self.features, progress_bar) if before is None else before.columns
-        return Traced(stack_votes(traces, self.parameters.initial, len(frame)), traces, columns)
+        votes = stack_votes(traces, self.parameters.initial, len(frame))
+        if before is not None:
+            return Traced(votes, traces, before.columns, deferred=before.deferred)
+        columns, deferred = self._feature_columns(frame, progress_bar, defers)
+        return Traced(votes, traces, columns, deferred=deferred)
 
-
-def _feature_columns(frame: pd.DataFrame, features: Sequence[Hashable], progress_bar: bool) -> pd.DataFrame:
-    """An `Embed` gives a column of vectors, last, and keeps the cells that are text for their words."""
-    columns = frame[list(dict.fromkeys(map(column_of, features)))]
-    if embeds := embedding_columns(features):
-        columns = columns.copy(deep=False)
-    for name, embed in embeds.items():
-        cells = frame[embed.column]
-        vectors, holder = embed.vectors(cells, progress_bar), np.full(len(cells), None, object)
-        if embed.column not in features:
+    def _feature_columns(
+        self, frame: pd.DataFrame, progress_bar: bool, defers: bool
+    ) -> tuple[pd.DataFrame, dict[str, Embed]]:
+        """An `Embed` gives a column of vectors, last, and keeps the cells that are text for their words."""
+        given = frame[list(dict.fromkeys(map(column_of, self.features)))]
+        embeds, deferred = embedding_columns(self.features), {}
+        columns = given.copy(deep=False) if embeds else given
+        for name, embed in embeds.items():
+            cells = given[embed.column]
+            check_rows_to_embed(len(cells))
             is_text = np.array([isinstance(cell, str) for cell in cells.tolist()], bool)
-            is_text &= not embed.reads_images  # the words of a path may name its class
-            columns[embed.column] = cells if is_text.all() else cells.astype(object).where(is_text)
-        for row in np.flatnonzero(~np.isnan(vectors).all(axis=1)).tolist():
-            holder[row] = vectors[row]
-        columns[name] = holder
-    return columns
+            is_text &= is_text.any() and not embed.reads_images  # the words of a path may name its class
+            if embed.column not in self.features and not is_text.all():
+                columns[embed.column] = cells.astype(object).where(is_text)
+            # Other cells are told apart by their vectors, which the choice of the sample then needs.
+            if defers and (is_text | cells.isna()).all():
+                columns[name] = None
+                deferred[name] = (
+                    embed if embed._known else embed.remembering()
+                )  # it may be retrained meanwhile
+            else:
+                columns[name] = with_vectors(given, {name: embed}, progress_bar)[name].to_numpy()
+        return columns, deferred
 
 
 def _check_columns(frame: pd.DataFrame, features: Sequence[Hashable]) -> None:

@@ -14,7 +14,7 @@ from scipy import sparse
 
 from tests.model.clinic import fitted, patients, rules
 from warm_snorkel import Embed, LimitError, WarmError, WARMLabelModel
-from warm_snorkel.model.data.features import embedding
+from warm_snorkel.model.data.features import embedding, named_models
 from warm_snorkel.utils import store
 from warm_snorkel.utils.serialization import from_json, to_json
 
@@ -46,6 +46,12 @@ def empty_store(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("WARM_CACHE", str(tmp_path_factory.mktemp("store")))
 
 
+@pytest.fixture(params=[False, True], ids=["full", "8 bits"])
+def is_quantized(request, monkeypatch):
+    monkeypatch.setattr(embedding, "suits_quantized", lambda _: request.param)
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def transformer():
     from sentence_transformers import SentenceTransformer
@@ -54,14 +60,16 @@ def transformer():
 
 
 @pytest.mark.slow
-def test_the_default_model_gives_the_vectors_of_sentence_transformers(transformer):
+def test_the_default_model_gives_the_vectors_of_sentence_transformers(transformer, is_quantized):
     vectors = Embed("text").vectors(TEXTS)
     assert (vectors.shape, vectors.dtype) == ((6, 384), np.float32)
-    assert (vectors * transformer.encode(TEXTS.tolist())).sum(axis=1).min() > 0.999
+    assert (vectors * transformer.encode(TEXTS.tolist())).sum(axis=1).min() > (
+        0.97 if is_quantized else 0.999
+    )
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-5)
 
 
-def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch):
+def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch, is_quantized):
     monkeypatch.setattr(store, "MAX_BYTES", 0)
     texts = pd.Series([f"{text} number {number}" for text in TEXTS for number in range(3)])
     with ThreadPoolExecutor(2) as threads:
@@ -69,7 +77,7 @@ def test_a_vector_does_not_depend_on_the_other_rows(monkeypatch):
     np.testing.assert_allclose(Embed("text").vectors(texts[::-1])[::-1], alone, atol=1e-5)
 
 
-def test_untidy_text_is_embedded_and_missing_values_are_nan():
+def test_untidy_text_is_embedded_and_missing_values_are_nan(is_quantized):
     cells = pd.Series(["12", 12, None, np.nan, " \n", "", "half a pair \ud83d"], [3] * 7, object)
     vectors = Embed("text").vectors(cells)
     assert np.isnan(vectors).all(axis=1).tolist() == [False, False, True, True, True, True, False]
@@ -81,7 +89,7 @@ def test_untidy_text_is_embedded_and_missing_values_are_nan():
 def test_a_folder_is_read_again_once_it_is_rewritten(transformer, tmp_path):
     transformer.save(str(tmp_path))
     before = Embed("text", tmp_path).vectors(TEXTS[:2])
-    np.testing.assert_allclose(before, Embed("text").vectors(TEXTS[:2]), atol=1e-5)
+    np.testing.assert_allclose(before, transformer.encode(TEXTS[:2].tolist()), atol=5e-3)
     type(transformer)(modules=list(transformer)[:2], device="cpu").save(str(tmp_path))  # not normalised
     os.utime(tmp_path / "modules.json", ns=(2**62, 2**62))
     assert np.linalg.norm(Embed("text", tmp_path).vectors(TEXTS[:2]), axis=1).min() > 2
@@ -104,6 +112,42 @@ def test_another_model_in_the_same_folder_is_refused_until_the_next_fit(transfor
             each.predict_proba(new)
     model.fit(df)
     assert model.predict_proba(new).shape == (10, 2)
+
+
+@pytest.mark.slow
+def test_a_saved_model_keeps_its_embedding_on_another_kind_of_machine(tmp_path, monkeypatch, is_quantized):
+    model, new = fitted(patients(40)[0], features=[Embed("note")]), patients(10)[0].assign(note="never seen")
+    model.save(tmp_path / "model.json")
+    expected, here = model.predict_proba(new), Embed("note").vectors(new.note)
+    monkeypatch.setattr(embedding, "suits_quantized", lambda _: not is_quantized)
+    assert abs(Embed("note").vectors(new.note) - here).max() > 0.005
+    (later := WARMLabelModel(lfs=rules())).load(tmp_path / "model.json")
+    assert (later.predict_proba(new) == expected).all()
+
+
+def test_only_the_default_model_on_an_ordinary_processor_runs_in_8_bits(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
+    monkeypatch.setattr(named_models, "has_native_bfloat16", lambda: False)
+    assert named_models.suits_quantized(embedding.DEFAULT_MODEL)
+    assert not named_models.suits_quantized("all-MiniLM-L6-v2")
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert not named_models.suits_quantized(embedding.DEFAULT_MODEL)
+
+
+@pytest.mark.slow
+def test_a_second_process_loads_no_model_for_stored_cells():
+    code = (
+        "import sys, pandas, warm_snorkel as w\n"
+        "model = w.WARMLabelModel(classes=['music', 'money'], features=[w.Embed('text')])\n"
+        "model.fit(pandas.DataFrame({'text': ['a fine song', 'pay the bill', 'sing along']}))\n"
+        "print(model.labels().p_1.tolist())\n"
+        "print(bool({'transformers', 'onnxruntime'} & set(sys.modules)))"
+    )
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", code], text=True).splitlines() for _ in "12"
+    )
+    assert (first[0], first[1], second[1]) == (second[0], "True", "False")
 
 
 def test_a_loaded_transformer_serves_as_a_function(transformer):
@@ -159,7 +203,7 @@ def test_a_function_of_paths_is_not_served_a_changed_file_s_vector(tmp_path):
 @pytest.mark.parametrize(
     "start", ["I never tire of this tune. " * 50, "素晴らしい" * 70], ids=["spaces", "none"]
 )
-def test_the_end_of_a_long_text_counts_unless_an_earlier_file_cut_it(start):
+def test_the_end_of_a_long_text_counts_unless_an_earlier_file_cut_it(start, is_quantized):
     ends = ["My card was stolen. " * 30, "The striker scored a goal. " * 30]
     texts = pd.Series([start + ends[0], ends[0], start + ends[1], ends[1]])
     vectors = Embed("text").vectors(texts)
@@ -173,7 +217,7 @@ def test_the_end_of_a_long_text_counts_unless_an_earlier_file_cut_it(start):
 
 
 @pytest.mark.slow
-def test_a_prefix_goes_before_each_text_and_is_saved():
+def test_a_prefix_goes_before_each_text_and_is_saved(is_quantized):
     embed = Embed("text", prefix="query: ")
     expected = Embed("text").vectors("query: " + TEXTS[:3])
     assert abs(Embed("text").vectors(TEXTS[:3]) - expected).max() > 0.01

@@ -195,8 +195,12 @@ class FeatureCoder:
             if coder.has_missing:
                 blocks.append(sparse.csr_array(is_missing[:, None], dtype=np.float32))
         if self.vectors:
-            dense = np.hstack([dense, *(coder.encode(frame[coder.column]) for coder in self.vectors)])
+            dense = np.hstack([dense, self.encode_vectors(frame)])
         return Features(dense, sparse.hstack(blocks, format="csr") if blocks else _no_tokens(len(frame)))
+
+    def encode_vectors(self, frame: pd.DataFrame) -> NDArray[np.float32]:
+        """The last of the dense columns."""
+        return np.hstack([coder.encode(frame[coder.column]) for coder in self.vectors])
 
 
 def as_numbers(column: pd.Series) -> Floats | None:

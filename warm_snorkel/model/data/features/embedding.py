@@ -6,7 +6,7 @@ from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,7 +18,6 @@ from tqdm import tqdm
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.limits import check_limit
-from warm_snorkel.model.data.features.image_encoder import ImageEncoder
 from warm_snorkel.model.data.features.known_vectors import (
     IMAGE,
     KnownVectors,
@@ -27,15 +26,13 @@ from warm_snorkel.model.data.features.known_vectors import (
     made_up_cells,
     sketches,
 )
-from warm_snorkel.model.data.features.named_models import load_encoder, model_key
-from warm_snorkel.model.data.features.sentence_encoder import SentenceEncoder
+from warm_snorkel.model.data.features.named_models import DEFAULT_MODEL, NamedModel, suits_quantized
 from warm_snorkel.model.data.features.stored_vectors import ByDigest, StoredVectors
 from warm_snorkel.model.data.sources.digests import Digest, Likeness, digests_of
 from warm_snorkel.utils.progress import BAR_OPTIONS
 from warm_snorkel.utils.serialization import saved_as
 from warm_snorkel.utils.store import cell_digest
 
-DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 UNSAVED_FUNCTION = "<function>"
 FUNCTION_BATCH = 256
 MAX_EMBEDDED_ROWS = 5_000_000
@@ -109,23 +106,29 @@ class Embed:
     @property
     def reads_names(self) -> bool:
         """Whether it is a named text model, which can embed the classes' names too."""
-        return self._has_encoder(SentenceEncoder)
+        return self._is_named and not self._named.reads_images
 
     @property
     def reads_images(self) -> bool:
         """Whether it is a named vision model, whose cells are not text to learn from."""
-        return self._has_encoder(ImageEncoder)
+        return self._is_named and self._named.reads_images
 
-    def _has_encoder(self, kind: type) -> bool:
-        if not isinstance(self.model, str) or self.model == UNSAVED_FUNCTION:
-            return False
-        return isinstance(load_encoder(self.model, False), kind)
+    @property
+    def _is_named(self) -> bool:
+        return isinstance(self.model, str) and self.model != UNSAVED_FUNCTION
+
+    @property
+    def _named(self) -> NamedModel:
+        return NamedModel.of(str(self.model), self._is_quantized)
+
+    @property
+    def _is_quantized(self) -> bool:
+        """A fitted model goes on as it was, on any machine."""
+        return self._known.is_quantized if self._known else not self._cuts and suits_quantized(self.model)
 
     def vectors(self, cells: pd.Series, progress_bar: bool = True) -> Vectors:
         """(n, dimensions), with NaN for a missing or blank cell; (n, 0) if all of them are."""
-        check_limit(
-            "rows to embed", len(cells), MAX_EMBEDDED_ROWS, "Use a sample, or a Dask frame in Python."
-        )
+        check_rows_to_embed(len(cells))
         if not (self._known or self._cuts):  # a fitted model goes on as it was
             self._check_not_images(cells)
         known = self._known or KnownVectors()
@@ -138,7 +141,7 @@ class Embed:
 
     def remembering(self, cells: Sequence[Any] = ()) -> Self:
         """One that refuses to give other vectors than it does now. `cells` are a few of the pool's."""
-        known = KnownVectors(form_of(cells[0]) if len(cells) else None)
+        known = KnownVectors(form_of(cells[0]) if len(cells) else None, is_quantized=self._is_quantized)
         with suppress(WarmError):
             known = KnownVectors(IMAGE) if self.reads_images else known
             vectors, digests = self._vectors(pd.Series(cells, dtype=object), False)
@@ -216,14 +219,17 @@ class Embed:
         if self.model == UNSAVED_FUNCTION:
             raise self._needs_function()
         if not isinstance(self.model, str):  # a function may be retrained at any time, so no run is trusted
-            return self._prefixed, self._function_batches, StoredVectors(self._code, checked=set())
-        encoder, key = load_encoder(self.model, progress_bar), model_key(self.model)
-        stored = StoredVectors(*key, self.prefix, bool(self._cuts), checked=encoder.checked_runs)
-        if isinstance(encoder, ImageEncoder):
-            if self.prefix:
-                raise WarmError(f"{self!r} reads images, so it takes no prefix.")
-            return _image, encoder.batches, stored
-        return self._text, partial(encoder.batches, prefix=self.prefix, cuts=bool(self._cuts)), stored
+            return self._prefixed, self._function_batches, StoredVectors(self._code, is_fixed=False)
+        model, cuts = self._named, bool(self._cuts)
+        stored = StoredVectors(model, self.prefix, cuts, is_fixed=model.folder is not None)
+        if model.reads_images and self.prefix:
+            raise WarmError(f"{self!r} reads images, so it takes no prefix.")
+
+        def batches(cells: list[Any]) -> Any:
+            encoder: Any = model.encoder(progress_bar)
+            return encoder.batches(cells) if model.reads_images else encoder.batches(cells, self.prefix, cuts)
+
+        return _image if model.reads_images else self._text, batches, stored
 
     @cached_property
     def _code(self) -> Digest:
@@ -291,6 +297,10 @@ class Embed:
             f"Give it again, as in features=[Embed({self.column!r}, function)].",
             in_python="Build the model with those `features` before `load`.",
         )
+
+
+def check_rows_to_embed(count: int) -> None:
+    check_limit("rows to embed", count, MAX_EMBEDDED_ROWS, "Use a sample, or a Dask frame in Python.")
 
 
 def _image(cell: Any) -> Any:

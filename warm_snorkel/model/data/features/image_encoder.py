@@ -15,7 +15,6 @@ class ImageEncoder:
     def __init__(self, name: str, is_offline: bool) -> None:
         from transformers import AutoImageProcessor, AutoModel
 
-        self.checked_runs: set[str] = set()
         self._processor = AutoImageProcessor.from_pretrained(name, local_files_only=is_offline)
         model, report = AutoModel.from_pretrained(name, local_files_only=is_offline, output_loading_info=True)
         # A classifier such as ViT is saved without the pooler, which would then have random weights.

@@ -26,6 +26,7 @@ class KnownVectors:
     made_up: Floats | None = None  # their sketches
     by_digest: dict[bytes, Floats] = field(default_factory=dict)  # the sketches of a few of the pool's cells
     code: Digest | None = None  # of a function about which made-up cells tell nothing
+    is_quantized: bool = False  # whether they are those of the default model's 8-bit copy
 
 
 def form_of(cell: Any) -> Form | None:

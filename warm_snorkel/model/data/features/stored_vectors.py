@@ -20,9 +20,9 @@ ByDigest = dict[bytes, Floats]
 
 
 class StoredVectors:
-    def __init__(self, *names: object, checked: set[str]) -> None:
-        """`checked` holds the runs that are known to agree with the embedding, and is added to."""
-        self._store, self._checked = Store("Embed", *names, is_paid=False), checked
+    def __init__(self, *names: object, is_fixed: bool) -> None:
+        """If `is_fixed`, the `names` stand for the very files of a model, so all its runs are one."""
+        self._store, self._checked = Store("Embed", *names, is_paid=False), {""} if is_fixed else set()
         self._unwritten: ByDigest = {}
 
     def get(self, digests: Iterable[bytes], compute: Callable[[list[bytes]], ByDigest]) -> ByDigest:
@@ -30,7 +30,7 @@ class StoredVectors:
         for digest, (run, vector) in self._store.get(digests).items():
             runs[run][digest] = vector
         probes = {run: _probes(vectors) for run, vectors in runs.items() if run not in self._checked}
-        fresh = compute([digest for digests in probes.values() for digest in digests])
+        fresh = compute([digest for digests in probes.values() for digest in digests]) if probes else {}
         for run, digests in probes.items():
             if all(_is_close(runs[run][digest], fresh[digest]) for digest in digests):
                 self._checked.add(run)
