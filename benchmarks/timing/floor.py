@@ -10,7 +10,9 @@ from typing import Any
 import dask
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from sklearn.base import clone
+from sklearn.linear_model import LogisticRegression
 
 from benchmarks.timing import commands, workloads
 from benchmarks.timing.clock import Line, Settings, best_of, seconds, spelt
@@ -40,9 +42,12 @@ def _by_hand(work: Workload) -> Learn:
     return simulation.by_hand(np.stack(work.frame["vector"].tolist()), work.fitted().votes(), work.classes)
 
 
-def _answer(work: Workload, answers: int, peer: Callable[[Workload], Learn] = _regression) -> Times:
+def _answer(
+    work: Workload, answers: int, peer: Callable[[Workload], Learn] = _regression, origin: str = "volunteered"
+) -> Times:
     """The medians of the next steps of both loops, which take turns and start from the same answers."""
-    model, learn = work.fitted(answers), peer(work)
+    model, learn = work.fitted(), peer(work)
+    model.teach(pd.DataFrame({"annotator": None, "label": work.gold[:answers], "origin": origin}))
     answered = np.where(np.arange(len(work.gold)) < answers, work.gold, -1)
 
     def step() -> None:
@@ -53,6 +58,25 @@ def _answer(work: Workload, answers: int, peer: Callable[[Workload], Learn] = _r
     theirs, ours = zip(
         *((seconds(step), seconds(partial(work.answer, model))) for _ in range(STEPS)), strict=True
     )
+    return median(theirs), median(ours)
+
+
+def _by_regression(work: Workload) -> Learn:
+    vectors = np.stack(work.frame["vector"].tolist())
+
+    def learn(answered: np.ndarray) -> np.ndarray:
+        regression = LogisticRegression(C=10, max_iter=1000)
+        return regression.fit(vectors[answered >= 0], answered[answered >= 0]).predict_proba(vectors)
+
+    return learn
+
+
+def _widget(work: Workload) -> Times:
+    """Two models take turns. The widget refines the rules that it shows, which the floor does not."""
+    model, widget = work.fitted(30), work.fitted(30).annotate()
+    steps = partial(work.answer, model), lambda: widget.answer(work.gold[widget.row])
+    theirs, ours = zip(*([seconds(step) for step in steps] for _ in range(STEPS)), strict=True)
+    widget.close()
     return median(theirs), median(ours)
 
 
@@ -98,6 +122,10 @@ def floor(settings: Settings) -> Iterator[Line]:
         "The same with an embedding": lambda: _answer(workloads.embedded(rows), 30, _by_hand),
         "The same with curved boundaries, 30 answers": lambda: _answer(workloads.curved(rows), 30, _forest),
         "The same with curved boundaries, 300 answers": lambda: _answer(workloads.curved(rows), 300, _forest),
+        "The same with 64 classes and vectors": lambda: _answer(
+            workloads.intents(rows // 10), 300, _by_regression, "asked"
+        ),
+        "An answer in the widget, with 500 rules": lambda: _widget(numeric(rows, 500, columns=50, rare=True)),
         "`report`": lambda: _report(numeric(rows), repeats),
         "`report` with 20 classes, on a twentieth of the rows": lambda: _report(
             many_classes(rows // 20), repeats

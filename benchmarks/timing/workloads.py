@@ -93,6 +93,15 @@ def embedded(rows: int) -> Workload:
     return work._replace(frame=work.frame.assign(vector=list(vectors)), features=["vector"])
 
 
+def intents(rows: int, classes: int = 64) -> Workload:
+    """No rules, and 384-long unit vectors that cluster by class."""
+    random = np.random.default_rng(2)
+    gold, vectors = random.integers(classes, size=rows), random.standard_normal((rows, 384), np.float32)
+    vectors += 0.4 * random.standard_normal((classes, 384), np.float32)[gold]
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
+    return Workload(pd.DataFrame({"vector": list(vectors)}), gold, [], classes, ["vector"])
+
+
 def curved(rows: int) -> Workload:
     """The classes differ in the mean of each column, and in the distance from the origin of four."""
     work = numeric(rows)

@@ -206,12 +206,11 @@ class ActiveLabelModel(PredictingModel):
     @property
     def annotations(self) -> pd.DataFrame:
         """Every expert's answers, indexed by row: `annotator` (None for ground truth) and `label`."""
-        state = self._state
-        return (
-            state.answer_log.table(state.current_fingerprints, self._classes)
-            if state
-            else AnswerLog().table(None)
-        )
+        if self._state is None:
+            return AnswerLog().table()
+        table = self._state.answer_log.table()
+        table.attrs = self._state.answers.attrs  # the digests of their rows
+        return table
 
     @property
     def origins(self) -> pd.Series:

@@ -81,10 +81,10 @@ class AnnotationWidget(anywidget.AnyWidget):
         recheck: int | None = None,
     ) -> None:
         goals = {kind: n for kind, n in {AUDIT: audit, RECHECK: recheck}.items() if n is not None}
-        if len(goals) > 1 or (show is not None and image is not None):
-            raise WarmError(
-                f"Give only one of {'audit and recheck' if len(goals) > 1 else 'show and image'}."
-            )
+        if len(goals) > 1:
+            raise WarmError("Give only one of audit and recheck.")
+        if show is not None and image is not None:
+            raise WarmError("Give only one of show and image.")
         self._kind = next(iter(goals), "")
         self._goal = checked_whole(self._kind, goals[self._kind], least=1) if goals else None
         if goals and not isinstance(model, Inspectable):
@@ -167,7 +167,9 @@ class AnnotationWidget(anywidget.AnyWidget):
             ]
         if self._image is not None and self._image not in table.columns:
             self._image = find_column(str(self._image), table.columns, "for image=")
-        self._gold = GoldFinder(table, self._names, display.rules_of(self._model))
+        rules = display.rules_of(self._model)
+        self._gold, self._has_rules = GoldFinder(table, self._names, rules), bool(rules)
+        self._parameters = {name for lf in rules for name in getattr(lf, "params", ())}
         shared = [w for w in _OPEN if w._model is self._model or (self._path and w._path == self._path)]
         for earlier in shared:
             if earlier is not self and earlier._model is self._model and earlier._table is self._table:
@@ -240,7 +242,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             return f"{counted(len(rows), 'answer')}, in memory only"
         unsaved = len(rows - {*self._session.given.asked})
         status = f"{counted(len(rows) - unsaved, 'answer')}, saved in {self._path.name}"
-        return status + f"; {unsaved:,} more in memory only" * bool(unsaved)
+        return f"{status}; {unsaved:,} more in memory only" if unsaved else status
 
     def _ending(self) -> str:
         """Why there is no question."""
@@ -274,14 +276,11 @@ class AnnotationWidget(anywidget.AnyWidget):
             return
         self._publish(question, notice)
         # Last, since the expert can read the question meanwhile.
-        if isinstance(self._model, Inspectable) and not self._blind:
-            self.thresholds = _thresholds(self._model.changes())
-        if (
-            isinstance(self._model, Inspectable)
-            and not self._kind
-            and len(answers) % display.ADVISE_EVERY == 0
-        ):
-            self.advice = advice(self._model, self._names)
+        if isinstance(self._model, Inspectable):
+            if not self._blind:
+                self.thresholds = _thresholds(session.shown_model.changes())
+            if not self._kind and len(answers) % display.ADVISE_EVERY == 0:
+                self.advice = advice(self._model, self._names)
 
     def _publish(self, question: dict[str, Any], notice: str, is_error: bool = False) -> None:
         self._turn += 1
@@ -293,7 +292,7 @@ class AnnotationWidget(anywidget.AnyWidget):
 
     def _described(self, row: Hashable) -> dict[str, Any]:
         record, columns = self._model.rows([row]), self._columns
-        count = f"{self._kind.title()} {self._session.n_done + 1} of {self._goal}: " * bool(self._kind)
+        count = f"{self._kind.title()} {self._session.n_done + 1} of {self._goal}: " if self._kind else ""
         offered = display.short_list(self._model, row, len(self._names), blind=self._blind)
         described: dict[str, Any] = {"title": f"{count}Row {row}", "is_open": True, "offered": offered}
         if self._show is not None or self._image is not None:
@@ -306,13 +305,11 @@ class AnnotationWidget(anywidget.AnyWidget):
             columns = [name for name in record.columns if name not in (*self._gold.evident, self._image)]
             described["hidden"] = len(self._gold.evident)
         described["cells"] = [[str(name), _cell_text(record[name].iloc[0])] for name in columns]
-        if not self._blind and (lfs := display.rules_of(self._model)):
-            parameters = {name for lf in lfs for name in getattr(lf, "params", ())}
+        if not self._blind and self._has_rules:
+            votes = display.row_votes(self._session.shown_model, row, self._names)[: display.MAX_VOTES]
             described["votes"] = [
-                [str(rule), vote, display.in_words(because, parameters)]
-                for rule, vote, because in display.row_votes(self._model, row, self._names)[
-                    : display.MAX_VOTES
-                ]
+                [str(rule), vote, display.in_words(because, self._parameters)]
+                for rule, vote, because in votes
             ]
         return described
 

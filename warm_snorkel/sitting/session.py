@@ -1,5 +1,6 @@
 """One sitting of an expert. The file is written before the model is told, so no answer can be lost."""
 
+import copy
 import os
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import ExitStack, suppress
@@ -17,6 +18,8 @@ from warm_snorkel.files.answers.rows import row_number_name
 from warm_snorkel.model.data.answers import ASKED, AUDITED, VOLUNTEERED
 from warm_snorkel.report.formatting import has_tags
 from warm_snorkel.utils.names import Label, as_label, fold, matching
+
+PARAMETERS_PER_ANSWER = 20  # refining so many takes about as long as an answer may
 
 
 class Session:
@@ -42,6 +45,8 @@ class Session:
         self._again: list[Hashable] = []  # undone rows, which come back first
         self._kinds: dict[Hashable, str] = {}  # of the rows that this sitting's kind does not fit
         self._locks = ExitStack()
+        self._shown: Any = None
+        self._n_shown = 0  # the answers that it has
         self._catch_up()
         if file:
             # While another sitting is open, the file's answers may be its expert's, and not ours to undo.
@@ -106,6 +111,14 @@ class Session:
     @property
     def is_finished(self) -> bool:
         return self.goal is not None and self.n_done >= self.goal
+
+    @property
+    def shown_model(self) -> Any:
+        """Whose refined rules the expert sees. With many parameters, it is a few answers behind."""
+        every = -(-_count_parameters(self.model) // PARAMETERS_PER_ANSWER)
+        if self._shown is None or every <= 1 or abs(len(self.given.taught) - self._n_shown) >= every:
+            self._shown, self._n_shown = copy.copy(self.model), len(self.given.taught)
+        return self._shown
 
     def reopen(self, row: Hashable) -> None:
         """Ask about an answered row next. The new answer replaces the expert's earlier one."""
@@ -229,6 +242,11 @@ class Session:
         skips = [row for row in model.skipped if row not in ours]
         model.set_answers(answers, [*skips, *(row for row in now.asked if row not in taught)])
         self.given = now
+
+
+def _count_parameters(model: Any) -> int:
+    models = model._models.values() if has_tags(model) else [model]
+    return sum(len(each._fitted().encoder.scales.initial) for each in models)
 
 
 def _annotations(model: Any) -> list[Annotation]:

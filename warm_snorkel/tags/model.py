@@ -155,7 +155,7 @@ class WARMMultiLabelModel(InspectableTags):
     @property
     def annotations(self) -> pd.DataFrame:
         """Every expert's answers, indexed by row: `annotator` (None for ground truth) and `label`."""
-        tables = [model._fitted().answer_log.table(None) for model in self._models.values()]
+        tables = [model._fitted().answer_log.table() for model in self._models.values()]
         return tables[0].assign(
             label=joined_answers([each["label"] for each in tables], self.tags).to_numpy()
         )

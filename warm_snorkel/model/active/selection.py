@@ -51,7 +51,9 @@ class Selection:
         """That the expert picks the answers' j commonest classes, the wrong labels, or both; at its best."""
         k, total = counts.shape[1], counts.sum()
         shares = (np.bincount(self._labels, minlength=k) / len(self._labels) + 1 / k) / 2
-        fair = np.array([FAIR_ERROR * (1 - shares) / (k - 1), (1 - FAIR_ERROR) * shares])
+        # Where the model knows that most labels are wrong, any sample is mostly of wrong ones.
+        error = max(FAIR_ERROR, 1 - self._shown.reference_probabilities.max(axis=1).mean())
+        fair = np.array([error * (1 - shares) / (k - 1), (1 - error) * shares])
         rarest = np.argsort(counts.sum(axis=0), kind="stable")
 
         def left_out(kinds: Floats) -> Floats:

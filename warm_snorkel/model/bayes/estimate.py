@@ -140,7 +140,7 @@ class BayesEstimate(Estimate):
         """
         if not len(answers):
             return np.empty((0, self.learner.cardinality))
-        logits = self._process.sharpness * self._process.left_out()
+        logits = self._process.sharpness * self._process.left_out
         if self._exact is not None and (exact := self.weights[EXACT]):
             share = exact / (exact + self.weights[PROCESS])
             logits = (1 - share) * logits + share * self._exact.term.logits(self._answered.rows)

@@ -23,6 +23,7 @@ class BayesLearner(Learner):
     def __init__(self, pool: Pool, parameters: ParameterSet | None, options: FitOptions) -> None:
         super().__init__(pool, parameters, options)
         self.priors = Priors(self, self.tuned, options.descriptions)
+        self._selections: dict[bytes, Selection] = {}
 
     @one_thread()
     def learn(self, answers: AnswerArrays) -> BayesEstimate:
@@ -30,8 +31,7 @@ class BayesLearner(Learner):
         if not answers.is_volunteered.any():
             return self._of_fair(answers)
         volunteered, asked = answers.take(answers.is_volunteered), answers.take(~answers.is_volunteered)
-        fair = self._unanswered
-        selection = Selection(fair, volunteered)
+        fair, selection = self._unanswered, self._beside_unanswered(volunteered)
         taught = self._of_fair(answers)
         is_foretold = taught.left_out(answers).argmax(axis=1) == answers.classes
         if selection.is_plainly_fair(is_foretold[answers.is_volunteered]):
@@ -43,6 +43,13 @@ class BayesLearner(Learner):
             return taught
         completed = selection.completed(answers, fair.reference_probabilities)
         return BayesEstimate(self, fair.priors, completed, fair)
+
+    def _beside_unanswered(self, volunteered: AnswerArrays) -> Selection:
+        """The last one is kept, since questions add no volunteered answers."""
+        key = volunteered.positions.tobytes() + volunteered.classes.tobytes()
+        selection = self._selections.get(key) or Selection(self._unanswered, volunteered)
+        self._selections = {key: selection}
+        return selection
 
     def _of_fair(self, answers: AnswerArrays) -> BayesEstimate:
         """Names that the answers refute are dropped altogether."""

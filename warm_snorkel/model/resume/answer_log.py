@@ -195,17 +195,15 @@ class AnswerLog:
             )
         return answers
 
-    def table(self, fingerprints: RowFingerprints | None, class_names: Collection[str] = ()) -> pd.DataFrame:
-        """Each expert's answers, with the digests of their rows."""
+    def table(self) -> pd.DataFrame:
+        """Each expert's answers."""
         given = zip(self.classes, self.given(), strict=True)
         cells = [(position, name, answer) for position, row in given for name, answer in row.items()]
         columns = {
             "annotator": pd.Series([name for _, name, _ in cells], dtype=object),
             "label": np.array([answer for _, _, answer in cells], np.int64),
         }
-        table = pd.DataFrame(columns).set_axis(self.index(position for position, _, _ in cells))
-        table.attrs = self.series(fingerprints, class_names).attrs
-        return table
+        return pd.DataFrame(columns).set_axis(self.index(position for position, _, _ in cells))
 
     def with_skips(self, pool: Pool, rows: Any) -> Self:
         new = [each for each in pool.locate(self.listed(rows, pool)).tolist() if each not in self.classes]
@@ -244,7 +242,7 @@ class AnswerLog:
         if lost := [self.names[was] for was in self.classes if was not in new]:
             raise WarmError(
                 f"Row {lost[0]!r} has an answer, but is missing from these rows. {MEND}"
-                + _EARLIER * (not pool.is_matrix)
+                + ("" if pool.is_matrix else _EARLIER)
             )
         fingerprints.check(pool, {was: new[was] for was in self.classes}, self.names)
         return AnswerLog(

@@ -20,8 +20,8 @@ SHRINKAGE = 0.3  # of the kernel: a mode's logits are sharper than a posterior's
 
 def find_weights(
     inputs: Inputs, base: Floats, likelihood: Likelihood, sites: Sites, centres: Floats
-) -> tuple[Floats, Floats, float]:
-    """The weights on the linear columns and on the radial kernel at `centres`, and the log evidence.
+) -> tuple[Floats, Floats, Floats, float]:
+    """The weights on the linear columns and on the radial kernel at `centres`; the logits; the log evidence.
 
     `base` is the prior's (n, classes) mean. The kernel is that of `sites`, fitted to some of the answers.
     """
@@ -48,15 +48,15 @@ def find_weights(
         x = x.reshape(-1, k)
         return solve(x[: m + width], trans=1)[0], sparse_root * x[m + width :]
 
+    def logits(dense: Floats, rest: Floats) -> Floats:
+        own = base + _times(design, dense.astype(np.float32))
+        return own if inputs.sparse is None else own + inputs.sparse @ rest
+
     def loss_and_gradient(x: Floats) -> tuple[float, Floats]:
         dense, rest = weights(x)
-        logits = base + _times(design, dense.astype(np.float32))
-        p = softmax(logits if inputs.sparse is None else logits + inputs.sparse @ rest)
-        slopes, pull, sparse_pull = (
-            likelihood.gradient(p)[0].astype(np.float32),
-            _times(penalty, dense),
-            sparse_penalty * rest,
-        )
+        p = softmax(logits(dense, rest))
+        slopes = likelihood.gradient(p)[0].astype(np.float32)
+        pull, sparse_pull = _times(penalty, dense), sparse_penalty * rest
         loss = ((dense * pull).sum() + (rest * sparse_pull).sum()) / 2 - likelihood.log(p).sum()
         if inputs.sparse is not None:
             sparse_pull -= inputs.sparse.T @ slopes
@@ -69,7 +69,7 @@ def find_weights(
     # Occam's factor, from how many numbers the subset's answers determine.
     determined = len(sites.inverse) - sites.inverse.diagonal() @ sites.site_variances
     complexity = determined * (1 + np.log(n / len(sites.inverse))) / 2
-    return np.vstack([dense[m:], rest]), dense[:m], float(-found.fun - complexity)
+    return np.vstack([dense[m:], rest]), dense[:m], logits(dense, rest), float(-found.fun - complexity)
 
 
 def _times(matrix: Floats, columns: Floats) -> Floats:

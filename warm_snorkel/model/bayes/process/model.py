@@ -25,7 +25,7 @@ LOG_FACTORS, LOG_FACTOR_SD = np.linspace(-1, 1, 7), 0.4  # on the inverse temper
 
 class ProcessPosterior:
     def __init__(self, prior: ProcessPrior, inputs: Inputs, answers: AnswerArrays) -> None:
-        self.prior, self._inputs, n = prior, inputs, len(answers)
+        self.prior, n = prior, len(answers)
         self._centres = prior.centres((inputs.points, answers.classes))
         if self._centres is not None:  # an answer must not vouch for the centre that it has moved
             inputs = replace(inputs, means=np.concatenate([inputs.means, self._centres.left_out[None]]))
@@ -42,9 +42,11 @@ class ProcessPosterior:
         if self.is_whole:
             self._weights = sites.variances[:, None] * seen.transposed_times(sites.dual_weights)
             on_centres, self.log_evidence = self._projected(centres), sites.log_evidence
+            self.left_out = sites.left_out  # the answered rows' logits, each given the other answers
         else:
-            centres = centres[: len(centres) * self._has_radial]
-            self._weights, on_centres, self.log_evidence = find_weights(
+            centres = centres if self._has_radial else centres[:0]
+            # Of very many answers, one changes little.
+            self._weights, on_centres, self.left_out, self.log_evidence = find_weights(
                 inputs, self._mean(inputs), likelihood, sites, centres
             )
         self._radial = (
@@ -77,10 +79,6 @@ class ProcessPosterior:
         """What `terms` give, for rows whose inputs are at hand."""
         logits = self._mean(inputs) + inputs.times(self._weights)
         return logits if self._radial is None else logits + self._radial(inputs.points)
-
-    def left_out(self) -> Floats:
-        """The answered rows' logits, each given the other answers. Of very many, one changes little."""
-        return self.sites.left_out if self.is_whole else self.logits(self._inputs)
 
     @cached_property
     def moderation(self) -> float:

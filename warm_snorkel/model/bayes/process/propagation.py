@@ -41,7 +41,7 @@ def moderation(variance: Floats, rate: float) -> Floats:
 def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Sites:
     tuned, (m, n, k) = prior.tuned, inputs.means.shape
     means, n_linear = inputs.means.astype(float), len(prior.variances)
-    has_radial, relevance = inputs.points.shape[1] > 0, prior.radial.relevance.astype(float)
+    has_radial, relevance = inputs.points.shape[1] > 0, prior.radial.relevance
     start = np.r_[prior.variances, prior.radial.variances * has_radial]
     if not n:
         empty = np.empty((0, k))
@@ -50,20 +50,20 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
             prior.variances[prior.groups], radial, np.ones(m), empty, np.eye(0), np.empty(0), empty, 0.0
         )
 
-    kernels = np.empty((len(start), n, n))
+    kernels = np.empty((len(start), n, n), np.float32)
     for group in range(n_linear):
         kernels[group] = inputs.linear_kernel(inputs, prior.groups == group)
     kernels[n_linear:] = radial_kernels(*[inputs.points * relevance] * 2)
     flat, variances = kernels.reshape(len(kernels), -1), start
     cavity_mean = base = means.sum(axis=0) + prior.offsets
-    cavity_variance = (variances @ flat)[:: n + 1] / np.sqrt(1 + n / 10)
+    cavity_variance = variances @ flat[:, :: n + 1] / np.sqrt(1 + n / 10)
     precision, shift, excess = np.zeros(n), np.zeros((n, k)), np.zeros(m)
     for sweep in range(SWEEPS):
         new_precision, new_shift = _match_moments(cavity_mean, cavity_variance, likelihood, tuned.moderation)
         precision += (DAMPING if sweep else 1) * (new_precision - precision)
         shift += (DAMPING if sweep else 1) * (new_shift - shift)
         targets = shift / precision[:, None]
-        inverse, log_determinant = _invert(variances @ flat, 1 / precision)
+        inverse, log_determinant = _invert((variances.astype(np.float32) @ flat).astype(float), 1 / precision)
         # The gains are fitted by generalised least squares.
         solved = (inverse @ means).reshape(m, -1)
         normal, pull = solved @ means.reshape(m, -1).T, solved @ (targets - base).ravel()
@@ -77,16 +77,16 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
         if sweep == SWEEPS - 1:
             break
         # MacKay's fixed point, under an inverse-gamma prior.
-        outer, strength = dual @ dual.T, tuned.variance_strength
-        fit, complexity = flat @ outer.ravel(), flat @ inverse.ravel()
-        used, variances = (
-            variances,
-            (fit * variances**2 + strength * start) / (complexity * variances + strength),
-        )
+        fit_by_pair, complexity_by_pair = (dual @ dual.T).astype(np.float32), inverse.astype(np.float32)
+        fit, complexity = flat @ fit_by_pair.ravel(), flat @ complexity_by_pair.ravel()
         if has_radial and sweep in RELEVANCE_SWEEPS:
-            slopes = ((used[n_linear:] * RATES) @ flat[n_linear:]).reshape(n, n)
-            relevance = _step_relevance(prior, inputs.points, relevance, slopes * outer, slopes * inverse)
+            slopes = ((variances[n_linear:] * RATES).astype(np.float32) @ flat[n_linear:]).reshape(n, n)
+            relevance = _step_relevance(
+                prior, inputs.points, relevance, slopes * fit_by_pair, slopes * complexity_by_pair
+            )
             kernels[n_linear:] = radial_kernels(*[inputs.points * relevance] * 2)
+        strength = tuned.variance_strength
+        variances = (fit * variances**2 + strength * start) / (complexity * variances + strength)
 
     left_out = cavity_mean * moderation(cavity_variance, tuned.moderation)[:, None]
     # The determinants count once, not for each class: an answer tells mostly of one contrast.
@@ -94,7 +94,7 @@ def propagate(prior: ProcessPrior, inputs: Inputs, likelihood: Likelihood) -> Si
     gain_cost = excess**2 @ gain_precision
     return Sites(
         variances[prior.groups],
-        RadialKernel(relevance.astype(np.float32), variances[n_linear:]),
+        RadialKernel(relevance, variances[n_linear:]),
         1 + excess,
         dual,
         inverse,
@@ -141,4 +141,4 @@ def _step_relevance(
     slope = of_complexity - by_coordinate(fit)
     slope -= slope.sum() * prior.distance_shares * ratios + strength * np.log(ratios)
     ratios *= np.exp(0.6 * np.clip(slope / (0.7 * abs(of_complexity) + strength), -2, 2))
-    return prior.radial.relevance * np.sqrt(ratios / max(prior.distance_shares @ ratios, 1e-9))
+    return prior.radial.relevance * np.sqrt(ratios / max(prior.distance_shares @ ratios, 1e-9), dtype=np.float32)
