@@ -222,3 +222,18 @@ def test_too_many_numbers_under_a_mask_are_refused_before_all_rows_run(monkeypat
     with pytest.raises(LimitError, match="rows times the longest"):
         trace_rules(ParameterSet([lf]), pd.DataFrame({"w": list(waves)}))
     assert len(seen) < len(waves) / 2
+
+
+@pytest.mark.parametrize(
+    ("source", "first", "other"),
+    [
+        ("(v - t).clip(lower=0).sum() > 2", 9, 4),
+        ("(t - v).clip(upper=0).sum() < -2", 9, 4),
+        ("np.nanstd(v * t) > 2.02", 0.5, 1),  # 2 by NumPy's divisor, and 2.05 by that of pandas
+        ("np.average(v.where(v > 0) * t) > 10", 1, 9),
+    ],
+)
+def test_a_series_keeps_the_meaning_of_each_call(source, first, other, rule, same_as_snorkel):
+    """The body agrees with a wrong reading at the first value, so only another one shows it."""
+    frame = pd.DataFrame({"v": [pd.Series([0.0, 4.0] * 10), pd.Series([-10.0, 8.0] * 10)], "note": "a"})
+    same_as_snorkel(rule(f"v = x.v\nreturn int({source})", t=first), frame, [other])

@@ -6,7 +6,7 @@ element; `np.any(wave > height)` is just `wave.max() > height`.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -297,18 +297,20 @@ class Array(Proxy):
         if name == "where" and len(args) == 3:
             return array_operation(self, "where", args)
         if name == "clip":
-            return clip(*args, **{key.removeprefix("a_"): value for key, value in kwargs.items()})
+            return clip(*args, **kwargs)
         if name in ("where", "nonzero", "flatnonzero"):
             return self.nonzero()[0] if name == "flatnonzero" else self.nonzero()
         if name == "diff" and len(args) == 1 and not kwargs:
             return self[1:] ^ self[:-1] if self.is_mask else self[1:] - self[:-1]
-        if name.removeprefix("nan") in _METHODS - {name} and args[0] is self:
-            return getattr(self._without_nan(), name.removeprefix("nan"))(*args[1:], **kwargs)
-        if name in ("var", "std"):
-            kwargs = {"ddof": 0, **kwargs}
-        if name not in _METHODS or args[0] is not self or (name == "median" and self.index is not None):
+        method = name.removeprefix("nan")
+        if method not in _METHODS or args[0] is not self or (name == "median" and self.index is not None):
             self.refuse(f"its array goes into numpy.{func.__name__}, which cannot be followed")
-        return getattr(self, name)(*args[1:], **kwargs)
+        if method in ("var", "std"):
+            kwargs = {"ddof": 0, **kwargs}
+        array = self if method == name else self._without_nan()
+        if func is np.average and not self.is_mask:  # unlike `np.mean`, it skips no NaN of a Series
+            array = replace(self, index=None)
+        return getattr(array, method)(*args[1:], **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):

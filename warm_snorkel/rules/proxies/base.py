@@ -173,7 +173,9 @@ def is_proxy(value: Any) -> bool:
     return issubclass(type(value), Proxy)
 
 
-def clip(a: Any, min: Any = None, max: Any = None, **_: Any) -> Any:
-    """`np.clip`, with its argument names."""
-    a = a if min is None else np.maximum(a, min)
-    return a if max is None else np.minimum(a, max)
+def clip(a: Any, min: Any = None, max: Any = None, **named: Any) -> Any:
+    """`np.clip` and `Series.clip`, with all the names that they give to the bounds."""
+    low = named.get("a_min", named.get("lower", min))
+    high = named.get("a_max", named.get("upper", max))
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)

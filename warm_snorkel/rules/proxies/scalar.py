@@ -64,7 +64,7 @@ class Scalar(Proxy):
         if func in (np.round, np.around):
             return numpy_round(*args, **kwargs)
         if func is np.clip:
-            return clip(*args, **{name.removeprefix("a_"): value for name, value in kwargs.items()})
+            return clip(*args, **kwargs)
         return getattr(func, "_implementation", func)(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
