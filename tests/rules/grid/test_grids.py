@@ -190,6 +190,7 @@ def test_without_bounds_or_choices_the_error_says_to_add_them(value, message, wa
     [
         ({"choices": [1, 2]}, "not among"),
         ({"choices": ["a"]}, "not among"),
+        ({"choices": (n for n in (1, 2))}, r"not among choices=\[1, 2\]"),
         ({"choices": []}, "not among"),
         ({"choices": "345"}, "not a list"),
         ({"choices": [3], "bounds": (0, 5)}, "both"),

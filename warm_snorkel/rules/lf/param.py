@@ -71,11 +71,10 @@ class Param:
             choices = sorted(choices, key=repr)
         elif isinstance(choices, np.ndarray):
             choices = choices.tolist()
-        object.__setattr__(self, "choices", tuple(islice(choices, MAX_GRID_VALUES + 1)))
+        listed = list(islice(choices, MAX_GRID_VALUES + 1))
+        object.__setattr__(self, "choices", tuple(listed))
         if not len(self.numbers(self.value)):
-            raise RuleError(
-                f"The value {self.value!r} is not among choices={list(choices)!r}. Add it to them."
-            )
+            raise RuleError(f"The value {self.value!r} is not among choices={listed!r}. Add it to them.")
 
     @property
     def by_position(self) -> bool:
