@@ -164,3 +164,8 @@ def test_mistakes_are_named():
         model.suggest()
     with pytest.raises(WarmError, match="'txt'"):
         model.suggest(features=["txt"])
+
+
+def test_a_blank_keyword_matches_nothing():
+    assert not has_word("Thanks, bye!", "refund", "", " ")
+    assert has_word("A refund, please", "", "refund")

@@ -17,15 +17,16 @@ def has_word(text: object, *words: str) -> bool:
     >>> has_word("My card: lost?", "stolen", "card lost"), has_word("我的卡丢了", "丢了")
     (True, True)
     """
-    return isinstance(text, str) and bool(words) and _pattern(words).search(text.lower()) is not None
+    return isinstance(text, str) and _pattern(words).search(text.lower()) is not None
 
 
 @lru_cache(maxsize=4_096)
 def _pattern(words: tuple[str, ...]) -> re.Pattern[str]:
-    phrases = [r"\W+".join(map(re.escape, word.lower().split())) for word in words]
-    whole = "|".join(each for each in phrases if not UNSPACED.search(each))
-    anywhere = [each for each in phrases if UNSPACED.search(each)]
-    return re.compile("|".join([rf"(?<!\w)(?:{whole})(?!\w)", *anywhere] if whole else anywhere or ["(?!)"]))
+    phrases = [r"\W+".join(map(re.escape, word.lower().split())) for word in words if word.strip()]
+    options = [each for each in phrases if UNSPACED.search(each)]
+    if whole := "|".join(each for each in phrases if not UNSPACED.search(each)):
+        options.insert(0, rf"(?<!\w)(?:{whole})(?!\w)")
+    return re.compile("|".join(options) or "(?!)")  # with no words, it never matches
 
 
 def words_in(text: object, *, with_pairs: bool = False) -> set[str]:
