@@ -15,7 +15,9 @@ from snorkel.preprocess import preprocessor
 from tests.report.support import sentences_of, taught
 from warm_snorkel import SoftLabelingFunction, soft_labeling_function
 from warm_snorkel.methods import has_word
+from warm_snorkel.proposals.conditions import Condition
 from warm_snorkel.report import report_html
+from warm_snorkel.report.sentences import Wording
 from warm_snorkel.sitting.display import in_words, row_votes
 
 ABSTAIN, NO, YES = -1, 0, 1
@@ -300,3 +302,8 @@ def test_a_sentence_needs_no_source_and_an_edited_one_is_not_shown(tmp_path, sou
     file.write_text({"kept": text, "gone": "", "edited": text.replace("<", ">")}[source])
     assert sentences(young) == ["Votes yes when age is under 40."]
     assert ("young = lambda" in report_html(taught([young], TABLE, {}))) == (source == "kept")
+
+
+def test_a_suggested_threshold_keeps_all_its_digits():
+    late = Condition("threshold", "seconds", (1_700_000_450.0,))
+    assert "is over 1700000450." in Wording(["no", "yes"], {}, [], []).suggested([late], YES)

@@ -79,7 +79,7 @@ class Wording:
                 phrases.append(Markup("<bdi>{}</bdi> votes").format(column))
             elif kind == "threshold":
                 verb = VERBS["gt" if holds else "le"][0]
-                phrases.append(Markup("{} {} {}").format(self._column(column), verb, number_text(values[0])))
+                phrases.append(Markup("{} {} {}").format(self._column(column), verb, exact_text(values[0])))
             else:
                 verb = VERBS["includes" if kind == "word" else "is"][not holds]
                 phrases.append(Markup("{} {} {}").format(self._column(column), verb, listed))
