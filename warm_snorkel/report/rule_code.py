@@ -9,12 +9,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
-from types import CodeType, FunctionType
+from types import FunctionType
 from typing import Any
 
 from warm_snorkel.model.data.renumbering import as_written
 from warm_snorkel.model.data.sources.text import source_file
-from warm_snorkel.rules.lf.function import closure_of
+from warm_snorkel.rules.proxies.patching import nested_codes
 from warm_snorkel.rules.tracing.body import Body
 
 SEARCHES = {"search", "match", "fullmatch", "findall", "finditer"}
@@ -44,8 +44,10 @@ def source(lf: Any) -> str:
 def columns_read(model: Any, lfs: Iterable[Any] | None = None) -> list[Any]:
     """The pool's columns that these rules read; by default, any of the model's."""
     pool, places = model._estimate().learner.pool, {name: at for at, name in model._names().items()}
+    if not pool.sample.traces:
+        return []
     read: set[Any] = set()
-    for lf in (model.lfs or () if lfs is None else lfs) if pool.sample.traces else ():
+    for lf in model.lfs if lfs is None else lfs:
         read.update(pool.sample.traces[places[lf.name]].reads or _names_used(lf))
     return [name for name in pool.data.columns if name in read]
 
@@ -100,8 +102,9 @@ def _parts(lf: Any) -> tuple[FunctionType | None, list[Any]]:
 def _values(function: FunctionType) -> Iterator[Any]:
     """Its defaults, its closure, and the constants and globals that it loads."""
     yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
-    yield from closure_of(function).values()
-    steps = (step for code in _nested(function.__code__) for step in dis.get_instructions(code))
+    with suppress(ValueError):  # a cell is still empty
+        yield from [cell.cell_contents for cell in function.__closure__ or ()]
+    steps = (step for code in nested_codes(function.__code__) for step in dis.get_instructions(code))
     for step, following in pairwise(steps):
         if step.opname == "LOAD_GLOBAL":
             yield function.__globals__.get(step.argval)
@@ -110,11 +113,4 @@ def _values(function: FunctionType) -> Iterator[Any]:
 
 
 def _names(function: FunctionType) -> list[str]:
-    return [name for code in _nested(function.__code__) for name in code.co_names]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+    return [name for code in nested_codes(function.__code__) for name in code.co_names]

@@ -82,7 +82,7 @@ class ColumnarLFApplier(BaseLFApplier):
     """
 
     def __init__(self, lfs: Iterable[LabelingFunction]) -> None:
-        self._lfs = checked_rules(lfs)
+        self._lfs = checked_rules(lfs)  # Snorkel's own `__init__` fails on an empty list
         self._lf_names = [lf.name for lf in self._lfs]
 
     def apply(

@@ -12,7 +12,7 @@ import numpy as np
 
 from warm_snorkel.rules.expressions.expression import Step, Vector
 from warm_snorkel.rules.expressions.numpy_eval import BLOCK_CELLS, Evaluator
-from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATORS, ORDERINGS
+from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATORS, ORDERINGS, is_linear
 from warm_snorkel.utils.arrays import Floats
 
 _SLOPE_WIDTH = 1 / 64  # of the range of the values that a mask compares
@@ -63,8 +63,6 @@ REDUCTIONS = {
     "trapezoid": _trapezoid,
 }
 LOGIC = {"and": np.logical_and, "or": np.logical_or, "xor": np.logical_xor, "not": np.logical_not}
-
-
 _ZADEH: dict[str, Any] = {"and": np.minimum, "or": np.maximum, "not": np.negative}
 
 
@@ -80,9 +78,9 @@ def _only_count(steps: list[Step]) -> Step | None:
                 return None
             below.update(steps[at].args)
     for at, (op, args, *_) in enumerate(steps[:-1]):
-        if any(uses := [arg in counting for arg in args]):
-            is_scaled = (op == "mul" and not all(uses)) or (op == "truediv" and not uses[1])
-            if not (is_scaled or op in ("add", "sub", "neg", "float")):
+        uses = [arg in counting for arg in args]
+        if any(uses):
+            if not is_linear(op, uses):
                 return None
             counting.add(at)
     return steps[reductions[0]]
@@ -93,9 +91,8 @@ def _at_rank(falling: Floats, count: Floats, length: Any) -> Floats:
     place = np.clip(np.nan_to_num(count) - 0.5, 0, np.fmax(length - 1, 0))
     rows = np.arange(len(falling))
     low, high = falling[rows, np.floor(place).astype(int)], falling[rows, np.ceil(place).astype(int)]
-    between = np.where(
-        np.isfinite(low - high), low + (high - low) * (place % 1), np.where(place % 1 < 0.5, low, high)
-    )
+    share = place % 1
+    between = np.where(np.isfinite(low - high), low + (high - low) * share, np.where(share < 0.5, low, high))
     return np.where((count >= 0) & (count <= length), between, np.nan)
 
 
@@ -119,11 +116,11 @@ class ArrayEvaluator(Evaluator):
         below: list[set[int]] = []
         self._masks: dict[int, list[Step]] = {}  # by parameter: the elementwise comparisons that it is in
         for step in steps[:-1]:
-            below.append(
-                {step.detail} if step.op == "parameter" else set().union(*(below[a] for a in step.args))
-            )
-            for param_index in below[-1] if step.op in COMPARISONS else ():
-                self._masks.setdefault(param_index, []).append(step)
+            own = {step.detail} if step.op == "parameter" else set().union(*(below[a] for a in step.args))
+            below.append(own)
+            if step.op in COMPARISONS:
+                for param_index in own:
+                    self._masks.setdefault(param_index, []).append(step)
         self.mask_parameters = tuple(self._masks)
         inside = (own for own, step in zip(below, steps, strict=False) if step.op in REDUCTIONS)
         self.reduced_parameters = set().union(*inside)
@@ -143,10 +140,9 @@ class ArrayEvaluator(Evaluator):
         needed = at_none / (at_none - at_one)  # the count at which the sides are equal
         mask, length = self._counted.args
         margins = np.atleast_2d(self._element_margins(results, mask))
-        margins = np.where(
-            np.arange(margins.shape[1]) < np.reshape(results[length], (-1, 1)), margins, -np.inf
-        )
-        return _at_rank(-np.sort(-margins), needed, results[length]) * np.sign(at_one - at_none)
+        is_element = np.arange(margins.shape[1]) < np.reshape(results[length], (-1, 1))
+        falling = -np.sort(-np.where(is_element, margins, -np.inf))
+        return _at_rank(falling, needed, results[length]) * np.sign(at_one - at_none)
 
     def _element_margins(self, results: list[Any], at: int) -> Any:
         """Zadeh's logic on a mask: positive where it holds."""
@@ -187,8 +183,7 @@ class ArrayEvaluator(Evaluator):
                 span = np.fmax.reduce(crossings, axis=-1) - np.fmin.reduce(crossings, axis=-1)
                 count = np.count_nonzero(~np.isnan(crossings), axis=-1)
                 step = np.fmax(step, span * np.maximum(_SLOPE_WIDTH, 1 / np.maximum(count - 1, 1)))
-            above, below = (
-                self.gap(inputs, self.varied(values, param_index, value + sign * step)) for sign in (1, -1)
-            )
+            above = self.gap(inputs, self.varied(values, param_index, value + step))
+            below = self.gap(inputs, self.varied(values, param_index, value - step))
             gradient[:, column] = (above - below) / (2 * step)
         return *self.sides(inputs, values), gradient

@@ -1,5 +1,6 @@
 """Evaluate and differentiate a flattened comparison with NumPy."""
 
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -68,7 +69,7 @@ class Evaluator:
         gradient = np.zeros((rows, len(self.param_indices)))
         pulls: dict[int, Any] = {left: 1.0}
         pulls[right] = pulls.get(right, 0.0) - 1.0
-        for at in range(len(results) - 1, -1, -1):
+        for at in reversed(range(len(results))):
             op, args, detail, _, varies = self.steps[at]
             if not varies or at not in pulls:
                 continue
@@ -103,10 +104,8 @@ class ObjectEvaluator(Evaluator):
                 value, given = float(values[detail]), self._given[detail]
                 results.append(given if float(given) == value else value)
             else:
-                arguments = [_objects(results[at]) for at in args]
-                results.append(
-                    np.frompyfunc(lambda *cells, op=op: _exactly(op, cells), len(args), 1)(*arguments)
-                )
+                exactly = np.frompyfunc(partial(_exactly, op), len(args), 1)
+                results.append(exactly(*(_objects(results[at]) for at in args)))
         return np.equal(results[-1], True).astype(bool)
 
 
@@ -114,10 +113,10 @@ def _objects(value: Any) -> np.ndarray:
     return value if isinstance(value, np.ndarray) else np.array([value], dtype=object)
 
 
-def _exactly(op: str, cells: tuple[Any, ...]) -> Any:
+def _exactly(op: str, *cells: Any) -> Any:
     try:
-        return (
-            OPERATORS[op](*cells) if op in OPERATORS else float(OPERATIONS[op].on_arrays(*map(float, cells)))
-        )
+        if op in OPERATORS:
+            return OPERATORS[op](*cells)
+        return float(OPERATIONS[op].on_arrays(*map(float, cells)))
     except (ArithmeticError, TypeError):
         return np.nan

@@ -1,7 +1,7 @@
 """The arithmetic that parameters can pass through, with its derivatives."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,3 +119,10 @@ UFUNC_NAMES: dict[Any, str] = {
     np.equal: "eq",
     np.not_equal: "ne",
 }
+
+
+def is_linear(op: str, varying: Sequence[bool]) -> bool:
+    """Whether an operation is linear in those of its arguments that vary."""
+    if op == "mul":
+        return not all(varying)
+    return not varying[1] if op == "truediv" else op in ("add", "sub", "neg", "float")

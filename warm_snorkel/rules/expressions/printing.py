@@ -42,9 +42,8 @@ def operation_text(op: str, *args: str) -> str:
     if op in ARITHMETIC:
         symbol = ARITHMETIC[op]
         tightness = _TIGHTNESS[symbol]
-        text = (
-            f"{_bracketed(args[0], tightness + (op == 'pow'))} {symbol} {_bracketed(args[1], tightness + 1)}"
-        )
+        left = _bracketed(args[0], tightness + 1 if op == "pow" else tightness)
+        text = f"{left} {symbol} {_bracketed(args[1], tightness + 1)}"
     elif op == "neg":
         text = f"-{_bracketed(args[0], 3)}"
     else:
@@ -78,11 +77,7 @@ def step_texts(steps: list[Step], inputs: list[Input], names: dict[int, str]) ->
 
 
 def compared_source(
-    site: Site,
-    parameters: Collection[str],
-    row_name: str,
-    columns: Collection[Any],
-    edited: bool,
+    site: Site, parameters: Collection[str], row_name: str, columns: Collection[Any], edited: bool
 ) -> str | None:
     """Quote what the source compares with a bare parameter, unless its names could mislead.
 

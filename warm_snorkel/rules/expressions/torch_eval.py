@@ -73,11 +73,8 @@ class TorchEvaluator(Evaluator):
                 result = own[self._columns[detail]]
             elif op == "block":
                 param_indices, shape, dtype = detail
-                result = (
-                    own.narrow(0, self._columns[param_indices[0]], len(param_indices))
-                    .reshape(shape)
-                    .to(dtype)
-                )
+                block = own.narrow(0, self._columns[param_indices[0]], len(param_indices))
+                result = block.reshape(shape).to(dtype)
             elif op == "torch":
                 func, positional, keywords, dtype = detail
                 result = replay(func, positional, keywords, arguments)
@@ -88,13 +85,9 @@ class TorchEvaluator(Evaluator):
         return torch.stack([to_scalar(results[at]) for at in self.steps[-1].args])
 
     def _over_rows(self, own: torch.Tensor, inputs: list[Any]) -> torch.Tensor:
-        axes = [
-            0 if own.ndim == 2 else None,
-            *(0 if isinstance(entry, np.ndarray) else None for entry in inputs),
-        ]
-        tensors = [
-            entry if isinstance(entry, torch.Tensor) else torch.tensor(np.asarray(entry)) for entry in inputs
-        ]
+        axes = [0 if own.ndim == 2 else None]
+        axes += [0 if isinstance(entry, np.ndarray) else None for entry in inputs]
+        tensors = [each if torch.is_tensor(each) else torch.tensor(np.asarray(each)) for each in inputs]
         return (torch.vmap(self._row, in_dims=tuple(axes)) if 0 in axes else self._row)(own, *tensors)
 
     def sides(self, inputs: list[Any], values: Floats) -> tuple[Any, Any]:

@@ -1,6 +1,6 @@
 """A frame's cells exactly as `PandasLFApplier` hands them to a body, without building its rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar
 
@@ -102,7 +102,8 @@ class Table:
     @_per_column
     def present(self, name: Any) -> tuple[Positions, list[Any]]:
         """The rows on which a column is not missing, and their cells."""
-        rows = np.flatnonzero(self.all_rows if (missing := self.missing(name)) is None else ~missing)
+        missing = self.missing(name)
+        rows = np.arange(self.size) if missing is None else np.flatnonzero(~missing)
         return rows, self.cells(name, rows)
 
     def cells(self, name: Any, rows: Positions | slice) -> list[Any]:
@@ -123,6 +124,10 @@ class Table:
         """Mark the rows where a column has no value; None if there are none."""
         mask = np.asarray(pd.isna(self._array(name)))
         return mask if mask.any() else None
+
+    def gaps(self, names: Iterable[Any]) -> list[Mask]:
+        """Give `missing` for those of these columns that have a missing value."""
+        return [mask for mask in map(self.missing, names) if mask is not None]
 
     @_per_column
     def numbers(self, name: Any) -> Numbers | None:

@@ -57,7 +57,7 @@ class FastRows:
 
             def _refuse(self) -> NoReturn:
                 owner.refused = True
-                raise NeedsSeries("")
+                raise NeedsSeries
 
             if "get" in table.df.columns:
                 get: Any = property(_refuse)

@@ -48,29 +48,17 @@ class Threshold(Comparison):
         return OPERATORS[self.op](self.cut.critical, limits)
 
     def margin(self, values: Floats) -> Floats:
-        return _cut_margin(self.cut, values)
+        return self.cut.margin(values)
 
     def gradient(self, values: Floats) -> Floats:
-        return _cut_gradient(self.cut)
+        return self.cut.gradient()
 
     def take(self, rows: Positions | slice, size: int) -> Self:
-        return type(self)(self.param_indices, _cut_rows(self.cut, rows), self.op, self.name)
+        return type(self)(self.param_indices, self.cut.take(rows), self.op, self.name)
 
     def describe(self, values: Floats) -> str:
         sides = (self.cut.quantity, self.cut.critical[0]), (self.name, values[self.cut.param_index])
         return _sentence(self.op, self.holds(values)[0], *sides)
-
-
-def _cut_margin(cut: SolvedThreshold, values: Floats) -> Floats:
-    return cut.critical - values[cut.param_index] if cut.above else values[cut.param_index] - cut.critical
-
-
-def _cut_gradient(cut: SolvedThreshold) -> Floats:
-    return np.where(np.isnan(cut.critical), 0.0, -1.0 if cut.above else 1.0)[:, None]
-
-
-def _cut_rows(cut: SolvedThreshold, rows: Positions | slice) -> SolvedThreshold:
-    return SolvedThreshold(cut.param_index, cut.critical[rows], cut.above, cut.quantity)
 
 
 @dataclass
@@ -124,13 +112,12 @@ class Formula(Comparison):
         rows = np.arange(self.size) if self.reached is None else np.flatnonzero(self.reached)
         inputs = self._inputs(rows[systematic_sample(len(rows), self.evaluator.block_rows)])
         with np.errstate(all="ignore"):
-            return np.hstack(
-                [np.ravel(each) for each in self.evaluator.crossings(inputs, values, param_index)]
-            )
+            crossings = self.evaluator.crossings(inputs, values, param_index)
+        return np.hstack([np.ravel(each) for each in crossings])
 
     def margin(self, values: Floats) -> Floats:
         if self.cut:
-            return _cut_margin(self.cut, values)
+            return self.cut.margin(values)
         margin = self._blocks(lambda inputs, _: self._margin(inputs, values), float)
         margin[np.isinf(margin) if self.reached is None else np.isinf(margin) | ~self.reached] = np.nan
         return margin
@@ -141,10 +128,9 @@ class Formula(Comparison):
 
     def gradient(self, values: Floats) -> Floats:
         if self.cut:
-            return _cut_gradient(self.cut)
-        gradient = self._blocks(
-            lambda inputs, n: self._gradient(inputs, values, n), float, len(self.param_indices)
-        )
+            return self.cut.gradient()
+        width = len(self.param_indices)
+        gradient = self._blocks(lambda inputs, n: self._gradient(inputs, values, n), float, width)
         gradient[~np.isfinite(gradient)] = 0.0
         if self.reached is not None:
             gradient[~self.reached] = 0.0
@@ -157,21 +143,13 @@ class Formula(Comparison):
 
     def sides(self, values: Floats) -> Floats:
         """Give both sides for each row, of shape (n, 2)."""
-        return self._blocks(
-            lambda inputs, _: np.stack(np.broadcast_arrays(*self.evaluator.sides(inputs, values)), -1),
-            float,
-            2,
-        )
-
-    def near_ties(self, values: Floats) -> Mask:
-        """Mark the rows whose outcome rounding could change."""
-        left, right = self.sides(values).T
-        return near_ties(left, right, self.evaluator.rounding)
+        sides = self.evaluator.sides
+        return self._blocks(lambda own, _: np.stack(np.broadcast_arrays(*sides(own, values)), -1), float, 2)
 
     def take(self, rows: Positions | slice, size: int) -> Self:
         narrow = object.__new__(type(self))
         vars(narrow).update(vars(self), inputs=self._inputs(rows), size=size)
-        narrow.cut = self.cut and _cut_rows(self.cut, rows)
+        narrow.cut = self.cut and self.cut.take(rows)
         narrow.reached = None if self.reached is None else self.reached[rows]
         narrow.settled = self.settled and (self.settled[0], self.settled[1][rows])
         return narrow
@@ -205,24 +183,21 @@ def without_sigmoid(evaluator: Evaluator, inputs: list[Any]) -> Evaluator | None
     """Rewrite a score that ends in a sigmoid to give its logit, which never saturates."""
     steps = list(evaluator.steps)
 
-    def beside_one(at: int, op: str) -> int | None:
-        """Give the other argument of `1 op other`."""
-        args = steps[at].args if steps[at].op == op else ()
-        for one, other in [args, args[::-1]][: 1 + (op == "add")] if args else ():
-            entry = inputs[steps[one].detail] if steps[one].op == "input" else None
-            if isinstance(entry, float) and entry == 1:
-                return other
-        return None
+    def is_one(at: int) -> bool:
+        entry = inputs[steps[at].detail] if steps[at].op == "input" else None
+        return isinstance(entry, float) and entry == 1
 
     at = steps[-1].args[0]
     while _called(steps[at]) in _RESHAPING:
         at = steps[at].args[0]
     if _called(steps[at]) in ("sigmoid", "special_expit"):
         steps[at] = steps[at]._replace(op="float", detail=None)
-    elif (total := beside_one(at, "truediv")) and (power := beside_one(total, "add")):
-        if steps[power].op != "exp":
+    elif steps[at].op == "truediv" and is_one(steps[at].args[0]):  # 1 / (1 + exp(-z))
+        total = steps[steps[at].args[1]]
+        others = [steps[arg] for arg in total.args if not is_one(arg)]
+        if total.op != "add" or [step.op for step in others] != ["exp"]:
             return None
-        steps[at] = steps[at]._replace(op="neg", args=steps[power].args)
+        steps[at] = steps[at]._replace(op="neg", args=others[0].args)
     else:
         return None
     rewritten = copy.copy(evaluator)

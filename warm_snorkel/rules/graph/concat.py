@@ -36,9 +36,8 @@ class Piecewise(Comparison):
         return self._filled(np.full(self.size, np.nan), lambda patch: patch.margin(values))
 
     def gradient(self, values: Floats) -> Floats:
-        return self._filled(
-            np.zeros((self.size, len(self.param_indices))), lambda patch: patch.gradient(values)
-        )
+        zeros = np.zeros((self.size, len(self.param_indices)))
+        return self._filled(zeros, lambda patch: patch.gradient(values))
 
     def take(self, rows: Positions | slice, size: int) -> Self:
         owner, within = np.full(self.size, -1), np.zeros(self.size, np.intp)
@@ -50,8 +49,7 @@ class Piecewise(Comparison):
             for number, own in grouped(owner[rows]).items()
             if number >= 0
         ]
-        cut = self.cut and replace(self.cut, critical=self.cut.critical[rows])
-        return type(self)(self.param_indices, cut, size, patches)
+        return type(self)(self.param_indices, self.cut and self.cut.take(rows), size, patches)
 
     @property
     def mask_parameters(self) -> tuple[int, ...]:
@@ -98,10 +96,12 @@ def aligned(
         seen: Counter[Any] = Counter()
         place = []
         for comparison in trace.comparisons:
-            seen[kind := kind_of(comparison)] += 1
+            kind = kind_of(comparison)
+            seen[kind] += 1
             place.append(places.setdefault((kind, seen[kind]), len(places)))
             members[place[-1]][number] = comparison
-        span = slice(start, start := start + trace.size)
+        span = slice(start, start + trace.size)
+        start = span.stop
         for label, terms in trace.terms.items():
             for term in terms:
                 literals = tuple(sorted((place[at], outcome) for at, outcome in term.literals))
@@ -113,8 +113,8 @@ def join_traces(partitions: Sequence[RuleTrace]) -> RuleTrace:
     """One rule's trace over all the partitions' rows, in order."""
     if len(partitions) == 1:
         return partitions[0]
-    ends = list(accumulate(partition.size for partition in partitions))
-    spans, size = np.split(np.arange(ends[-1]), ends[:-1]), ends[-1]
+    *ends, size = accumulate(partition.size for partition in partitions)
+    spans = np.split(np.arange(size), ends)
     members, masks = aligned(partitions, lambda each: each.kind)
     terms: dict[int, tuple[Term, ...]] = {}
     for (label, literals), rows in masks.items():
@@ -137,14 +137,12 @@ def _joined_probabilities(partitions: Sequence[RuleTrace]) -> np.ndarray | None:
     given = [each.probabilities for each in partitions if each.probabilities is not None]
     if not given:
         return None
-    return np.vstack(
-        [
-            as_certain(each.votes(np.empty(0)), given[0].shape[1])
-            if each.probabilities is None
-            else each.probabilities
-            for each in partitions
-        ]
-    )
+    classes, no_values = given[0].shape[1], np.empty(0)
+    blocks = [
+        as_certain(each.votes(no_values), classes) if each.probabilities is None else each.probabilities
+        for each in partitions
+    ]
+    return np.vstack(blocks)
 
 
 def joined(members: list[tuple[Positions, Comparison]], size: int) -> Comparison:

@@ -39,12 +39,10 @@ def prime_terms(paths: list[tuple[Literals, Mask]], size: int) -> list[Term]:
                 cubes[cube] = _union(cubes.get(cube, 0), rows)
             cubes = _absorbed(cubes)
     masks = {rows: _mask(rows, size) for rows in set(cubes.values())}
-    terms = [
-        Term(
-            masks[rows], tuple((at, bool(true >> at & 1)) for at in range(count) if (true | false) >> at & 1)
-        )
-        for (true, false), rows in cubes.items()
-    ]
+    terms = []
+    for (true, false), rows in cubes.items():
+        tested = [at for at in range(count) if (true | false) >> at & 1]
+        terms.append(Term(masks[rows], tuple((at, bool(true >> at & 1)) for at in tested)))
     return sorted(terms, key=lambda term: term.literals)
 
 
@@ -64,7 +62,7 @@ def _consensus(cubes: dict[Cube, int], bit: int) -> dict[Cube, int]:
                 cube = (true | other_true, false | other_false)
                 found[cube] = _union(found.get(cube, 0), both)
         if len(found) > 16 * _MAX_CUBES:
-            raise TooManyBranches("")
+            raise TooManyBranches
     return found
 
 
@@ -81,7 +79,7 @@ def _absorbed(cubes: dict[Cube, int]) -> dict[Cube, int]:
         if rows:
             kept[true, false] = rows
         if len(kept) > _MAX_CUBES:
-            raise TooManyBranches("")
+            raise TooManyBranches
     return kept
 
 

@@ -10,7 +10,7 @@ from warm_snorkel.utils.names import listing
 class GraphBreak(BaseException):
     """Not an `Exception`, so that a body's own handlers let it through."""
 
-    def __init__(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> None:
+    def __init__(self, why: str = "", param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> None:
         super().__init__(why)
         self.why = why
         self.param_indices = frozenset(param_indices)

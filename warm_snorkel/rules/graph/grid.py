@@ -45,18 +45,16 @@ class Grid:
     def over(cls, axes: dict[int, Floats], values: Floats) -> "Grid":
         """Build the grid around `values`, which must lie on the axes."""
         indices = sorted(axes)
-        return cls(
-            tuple(indices), tuple(tuple(axes[at].tolist()) for at in indices), tuple(values[indices].tolist())
-        )
+        own = tuple(tuple(axes[at].tolist()) for at in indices)
+        return cls(tuple(indices), own, tuple(values[indices].tolist()))
 
     def view(self, param_indices: Iterable[int]) -> "Grid":
         """Keep some of the parameters."""
         kept = np.flatnonzero(np.isin(self.param_indices, list(param_indices)))
         if len(kept) == len(self.param_indices):
             return self
-        indices, axes, guess = zip(
-            *((self.param_indices[i], self.axes[i], self.guess[i]) for i in kept), strict=True
-        )
+        columns = [(self.param_indices[at], self.axes[at], self.guess[at]) for at in kept]
+        indices, axes, guess = zip(*columns, strict=True)
         return Grid(indices, axes, guess, self)
 
     def __len__(self) -> int:
@@ -78,9 +76,7 @@ class Grid:
 
     def coordinates(self, settings: Floats) -> Floats:
         """Place (m, parameters) values on the axes."""
-        return np.array(
-            [np.interp(own, *scale) for own, scale in zip(settings.T, self.scales, strict=True)]
-        ).T
+        return np.array([np.interp(settings[:, at], *scale) for at, scale in enumerate(self.scales)]).T
 
     @cached_property
     def _nodes(self) -> Floats:
@@ -116,10 +112,9 @@ class Grid:
     def slopes(self, setting: Floats) -> Floats:
         """Give the (parameters, points) derivatives of the weights, across neighbouring points."""
         ends = np.tile(setting, (2, len(setting), 1))
-        for at, (place, scale) in enumerate(
-            zip(self.coordinates(setting[None])[0], self.scales, strict=True)
-        ):
-            ends[:, at, at] = np.interp(place + self.spacing[at] * np.array([-0.5, 0.5]), *scale[::-1])
+        (places,) = self.coordinates(setting[None])
+        for at, (axis, scale) in enumerate(self.scales):
+            ends[:, at, at] = np.interp(places[at] + self.spacing[at] * np.array([-0.5, 0.5]), scale, axis)
         below, above = self.weights(np.vstack(list(ends))).reshape(2, len(setting), -1)
         widths = (ends[1] - ends[0]).diagonal()
         return (above - below) / np.where(widths > 0, widths, 1)[:, None]
@@ -141,9 +136,8 @@ def _design(lengths: Sequence[int], start: Sequence[int]) -> Positions:
     if math.prod(lengths) <= (MAX_COMBINATIONS if count == 2 else budget):
         return _distinct(np.vstack([start, np.indices(lengths).reshape(count, -1).T]))
     lines = [np.where(np.arange(count) == at, np.arange(n)[:, None], start) for at, n in enumerate(lengths)]
-    ratio = (
-        2.0  # the golden ratio's kin in this many dimensions, whose powers give a low-discrepancy sequence
-    )
+    # The golden ratio's kin in this many dimensions, whose powers give a low-discrepancy sequence.
+    ratio = 2.0
     for _ in range(50):
         ratio = (1 + ratio) ** (1 / (count + 1))
     spread = (0.5 + np.arange(4 * budget)[:, None] / ratio ** np.arange(1, count + 1)) % 1

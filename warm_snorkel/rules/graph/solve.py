@@ -6,6 +6,7 @@ import numpy as np
 
 from warm_snorkel.rules.expressions.expression import Step
 from warm_snorkel.rules.expressions.numpy_eval import Evaluator
+from warm_snorkel.rules.expressions.operations import is_linear
 from warm_snorkel.rules.expressions.printing import UNNAMED, operation_text
 from warm_snorkel.rules.graph.trace import SolvedThreshold
 from warm_snorkel.utils.arrays import Floats, Mask
@@ -18,8 +19,11 @@ def solve_threshold(
 ) -> SolvedThreshold | None:
     """Solve a comparison that is linear in one parameter, and leans the same way on every row."""
     steps = evaluator.steps
-    if len(evaluator.param_indices) != 1 or not all(_is_linear(step, steps) for step in steps[:-1]):
+    if len(evaluator.param_indices) != 1:
         return None
+    for op, args, _, _, varies in steps[:-1]:
+        if varies and op != "parameter" and not is_linear(op, [steps[at].varies for at in args]):
+            return None
     (param_index,) = evaluator.param_indices
     at_zero = values.copy()
     at_zero[param_index] = 0.0
@@ -31,16 +35,8 @@ def solve_threshold(
     rising, falling = (slope[flips] > 0).any(), (slope[flips] < 0).any()
     if rising and falling:
         return None
-    return SolvedThreshold(
-        param_index, np.where(flips, critical, np.nan), bool(falling), _quantity(steps, texts)
-    )
-
-
-def _is_linear(step: Step, steps: list[Step]) -> bool:
-    if not step.varies or step.op in ("parameter", "add", "sub", "neg", "float"):
-        return True
-    varying = [steps[at].varies for at in step.args]
-    return (step.op == "mul" and not all(varying)) or (step.op == "truediv" and not varying[1])
+    critical = np.where(flips, critical, np.nan)
+    return SolvedThreshold(param_index, critical, bool(falling), _quantity(steps, texts))
 
 
 def _quantity(steps: list[Step], texts: list[str]) -> str:

@@ -24,6 +24,16 @@ class SolvedThreshold:
     above: bool  # whether the comparison holds when `critical` is above the parameter
     quantity: str  # what `critical` is, for people: "thalach", "age / 10"
 
+    def margin(self, values: Floats) -> Floats:
+        threshold = values[self.param_index]
+        return self.critical - threshold if self.above else threshold - self.critical
+
+    def gradient(self) -> Floats:
+        return np.where(np.isnan(self.critical), 0.0, -1.0 if self.above else 1.0)[:, None]
+
+    def take(self, rows: Positions | slice) -> "SolvedThreshold":
+        return SolvedThreshold(self.param_index, self.critical[rows], self.above, self.quantity)
+
 
 class Comparison(ABC):
     """A test that involves parameters. Its outcome matters only on the rows of the terms that list it."""
@@ -136,15 +146,14 @@ class RuleTrace:
             rows = np.asarray(rows)
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows.astype(np.intp, copy=False)
         size = len(range(self.size)[rows] if isinstance(rows, slice) else rows)
+        terms = {
+            label: tuple([way if way.rows is None else Term(way.rows[rows], way.literals) for way in ways])
+            for label, ways in self.terms.items()
+        }
         return RuleTrace(
             size,
             tuple([comparison.take(rows, size) for comparison in self.comparisons]),
-            {
-                label: tuple(
-                    [term if term.rows is None else Term(term.rows[rows], term.literals) for term in terms]
-                )
-                for label, terms in self.terms.items()
-            },
+            terms,
             self.scored,
             None if self.missing is None else self.missing[rows],
             self.reached,

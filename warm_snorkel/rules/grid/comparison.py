@@ -78,7 +78,9 @@ class Gridded(Comparison):
 
     def holds_along(self, values: Floats, param_index: int, candidates: Floats) -> Mask:
         member = None if param_index in self.grid.param_indices else self.at(self.grid.nearest(values))
-        return (member.holds_along if member else super().holds_along)(values, param_index, candidates)
+        if member is None:
+            return super().holds_along(values, param_index, candidates)
+        return member.holds_along(values, param_index, candidates)
 
     def breakpoints(self, values: Floats, param_index: int) -> Floats:
         member = self.at(self.grid.nearest(values))
@@ -111,9 +113,8 @@ class Gridded(Comparison):
         slopes = self.grid.slopes(values[list(self.grid.param_indices)])
         points = np.flatnonzero(slopes.any(axis=0)).tolist()
         changes = np.nan_to_num(self._margins(points, values) - self.margin(values))
-        gradient[:, np.searchsorted(self.param_indices, self.grid.param_indices)] = (
-            slopes[:, points] @ changes
-        ).T
+        columns = np.searchsorted(self.param_indices, self.grid.param_indices)
+        gradient[:, columns] = (slopes[:, points] @ changes).T
         return gradient
 
     def _near(self, values: Floats) -> tuple[list[int], Floats, Floats]:

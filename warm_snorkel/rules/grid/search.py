@@ -1,6 +1,7 @@
 """The values that parameters may take, and a search over those that must move together."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -95,41 +96,41 @@ def best_settings(
     return values
 
 
+@dataclass
 class _GridSearch:
-    def __init__(
-        self, traces: list[RuleTrace], gains: Floats, parameters: ParameterSet | Bounds, on_grids: set[int]
-    ) -> None:
-        self.traces, self._gains, self._parameters, self._on_grids = traces, gains, parameters, on_grids
+    traces: list[RuleTrace]
+    gains: Floats
+    bounds: ParameterSet | Bounds
+    on_grids: set[int]
 
     def best(self, grid: Grid, values: Floats, restraint: float) -> Floats:
         reached = (trace.reached for trace in self.traces if not trace.reached.isdisjoint(grid.param_indices))
         moving = frozenset().union(*reached)
         traces = [trace for trace in self.traces if trace.reached & moving]
-        refitted = sorted(moving - self._on_grids - set(grid.param_indices))
+        refitted = sorted(moving - self.on_grids - set(grid.param_indices))
         refitted = refitted if len(refitted) <= _MAX_REFITTED else []
         trials = [_moved(values, grid, point) for point in grid.points]
         merits = np.array([self._refit(traces, trial, refitted) for trial in trials])
         away = grid.distances(grid.points[:1])[0] / SPAN
-        return trials[np.argmax(merits - restraint * self._gains.max(axis=0).clip(0).sum() * away)]
+        return trials[np.argmax(merits - restraint * self.gains.max(axis=0).clip(0).sum() * away)]
 
     def _refit(self, traces: list[RuleTrace], values: Floats, param_indices: list[int]) -> float:
         """Move each of these parameters to its best place in `values`, and give the gain there."""
         if not param_indices:
             return float(self._merits(traces, -1, values, np.zeros(1))[0])
         for param_index in param_indices:
-            candidates = np.r_[
-                values[param_index], self.candidates(traces, param_index, values, 2 * MAX_STEPS)
-            ]
+            others = self.candidates(traces, param_index, values, 2 * MAX_STEPS)
+            candidates = np.r_[values[param_index], others]
             merits = self._merits(traces, param_index, values, candidates)
             values[param_index] = candidates[merits.argmax()]
         return float(merits.max())
 
     def candidates(self, traces: list[RuleTrace], param_index: int, values: Floats, most: int) -> Floats:
         """Give about `most` values between the breakpoints, within the bounds."""
-        bounds = self._parameters.lower[param_index], self._parameters.upper[param_index]
+        low, high = self.bounds.lower[param_index], self.bounds.upper[param_index]
         edges = breakpoints(traces, param_index, values)
         middles = (edges[:-1] + edges[1:]) / 2
-        middles = middles[(bounds[0] <= middles) & (middles <= bounds[1])]
+        middles = middles[(low <= middles) & (middles <= high)]
         return middles[:: 1 + len(middles) // most]
 
     def _merits(
@@ -139,7 +140,7 @@ class _GridSearch:
         for trace in traces:
             outcomes = [each.holds_along(values, param_index, candidates) for each in trace.comparisons]
             for label in trace.terms:
-                merits += trace.met(label, outcomes) @ self._gains[label]
+                merits += trace.met(label, outcomes) @ self.gains[label]
         return merits
 
 

@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -93,9 +92,8 @@ class SoftLabelingFunction(LabelingFunction):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         # A shallow copy hands the wrappers straight back.
-        self.__dict__.update(
-            {name: item.value if type(item) is ByValue else item for name, item in state.items()}
-        )
+        for name, item in state.items():
+            self.__dict__[name] = item.value if type(item) is ByValue else item
 
     def _vote(self, x: DataPoint) -> int:
         """Run the body on a data point that has been through `pre`."""
@@ -132,11 +130,10 @@ class SoftLabelingFunction(LabelingFunction):
     def _argument_sets(self) -> Iterator[dict[str, Any]]:
         """Give the ways to pass the parameters. A score's body gets tensors, as far as it can take them."""
         if self.label is not None:
-            first = {
-                k: value if self._has_choices(k) else as_tensors(value) for k, value in self.params.items()
-            }
+            given = self.params.items()
+            first = {name: value if self._has_choices(name) else as_tensors(value) for name, value in given}
             yield first
-            if bounded := {name: value for name, value in self.params.items() if self._has_bounds(name)}:
+            if bounded := {name: value for name, value in given if self._has_bounds(name)}:
                 yield first | bounded
         yield map_leaves(self.params, lambda _, leaf: leaf)
 
@@ -239,11 +236,3 @@ class soft_labeling_function(labeling_function):
         return SoftLabelingFunction(
             self.name or f.__name__, f, self.resources, self.pre, params=self.params, label=self.label
         )
-
-
-def closure_of(function: FunctionType) -> dict[str, Any]:
-    try:
-        cells = [cell.cell_contents for cell in function.__closure__ or ()]
-    except ValueError:  # a cell is still empty
-        return {}
-    return dict(zip(function.__code__.co_freevars, cells, strict=True))

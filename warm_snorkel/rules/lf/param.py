@@ -119,21 +119,15 @@ def map_leaves(value: Any, change: Callable[[str, Any], Any], path: str = "") ->
     A module comes back as a view in evaluation mode, so the original's state is never touched.
     """
     if isinstance(value, torch.nn.Module):
+        weights, modules = dict(value._parameters), dict(value._modules)
+        for name, weight in weights.items():
+            if weight is not None and weight.requires_grad:
+                weights[name] = change(f"{path}.{name}", weight)
+        for name, child in modules.items():
+            if child is not None:
+                modules[name] = map_leaves(child, change, f"{path}.{name}")
         view = object.__new__(type(value))
-        vars(view).update(
-            vars(value),
-            training=False,
-            _parameters={
-                name: change(f"{path}.{name}", weight)
-                if weight is not None and weight.requires_grad
-                else weight
-                for name, weight in value._parameters.items()
-            },
-            _modules={
-                name: child if child is None else map_leaves(child, change, f"{path}.{name}")
-                for name, child in value._modules.items()
-            },
-        )
+        vars(view).update(vars(value), training=False, _parameters=weights, _modules=modules)
         return view
     if isinstance(value, Mapping):
         mapping = copy.copy(value) if isinstance(value, dict) else {}  # a defaultdict keeps its default
@@ -189,14 +183,13 @@ def moved_to(leaf: Any, numbers: np.ndarray, widen: bool) -> Any:
         dtype = leaf.dtype if leaf.is_floating_point() and not widen else torch.float64
         return torch.tensor(numbers, dtype=dtype).reshape(leaf.shape)
     if isinstance(leaf, np.ndarray | np.generic):
-        array = numbers.astype(leaf.dtype if leaf.dtype.kind == "f" and not widen else float).reshape(
-            leaf.shape
-        )
+        keeps_dtype = leaf.dtype.kind == "f" and not widen
+        array = numbers.astype(leaf.dtype if keeps_dtype else float).reshape(leaf.shape)
         return array if isinstance(leaf, np.ndarray) else array[()]
     return float(numbers[0])
 
 
-def copied(value: Any, memo: dict[int, Any] | None = None) -> Any:
+def copied(value: Any, memo: dict[int, Any]) -> Any:
     """Copy a value deeply, even a tensor that is part of a gradient graph."""
     if isinstance(value, torch.Tensor) and not value.is_leaf:
         return value.detach().clone()

@@ -71,9 +71,8 @@ class ParameterSet:
         self.snapshots = _copies(self.lfs)
         self._leaves: list[dict[str, list[ParameterLeaf]]] = []
         self._declared: dict[int, tuple[Param, bool]] = {}  # by parameter index, and whether it is whole
-        starts: dict[Any, int] = {}
-        blocks = [np.empty((0, 3))]
-        total = 0
+        spans: dict[Any, range] = {}  # of the leaves so far, by what makes two of them one
+        blocks, total = [np.empty((0, 3))], 0
         for at, (lf, snapshot) in enumerate(zip(self.lfs, self.snapshots, strict=True)):
             self._leaves.append({})
             for name, value in _params(lf).items():
@@ -81,38 +80,24 @@ class ParameterSet:
                 leaves = self._leaves[at][name] = []
                 own = zip(_leaves(value, declared), _leaves(snapshot.params[name], declared), strict=True)
                 for (path, leaf), (_, kept) in own:
-                    numbers = (
-                        declared.numbers(leaf) if declared and declared.by_position else numbers_in(leaf)
-                    )
-                    if declared and declared.choices is not None and not len(declared.numbers(leaf)):
-                        raise RuleError(
-                            f"Rule {lf.name!r} has {name}={value!r}, which is not among its choices."
-                        )
-                    if numbers is None or not np.isfinite(numbers).all():
+                    numbers = _numbers(lf, name, leaf)
+                    if numbers is None:
                         leaves.append(ParameterLeaf(name + path, kept, None))
                         continue
                     # A value edited through `lf.params` no longer matches the Param that it came from.
                     key: Any = (id(declared) if declared else (at, name), path, numbers.tobytes())
                     if isinstance(leaf, torch.nn.Parameter):
                         key = id(leaf)
-                    if key not in starts:
-                        starts[key], total = total, total + numbers.size
-                        check_limit(
-                            f"numbers to refine, counting up to {name!r} of rule {lf.name!r}",
-                            total,
-                            MAX_PARAMETERS,
-                            "Freeze weights with requires_grad_(False), or move them to resources.",
-                        )
-                        blocks.append(
-                            np.column_stack(np.broadcast_arrays(numbers.ravel(), *_range(declared, numbers)))
-                        )
+                    if key not in spans:
+                        spans[key] = range(total, total + numbers.size)
+                        total += numbers.size
+                        what = f"numbers to refine, counting up to {name!r} of rule {lf.name!r}"
+                        fix = "Freeze weights with requires_grad_(False), or move them to resources."
+                        check_limit(what, total, MAX_PARAMETERS, fix)
+                        blocks.append(_with_range(numbers.ravel(), declared))
                         if declared:
-                            self._declared |= dict.fromkeys(
-                                range(starts[key], total), (declared, is_whole(leaf))
-                            )
-                    leaves.append(
-                        ParameterLeaf(name + path, kept, range(starts[key], starts[key] + numbers.size))
-                    )
+                            self._declared |= dict.fromkeys(spans[key], (declared, is_whole(leaf)))
+                    leaves.append(ParameterLeaf(name + path, kept, spans[key]))
         self.initial, self.lower, self.upper = np.concatenate(blocks).T.copy()
 
     def leaves(self, rule: int) -> dict[str, list[ParameterLeaf]]:
@@ -142,7 +127,7 @@ class ParameterSet:
     def _choices_at(self, param_index: int) -> Sequence[Any]:
         """The choices that this parameter index counts through, if they are not numbers."""
         param, _ = self._declared.get(param_index, (None, False))
-        return param.choices or () if param and param.by_position else ()
+        return param.choices if param and param.choices and param.by_position else ()
 
     def shown(self, param_index: int, value: float) -> Any:
         """Give what a number of the flat vector means: itself, or the choice at that position."""
@@ -205,12 +190,22 @@ def _leaves(value: Any, param: Param | None) -> list[tuple[str, Any]]:
     return [("", value)] if param and param.by_position else leaves_of(value)
 
 
-def _range(param: Param | None, guess: np.ndarray) -> tuple[float, float]:
-    """Give the lowest and highest number that may stand for a parameter."""
-    if param is None or param.choices is None or len(param.choices) > MAX_GRID_VALUES:
-        return param.limits if param else (-np.inf, np.inf)
-    numbers = np.r_[np.arange(len(param.choices)) if param.by_position else param.choices, guess.ravel()]
-    return float(numbers.min()), float(numbers.max())
+def _numbers(lf: SoftLabelingFunction, name: str, leaf: Any) -> np.ndarray | None:
+    """Give the numbers that stand for a leaf of the parameter `name`; None if it cannot be refined."""
+    param = lf.declared.get(name)
+    if param and param.choices is not None and not len(param.numbers(leaf)):
+        raise RuleError(f"Rule {lf.name!r} has {name}={lf.params[name]!r}, which is not among its choices.")
+    numbers = param.numbers(leaf) if param and param.by_position else numbers_in(leaf)
+    return numbers if numbers is not None and np.isfinite(numbers).all() else None
+
+
+def _with_range(guess: np.ndarray, param: Param | None) -> np.ndarray:
+    """Give each number beside the lowest and highest that may stand for its parameter, as (n, 3)."""
+    low, high = param.limits if param else (-np.inf, np.inf)
+    if param and param.choices is not None and len(param.choices) <= MAX_GRID_VALUES:
+        numbers = np.r_[np.arange(len(param.choices)) if param.by_position else param.choices, guess]
+        low, high = float(numbers.min()), float(numbers.max())
+    return np.column_stack(np.broadcast_arrays(guess, low, high))
 
 
 def _params(lf: LabelingFunction) -> dict[str, Any]:
@@ -225,11 +220,8 @@ def _copies(lfs: list[LabelingFunction]) -> list[LabelingFunction]:
         if "_pre" in vars(lf):  # a subclass need not run Snorkel's `__init__`
             vars(lf)["_pre"] = list(lf._pre)
         if isinstance(lf, SoftLabelingFunction):
-            lf.params = {
-                name: value
-                if lf._has_choices(name) and lf.declared[name].by_position
-                else copied(value, memo)
-                for name, value in lf.params.items()
-            }
-            lf.declared = dict(lf.declared)
+            lf.params, lf.declared = dict(lf.params), dict(lf.declared)
+            for name, value in lf.params.items():
+                if not (lf._has_choices(name) and lf.declared[name].by_position):
+                    lf.params[name] = copied(value, memo)
     return rules

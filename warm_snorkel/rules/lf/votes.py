@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import traceback
 from collections.abc import Iterable
 from typing import Any
 
@@ -129,10 +130,8 @@ def row_error(rule: str, row: Any, error: Exception, columns: Iterable[Any]) -> 
         if isinstance(error, ConnectionError | TimeoutError):
             return RuleError(f"{cause} Try again. In a batch_preprocessor, the results so far would be kept.")
         return RuleError(f"{cause} Make the rule handle that row (return -1 to abstain), or correct the row.")
-    fix = (
-        did_you_mean([*matching(wanted, names), wanted][0], names)
-        or f"Add it, or use one of: {listing(names)}."
-    )
+    spelling = next(iter(matching(wanted, names)), wanted)
+    fix = did_you_mean(spelling, names) or f"Add it, or use one of: {listing(names)}."
     return RuleError(f"Rule {rule!r} reads the column {wanted!r} on row {row!r}, but there is none. {fix}")
 
 
@@ -140,10 +139,8 @@ def _column_wanted(error: Exception) -> str | None:
     if isinstance(error, AttributeError) and str(error).startswith("'Series' object has no attribute"):
         return error.name
     if isinstance(error, KeyError) and error.args and error.__traceback__:
-        last = error.__traceback__
-        while last.tb_next:
-            last = last.tb_next
+        *_, (frame, _) = traceback.walk_tb(error.__traceback__)
         # A failed look-up in the body's own dict is not a missing column.
-        if last.tb_frame.f_globals.get("__name__", "").startswith("pandas.core.indexes"):
+        if frame.f_globals.get("__name__", "").startswith("pandas.core.indexes"):
             return str(error.args[0])
     return None

@@ -18,7 +18,7 @@ from warm_snorkel.rules.expressions.array_eval import LOGIC
 from warm_snorkel.rules.expressions.expression import Kind, Vector
 from warm_snorkel.rules.expressions.operations import COMPARISONS, MIRRORED, OPERATIONS, ORDERINGS
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
-from warm_snorkel.rules.proxies.base import Deferred, Lifted, Proxy, clip, combine, is_proxy
+from warm_snorkel.rules.proxies.base import Lifted, Proxy, clip, combine, is_proxy, undeferred
 from warm_snorkel.rules.proxies.count import Count
 from warm_snorkel.rules.proxies.elementwise import elementwise
 from warm_snorkel.rules.proxies.paths import Run, calling_site
@@ -49,8 +49,7 @@ def _takes_axis(reduction: Callable[..., Any]) -> Callable[..., Any]:
         lanes = np.moveaxis(self._positions(), axis, -1)
         results = np.empty(lanes.shape[:-1], object)
         for at in np.ndindex(results.shape):
-            result = reduction(self.gathered(lanes[at]), **options)
-            results[at] = result.symbolic() if issubclass(type(result), Deferred) else result
+            results[at] = undeferred(reduction(self.gathered(lanes[at]), **options))
         if any(map(is_proxy, results.flat)):
             return Array(self.run, "stack", tuple(results.flat), results.shape)
         return np.array(results.tolist())
@@ -78,6 +77,7 @@ class Array(Proxy):
     __and__ = __rand__ = _bitwise("and")
     __or__ = __ror__ = _bitwise("or")
     __xor__ = __rxor__ = _bitwise("xor")
+    abs, clip = Proxy.__abs__, clip  # type: ignore[attr-defined]
 
     def __post_init__(self) -> None:
         self.site = calling_site() if self.op in ORDERINGS else None
@@ -113,7 +113,8 @@ class Array(Proxy):
         exprs, inputs = zip(*(_lifted(self.run, arg) for arg in self.args), strict=True)
         if self.op in ("same", "positions"):
             return exprs[0], inputs[0]
-        kind = Kind.PYTHON if self.op in LOGIC else max(each.kind for each in exprs[self.op == "where" :])
+        numbers = exprs[1:] if self.op == "where" else exprs  # its condition has no say in the type
+        kind = Kind.PYTHON if self.op in LOGIC else max(each.kind for each in numbers)
         return self.run.graph.combine(self.op, exprs, kind), sum(inputs, ())
 
     def _reduce(self, name: str, *arrays: Any) -> Any:
@@ -167,8 +168,9 @@ class Array(Proxy):
         if plain := self._threshold():
             op, values, threshold = plain
             # NaN fails every comparison: it decides `all`, and `any` passes over it.
-            extremes = (np.minimum, np.maximum) if every else (np.fmax, np.fmin)
-            return bool(threshold.against(op, extremes[op[0] == "l"].reduce(values), self.site))
+            if_above, if_below = (np.minimum, np.maximum) if every else (np.fmax, np.fmin)
+            extreme = if_above if op[0] == "g" else if_below
+            return bool(threshold.against(op, extreme.reduce(values), self.site))
         return not (~self).count_nonzero() if every else bool(self.count_nonzero())
 
     @_takes_axis
@@ -262,6 +264,9 @@ class Array(Proxy):
         op = "trunc" if kind == "i" and not self.is_mask else "float"
         return array_operation(self, op, (self,))
 
+    def between(self, low: Any, high: Any) -> Any:
+        return (self >= low) & (self <= high)
+
     def nonzero(self) -> tuple["Array"]:
         if self.mask is not None or len(self.whole_shape) > 1:
             self.refuse("the positions in its array are used")
@@ -319,9 +324,6 @@ class Array(Proxy):
             return len(self.shape)
         if name == "empty":
             return not self.size
-        if name in ("abs", "clip", "between"):
-            between = lambda low, high: (self >= low) & (self <= high)  # noqa: E731
-            return {"abs": self.__abs__, "clip": partial(clip, self), "between": between}[name]
         if name in ("values", "to_numpy") and self.mask is None:
             bare = self._within()
             bare.index = None
@@ -335,9 +337,7 @@ def array_operation(leader: Proxy, name: str, operands: tuple[Any, ...]) -> Arra
     if not (op in OPERATIONS or op in COMPARISONS or op in LOGIC or op == "where"):
         leader.refuse(f"its array goes through {op}(), which cannot be followed")
     args, shapes, masks, index = [], set(), [], None
-    for operand in operands:
-        if issubclass(type(operand), Deferred):
-            operand = operand.symbolic()
+    for operand in map(undeferred, operands):
         if type(operand) in (Array, pd.Series) and operand.index is not None:
             if index is not None and not index.equals(operand.index):
                 leader.refuse("it is combined with Series whose indexes differ")

@@ -151,9 +151,15 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
 
 
 def _resolved(operand: Any) -> Any:
-    if issubclass(type(operand), Temporal):
-        return operand.as_pandas()
-    return operand.symbolic() if issubclass(type(operand), Deferred) else operand
+    return operand.as_pandas() if issubclass(type(operand), Temporal) else undeferred(operand)
+
+
+def undeferred(value: Any) -> Any:
+    return value.symbolic() if issubclass(type(value), Deferred) else value
+
+
+def example_of(value: Any) -> Any:
+    return value.example() if is_proxy(value) else value
 
 
 @singledispatch
@@ -165,7 +171,7 @@ def combine(other: Any, leader: Any, op: str, operands: tuple[Any, ...], func: A
     if other is None or other is pd.NA or other is pd.NaT or (type(other) is str and op in COMPARISONS):
         if leader.rank == NUMBER_RANK and op not in ("eq", "ne"):
             leader.run.reached.add(leader.expr)
-        return (func or OPERATORS[op])(*(item.example() if is_proxy(item) else item for item in operands))
+        return (func or OPERATORS[op])(*map(example_of, operands))
     return leader.refuse(f"it is combined with a {type(other).__name__}, not a number")
 
 

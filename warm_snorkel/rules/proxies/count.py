@@ -8,6 +8,7 @@ import math
 import operator
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from types import CodeType, GeneratorType
 from typing import Any
@@ -31,22 +32,17 @@ _ENDINGS: tuple[list[Any], ...] = (
 )
 
 
+@dataclass(eq=False, repr=False, slots=True)
 class Count(Deferred):
     """Acts as a number, held as its value for each count. It forks only where that value changes.
 
     `number` builds its proxy, which meets other parameters without forking.
     """
 
-    __slots__ = ("_at_least", "_in_python", "_number", "_outcomes")
-
-    def __init__(
-        self,
-        outcomes: np.ndarray,
-        at_least: Callable[[int], bool],
-        number: Callable[[], Any] | None = None,
-        in_python: bool = False,
-    ) -> None:
-        self._outcomes, self._at_least, self._number, self._in_python = outcomes, at_least, number, in_python
+    _outcomes: np.ndarray
+    _at_least: Callable[[int], bool]
+    _number: Callable[[], Any] | None
+    _in_python: bool = False
 
     def _outcome(self, count: int) -> Any:
         return self._outcomes[count].item() if self._in_python else self._outcomes[count]
@@ -75,9 +71,8 @@ class Count(Deferred):
 
         if type(other) is Count and self._number and other._number and op not in ("eq", "ne"):
             return function(self.symbolic(), other.symbolic())
-        if type(other) not in (int, float, np.int64, np.float64) or (
-            op in DIVISIONS and (reflected or not other)
-        ):
+        is_plain = type(other) in (int, float, np.int64, np.float64)
+        if not is_plain or (op in DIVISIONS and (reflected or not other)):
             return function(self.symbolic() if is_proxy(other) or op == "truediv" else self.value())
         result = self.mapped(function, self._in_python and type(other) in (int, float))
         return result.value() if op in COMPARISONS else result
@@ -94,9 +89,8 @@ class Count(Deferred):
         if is_plain and op in (*COMPARISONS, *_LAZY) and type(other) in (np.int64, np.float64):
             return self._combined(op, other, reflected)
         resolve = Count.symbolic if is_plain and op not in ("eq", "ne") else Count.value
-        return getattr(ufunc, method)(
-            *(resolve(each) if type(each) is Count else each for each in operands), **options
-        )
+        resolved = [resolve(each) if type(each) is Count else each for each in operands]
+        return getattr(ufunc, method)(*resolved, **options)
 
     def __round__(self, digits: int | None = None) -> Any:
         return round(self.symbolic() if digits else self.value(), digits)
@@ -170,12 +164,10 @@ def counting_sum(items: Any, /, start: Any = 0) -> Any:
     counts, in_python = total + np.arange(len(tests) + 1), type(total) in (int, float)
 
     def number() -> Any:
-        exprs = (
-            run.graph.source("input", "vector", expr.args[0].kind),
-            run.graph.combine("expand", expr.args[1:]),
-        )
+        vector = run.graph.source("input", "vector", expr.args[0].kind)
+        mask = run.graph.combine(expr.op, (vector, run.graph.combine("expand", expr.args[1:])))
         length = run.graph.source("input", None, Kind.PYTHON)
-        count = run.graph.combine("count", (run.graph.combine(expr.op, exprs), length), Kind.PYTHON)
+        count = run.graph.combine("count", (mask, length), Kind.PYTHON)
         return total + Number(run, count, (Vector.of(np.array(values, float)), *limit, float(len(values))))
 
     def at_least(count: int) -> bool:

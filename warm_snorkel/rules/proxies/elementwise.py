@@ -42,6 +42,6 @@ def _by_bisection(op: str, left: Any, right: Any) -> np.ndarray | None:
     if op in ("lt", "le"):
         distinct = distinct[::-1]
     first = bisect_left(distinct, True, key=lambda value: bool(right.against(op, value)))
-    return (
-        OPERATORS[op[0] + "e"](left, distinct[first]) if first < len(distinct) else np.zeros(left.shape, bool)
-    )
+    if first == len(distinct):
+        return np.zeros(left.shape, bool)
+    return left >= distinct[first] if op in ("gt", "ge") else left <= distinct[first]

@@ -66,9 +66,11 @@ def once_for_each_text(function: FunctionType, results: dict[Any, Any]) -> Calla
         is_text = len(args) == own + 1 and type(args[own]) is str and not options
         if not is_text or (own and any(map(is_proxy, getattr(args[0], "__dict__", {}).values()))):
             return function(*args, **options)
-        if (key := (function, own and id(args[0]), args[own])) in results:
+        key = (function, id(args[0]) if own else None, args[own])
+        if key in results:
             return _copied(results[key], [])
-        if (result := function(*args)) is not None:  # or it was called for its effect
+        result = function(*args)
+        if result is not None:  # or it was called for its effect
             with suppress(TypeError):
                 results[key] = _copied(result, [])
         return result

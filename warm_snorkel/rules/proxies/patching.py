@@ -6,7 +6,7 @@ The copy gets globals of its own; nothing that the user or another thread can se
 import builtins
 import dis
 import sysconfig
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache, partial
 from inspect import getattr_static
@@ -51,7 +51,7 @@ class Rebound:
         self._views: dict[int, Any] = {}
         is_object = type(getattr_static(type(function), "__call__", None)) is FunctionType
         self.function = self._swap(function.__call__ if is_object else function)  # type: ignore[operator]
-        self.resources = {name: self._swap(value) for name, value in resources.items()}
+        self.resources = self._swap_values(resources)
 
     def _swap(self, value: Any) -> Any:
         kind = type(value)
@@ -64,16 +64,18 @@ class Rebound:
         if kind is MethodType:
             return MethodType(self._swap(value.__func__), self._swap(value.__self__))
         if kind is partial:
-            keywords = {name: self._swap(item) for name, item in value.keywords.items()}
+            keywords = self._swap_values(value.keywords)
             return partial(self._swap(value.func), *map(self._swap, value.args), **keywords)
         if kind is _CACHED and self._is_users(value.__wrapped__):
             return _past_cache(value, self._swap(value.__wrapped__))
         if self._is_users(value):
             copy = self._copies.get(id(value)) or self._copy(value)
-            return (
-                copy if self._stores or value is self._body else once_for_each_text(copy, self.helper_results)
-            )
+            is_remembered = not self._stores and value is not self._body
+            return once_for_each_text(copy, self.helper_results) if is_remembered else copy
         return self._view(memoized(value) if self._remembers else value)
+
+    def _swap_values(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._swap(value) for name, value in named.items()}
 
     def _is_users(self, function: Any) -> bool:
         return type(function) is FunctionType and (
@@ -97,7 +99,7 @@ class Rebound:
             vars(view)[name] = MethodType(self._swap(methods[name]), view)
 
     def _copy(self, function: FunctionType) -> FunctionType:
-        codes = list(_nested(function.__code__))
+        codes = list(nested_codes(function.__code__))
         names = {name for code in codes for name in code.co_names}
         self._names |= names | {text for code in codes for text in code.co_consts if type(text) is str}
         self.needs_real_cells |= any(map(_catches, codes)) or not names.isdisjoint(_SEES_THROUGH)
@@ -111,9 +113,7 @@ class Rebound:
         copy = self._copies[id(function)] = FunctionType(code, scope, function.__name__, None, cells)
         copy.__dict__ = function.__dict__
         copy.__defaults__ = tuple(map(self._swap, function.__defaults__ or ()))
-        copy.__kwdefaults__ = {
-            name: self._swap(item) for name, item in (function.__kwdefaults__ or {}).items()
-        }
+        copy.__kwdefaults__ = self._swap_values(function.__kwdefaults__ or {})
         for name in names:
             if name in scope:
                 scope[name] = self._swap(scope[name])
@@ -142,11 +142,11 @@ def _past_cache(cached: Any, uncached: Callable[..., Any]) -> Callable[..., Any]
     return call
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _nested(constant)
+            yield from nested_codes(constant)
 
 
 def _catches(code: CodeType) -> bool:

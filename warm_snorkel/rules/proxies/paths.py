@@ -37,7 +37,7 @@ class Run:
         raise NotImplementedError
 
     def refuse(self, why: str, *, param_indices: Iterable[int] = (), columns: Iterable[Any] = ()) -> NoReturn:
-        self._stop(GraphBreak(why, param_indices=param_indices, columns=columns))
+        self._stop(GraphBreak(why, param_indices, columns))
 
     def _stop(self, graph_break: GraphBreak) -> NoReturn:
         self._graph_break = self._graph_break or graph_break  # kept, in case a bare `except` swallows it
@@ -49,7 +49,7 @@ class Run:
             self._forks.append(list(options()))
             self._runs += len(self._forks[-1]) - 1
             if self._runs > self.max_runs:
-                self._stop(TooManyBranches(""))
+                self._stop(TooManyBranches())
         self._depth += 1
         return self._forks[self._depth - 1][-1]
 

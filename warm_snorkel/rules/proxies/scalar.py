@@ -9,13 +9,7 @@ import numpy as np
 import torch
 
 from warm_snorkel.rules.expressions.expression import Expression, Kind, Vector
-from warm_snorkel.rules.expressions.operations import (
-    COMPARISONS,
-    MIRRORED,
-    OPERATIONS,
-    OPERATORS,
-    ORDERINGS,
-)
+from warm_snorkel.rules.expressions.operations import COMPARISONS, MIRRORED, OPERATIONS, OPERATORS, ORDERINGS
 from warm_snorkel.rules.expressions.printing import Site
 from warm_snorkel.rules.frames.cells import EXACT_INTEGERS
 from warm_snorkel.rules.proxies.base import (
@@ -26,7 +20,9 @@ from warm_snorkel.rules.proxies.base import (
     Symbolic,
     apply,
     clip,
+    example_of,
     is_proxy,
+    undeferred,
 )
 from warm_snorkel.rules.proxies.paths import COUNTING, Run, calling_site
 
@@ -153,7 +149,7 @@ class Number(Scalar, Symbolic):
                 run.reached.add(self.expr)
                 # A NumPy scalar leaves its operators to a tensor; the ufunc would convert the tensor.
                 real = OPERATORS.get(op, func) if self.expr.kind is Kind.TORCH else func or OPERATORS[op]
-                return real(*(i.example() if is_proxy(i) else i for i in operands))
+                return real(*map(example_of, operands))
             else:
                 expr, more = input_expression(run, operand, op, self.expr.exotic), (operand,)
             exprs.append(expr)
@@ -163,7 +159,7 @@ class Number(Scalar, Symbolic):
                 split = exprs[0].width
                 op, exprs, inputs = MIRRORED[op], exprs[::-1], inputs[split:] + inputs[:split]
             expr = run.graph.combine(op, tuple(exprs))
-            return _BOOLEANS[expr.kind or (Kind.NUMPY if func else 0)](self._decide(expr, inputs))
+            return _BOOLEANS[expr.kind or (Kind.NUMPY if func else Kind.PYTHON)](self._decide(expr, inputs))
         kind = max([expr.kind for expr in exprs])
         if type(func) is np.ufunc:
             kind = kind or Kind.NUMPY
@@ -215,22 +211,18 @@ def input_expression(run: Run, value: Any, op: str, exotic: bool = False) -> Exp
     return run.graph.source("input", None, kind, exotic=exotic or own)
 
 
-def math_proxy(op: str, func: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap a function that takes plain numbers, so that it takes proxies too."""
-    return partial(_call_math, op, func)
-
-
-def _call_math(op: str, func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+def call_math(op: str, func: Callable[..., Any], *args: Any, **options: Any) -> Any:
+    """Call a function that takes plain numbers, with proxies too."""
     if op in ("float", "trunc") and len(args) == 1 and issubclass(type(args[0]), Deferred):
         return args[0].converted(op)
-    args = tuple(arg.symbolic() if issubclass(type(arg), Deferred) else arg for arg in args)
+    args = tuple(map(undeferred, args))
     if options or not any(map(is_proxy, args)):
         return func(*args, **options)
     args = tuple(arg.item() if is_proxy(arg) and arg.rank == Number.rank + 1 else arg for arg in args)
     if not any(type(arg) is Number for arg in args):
         return apply(op, args, func)
     if op == "log" and len(args) == 2:
-        return _call_math(op, func, args[0]) / _call_math(op, func, args[1])
+        return call_math(op, func, args[0]) / call_math(op, func, args[1])
     if op == "hypot" and len(args) != 2:
         return sum(arg * arg for arg in args) ** 0.5
     return apply(op, args, func)

@@ -19,7 +19,7 @@ from warm_snorkel.rules.proxies.array import Array, on_arrays
 from warm_snorkel.rules.proxies.base import apply, is_proxy
 from warm_snorkel.rules.proxies.count import counting_sum
 from warm_snorkel.rules.proxies.duration import make_duration
-from warm_snorkel.rules.proxies.scalar import Number, math_proxy
+from warm_snorkel.rules.proxies.scalar import Number, call_math
 from warm_snorkel.rules.proxies.subscripts import SelectedRows
 from warm_snorkel.rules.proxies.tensor import make_tensor
 
@@ -44,11 +44,11 @@ def _extreme(real: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _constructor(real: type, make: Callable[..., Any]) -> type:
-    """Replace a class: calls go to `make`, and the rest to the real one."""
+    """Replace a class: calls go to `make(real, ...)`, and the rest to the real one."""
 
     class Constructor(type):
         def __call__(cls, *args: Any, **options: Any) -> Any:
-            return make(*args, **options)
+            return make(real, *args, **options)
 
         def __getattr__(cls, name: str) -> Any:
             return np.dtype(real) if name == "dtype" else getattr(real, name)
@@ -101,19 +101,15 @@ class _CellByCell:
         return getattr(self._real, name)
 
 
-_NUMPY: list[Any] = [
-    np.round,
-    np.around,
-    np.clip,
-    *(op.on_arrays for op in OPERATIONS.values() if type(op.on_arrays) is np.ufunc),
-]
-_MATH = {name: name for name in (*OPERATIONS, "isnan", "isinf", "isfinite") if hasattr(math, name)}
+_UFUNCS = [op.on_arrays for op in OPERATIONS.values() if type(op.on_arrays) is np.ufunc]
+_NUMPY: list[Any] = [np.round, np.around, np.clip, *_UFUNCS]
+_MATH = {op: getattr(math, op) for op in (*OPERATIONS, "isnan", "isinf", "isfinite") if hasattr(math, op)}
 SWAPS: dict[int, Any] = {
     id(real): swap
     for real, swap in [
-        *((getattr(math, name), math_proxy(op, getattr(math, name))) for name, op in _MATH.items()),
+        *((real, partial(call_math, op, real)) for op, real in _MATH.items()),
         *((real, _CellByCell(real)) for real in _NUMPY),
-        (math.fabs, math_proxy("abs", math.fabs)),
+        (math.fabs, partial(call_math, "abs", math.fabs)),
         (math.fsum, _total),
         (math.isclose, _is_close),
         (sum, on_arrays(counting_sum, "sum")),
@@ -121,13 +117,11 @@ SWAPS: dict[int, Any] = {
         (any, on_arrays(any, "any")),
         (all, on_arrays(all, "all")),
         (integrate.trapezoid, on_arrays(integrate.trapezoid, "trapezoid")),
-        *(
-            (real, _constructor(real, partial(make_duration, real)))
-            for real in (datetime.timedelta, pd.Timedelta)
-        ),
+        (datetime.timedelta, _constructor(datetime.timedelta, make_duration)),
+        (pd.Timedelta, _constructor(pd.Timedelta, make_duration)),
         (pd.to_timedelta, partial(make_duration, pd.to_timedelta)),
-        (torch.Tensor, _constructor(torch.Tensor, partial(make_tensor, torch.Tensor))),
-        (torch.FloatTensor, _constructor(torch.FloatTensor, partial(make_tensor, torch.FloatTensor))),
+        (torch.Tensor, _constructor(torch.Tensor, make_tensor)),
+        (torch.FloatTensor, _constructor(torch.FloatTensor, make_tensor)),
         (min, on_arrays(_extreme(min), "min")),
         (max, on_arrays(_extreme(max), "max")),
         (pd.isna, _missing_test(pd.isna, True)),
@@ -136,7 +130,8 @@ SWAPS: dict[int, Any] = {
     ]
 }
 CONVERSIONS = {
-    real.__name__: _constructor(real, math_proxy(op, real)) for real, op in ((float, "float"), (int, "trunc"))
+    "float": _constructor(float, partial(call_math, "float")),
+    "int": _constructor(int, partial(call_math, "trunc")),
 }
 
 

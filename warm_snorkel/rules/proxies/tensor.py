@@ -11,7 +11,7 @@ import torch
 from warm_snorkel.rules.expressions.expression import Kind
 from warm_snorkel.rules.expressions.operations import COMPARISONS, OPERATIONS, OPERATORS
 from warm_snorkel.rules.expressions.torch_eval import Nested, Operand, assemble, replay, to_scalar
-from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Symbolic, apply, combine, is_proxy
+from warm_snorkel.rules.proxies.base import HANDLERS, Lifted, Symbolic, apply, combine, example_of, is_proxy
 from warm_snorkel.rules.proxies.paths import Run, counting
 from warm_snorkel.rules.proxies.scalar import Number
 
@@ -194,8 +194,7 @@ def _as_scalar(operand: Any) -> Any:
 
 def _compare(op: str, operands: tuple[Any, ...]) -> torch.Tensor:
     """Fork on each element, and give a real tensor of the outcomes."""
-    examples = [item.example() if is_proxy(item) else item for item in operands]
-    left, right = (example if isinstance(example, torch.Tensor) else 1.0 for example in examples)
+    left, right = (each if isinstance(each, torch.Tensor) else 1.0 for each in map(example_of, operands))
     single = torch.result_type(left, right) == torch.float32
     pairs = np.broadcast(
         *(np.asarray(item.numpy(force=True) if isinstance(item, torch.Tensor) else item) for item in operands)
@@ -207,10 +206,12 @@ def _compare(op: str, operands: tuple[Any, ...]) -> torch.Tensor:
 def _single(number: Any) -> Any:
     """Have a number compared in float32, as torch does beside a float32 tensor."""
     if type(number) is Number:
-        return Number(
-            number.run, number.run.graph.combine("float", (number.expr,), Kind.FLOAT32), number.inputs
-        )
+        return _cast(number, Kind.FLOAT32)
     return apply("float", (number,), float) if is_proxy(number) else float(number)
+
+
+def _cast(number: Number, kind: Kind) -> Number:
+    return Number(number.run, number.run.graph.combine("float", (number.expr,), kind), number.inputs)
 
 
 def _best(name: str, scores: Tensor, args: Any, kwargs: dict[str, Any]) -> torch.Tensor:
@@ -236,7 +237,7 @@ def make_tensor(real: Any, data: Any, *args: Any, **options: Any) -> Any:
         data = data.tolist()
     dtype = options.get("dtype") or real(_examples(data), *args).dtype
     if type(data) is Number and dtype == torch.float64:
-        return Number(owner.run, owner.run.graph.combine("float", (data.expr,), Kind.TORCH), data.inputs)
+        return _cast(data, Kind.TORCH)
     return _record(owner.run, assemble, (data, dtype), {})
 
 

@@ -42,9 +42,8 @@ def trace_rules(parameters: ParameterSet, df: pd.DataFrame, *, progress_bar: boo
             for at in pending:
                 attempt = attempts.pop(at)
                 if trace := attempt.trace():
-                    reads = trace.reads and frozenset(
-                        tables[at].sources.get(name, name) for name in trace.reads
-                    )
+                    sources = tables[at].sources
+                    reads = trace.reads and frozenset(sources.get(name, name) for name in trace.reads)
                     traces[at] = replace(trace, reads=reads)
                 else:
                     bodies[at] = attempt.body

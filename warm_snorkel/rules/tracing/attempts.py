@@ -26,7 +26,8 @@ def plan_grids(parameters: ParameterSet, bodies: Sequence[Body], rows: int) -> l
     """Give each rule its grid. Rules that share a parameter are run at the same combinations."""
     groups: list[set[int]] = []
     for own in filter(None, (body.grid_indices for body in bodies)):
-        groups = [group for group in groups if not group & own] + [own.union(*(g for g in groups if g & own))]
+        joined = own.union(*(group for group in groups if group & own))
+        groups = [*(group for group in groups if not group & own), joined]
     grids: list[Grid | None] = [None] * len(bodies)
     for group in groups:
         users = [at for at, body in enumerate(bodies) if body.grid_indices & group]
@@ -84,8 +85,8 @@ class Attempt(RowTask):
         elif bounded:
             self.body = body.changed(arrays=ArrayMode.WHOLE, on_grid=body.on_grid | bounded, first_error=None)
         else:
-            is_too_long = isinstance(error, LimitError) and body.first_error
-            raise (is_too_long or error) from None
+            # Going element by element passes a limit only because whole arrays did not work.
+            raise (body.first_error or error) if isinstance(error, LimitError) else error from None
         self.stopped = True
 
     def store(self, rows: Positions, results: list[Any]) -> None:
@@ -98,14 +99,15 @@ class Attempt(RowTask):
 
     def trace(self) -> RuleTrace | None:
         """Give the rule's trace, or None if `body` has been changed for another try."""
+        if self.stopped:
+            return None
+        reads = None if self.had_series else frozenset(self.columns)
         try:
-            for point, tracer in () if self.stopped else self.tracers.items():
-                with np.errstate(all="ignore"):
-                    reads = None if self.had_series else frozenset(self.columns)
+            with np.errstate(all="ignore"):
+                for point, tracer in self.tracers.items():
                     self._traces[point] = replace(tracer.trace(self.columns), reads=reads)
         except (Unrefinable, LimitError) as error:
             self._give_up(error)
-        if self.stopped:
             return None
         traces = [self._traces[point] for point in range(len(self._bodies))]
         if self._grid is None:

@@ -17,18 +17,22 @@ def after_batches(
     bodies: Sequence[Body], table: Table, progress_bar: bool
 ) -> Iterator[tuple[list[Body], list[Table]]]:
     """Give the bodies, with only the preprocessors that are left to run, and the table that each sees."""
-    token, tables, fetched = RUN.set({}), dict[Any, Table](), set[Any]()
+    tables: dict[Any, Table] = {}
+    fetched: set[Any] = set()
+    token = RUN.set({})
     try:
         left, seen = [], []
         for body in bodies:
             own, pre = table, list(body.pre)
-            while pre and isinstance(step := pre[0], BatchField) and own.takes_field(step.column):
+            while pre and isinstance(pre[0], BatchField) and own.takes_field(pre[0].column):
+                step = pre.pop(0)
                 if (own, step) not in tables:
                     results = step.results(own.cells(step.column, slice(None)), progress_bar)
                     tables[own, step] = own.with_field(step.name, step.column, results)
-                own, pre = tables[own, step], pre[1:]
+                own = tables[own, step]
             for *earlier, step in _chains(getattr(body.lf, "_pre", ()) if body.opaque else pre):
-                if (key := (own, *map(id, earlier), step)) not in fetched:
+                key = (own, *map(id, earlier), step)
+                if key not in fetched:
                     step.results(_cells_after(earlier, own.df, step), progress_bar)
                     fetched.add(key)
             left.append(body if own is table else body.changed(pre=pre))

@@ -21,7 +21,7 @@ from warm_snorkel.rules.lf.param import map_leaves
 from warm_snorkel.rules.lf.parameter_set import ParameterLeaf, ParameterSet
 from warm_snorkel.rules.lf.votes import BadResult, as_class, as_score
 from warm_snorkel.rules.proxies.array import Array
-from warm_snorkel.rules.proxies.base import Deferred, Lifted, is_proxy
+from warm_snorkel.rules.proxies.base import Lifted, is_proxy, undeferred
 from warm_snorkel.rules.proxies.patching import Rebound
 from warm_snorkel.rules.proxies.paths import FAULT, Run
 from warm_snorkel.rules.proxies.scalar import Number, input_expression, kind_of
@@ -82,9 +82,8 @@ class Body:
 
     @property
     def grid_text(self) -> str:
-        return ", ".join(
-            f"{name} = {self.lf.params[name]!r}" for name in self._indices if name in self.on_grid
-        )
+        names = [name for name in self._indices if name in self.on_grid]
+        return ", ".join(f"{name} = {self.lf.params[name]!r}" for name in names)
 
     def at_points(self, grid: Grid) -> list["Body"]:
         """Give this body at each point of its grid."""
@@ -92,9 +91,8 @@ class Body:
         rebound, values, bodies = self.rebound, self.initial.copy(), []
         for point in grid.points:
             values[list(grid.param_indices)] = point
-            bodies.append(
-                self.changed(lf=self._parameters.refined(values, self._position)[0], rebound=rebound)
-            )
+            (lf,) = self._parameters.refined(values, self._position)
+            bodies.append(self.changed(lf=lf, rebound=rebound))
         return bodies
 
     def bounded(self, param_indices: Iterable[int]) -> frozenset[str]:
@@ -133,8 +131,8 @@ class Body:
     def unrefinable(self, why: str, param_indices: Iterable[int] = ()) -> Unrefinable:
         wanted = sorted(param_indices or self.names.keys() - self.grid_indices)
         fix = "Make the vote depend on nothing but the row, the parameters and the resources"
-        for name in [name for name, own in self._indices.items() if set(own).intersection(wanted)][:1]:
-            fix = _grid_advice(name, self._values[name])
+        if names := [name for name, own in self._indices.items() if set(own).intersection(wanted)]:
+            fix = _grid_advice(names[0], self._values[names[0]])
         error = unrefinable(self.name, (self.names[param_index] for param_index in wanted), why, fix)
         error.param_indices = frozenset(param_indices)
         return error
@@ -180,9 +178,8 @@ class Body:
         map_leaves(value, lambda *_: param_indices.extend(remaining.pop().param_indices or ()))
         if not param_indices:
             return torch.tensor(numbers)
-        return parameter_tensor(
-            run, range(param_indices[0], param_indices[-1] + 1), numbers.shape, torch.float64
-        )
+        span = range(param_indices[0], param_indices[-1] + 1)
+        return parameter_tensor(run, span, numbers.shape, torch.float64)
 
     def outcome(self, run: Run, result: Any) -> tuple[int, Lifted | None]:
         """Read a branch's result as a vote, and for a score, the comparison that the vote also needs."""
@@ -196,13 +193,10 @@ class Body:
             return FAULT, None
 
     def _scored(self, run: Run, score: Any, label: int) -> tuple[int, Lifted | None]:
-        if issubclass(type(score), Deferred):
-            score = score.symbolic()
-        if type(score) is Array:
-            return FAULT, None
+        score = undeferred(score)
         if isinstance(score, np.ndarray) and score.size == 1:
             score = score.item()
-        if type(score) is Tensor and score.example().numel() != 1:
+        if type(score) is Array or (type(score) is Tensor and score.example().numel() != 1):
             return FAULT, None
         if is_proxy(score):
             expr, inputs = score.lifted("ge")

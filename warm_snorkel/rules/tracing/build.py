@@ -89,11 +89,9 @@ def _joined(first: Test, second: Test) -> Test | None:
 
 def _is_tensor(entry: Input) -> bool:
     values = entry.values
-    return (
-        isinstance(values, torch.Tensor | Vector)
-        or np.ndim(values) > 1
-        or values.dtype not in (float, object)
-    )
+    if isinstance(values, torch.Tensor | Vector):
+        return True
+    return np.ndim(values) > 1 or values.dtype not in (float, object)
 
 
 def _differ(old: Input, new: Input, rows: Mask) -> bool:
@@ -128,7 +126,7 @@ def build_trace(
 
 
 def missing_rows(table: Table, columns: Iterable[Any]) -> Mask | None:
-    masks = [mask for mask in map(table.missing, columns) if mask is not None]
+    masks = table.gaps(columns)
     return reduce(np.logical_or, masks) if masks else None
 
 
@@ -150,14 +148,11 @@ def build_comparison(body: Body, table: Table, test: Test, columns: set[Any]) ->
     texts = step_texts(steps, inputs, body.names)
     arrays = [entry.values for entry in inputs]
     evaluator = _evaluator(body, steps, arrays, param_indices, test.expr.exotic)
-    reached = (
-        test.rows if isinstance(evaluator, TorchEvaluator | ArrayEvaluator) and not test.rows.all() else None
-    )
+    needs_rows = isinstance(evaluator, TorchEvaluator | ArrayEvaluator) and not test.rows.all()
+    reached = test.rows if needs_rows else None
     if scored:
-        squashed = without_sigmoid(evaluator, arrays)
-        return Score(
-            param_indices, None, evaluator, arrays, ("score", "0.5"), table.size, reached, squashed=squashed
-        )
+        squashed, sides = without_sigmoid(evaluator, arrays), ("score", "0.5")
+        return Score(param_indices, None, evaluator, arrays, sides, table.size, reached, squashed=squashed)
     sides = texts[steps[-1].args[0]], texts[steps[-1].args[1]]
     bare = direct is not None and right.op == "parameter" and not (test.expr.exotic or steps[-1].single)
     if bare and not np.isinf(arrays[0]).any():
@@ -195,7 +190,7 @@ def _evaluator(
 def _settled_input(entry: Input, table: Table, rows: Mask, columns: set[Any]) -> Input:
     """Share the frame's column if the input is one; otherwise blank the rows that never reach it."""
     values = entry.values
-    if not entry.per_row or values.ndim > 1 or values.dtype not in (float, object):
+    if not entry.per_row or _is_tensor(entry):
         return entry
     first = rows.argmax()
     for name in sorted(columns, key=str):

@@ -134,7 +134,9 @@ class ColumnProxy(Scalar):
         types = set(map(type, examples))
         if len(types) > 1 and not types <= {int, float, np.float64}:
             self.refuse("the least or greatest of unlike types")
-        return types.pop() if len(types) == 1 else np.float64 if np.float64 in types else float
+        if len(types) == 1:
+            return types.pop()
+        return np.float64 if np.float64 in types else float
 
     def _doubt_python_winners(self, values: np.ndarray, operands: tuple[Any, ...]) -> None:
         """Have a few rows checked where `max(x.a, 0)` gives the 0, which unlike NumPy's cannot divide."""
@@ -147,8 +149,10 @@ class ColumnProxy(Scalar):
 
     def _as(self, dtype: np.dtype | None) -> np.ndarray:
         """Give the values as NumPy would take them: a Python number adopts the other operand's type."""
-        if dtype is None or self.cell_type not in (int, float):
-            return self.values.astype(float, copy=False) if dtype is None else self.values
+        if dtype is None:
+            return self.values.astype(float, copy=False)
+        if self.cell_type not in (int, float):
+            return self.values
         return self.values.astype(np.int64 if dtype.kind in "iub" else dtype, copy=False)
 
 
@@ -224,8 +228,7 @@ class ColumnRun(Run):
 
     def hidden_nan(self) -> list[Mask]:
         """Mark the missing values that the body has not seen as real NaN."""
-        masks = map(self.table.missing, self.observed.columns if self.keeps_nan else ())
-        return [mask for mask in masks if mask is not None]
+        return self.table.gaps(self.observed.columns) if self.keeps_nan else []
 
     def doubt(self, rows: Mask) -> None:
         self.doubtful = rows if self.doubtful is None else self.doubtful | rows
@@ -265,7 +268,7 @@ class ColumnRun(Run):
                 return column
             self._with_missing.add(name)
             if len(self._with_missing) > _MAX_SPLIT_COLUMNS:
-                self._stop(TooManyBranches(""))
+                self._stop(TooManyBranches())
         return self._split(lambda: [*missing_levels, (~missing, column)])
 
     def test(self, expr: Expression, inputs: tuple[Any, ...], site: Site) -> bool:

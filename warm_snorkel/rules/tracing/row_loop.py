@@ -59,7 +59,8 @@ def _run_on_table(table: Table, jobs: Sequence[RowTask], progress_bar: bool) -> 
     with progress:
         step = max(_MIN_CHUNK_ROWS, _CHUNK_ROWS // max(job.runs_per_row for job in jobs))
         for start in range(0, table.size, step):
-            if not (jobs := [job for job in jobs if not job.stopped]):
+            jobs = [job for job in jobs if not job.stopped]
+            if not jobs:
                 return
             rows = np.arange(start, min(start + step, table.size))
             fetched: dict[Any, list[Any]] = {}

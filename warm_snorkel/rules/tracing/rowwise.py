@@ -12,7 +12,7 @@ from warm_snorkel.limits import MAX_ARRAY_CELLS, MAX_BRANCHES, check_limit
 from warm_snorkel.rules.expressions.expression import Expression, Input, Vector
 from warm_snorkel.rules.expressions.printing import Site
 from warm_snorkel.rules.frames.cells import Table
-from warm_snorkel.rules.graph.comparisons import Formula
+from warm_snorkel.rules.graph.comparisons import Formula, near_ties
 from warm_snorkel.rules.graph.dnf import Literals
 from warm_snorkel.rules.graph.errors import GraphBreak, NeedsSeries, TooManyBranches
 from warm_snorkel.rules.graph.trace import RuleTrace, Term, as_certain
@@ -84,7 +84,9 @@ def _coalesced(paths: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
         for key, found in stretches.items():
             joined: list[tuple[float, float]] = []
             for low, high in sorted(found):
-                joined.append((joined.pop()[0] if joined and joined[-1][1] == low else low, high))
+                if joined and joined[-1][1] == low:
+                    low, _ = joined.pop()
+                joined.append((low, high))
             paths += [(key[0], {**rests[key], axis: bounds}) for bounds in joined]
     return paths
 
@@ -197,9 +199,8 @@ class RowTracer(PlainTracer):
         super().__init__(body, table)
         self._run = RowRun()
         self._run.whole_arrays = body.arrays is not ArrayMode.ELEMENTS
-        self._validates = cycle(
-            [not point or (at + point) % _VALIDATE_EVERY == 0 for at in range(_VALIDATE_EVERY)]
-        )
+        every = _VALIDATE_EVERY if point else 1
+        self._validates = cycle([(at + point) % every == 0 for at in range(every)])
         self._function = body.with_proxies(self._run)
         self._shared_call = body.rebound_call()
         self._tests: dict[Any, tuple[int, Mask, list[Any]]] = {}
@@ -223,7 +224,7 @@ class RowTracer(PlainTracer):
         except NeedsSeries:
             raise
         except TooManyBranches:
-            raise too_many_branches(self.body.name) from None
+            raise _too_many_branches(self.body.name) from None
         except GraphBreak as graph_break:
             raise self.body.unrefinable(graph_break.why, graph_break.param_indices) from None
         shape, inputs = _shape(_coalesced(paths) if len(paths) > 2 else paths)
@@ -273,20 +274,18 @@ class RowTracer(PlainTracer):
                 numbered = frozenset((numbers[at], outcome) for at, outcome in literals)
                 self._paths[vote, numbered][positions] = True
             if len(self._tests) > MAX_BRANCHES or len(self._paths) > 4 * MAX_BRANCHES:
-                raise too_many_branches(self.body.name)
+                raise _too_many_branches(self.body.name)
 
     def _add_test(
         self, key: tuple[Any, Expression, int], rows: list[int], inputs: list[tuple[Any, ...]]
     ) -> int:
         if key not in self._tests:
-            size = self.table.size
+            size, exotic = self.table.size, key[1].exotic
             stores = [
-                _VectorStore(items[0], size)
-                if type(items[0]) is Vector
-                else _InputStore(items[0], size, key[1].exotic)
-                for items in inputs
+                _VectorStore(first, size) if type(first) is Vector else _InputStore(first, size, exotic)
+                for first in (items[0] for items in inputs)
             ]
-            self._tests[key] = len(self._tests), np.zeros(self.table.size, dtype=bool), stores
+            self._tests[key] = len(self._tests), np.zeros(size, dtype=bool), stores
         number, reached, stores = self._tests[key]
         reached[rows] = True
         for store, items in zip(stores, inputs, strict=True):
@@ -305,7 +304,7 @@ class RowTracer(PlainTracer):
             trace = build_trace(body, table, observed, comparisons, self._run.reached)
             wrong = _settle_ties(trace, self.votes, body.initial)
         except TooManyBranches:
-            raise too_many_branches(body.name) from None
+            raise _too_many_branches(body.name) from None
         except RuntimeError as error:
             raise body.unrefinable(f"torch cannot run the body on many rows at once ({error})") from error
         if wrong.any():
@@ -346,7 +345,8 @@ def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask
     for comparison in trace.comparisons:
         if wrong.any() and isinstance(comparison, Formula):
             at = values[list(comparison.param_indices)]
-            flipped = wrong & comparison.near_ties(values)
+            left, right = comparison.sides(values).T
+            flipped = wrong & near_ties(left, right, comparison.evaluator.rounding)
             comparison.settled = (at, flipped)
             mended = flipped & (trace.votes(values) == real)
             comparison.settled = (at, mended) if mended.any() else None
@@ -354,7 +354,7 @@ def _settle_ties(trace: RuleTrace, real: np.ndarray, values: np.ndarray) -> Mask
     return wrong
 
 
-def too_many_branches(rule: str) -> LimitError:
+def _too_many_branches(rule: str) -> LimitError:
     return LimitError(
         f"Rule {rule!r} has more branches than the limit of {MAX_BRANCHES:,}. "
         "Split it into smaller rules, return a score with label=, or give its parameters bounds or choices."

@@ -37,7 +37,7 @@ def trace_by_column(body: Body, table: Table) -> ColumnTrace | None:
         try:
             return _trace(body, run)
         except TooManyBranches:
-            if keeps_nan or all(table.missing(name) is None for name in run.observed.columns):
+            if keeps_nan or not table.gaps(run.observed.columns):
                 return None
             keeps_nan = True
         except GraphBreak as graph_break:
