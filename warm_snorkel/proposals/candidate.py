@@ -11,10 +11,10 @@ import pandas as pd
 from warm_snorkel.proposals.conditions import Branch, Condition
 from warm_snorkel.proposals.words import has_word
 from warm_snorkel.rules import SoftLabelingFunction
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Vote, Votes
 from warm_snorkel.utils.serialization import saved_as
 
-ABSTAIN = -1
 Kind = Literal["threshold", "category", "word"]
 
 # How each kind of test reads when it holds, and when it fails.
@@ -60,8 +60,10 @@ class Candidate:
 
     def votes(self, df: pd.DataFrame) -> Votes:
         """Its vote on each row of a frame."""
-        passing = [branch.conditions[0].rows(df) for branch in self.branches] or [np.zeros(len(df), bool)]
-        return np.select(passing, [each.vote for each in self.branches] or [ABSTAIN], ABSTAIN).astype(Vote)
+        votes = np.full(len(df), ABSTAIN, Vote)
+        for (condition,), vote in self.branches:
+            votes[condition.rows(df)] = vote
+        return votes
 
     @property
     def branches(self) -> list[Branch]:

@@ -35,10 +35,9 @@ class Writer:
     @classmethod
     def beside(cls, lfs: Sequence[Any], classes: Sequence[str] | None) -> Self:
         """For the modules that define these rules."""
-        modules = {
-            id(own): own for lf in lfs for own in [getattr(getattr(lf, "_f", None), "__globals__", {})]
-        }
-        defined = {name: value for own in modules.values() for name, value in own.items()}
+        scopes = [getattr(getattr(lf, "_f", None), "__globals__", {}) for lf in lfs]
+        modules = {id(scope): scope for scope in scopes}
+        defined = {name: value for scope in modules.values() for name, value in scope.items()}
         return cls(classes, dict.fromkeys(["lfs", "classes", *(lf.name for lf in lfs)]) | defined)
 
     def name(self, wanted: str, value: Any = None) -> str:
@@ -55,22 +54,19 @@ class Writer:
 
     def function(self, name: str, branches: Sequence[Branch]) -> str:
         tests = [each for branch in branches for each in branch.conditions]
-        numbers = list(
-            dict.fromkeys((each.column, *each.values) for each in tests if each.kind == "threshold")
-        )
-        parameters = {number: f"threshold{f'_{at + 1}' if at else ''}" for at, number in enumerate(numbers)}
+        numbers = dict.fromkeys((each.column, *each.values) for each in tests if each.kind == "threshold")
+        parameters = {each: f"threshold_{at + 1}" if at else "threshold" for at, each in enumerate(numbers)}
         params = ", ".join(f'"{own}": {value!r}' for (_, value), own in parameters.items())
+        options = f"params={{{params}}}" if params else ""
         lines = [
-            f"@{self._imported('soft_labeling_function')}({f'params={{{params}}}' if params else ''})",
+            f"@{self._imported('soft_labeling_function')}({options})",
             f"def {name}({', '.join(['x', *parameters.values()])}):",
         ]
         found = [each.column for each in tests if each.kind == "word" and each.holds and len(branches) == 1]
         for column in dict.fromkeys(each.column for each in tests if _needs_guard(each)):
             if column not in found:
-                lines += [
-                    f"    if {self._imported('pd')}.isna(x[{_literal(column)}]):",
-                    f"        return {ABSTAIN}",
-                ]
+                lines.append(f"    if {self._imported('pd')}.isna(x[{_literal(column)}]):")
+                lines.append(f"        return {ABSTAIN}")
         for conditions, vote in branches:
             test = "\0and\0".join(self._test(each, parameters) for each in conditions)
             wrapped = _WRAPPER.wrap(f"if\0{test}:")
@@ -149,10 +145,8 @@ def module_source(
 
 def identifier(text: object, fallback: str) -> str:
     """A Python name, whatever the data holds."""
-    letters = (
-        each if f"_{each}".isidentifier() else " "
-        for each in unicodedata.normalize("NFKC", str(text)).lower()
-    )
+    folded = unicodedata.normalize("NFKC", str(text)).lower()
+    letters = (each if f"_{each}".isidentifier() else " " for each in folded)
     name = "_".join(re.findall(r"[^ _]+", "".join(letters)))[:MAX_NAME].rstrip("_")
     return name if name.isidentifier() else f"{fallback}_{name}".rstrip("_")
 

@@ -47,6 +47,4 @@ class Branch(NamedTuple):
         if len(longest.values) < 2:
             return None
         shorter = longest._replace(values=longest.values[:-1])
-        return self._replace(
-            conditions=tuple(shorter if each is longest else each for each in self.conditions)
-        )
+        return Branch(tuple(shorter if each is longest else each for each in self.conditions), self.vote)

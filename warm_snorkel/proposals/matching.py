@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterator
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,17 +73,13 @@ class Matcher:
         gains = np.where(np.arange(BINS) < np.array([*map(len, self._cuts)])[:, None, None], gains, -np.inf)
         gains[[each.column in barred for each in self._numbers]] = -np.inf
         for column in np.argsort(-gains.max(axis=(1, 2)), kind="stable")[:FIRST_TESTS]:
-            if gains[column].max() > -np.inf:
-                is_above, cut = np.unravel_index(gains[column].argmax(), gains.shape[1:])
-                test, values, threshold = self._numbers[column], self._values[column], self._cuts[column][cut]
-                condition = Condition(
-                    "threshold", test.column, (float(threshold),), bool(is_above), test.checks_missing
-                )
-                yield Match(
-                    (condition,),
-                    values > threshold if is_above else values <= threshold,
-                    gains[column].max() - PRICE,
-                )
+            if gains[column].max() == -np.inf:
+                break
+            is_above, cut = np.unravel_index(gains[column].argmax(), gains.shape[1:])
+            test, values, limit = self._numbers[column], self._values[column], float(self._cuts[column][cut])
+            condition = Condition("threshold", test.column, (limit,), bool(is_above), test.checks_missing)
+            rows = values > limit if is_above else values <= limit
+            yield Match((condition,), rows, gains[column].max() - PRICE)
 
 
 class _List:
@@ -103,10 +100,12 @@ class _List:
                 yield Match((condition,), rows, gain)
 
     def _greedy(self, weights: Floats) -> tuple[list[Any], Mask, float]:
-        gains, total, room, items = self._rows @ weights, 0.0, MAX_LETTERS, list[Any]()
+        gains, total, room = self._rows @ weights, 0.0, MAX_LETTERS
+        items: list[Any] = []
         covered = np.zeros(len(weights), bool)
         while len(items) < MAX_LISTED:
-            best = int(np.argmax(net := np.where(self._letters <= room, gains - PRICE, -np.inf)))
+            net = np.where(self._letters <= room, gains - PRICE, -np.inf)
+            best = int(net.argmax())
             if net[best] <= PRICE_SHARE * total:
                 break
             rows = self._rows.indices[self._rows.indptr[best] : self._rows.indptr[best + 1]]
@@ -124,14 +123,13 @@ def _price(match: Match, weights: Floats) -> float:
 def _cuts(values: Floats) -> Floats:
     """Round numbers between the values: at even quantiles, and closer together in the tails."""
     known = np.sort(values[np.isfinite(values)])
-    if len(distinct := np.unique(known)) < 2:
-        return np.empty(0)
+    distinct = np.unique(known)
+    if len(distinct) <= BINS:
+        return np.unique([round_between(*pair) for pair in pairwise(distinct)])
     levels = np.sin(np.linspace(0, np.pi / 2, 2 * BINS + 3)[1:-1]) ** 2
     ends = np.searchsorted(distinct, np.quantile(known, levels, method="lower"))
-    lows = (
-        np.minimum(ends[:-1:2], len(distinct) - 2) if len(distinct) > BINS else np.arange(len(distinct) - 1)
-    )
-    highs = np.maximum(ends[1::2], lows + 1) if len(distinct) > BINS else lows + 1
+    lows = np.minimum(ends[:-1:2], len(distinct) - 2)
+    highs = np.maximum(ends[1::2], lows + 1)
     return np.unique([round_between(*pair) for pair in zip(distinct[lows], distinct[highs], strict=True)])
 
 

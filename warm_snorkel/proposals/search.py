@@ -19,10 +19,9 @@ TRIES = 6
 
 
 class Proposal(NamedTuple):
-    """`rows` are those that it votes on. Of the `mended` ones, the rules were silent or wrong before it."""
+    """A rule, and the rows that it mends: where the rules before it were `silent`, or `wrong`."""
 
     branch: Branch
-    rows: Mask
     silent: Mask
     wrong: Mask
     replaces: str | None
@@ -59,7 +58,8 @@ class Search:
         """Until nothing gains. A gain seldom rises with another rule, so only the leader is judged again."""
         options: list[tuple[int, Present | None]] = [(vote, None) for vote in range(len(self._proposed))]
         for each in self._rules:
-            if len(voted := np.unique(each.refined[each.refined >= 0])) == 1:
+            voted = np.unique(each.refined[each.refined >= 0])
+            if len(voted) == 1:
                 options.append((int(voted[0]), each))
         ceilings = [float(self._weights(*option).clip(0).sum()) for option in options]
         heap: list[tuple[float, int, int, Match | None]] = sorted(
@@ -123,9 +123,9 @@ class Search:
                 return None
             whole = Match((Condition("rule", rule.name, ()),), own, 0)
         rows = whole.rows & kept.rows
-        return (
-            Match(whole.conditions + kept.conditions, rows, kept.gain + weights.sum()) if rows.any() else None
-        )
+        if not rows.any():
+            return None
+        return Match(whole.conditions + kept.conditions, rows, kept.gain + weights.sum())
 
     def _take(self, vote: int, rule: Present | None, match: Match) -> Proposal:
         changed = match.rows if rule is None else (rule.refined >= 0) & ~match.rows
@@ -136,20 +136,13 @@ class Search:
         self._tally[changed, vote] += 1 if rule is None else -self._share[changed]
         self._proposed[vote].append((match.rows, {each.column for each in match.conditions}))
         self._recount(changed)
-        return Proposal(
-            Branch(match.conditions, vote),
-            match.rows,
-            mended & is_silent,
-            mended & ~is_silent & ~leads,
-            rule.name if rule else None,
-        )
+        silent, wrong = mended & is_silent, mended & ~is_silent & ~leads
+        return Proposal(Branch(match.conditions, vote), silent, wrong, rule.name if rule else None)
 
     def _recount(self, rows: Mask) -> None:
         odds = _odds(self._tally[rows])
-        self._odds[rows], self._sums[rows] = (
-            odds.sum(axis=1) + SILENCE,
-            (odds * self._worth[rows]).sum(axis=1),
-        )
+        self._odds[rows] = odds.sum(axis=1) + SILENCE
+        self._sums[rows] = (odds * self._worth[rows]).sum(axis=1)
 
 
 def _odds(tally: np.ndarray) -> Floats:

@@ -57,7 +57,8 @@ def appended_source(chosen: Sequence[Any], notes: Sequence[str], *, replacing: b
 class _Suggester:
     def __init__(self, model: InspectableModel, columns: Sequence[Hashable]) -> None:
         self._model, self._estimate, self._answers = model, model._estimate(), model._taught()
-        pool, self._lfs = self._estimate.learner.pool, model.lfs or []
+        self._pool = pool = self._estimate.learner.pool
+        self._lfs = model.lfs or []
         self._positions, self._sample = _sampled(pool, columns)
         rows = pool.take(self._positions)
         self._answered = pool.source(self._answers.positions)
@@ -71,26 +72,18 @@ class _Suggester:
         self._draws = view.label_draws(seen.take(self._drawn))
         self._places = {name: place for place, name in model._names().items()}
         refined = rows.votes_at(self._estimate.refinement.values).T
-        self._present = [
-            Present(
-                lf.name,
-                refined[at],
-                rows.votes[:, at],
-                {*columns_read(model, [lf])},
-                bool(getattr(lf, "params", 0)),
-            )
-            for lf in self._lfs
-            for at in [self._places[lf.name]]
-        ]
+        self._present = []
+        for lf in self._lfs:
+            place, reads = self._places[lf.name], set(columns_read(model, [lf]))
+            has_params = bool(getattr(lf, "params", None))
+            self._present.append(Present(lf.name, refined[place], rows.votes[:, place], reads, has_params))
         features = self._sample[list(columns)]
         vocabulary = Vocabulary.learn(features, FeatureCoder.learn(features), for_lists=True)
         self._matcher, self._writer = Matcher(features, vocabulary), Writer.beside(self._lfs, model.classes)
 
     def lines(self) -> Iterator[dict[str, Any]]:
         search = Search(self._matcher, self._probabilities, self._estimate.costs, self._present)
-        for proposal in search.proposals():
-            if line := self._line(proposal):
-                yield line
+        return filter(None, map(self._line, search.proposals()))
 
     def _line(self, proposal: Proposal) -> dict[str, Any] | None:
         branch, replaces, classes = proposal.branch, proposal.replaces, self._model.classes
@@ -106,11 +99,12 @@ class _Suggester:
                 return None
             branch = shorter
         rule, vote = _compiled(source, name, self._lfs), branch.vote
-        if not (rows := self._rows(branch, self._sample, self._positions)).any():
+        rows = self._rows(branch, self._sample, self._positions)
+        if not rows.any():
             return None
         agreed = self._answers.classes[self._rows(branch, self._answered, self._answers.positions)] == vote
         precision, low = self._precision(vote, rows, len(agreed))
-        scale = self._estimate.learner.pool.n_rows / len(rows)
+        scale = self._pool.n_rows / len(rows)
         changed = rows if replaces is None else ~rows
         silent, wrong = proposal.silent & changed, proposal.wrong & changed
         sureness = self._probabilities.max(axis=1) * (silent | wrong)
@@ -139,9 +133,7 @@ class _Suggester:
         passing = np.ones(len(frame), bool)
         for condition in branch.conditions if len(frame) else ():
             if condition.kind == "rule":
-                passing &= (
-                    self._estimate.learner.pool.take(positions).votes[:, self._places[condition.column]] >= 0
-                )
+                passing &= self._pool.take(positions).votes[:, self._places[condition.column]] >= 0
             else:
                 passing &= condition.rows(frame)
         return passing
@@ -180,12 +172,8 @@ def _featured_view(
     lfs = [column_labeling_function(name) for name in cast]
     viewer = type(model)(model.cardinality, lfs=lfs or None, features=columns, seed=model.seed)
     viewer.fit(pool.source(every)[list(columns)].set_axis(every).assign(**cast), progress_bar=False)
-    viewer.teach(
-        pd.DataFrame(
-            {"annotator": None, "label": answers.classes, "origin": model.origins.to_numpy()},
-            answers.positions,
-        )
-    )
+    taught = {"annotator": None, "label": answers.classes, "origin": model.origins.to_numpy()}
+    viewer.teach(pd.DataFrame(taught, answers.positions))
     return viewer._estimate(), viewer._estimate().learner.pool.take(np.arange(len(positions)))
 
 

@@ -40,9 +40,8 @@ class Vocabulary:
         for name in coder.columns:
             column, kind = sample[name], pd.api.types.infer_dtype(sample[name])
             if is_text.get(name):
-                tokens += [
-                    Candidate("word", _plain(name), w) for w in _common_words(column, min_rows, for_lists)
-                ]
+                words = _common_words(column, min_rows, for_lists)
+                tokens += [Candidate("word", _plain(name), word) for word in words]
             elif name in is_text or kind == "boolean":
                 tokens += [Candidate("category", _plain(name), each) for each in _common(column, min_rows)]
             elif kind in NUMERIC_KINDS and column.nunique() > 1:
@@ -68,9 +67,8 @@ class Vocabulary:
             if token in place_of
         ]
         cells = np.array(found, np.intp).reshape(-1, 2).T
-        return sparse.csr_array(
-            (np.ones(len(found), np.float32), cells), shape=(len(self.tokens), len(frame))
-        )
+        ones = np.ones(len(found), np.float32)
+        return sparse.csr_array((ones, cells), shape=(len(self.tokens), len(frame)))
 
 
 def _common_words(column: pd.Series, min_rows: int, for_lists: bool) -> list[str]:

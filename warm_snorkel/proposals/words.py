@@ -33,8 +33,9 @@ def words_in(text: object, *, with_pairs: bool = False) -> set[str]:
     """What `has_word` would find, with the pairs of neighbouring words on request."""
     if not isinstance(text, str):
         return set()
-    words = _WORD.findall(text := text.lower())
-    found = {*words} if text.isascii() else {*words_of(text, 1)}
+    text = text.lower()
+    words = _WORD.findall(text) if text.isascii() else words_of(text, 1)
+    found = set(words)
     if with_pairs and not UNSPACED.search(text):
-        found.update(map(" ".join, pairwise(words if text.isascii() else words_of(text, 1))))
+        found.update(map(" ".join, pairwise(words)))
     return found

@@ -30,9 +30,8 @@ class CovarianceLabelModel(ActiveLabelModel):
             )
         self.normalize = bool(normalize)
         self._check_cardinality()
-        self.dependencies = _declared(
-            dependencies, None if self.lfs is None else [lf.name for lf in self.lfs]
-        )
+        names = None if self.lfs is None else [lf.name for lf in self.lfs]
+        self.dependencies = _declared(dependencies, names)
 
     def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
         """`ActiveLabelModel.with_classes`, if the formula allows so many."""

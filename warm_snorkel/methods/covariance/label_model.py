@@ -8,6 +8,7 @@ With k classes `z` has k - 1 columns; with two, all of this is the published mod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -111,7 +112,7 @@ class CovarianceModel:
     """The moments of one vote matrix, and the fit of `z` to them."""
 
     def __init__(
-        self, votes: Votes, cliques: Sequence[Positions], options: FitOptions, normalize: bool = True
+        self, votes: Votes, cliques: Sequence[Positions], options: FitOptions, normalize: bool
     ) -> None:
         self.prior, self.precision = options.prior, options.precision
         self.indicators = Indicators.learn(votes, len(self.prior), cliques)
@@ -191,14 +192,9 @@ class CovarianceModel:
     def _minimize(self, start: Floats, penalty: Penalty | None) -> Floats:
         if not start.size:
             return start
-        result = minimize(
-            self._loss,
-            start.ravel().astype(float),
-            (penalty,),
-            "L-BFGS-B",
-            jac=True,
-            options={"maxiter": MAX_STEPS, "ftol": 1e-7},
-        )
+        flat = start.ravel().astype(float)
+        options: Any = {"maxiter": MAX_STEPS, "ftol": 1e-7}
+        result = minimize(self._loss, flat, (penalty,), "L-BFGS-B", jac=True, options=options)
         return result.x.reshape(start.shape)
 
     def _predictor(self, z: Floats) -> ClassPosterior:

@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,11 +13,12 @@ from snorkel.labeling import LabelingFunction
 from warm_snorkel.errors import NotFittedError, WarmError
 from warm_snorkel.model.data.inputs import Reader
 from warm_snorkel.model.data.pool import Pool
-from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import Candidate
 from warm_snorkel.proposals.codegen import Writer, module_source
 from warm_snorkel.proposals.vocabulary import Vocabulary
 from warm_snorkel.rules import SoftLabelingFunction
 from warm_snorkel.rules.lf.parameter_set import checked_rules
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Votes
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas, is_frame
@@ -25,12 +27,6 @@ from warm_snorkel.utils.validation import checked_cardinality, checked_features,
 
 MAX_CELLS = 1_000_000  # rows times columns of the sample
 MIN_SAMPLED = 2_000
-
-
-class Suggestion(NamedTuple):
-    name: str
-    candidate: Candidate
-    note: str  # our own words and figures, never the data's
 
 
 @dataclass(frozen=True)
@@ -57,24 +53,22 @@ class RuleDiscovery(ABC):
         columns = map(column_of, checked_features(features))
         self.features = checked_features(columns)
         if not self.features:
-            raise WarmError(
-                f"{type(self).__name__} needs features: name the columns that new rules may read."
-            )
+            name = type(self).__name__
+            raise WarmError(f"{name} needs features: name the columns that new rules may read.")
         self.seed = checked_whole("seed", seed, least=0)
         self._given = [] if lfs is None else checked_rules(lfs)
         # A pool needs at least one rule.
-        self._reader = replace(
-            Reader.of(self._given or [SoftLabelingFunction("silent", _abstain)]), progress_bar=False
-        )
+        reader = Reader.of(self._given or [SoftLabelingFunction("silent", _abstain)])
+        self._reader = replace(reader, progress_bar=False)
         self._data: SampledPool | None = None
 
     @abstractmethod
     def _found(self) -> dict[Candidate, str]:
-        """The new rules, best first, each with the reason to believe it."""
+        """The new rules, best first, each with the reason to believe it: our words, never the data's."""
 
     def suggest(self, n: int | None = None) -> list[SoftLabelingFunction]:
         """The new rules, best first; at most `n`. Their names differ from those in the given `lfs`."""
-        return [each.candidate.lf(each.name) for each in self._suggestions(n)]
+        return [candidate.lf(name) for name, candidate, _ in self._suggestions(n)]
 
     @property
     def lfs(self) -> list[LabelingFunction]:
@@ -92,14 +86,14 @@ class RuleDiscovery(ABC):
             functions[name] = f"# {note}\n{writer.function(name, candidate.branches)}"
         return module_source(writer.opening(), functions, extends=bool(self._given))
 
-    def _suggestions(self, n: int | None) -> list[Suggestion]:
+    def _suggestions(self, n: int | None) -> list[tuple[str, Candidate, str]]:
+        """`_found`, each rule after a name that is free."""
         n, writer = None if n is None else checked_whole("n", n, least=0), Writer.beside(self._given, None)
-        return [
-            Suggestion(writer.name(each.name), each, why) for each, why in list(self._found().items())[:n]
-        ]
+        return [(writer.name(each.name), each, why) for each, why in islice(self._found().items(), n)]
 
     def _read(self, df: Any) -> SampledPool:
-        if not is_frame(df := as_pandas(df)):
+        df = as_pandas(df)
+        if not is_frame(df):
             raise WarmError(f"New rules read columns, so pass the frame, not a {type(df).__name__}.")
         pool = self._reader.pool(df, self.features, self.cardinality)
         some = systematic_sample(len(pool.sample), max(MAX_CELLS // len(self.features), MIN_SAMPLED))

@@ -15,7 +15,8 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import RuleDiscovery, SampledPool
 from warm_snorkel.methods.discovery.iws_candidates import CandidateFamily, class_of, with_class
 from warm_snorkel.methods.discovery.iws_ensemble import usefulness
-from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import Candidate
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Floats, Mask
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.hashing import scatter
@@ -174,10 +175,9 @@ class IWS(RuleDiscovery):
         eligible = estimate.is_open & is_likeliest & (mean >= self.level)
         worth = (k * mean - 1) / (k - 1) * family.coverage
         scores, most = (mean, len(mean)) if self.variant == "lse-a" else (worth, self.extra)
-        added = estimate.ranked(scores, eligible, most, distinct=True)
-        return found | {
-            each: f"Not judged; {mean[family.place[each]]:.0%} likely to be useful." for each in added
-        }
+        for each in estimate.ranked(scores, eligible, most, distinct=True):
+            found[each] = f"Not judged; {mean[family.place[each]]:.0%} likely to be useful."
+        return found
 
     def _estimate(self) -> "UsefulnessEstimate":
         self._fitted()
@@ -212,9 +212,8 @@ class UsefulnessEstimate:
     ) -> None:
         self.family, self.sample, self.seed = family, data.sample, seed
         columns = data.pool.encoder.features.columns
-        self.verdicts = {
-            each: verdicts[each] for each in sorted(verdicts, key=repr) if each.column in columns
-        }
+        in_order = sorted(verdicts, key=repr)
+        self.verdicts = {each: verdicts[each] for each in in_order if each.column in columns}
         self.is_open = ~family.is_given
         for candidate, verdict in self.verdicts.items():
             # If the rows are mostly of one class, there is no need to ask about the others.
@@ -263,7 +262,8 @@ class UsefulnessEstimate:
         for place in np.flatnonzero(eligible)[np.argsort(-scores[eligible], kind="stable")]:
             if len(firsts) == n:
                 break
-            shape = _shape(candidate := self.family.candidates[place])
+            candidate = self.family.candidates[place]
+            shape = _shape(candidate)
             (others if shape in taken else firsts).append(candidate)
             taken.add(shape)
         return firsts if distinct else [*firsts, *others][:n]
@@ -276,8 +276,5 @@ class UsefulnessEstimate:
 
 
 def _shape(candidate: Candidate) -> Hashable:
-    return (
-        (candidate.column, candidate.then, candidate.otherwise)
-        if candidate.kind == "threshold"
-        else candidate
-    )
+    is_threshold = candidate.kind == "threshold"
+    return (candidate.column, candidate.then, candidate.otherwise) if is_threshold else candidate

@@ -9,7 +9,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.methods.discovery.base import SampledPool
-from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import Candidate
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Floats, Votes, one_hot
 from warm_snorkel.utils.hashing import mixed
 from warm_snorkel.utils.rounding import round_between
@@ -27,9 +28,7 @@ class CandidateFamily:
         k, sample = data.pool.encoder.cardinality, data.sample
         thresholds = _thresholds(data)
         patterns = [*thresholds, *(test.voting(0) for test in data.vocabulary.tokens)]
-        by_threshold = [
-            sparse.csr_array(each.votes(sample)[None] == 0, dtype=np.float32) for each in thresholds
-        ]
+        by_threshold = [_voted_on(each.votes(sample)[None]) for each in thresholds]
         rows = sparse.vstack([*by_threshold, data.vocabulary.occurrences(sample)], format="csr")
         counts, given = np.diff(rows.indptr), one_hot(data.votes, k).T.tocsr()
         # Of patterns with the same rows, one is enough.
@@ -61,11 +60,15 @@ class CandidateFamily:
 
     def embed(self, votes: Votes) -> Floats:
         """Like `embeddings`, for every class, of the patterns in (n, sampled rows) `votes`."""
-        return self._embedded(sparse.csr_array(votes != ABSTAIN, dtype=np.float32))
+        return self._embedded(_voted_on(votes))
 
     def _embedded(self, rows: sparse.csr_array) -> Floats:
         """(patterns * classes, dimensions)."""
         return np.kron(rows @ self._axes, self._codes).astype(np.float32)
+
+
+def _voted_on(votes: Votes) -> sparse.csr_array:
+    return sparse.csr_array(votes != ABSTAIN, dtype=np.float32)
 
 
 def class_of(candidate: Candidate) -> int:
@@ -82,10 +85,11 @@ def _thresholds(data: SampledPool) -> list[Candidate]:
     found = []
     for test in data.vocabulary.numbers:
         numbers = data.sample[test.column].to_numpy(float, na_value=np.nan)
-        if not len(numbers := numbers[np.isfinite(numbers)]):
-            continue
+        numbers = numbers[np.isfinite(numbers)]
         distinct = np.unique(numbers)
-        for quantile in QUANTILES if len(distinct) > 1 else ():
+        if len(distinct) < 2:
+            continue
+        for quantile in QUANTILES:
             low, high = np.quantile(numbers, [quantile - 0.03, quantile + 0.03], method="lower")
             if low == high:  # a run of one value: cut just above it, or below the highest
                 at = min(int(np.searchsorted(distinct, low)), len(distinct) - 2)

@@ -16,7 +16,8 @@ from warm_snorkel.model.data.answers import AnswerArrays
 from warm_snorkel.model.resume.answer_log import AnswerLog
 from warm_snorkel.model.resume.fingerprints import RowFingerprints
 from warm_snorkel.model.resume.window import with_earlier_rows
-from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import Candidate
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Floats, Mask, Positions, Vote, Votes, class_sums, one_hot, softmax
 from warm_snorkel.utils.concurrency.locking import synchronized
 from warm_snorkel.utils.frames import as_pandas
@@ -80,11 +81,10 @@ class Snuba(RuleDiscovery):
         data, log, fingerprints = self._read(df), self._answer_log, self._fingerprints()
         old = self._data.pool if self._data else None
         pool = with_earlier_rows(data.pool, as_pandas(earlier), old, log, fingerprints)
-        log = (
-            log.moved_to(pool, fingerprints)
-            if fingerprints
-            else AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
-        )
+        if fingerprints:
+            log = log.moved_to(pool, fingerprints)
+        else:
+            log = AnswerLog(levels=pool.levels, n_rows=pool.n_rows)
         log = log if answers is None else log.with_answers(pool, answers, None, {})
         self._data, self._answer_log, self._committed = replace(data, pool=pool), log, None
 
@@ -103,8 +103,8 @@ class Snuba(RuleDiscovery):
 
     def predict_proba(self, df: pd.DataFrame) -> np.ndarray:
         """(n, classes) probabilities by Snuba's own verifier, from the new rules alone, unrefined."""
-        committed = self._built()
-        if not isinstance(df := as_pandas(df), pd.DataFrame):
+        committed, df = self._built(), as_pandas(df)
+        if not isinstance(df, pd.DataFrame):
             raise WarmError(f"New rules read columns, so pass a pandas frame, not a {type(df).__name__}.")
         if missing := [rule.column for rule in committed.notes if rule.column not in df.columns]:
             raise WarmError(f"The feature {missing[0]!r} is not a column of the frame.")
@@ -122,7 +122,8 @@ class Snuba(RuleDiscovery):
         return self._built().notes
 
     def _built(self) -> CommittedSet:
-        data, answers = self._fitted(), self._answer_log.answers.in_order(self._fitted().pool)
+        data = self._fitted()
+        answers = self._answer_log.answers.in_order(data.pool)
         if len(set(answers.classes)) < 2:
             found = f"all {len(answers)} are of one class" if len(answers) else "there are none"
             raise WarmError(
@@ -149,11 +150,16 @@ def _synthesise_prune_verify(data: SampledPool, answers: AnswerArrays, most: int
         draws = np.random.default_rng(seed).random(len(found))
         before, wanted = len(kept), min(len(kept) + 1 if kept else FIRST_ROUND, most)
         for place in np.lexsort((draws, -scores.round(9))):
-            if len(kept) < wanted and (candidate := found[place].candidate()) not in kept:
-                votes = candidate.votes(data.sample)
-                if (key := int(bucket_keys(votes[None])[0])) not in seen:
-                    seen.add(key)
-                    kept[candidate], voters = votes, voters + (votes != ABSTAIN)
+            if len(kept) == wanted:
+                break
+            candidate = found[place].candidate()
+            if candidate in kept:
+                continue
+            votes = candidate.votes(data.sample)
+            key = int(bucket_keys(votes[None])[0])
+            if key not in seen:
+                seen.add(key)
+                kept[candidate], voters = votes, voters + (votes != ABSTAIN)
         if len(kept) == before:
             break
         weights = _verify(np.column_stack(list(kept.values())), k)
@@ -181,9 +187,8 @@ def _verify(votes: Votes, k: int) -> Floats:
     counts, cast = np.bincount(which), patterns != ABSTAIN
     totals, weights = np.maximum(counts @ cast, 1), np.ones(votes.shape[1])
     for _ in range(VERIFIER_STEPS):
-        agreeing = (
-            np.take_along_axis(_posterior(patterns, weights, k), patterns.astype(np.intp), axis=1) * cast
-        )
+        posterior = _posterior(patterns, weights, k)
+        agreeing = np.take_along_axis(posterior, patterns.astype(np.intp), axis=1) * cast
         accuracy = np.clip(counts @ agreeing / totals, 1e-9, 1 - 1e-9)
         log_odds = np.clip(np.log((k - 1) * accuracy / (1 - accuracy)), -10, 10)
         weights += VERIFIER_RATE * totals / totals.sum() * (log_odds - weights)

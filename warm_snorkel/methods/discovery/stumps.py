@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.methods.discovery.base import SampledPool
-from warm_snorkel.proposals.candidate import ABSTAIN, Candidate
+from warm_snorkel.proposals.candidate import Candidate
+from warm_snorkel.rules.lf.votes import ABSTAIN
 from warm_snorkel.utils.arrays import Floats, Mask, Positions
 from warm_snorkel.utils.rounding import round_between
 
@@ -34,17 +35,12 @@ class Stumps:
         self.classes = np.eye(data.pool.encoder.cardinality)[classes]
         columns = [test.column for test in self.vocabulary.numbers]
         self.numbers = answered[columns].to_numpy(float, na_value=np.nan).T
-        self.sample_numbers = dict(
-            zip(columns, sample[columns].to_numpy(float, na_value=np.nan).T, strict=True)
-        )
-        self.in_answered, self.in_sample = (
-            self.vocabulary.occurrences(answered),
-            self.vocabulary.occurrences(sample),
-        )
+        self.sample_numbers = {name: sample[name].to_numpy(float, na_value=np.nan) for name in columns}
+        self.in_answered = self.vocabulary.occurrences(answered)
+        self.in_sample = self.vocabulary.occurrences(sample)
         self.column_of, token_columns = pd.factorize(pd.Series([t.column for t in self.vocabulary.tokens]))
-        self.known, self.sample_known = (
-            frame[list(token_columns)].notna().to_numpy(float).T for frame in (answered, sample)
-        )
+        self.known = answered[list(token_columns)].notna().to_numpy(float).T
+        self.sample_known = sample[list(token_columns)].notna().to_numpy(float).T
 
     def synthesise(self, focus: Mask) -> list[Stump]:
         """Fit to the `focus` rows, and judge on all the answers."""
@@ -90,7 +86,8 @@ def _best_split(numbers: Floats, classes: Floats) -> float | None:
     order = np.argsort(numbers, kind="stable")
     order = order[np.isfinite(numbers[order])]
     numbers, below = numbers[order], classes[order].cumsum(axis=0)
-    if not len(cuts := np.flatnonzero(numbers[:-1] < numbers[1:])):
+    cuts = np.flatnonzero(numbers[:-1] < numbers[1:])
+    if not len(cuts):
         return None
     leaves = np.array([below[cuts], below[-1] - below[cuts]])
     best = cuts[((leaves**2).sum(axis=2) / leaves.sum(axis=2)).sum(axis=0).argmax()]
@@ -115,7 +112,8 @@ def _leaf_votes(
     leaf_f1 = support[leading] * 2 * hits / np.maximum(support[leading] + answered.sum(axis=2), 1)
     for beta in BETAS:
         voting = (confidence >= 1 / k + 2 * beta * (1 - 1 / k) - 1e-12) & divides
-        better = (f1 := (leaf_f1 * voting).sum(axis=1)) > best_f1
+        f1 = (leaf_f1 * voting).sum(axis=1)
+        better = f1 > best_f1
         best_f1[better], right[better] = f1[better], (hits * voting).sum(axis=1)[better]
         votes[better] = np.where(voting, leading, ABSTAIN)[better]
     return votes, right

@@ -102,7 +102,7 @@ class SelfTrainer(Learner):
             teacher = Teacher(hidden.shape[1], n_rules)
             self._train_teacher(teacher, student, answered, answers.classes)
             for _ in range(self.rounds if is_trained else 0):
-                labelled = by_teacher(teacher.eval(), student, unlabelled).numpy()
+                labelled = by_teacher(teacher.eval(), student, unlabelled)
                 if len(np.unique(labelled.argmax(axis=1))) == 1:
                     break
                 self._self_train(student, labelled, answered, answers.classes)

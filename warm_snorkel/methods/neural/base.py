@@ -87,8 +87,8 @@ class NeuralLabelModel(ActiveLabelModel):
         return cast(NeuralPredictor, self._fitted().result.predictor)
 
     def _on_frame(self, function: Callable[[Rows], np.ndarray], df: Any) -> np.ndarray:
-        state = self._fitted()
-        if not is_frame(df := as_pandas(df)):
+        state, df = self._fitted(), as_pandas(df)
+        if not is_frame(df):
             raise WarmError("A vote matrix carries no features. Pass the frame instead.")
         return self._on_rows(function, df, state.encoder)
 

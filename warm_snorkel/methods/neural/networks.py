@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from warm_snorkel.errors import WarmError
 from warm_snorkel.model.data.features.coders import Features
-from warm_snorkel.utils.arrays import Positions, chunks
+from warm_snorkel.utils.arrays import Floats, Positions, chunks
 from warm_snorkel.utils.concurrency.random_state import global_generators_restored
 from warm_snorkel.utils.serialization import saved_as
 
@@ -91,10 +91,10 @@ def step(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
     optimizer.step()
 
 
-def in_chunks(function: Callable[[slice], Tensor], n_rows: int, width: int) -> Tensor:
+def in_chunks(function: Callable[[slice], Tensor], n_rows: int, width: int) -> Floats:
     """Join `function`'s results on chunks of the rows, so that wide features are never all dense."""
     with torch.no_grad():
-        return torch.cat([function(chunk) for chunk in chunks(max(n_rows, 1), max(width, 64))])
+        return torch.cat([function(chunk) for chunk in chunks(max(n_rows, 1), max(width, 64))]).numpy()
 
 
 @saved_as("Network")

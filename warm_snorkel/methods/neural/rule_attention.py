@@ -65,21 +65,19 @@ class TeacherPredictor(NeuralPredictor):
     n_rules: int
 
     def forward(self, rows: Rows) -> Floats:
-        return self._read(self.teacher.module, rows)
+        return by_teacher(self.teacher.module, self.end_model.module, rows)
 
     def attention(self, rows: Rows) -> Floats:
         teacher = cast(Teacher, self.teacher.module)
-        return self._read(lambda hidden, _, votes: attention_of(teacher.scores(hidden), votes)[:, :-1], rows)
+        student = self.end_model.module
+        return by_teacher(lambda h, _, votes: attention_of(teacher.scores(h), votes)[:, :-1], student, rows)
 
     def restore(self, end_model: nn.Module) -> None:
         super().restore(end_model)
         self.teacher.restore(Teacher(self.teacher.width, self.n_rules))
 
-    def _read(self, function: Callable[..., Tensor], rows: Rows) -> Floats:
-        return by_teacher(function, self.end_model.module, rows).numpy()
 
-
-def by_teacher(function: Callable[..., Tensor], student: nn.Module, rows: Rows) -> Tensor:
+def by_teacher(function: Callable[..., Tensor], student: nn.Module, rows: Rows) -> Floats:
     def on(chunk: slice) -> Tensor:
         return function(*teacher_inputs(student, rows.features.take(chunk), rows.votes[chunk]))
 

@@ -44,7 +44,7 @@ class EndModelPredictor(NeuralPredictor):
         def on(chunk: slice) -> Tensor:
             return self.end_model.module(as_inputs(rows.features.take(chunk))).softmax(dim=1)
 
-        return in_chunks(on, len(rows), rows.features.width).numpy()
+        return in_chunks(on, len(rows), rows.features.width)
 
 
 class WeaSEL(NeuralLabelModel):
