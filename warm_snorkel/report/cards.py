@@ -83,34 +83,33 @@ class RuleCards:
         found, changes, changed_votes = _by_rule(findings), _by_rule(self.changes), self._changed_votes()
         cards = []
         records: list[Any] = list(summary.itertuples())
-        for number, record in enumerate(records):
+        for number, record in enumerate(records, 1):
             lf, own = self.lfs.get(record.rule), changes[record.rule]
             plotted = own[:MAX_PLOTS_IN_A_RULE]
-            wording = Wording(self._classes, self._names, self._reads(record.rule) or [], own)
-            cards.append(
-                RuleCard(
-                    record,
-                    f"rule-{number + 1}",
-                    self._sentence(wording, lf) if lf else Markup(),
-                    rule_code.description(lf) if lf else "",
-                    rule_code.source(lf) if lf else "",
-                    found[record.rule],
-                    [self._panel(wording, change) for change in plotted],
-                    len(own) - len(plotted),
-                    changed_votes[record.rule],
-                )
+            wording = Wording(self._classes, self._names, self._reads(record.rule), own)
+            card = RuleCard(
+                summary=record,
+                anchor=f"rule-{number}",
+                sentence=self._sentence(wording, lf) if lf else Markup(),
+                description=rule_code.description(lf) if lf else "",
+                source=rule_code.source(lf) if lf else "",
+                findings=found[record.rule],
+                thresholds=[self._panel(wording, change) for change in plotted],
+                not_shown=len(own) - len(plotted),
+                changed_votes=changed_votes[record.rule],
             )
+            cards.append(card)
         gravity = {rule: at for at, rule in enumerate(dict.fromkeys(findings["rule"]))}
-        return sorted(
-            cards,
-            key=lambda card: (gravity.get(card.summary.rule, len(gravity)), -card.summary.votes_changed),
-        )
+        cards.sort(key=lambda card: -card.summary.votes_changed)
+        return sorted(cards, key=lambda card: gravity.get(card.summary.rule, len(gravity)))
 
     def texts(self, rows: Iterable[Hashable], lfs: Iterable[Any] | None = None) -> dict[Hashable, str]:
         """The start of each row's text, in a column that these rules read, or by default the model."""
         rows = list(dict.fromkeys(rows))
-        features = [] if lfs else [column_of(each) for each in self._model.features if not self._rows.empty]
-        for name in [*features, *self._string_columns(lfs)] if rows and self._quotes else ():
+        if not rows or not self._quotes or self._rows.empty:
+            return {}
+        features = [] if lfs else list(map(column_of, self._model.features))
+        for name in features + self._string_columns(lfs):
             if any(map(_is_text, self._rows[name])):
                 cells = [" ".join(c.split()) if type(c) is str else "" for c in self._model.rows(rows)[name]]
                 return {row: shortened(cell, MAX_QUOTE_LENGTH) for row, cell in zip(rows, cells, strict=True)}
@@ -127,11 +126,10 @@ class RuleCards:
         lines = (each for each in found.itertuples() if each.silent + each.wrong > least)
         return [(each, wording.suggested(each.conditions, each.votes)) for each in lines]
 
-    def _reads(self, rule: str) -> list[Any] | None:
+    def _reads(self, rule: str) -> list[Any]:
+        """The columns that the rule is known to read."""
         trace = self._traces.get(rule)
-        if trace is None or trace.reads is None:
-            return None
-        return [name for name in self._rows if name in trace.reads]
+        return [name for name in self._rows if name in trace.reads] if trace and trace.reads else []
 
     def _string_columns(self, lfs: Iterable[Any] | None) -> list[Any]:
         read = rule_code.columns_read(self._model, lfs)
@@ -146,7 +144,8 @@ class RuleCards:
         return quoted
 
     def _sentence(self, wording: Wording, lf: Any) -> Markup:
-        if (body := Body(lf)).label is not None and not body.opaque:
+        body = Body(lf)
+        if body.label is not None and not body.opaque:
             return wording.score(body.label)
         votes, sentence = self._votes[lf.name], Markup()
         if trace := self._traces.get(lf.name):
@@ -159,7 +158,7 @@ class RuleCards:
         return Markup("{} {}").format(sentence or wording.outline(votes), keywords).strip()
 
     def _panel(self, wording: Wording, change: Any) -> ThresholdPanel:
-        if not all(isinstance(value, float | int) for value in (change.before, change.after)):
+        if not formatting.is_numeric(change):
             return ThresholdPanel(change, None, None, None)
         values = self._model.compared_values(change.rule, change.parameter)
         quantity = histogram = path = None
@@ -179,10 +178,9 @@ class RuleCards:
         paths: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
         if len(self._answers) and len(self.changes):
             is_large = len(self.changes) * len(self._classes) > LARGE
-            steps = self._model.threshold_paths(PATH_POINTS_IF_LARGE if is_large else PATH_POINTS)
-            for rule, rows in _by_rule(steps).items():
-                for step in rows:
-                    paths[rule, step.parameter][step.answers] = step.value
+            steps: Any = self._model.threshold_paths(PATH_POINTS_IF_LARGE if is_large else PATH_POINTS)
+            for step in steps.itertuples():
+                paths[step.rule, step.parameter][step.answers] = step.value
         return paths
 
 

@@ -12,6 +12,7 @@ from warm_snorkel.utils.names import counted
 NOTHING = "\u2013"
 WIDEST_SHARE = 0.4
 POOR, GOOD = 0.6, 0.9  # an interval that holds both of these accuracies says nothing of an expert
+_JOINT = re.compile(r"(?<=[^_])_(?=[^_])")  # one underscore between two words
 
 
 def figure(value: float, span: float = math.inf) -> str:
@@ -20,17 +21,18 @@ def figure(value: float, span: float = math.inf) -> str:
     >>> figure(0.081234), figure(140.0), figure(1234567.8), figure(2019.46, span=2)
     ('0.08123', '140', '1,234,568', '2019.5')
     """
-    if not math.isfinite(value):
-        return NOTHING if math.isnan(value) else "\u221e" if value > 0 else "-\u221e"
+    if math.isnan(value):
+        return NOTHING
+    if math.isinf(value):
+        return "\u221e" if value > 0 else "-\u221e"
     size = abs(value)
     if size and not 1e-5 <= size < 1e15:
         return f"{value:.4g}"
     if size >= 1e4 and span >= 10:
         return f"{value:,.0f}"
     digits = math.ceil(math.log10(size / span)) + 1 if 0 < span < size else 0
-    return np.format_float_positional(
-        value + 0.0, precision=min(max(4, digits), 15), fractional=False, trim="-"
-    )
+    precision = min(max(4, digits), 15)
+    return np.format_float_positional(value + 0.0, precision=precision, fractional=False, trim="-")
 
 
 def before(change: Any) -> str:
@@ -48,10 +50,16 @@ def after(change: Any) -> str:
     return _parameter(change.after, change)
 
 
+def is_numeric(change: Any) -> bool:
+    """Whether a row of `changes()` holds numbers, and not `choices` of another kind."""
+    return isinstance(change.before, float | int) and isinstance(change.after, float | int)
+
+
 def _parameter(value: Any, change: Any) -> str:
-    if not all(isinstance(each, float | int) for each in (change.before, change.after)):
-        return str(value)  # one of its `choices`
-    if 1e-4 <= abs(value) < 1e4 and float(short := f"{value:.6g}") == value:
+    if not is_numeric(change):
+        return str(value)
+    short = f"{value:.6g}"
+    if 1e-4 <= abs(value) < 1e4 and float(short) == value:
         return short
     text = figure(value, abs(change.after - change.before))
     if 1e-5 <= abs(value) < 1e4 and not math.isclose(float(text), value, rel_tol=1e-7):
@@ -65,9 +73,8 @@ def _parameter(value: Any, change: Any) -> str:
 
 def is_known(bounds: Any) -> bool:
     """Whether a method gave this interval. One of no width says nothing."""
-    return (
-        isinstance(bounds, tuple) and all(isinstance(end, float) for end in bounds) and bounds[0] < bounds[1]
-    )
+    is_pair = isinstance(bounds, tuple) and all(isinstance(end, float) for end in bounds)
+    return is_pair and bounds[0] < bounds[1]
 
 
 def interval(bounds: Any) -> str:
@@ -110,13 +117,12 @@ def advice(model: Any, classes: Sequence[str]) -> str:
         return ""
     mended = progress.expected_gain * model._estimate().learner.pool.n_rows
     if has_tags(model):
-        return (
-            f"Ten more answers should correct about {counted(max(round(mended), 1), 'wrong or missing tag')}."
-        )
-    costs = model.cost_matrix
-    if isinstance(model.costs, str) or costs.max() == costs[costs > 0].min():
-        points = 100 * progress.expected_gain / (1 if isinstance(model.costs, str) else costs.max())
-        measure = "accuracy, averaged over the classes" if isinstance(model.costs, str) else "accuracy"
+        tags = counted(max(round(mended), 1), "wrong or missing tag")
+        return f"Ten more answers should correct about {tags}."
+    costs, is_balanced = model.cost_matrix, isinstance(model.costs, str)
+    if is_balanced or costs.max() == costs[costs > 0].min():
+        points = 100 * progress.expected_gain / (1 if is_balanced else costs.max())
+        measure = "accuracy, averaged over the classes" if is_balanced else "accuracy"
         return f"Ten more answers should add about {points:.1f} points of {measure}."
     found = counted(max(round(mended / costs.max()), 1), "missed row")
     dearest = classes[costs.max(axis=1).argmax()]
@@ -176,6 +182,4 @@ def column_name(text: str, names: Mapping[str, str]) -> str:
     """
     if text in names:
         return names[text]
-    return re.sub(
-        r"\w+", lambda word: names.get(word[0]) or re.sub(r"(?<=[^_])_(?=[^_])", " ", word[0]), text
-    )
+    return re.sub(r"\w+", lambda word: names.get(word[0]) or _JOINT.sub(" ", word[0]), text)

@@ -88,9 +88,8 @@ def repairs(model: InspectableModel) -> list[Any]:
     """
     summary = model.rule_summary().sort_values("votes_changed", ascending=False, kind="stable")
     changes: list[Any] = list(model.changes().itertuples()) if len(model.answers) else []
-    refuted = {
-        c.rule for c in changes if is_known(c.interval) and not c.interval[0] <= c.before <= c.interval[1]
-    }
+    bounded = [each for each in changes if is_known(each.interval)]
+    refuted = {each.rule for each in bounded if not each.interval[0] <= each.before <= each.interval[1]}
     is_sound = (summary.weight_low > summary.chance) & (summary.weight_high > summary.weight_before)
     return list(summary[summary.rule.isin(refuted) & is_sound & (summary.votes_changed > 0)].itertuples())
 
@@ -120,15 +119,10 @@ def answer_checks(model: InspectableModel) -> AnswerChecks:
 def leading_class(audit: Any, model: InspectableModel) -> int | None:
     """The class whose misses matter more than the accuracy: the dearest, or else a rare one among few."""
     shares, dearness = audit.by_class["predicted"], model.cost_matrix.max(axis=1)
-    if dearness.max() > dearness.min() and (
-        not isinstance(model.costs, str) or len(shares) <= MAX_CLASSES_NAMED
-    ):
+    are_few = len(shares) <= MAX_CLASSES_NAMED
+    if dearness.max() > dearness.min() and (are_few or not isinstance(model.costs, str)):
         return int(dearness.argmax())
-    return (
-        int(shares.idxmin())
-        if len(shares) <= MAX_CLASSES_NAMED and shares.min() < RARE / len(shares)
-        else None
-    )
+    return int(shares.idxmin()) if are_few and shares.min() < RARE / len(shares) else None
 
 
 def classes_at_stake(audit: Any, leading: int | None) -> list[Any]:
@@ -139,16 +133,12 @@ def classes_at_stake(audit: Any, leading: int | None) -> list[Any]:
     return [lines[each] for each in dict.fromkeys([leading, *weak]) if each is not None]
 
 
-def mildest_cost(model: InspectableModel) -> float:
-    matrix = model.cost_matrix
-    return float(matrix[matrix > 0].min())
-
-
 def costs(model: InspectableModel) -> list[tuple[int, int | None, float]] | str | None:
     """The word "balanced", or the dearest errors: true class, label (None for any), and times the mildest."""
     if model.costs is None or isinstance(model.costs, str):
         return model.costs
-    matrix = model.cost_matrix / mildest_cost(model)
+    matrix = model.cost_matrix
+    matrix = matrix / matrix[matrix > 0].min()
     errors: list[tuple[int, int | None, float]] = []
     for true, row in enumerate(matrix):
         if len(set(np.delete(row, true))) == 1:

@@ -20,6 +20,7 @@ from warm_snorkel.report.cards import RuleCards
 from warm_snorkel.report.params_source import refined_values
 from warm_snorkel.utils.atomic import replacing
 from warm_snorkel.utils.names import counted
+from warm_snorkel.utils.validation import column_of
 
 MAX_LINES_IN_A_NOTEBOOK = 10
 MAX_LANE_NAME = 12  # in Latin letters; longer class names get a key under the plot
@@ -82,14 +83,14 @@ def report_html(
         return _tags_html(model, names, quotes, about)
     classes = class_names(model.classes if classes is None else classes, model.cardinality)
     findings, cards = model.findings(classes, names), RuleCards(model, classes, names, quotes)
-    to_check = overview.open_findings(findings, repairs := overview.repairs(model))
+    repairs = overview.repairs(model)
+    to_check = overview.open_findings(findings, repairs)
     rules, answers = cards.by_attention(to_check), overview.answer_checks(model)
     leading = overview.leading_class(audit, model) if audit else None
     suggested = cards.suggested() if quotes else []
     experts = overview.experts(model)
-    quoted = [
-        each.Index for each in answers.doubtful + answers.leaned_on + (experts.disputes if experts else [])
-    ]
+    disputes = experts.disputes if experts else []
+    quoted = [each.Index for each in answers.doubtful + answers.leaned_on + disputes]
     quoted += [row for each, _ in suggested for row in each.examples]
     spelt = [*classes, *names.values(), *cards.lfs, *map(str, cards.columns), *cards.changes["parameter"]]
     spelt += filter(None, map(_name, (table, rules_file)))
@@ -113,7 +114,7 @@ def report_html(
         answers=answers,
         texts=cards.texts(quoted),
         experts=experts,
-        features=[str(getattr(each, "column", each)) for each in model.features or ()],
+        features=[str(column_of(each)) for each in model.features],
         feature_share=model.feature_share() if model.features else 0.0,
         method=model.method,
         findings=list(to_check.itertuples()),
@@ -132,9 +133,10 @@ def _tags_html(model: Any, names: Mapping[str, str], quotes: bool, about: dict[s
     for number, tag in enumerate(model.tags, 1):
         own, classes = model[tag], [f"not {tag}", tag]
         line = {"name": tag, "rows": int(labels[tag].sum()), "answered": int(own.answers.sum())}
-        lines.append(line := line | {"findings": [], "cards": ""})
+        line |= {"findings": [], "cards": ""}
         if own.lfs:
-            findings = overview.open_findings(own.findings(classes, names), repairs := overview.repairs(own))
+            repairs = overview.repairs(own)
+            findings = overview.open_findings(own.findings(classes, names), repairs)
             rules = RuleCards(own, classes, names, quotes).by_attention(findings)
             is_plotted = any(rule.thresholds for rule in rules)
             cards = _template("tag_rules.html").render(
@@ -152,6 +154,7 @@ def _tags_html(model: Any, names: Mapping[str, str], quotes: bool, about: dict[s
             )
             line |= {"findings": list(findings["kind"].unique()), "cards": Markup(cards)}
             has_key &= not is_plotted
+        lines.append(line)
     answered = len(model.answers)
     return _template("tags.html").render(
         **about,
@@ -169,19 +172,16 @@ def _tags_html(model: Any, names: Mapping[str, str], quotes: bool, about: dict[s
 def compact_html(model: InspectableModel) -> str:
     """A short fragment for notebooks: the largest changes and the first findings."""
     summary, changes = model.rule_summary(), model.changes()
-    largest = changes.sort_values("votes_changed", ascending=False, kind="stable").head(
-        MAX_LINES_IN_A_NOTEBOOK
-    )
+    by_size = changes.sort_values("votes_changed", ascending=False, kind="stable")
+    columns = map(str, model._estimate().learner.pool.data.columns)
     return _template("compact.html").render(
         answered=len(model.answers),
         rules=list(summary.itertuples()),
         summary_of={rule.rule: rule for rule in summary.itertuples()},
-        changes=list(largest.sort_index().itertuples()),
+        changes=list(by_size.head(MAX_LINES_IN_A_NOTEBOOK).sort_index().itertuples()),
         thresholds=len(changes),
         findings=list(overview.open_findings(model.findings(), overview.repairs(model)).itertuples()),
-        right_to_left=_right_to_left(
-            [*map(str, model._estimate().learner.pool.data.columns), *summary["rule"]]
-        ),
+        right_to_left=_right_to_left([*columns, *summary["rule"]]),
         most=MAX_LINES_IN_A_NOTEBOOK,
     )
 
@@ -197,12 +197,9 @@ def _width(text: str) -> int:
 def _right_to_left(names: Sequence[str]) -> re.Pattern[str]:
     """Matches such of these names whole, digits and brackets too, and otherwise any run of such words."""
     spellings = {each for name in names for each in (name, formatting.column_name(name, {}))}
-    known = sorted(
-        (name for name in spellings if re.search(RIGHT_TO_LEFT, name)), key=lambda name: -len(name)
-    )
-    return re.compile(
-        f"({'|'.join([*map(re.escape, known), f'{RIGHT_TO_LEFT}+(?:[ _]+{RIGHT_TO_LEFT}+)*'])})"
-    )
+    known = sorted((name for name in spellings if re.search(RIGHT_TO_LEFT, name)), key=len, reverse=True)
+    options = [*map(re.escape, known), f"{RIGHT_TO_LEFT}+(?:[ _]+{RIGHT_TO_LEFT}+)*"]
+    return re.compile(f"({'|'.join(options)})")
 
 
 @jinja2.pass_context

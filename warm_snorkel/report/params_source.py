@@ -26,9 +26,8 @@ def refined_values(lfs: Sequence[Any]) -> str:
             param = lf.declared.get(name)
             if isinstance(value, torch.nn.Module):
                 code = _variable(name)
-                lines.append(
-                    f"# After building the module: {code}.load_state_dict({_code(value.state_dict())})"
-                )
+                weights = _code(value.state_dict())
+                lines.append(f"# After building the module: {code}.load_state_dict({weights})")
             elif param is None:
                 code = _code(value)
             elif uses[id(param)] == 1:
@@ -74,7 +73,8 @@ def _code(value: Any, *, exact: bool = False, limits: tuple[float, float] = (-ma
         return f"[{', '.join(map(inner, value))}]"
     if isinstance(value, tuple):
         maker = type(value).__name__ if hasattr(value, "_fields") else ""
-        return f"{maker}({', '.join(map(inner, value))}{',' * (len(value) == 1)})"
+        comma = "," if len(value) == 1 else ""
+        return f"{maker}({', '.join(map(inner, value))}{comma})"
     if isinstance(value, torch.Tensor):
         return f"torch.tensor({inner(value.tolist())}, dtype={value.dtype})"
     if isinstance(value, np.ndarray | np.generic):

@@ -7,6 +7,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -97,9 +98,8 @@ def histogram(values: pd.Series, thresholds: Sequence[float], answers: pd.Series
     whole = bool((numbers == numbers.round()).all())
     if whole:
         width = math.ceil((high - low + 1) / BINS)
-        edges = (
-            math.floor(low) - 0.5 + width * np.arange(math.ceil((high - math.floor(low) + 1) / width) + 1.0)
-        )
+        count = math.ceil((high - math.floor(low) + 1) / width)
+        edges = math.floor(low) - 0.5 + width * np.arange(count + 1.0)
     else:
         is_flat = math.isclose(low, high, rel_tol=1e-12)  # values that only rounding sets apart
         edges = np.histogram_bin_edges(numbers, BINS, (low, low if is_flat else high))
@@ -111,9 +111,7 @@ def histogram(values: pd.Series, thresholds: Sequence[float], answers: pd.Series
     places = [axis(edge) for edge in edges.tolist()]
     bars = "".join(
         f"M{left} 100v-{max(1.5, 100 * height):.0f}h{max(0.86 * (right - left), 0.4):.1f}V100z"
-        for left, right, height in zip(
-            places[:-1], places[1:], (heights / heights.max()).tolist(), strict=True
-        )
+        for (left, right), height in zip(pairwise(places), (heights / heights.max()).tolist(), strict=True)
         if height
     )
     choices = (axis.ticks(count, smallest_step=whole) for count in (8, 6, 4, 3))
@@ -140,7 +138,7 @@ def _lanes(values: pd.Series, answers: pd.Series, axis: Axis, ends: tuple[float,
 
 def _caption(rows: list[tuple[object, float]]) -> str:
     named = "; ".join(f"row {row}: {figure(value)}" for row, value in rows[:3])
-    return f"{named}; and {len(rows) - 3:,} more" if rows[3:] else named
+    return f"{named}; and {len(rows) - 3:,} more" if len(rows) > 3 else named
 
 
 def threshold_path(
@@ -151,5 +149,5 @@ def threshold_path(
     if len({value for _, value in steps}) < 2:
         return None
     x, y = Axis(0, max(answers)), Axis.around([*scale, *values], margin=0.08)
-    levels = y.ticks(4) if y.ticks(4)[1:] else y.ticks(6)
+    levels = y.ticks(4) if len(y.ticks(4)) > 1 else y.ticks(6)
     return ThresholdPath(x, y, [(x(n), round(100 - y(value), 1)) for n, value in steps], levels)

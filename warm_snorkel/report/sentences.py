@@ -74,7 +74,6 @@ class Wording:
         """A line of `suggest()`, whose conditions are known without a trace."""
         phrases = []
         for kind, column, values, holds, _ in conditions:
-            listed = _listed([_quoted(str(value)) for value in values], "or") if values else ""
             if kind == "rule":
                 phrases.append(Markup("<bdi>{}</bdi> votes").format(column))
             elif kind == "threshold":
@@ -82,6 +81,7 @@ class Wording:
                 phrases.append(Markup("{} {} {}").format(self._column(column), verb, exact_text(values[0])))
             else:
                 verb = VERBS["includes" if kind == "word" else "is"][not holds]
+                listed = _listed([_quoted(str(value)) for value in values], "or")
                 phrases.append(Markup("{} {} {}").format(self._column(column), verb, listed))
         return Markup("Vote {} when {}.").format(self._vote(vote), Markup(", and ").join(phrases))
 
@@ -112,10 +112,9 @@ class Wording:
             return Markup()
         text = Markup()
         for vote, ways in found:
-            when = " when " + self._any_of(ways) if ways[0] else "" if text else " on every row"
-            text += Markup("{} {}{}.").format(
-                " Otherwise it votes" if text else "Votes", self._vote(vote), when
-            )
+            opening, always = (" Otherwise it votes", "") if text else ("Votes", " on every row")
+            when = " when " + self._any_of(ways) if ways[0] else always
+            text += Markup("{} {}{}.").format(opening, self._vote(vote), when)
         return text
 
     def _any_of(self, ways: list[Outcomes]) -> Markup:
@@ -164,9 +163,8 @@ class Wording:
         return self._column(name.value)
 
     def _vote(self, class_id: int) -> Markup:
-        return Markup('<span class="vote c{}"><bdi>{}</bdi></span>').format(
-            class_id % 8, self._classes[class_id]
-        )
+        colour, name = class_id % 8, self._classes[class_id]
+        return Markup('<span class="vote c{}"><bdi>{}</bdi></span>').format(colour, name)
 
     def _column(self, name: Any) -> Markup:
         return Markup('<bdi class="column">{}</bdi>').format(formatting.column_name(str(name), self._names))
