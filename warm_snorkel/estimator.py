@@ -18,7 +18,6 @@ from warm_snorkel.label_model import WARMLabelModel
 from warm_snorkel.model.active.decisions import Costs, decide
 from warm_snorkel.model.active.labels import gold_labels
 from warm_snorkel.rules import ColumnarLFApplier, RuleList
-from warm_snorkel.rules.lf.parameter_set import checked_rules
 from warm_snorkel.utils.frames import as_pandas, is_dask_frame
 from warm_snorkel.utils.names import listing
 
@@ -96,8 +95,9 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         except RuleError:  # the rules may vote for a class that `y` lacks; only then are they run twice
             if stated is not None or self.lfs is None:
                 raise
-            votes = ColumnarLFApplier(checked_rules(self.lfs)).apply(rows, progress_bar=False)
-            if (voted := int(np.max(votes)) + 1) <= fewest:
+            votes = ColumnarLFApplier(self.lfs).apply(rows, progress_bar=False)
+            voted = int(np.max(votes)) + 1
+            if voted <= fewest:
                 raise
             model = self._fitted_to(rows, answers, voted)
         validate_data(self, rows, skip_check_array=True)
@@ -119,7 +119,8 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
         """The accuracy on the labelled rows; NaN if there are none."""
         predicted = self.predict(X)
         answers = self._class_ids(y, X, len(predicted))
-        if not (known := answers != UNLABELLED).any():
+        known = answers != UNLABELLED
+        if not known.any():
             return float("nan")
         ids = pd.Index(self._labels).get_indexer(pd.Index(predicted))
         weights = None if sample_weight is None else _lined_up(sample_weight, X, len(known))[known]
@@ -193,13 +194,11 @@ class WARMClassifier(ClassifierMixin, BaseEstimator):
                 raise WarmError(
                     f"Without `lfs` or `features`, X must be a matrix of votes. {error}"
                 ) from error
-        if not isinstance(rows := as_pandas(X), pd.DataFrame):
+        rows = as_pandas(X)
+        if not isinstance(rows, pd.DataFrame):
             return pd.DataFrame(check_array(rows, dtype=None, ensure_all_finite=False)).infer_objects()
-        return (
-            rows
-            if rows.index.is_unique and not rows.index.to_frame().isna().any(axis=None)
-            else rows.reset_index(drop=True)
-        )
+        tells_apart = rows.index.is_unique and not rows.index.to_frame().isna().any(axis=None)
+        return rows if tells_apart else rows.reset_index(drop=True)
 
     def _class_ids(self, y: Any, X: Any, n_rows: int) -> np.ndarray:
         labels = pd.Series(column_or_1d(np.asarray(_lined_up(y, X, n_rows), object), warn=True))
@@ -252,7 +251,9 @@ def _check_callers(names: Collection[Any] | None) -> None:
         module = str(frame.f_globals.get("__name__"))
         if module == "sklearn.multiclass":
             raise WarmError("WARMClassifier takes any number of classes by itself. Use it without a wrapper.")
-        for tool in list(frame.f_locals.values()) if module.startswith("sklearn.") else ():
+        if not module.startswith("sklearn."):
+            continue
+        for tool in list(frame.f_locals.values()):
             if not isinstance(tool, MetaEstimatorMixin | LabelEncoder):
                 continue
             found = np.ravel(vars(tool).get("classes_", ())).tolist()

@@ -52,9 +52,13 @@ def majority_vote(votes: np.ndarray, cardinality: int) -> np.ndarray:
     >>> majority_vote(np.array([[1, 1, 0], [-1, -1, -1]]), 2).tolist()
     [[0.0, 1.0], [0.5, 0.5]]
     """
-    counts = np.column_stack([(votes == c).sum(axis=1) for c in range(cardinality)])
+    counts = _tally(votes, cardinality)
     best = counts == counts.max(axis=1, keepdims=True)
     return best / best.sum(axis=1, keepdims=True)
+
+
+def _tally(votes: np.ndarray, cardinality: int) -> np.ndarray:
+    return np.column_stack([(votes == each).sum(axis=1) for each in range(cardinality)])
 
 
 def snorkel(votes: np.ndarray, cardinality: int, *, seed: int = 0, **options: Any) -> np.ndarray:
@@ -76,7 +80,9 @@ def design_matrix(table: pd.DataFrame) -> Any:
             numbers = pd.DataFrame(values).replace([np.inf, -np.inf], np.nan)
             filled = numbers.fillna(numbers.median()).fillna(0).to_numpy()
             blocks.append(filled if values.ndim == 2 else scale(filled))
-        elif (text := as_strings(column)).nunique() > MAX_CATEGORIES and text.str.contains(r"\w\w \w").any():
+            continue
+        text = as_strings(column)
+        if text.nunique() > MAX_CATEGORIES and text.str.contains(r"\w\w \w").any():
             blocks.append(TfidfVectorizer(max_features=MAX_WORDS).fit_transform(text))
         else:
             blocks.append(OneHotEncoder(max_categories=MAX_CATEGORIES).fit_transform(text.to_frame()))
@@ -96,7 +102,7 @@ def supervised(
     classes, probabilities = np.unique(gold[known]), np.zeros((len(gold), cardinality))
     if len(classes) < 2:
         return probabilities + (np.eye(cardinality)[classes] if len(classes) else 1 / cardinality)
-    fitted = LogisticRegression(max_iter=1000) if classifier is None else clone(classifier)
+    fitted = clone(CLASSIFIERS["Active learning"] if classifier is None else classifier)
     fitted.fit(columns[known], gold[known], sample_weight=None if weights is None else weights[known])
     if hasattr(fitted, "predict_proba"):
         probabilities[:, classes] = fitted.predict_proba(columns)
@@ -124,7 +130,8 @@ def margin_sampling(
     answered, answers = np.full(len(gold), -1), min(answers, int((gold >= 0).sum()))
     answered[list(first)] = gold[list(first)]
     while (count := int((answered >= 0).sum())) <= answers:
-        yield answered.copy(), (probabilities := learn(answered))
+        probabilities = learn(answered)
+        yield answered.copy(), probabilities
         if count == answers:
             return
         margins = np.where((answered < 0) & (gold >= 0), margin(probabilities, count), np.inf)
@@ -144,7 +151,7 @@ def by_hand(
 
     It is trained on the majority vote of up to 1,000 rows, which weigh as 30 answers, and the answers.
     """
-    counts = np.column_stack([(votes == each).sum(axis=1) for each in range(cardinality)])
+    counts = _tally(votes, cardinality)
     blocks = [columns, 0.3 * np.minimum(counts, 2)]
     design = sparse.hstack(blocks, format="csr") if sparse.issparse(columns) else np.hstack(blocks)
     covered = np.random.default_rng(seed).permutation(np.flatnonzero(closeness(counts) < 0))[:1_000]
