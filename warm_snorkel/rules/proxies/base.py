@@ -151,9 +151,15 @@ def apply(op: str, operands: tuple[Any, ...], func: Any) -> Any:
 
 
 def _resolved(operand: Any) -> Any:
-    if issubclass(type(operand), Temporal):
-        return operand.as_pandas()
-    return operand.symbolic() if issubclass(type(operand), Deferred) else operand
+    return operand.as_pandas() if issubclass(type(operand), Temporal) else undeferred(operand)
+
+
+def undeferred(value: Any) -> Any:
+    return value.symbolic() if issubclass(type(value), Deferred) else value
+
+
+def example_of(value: Any) -> Any:
+    return value.example() if is_proxy(value) else value
 
 
 @singledispatch
@@ -165,7 +171,7 @@ def combine(other: Any, leader: Any, op: str, operands: tuple[Any, ...], func: A
     if other is None or other is pd.NA or other is pd.NaT or (type(other) is str and op in COMPARISONS):
         if leader.rank == NUMBER_RANK and op not in ("eq", "ne"):
             leader.run.reached.add(leader.expr)
-        return (func or OPERATORS[op])(*(item.example() if is_proxy(item) else item for item in operands))
+        return (func or OPERATORS[op])(*map(example_of, operands))
     return leader.refuse(f"it is combined with a {type(other).__name__}, not a number")
 
 
@@ -173,7 +179,9 @@ def is_proxy(value: Any) -> bool:
     return issubclass(type(value), Proxy)
 
 
-def clip(a: Any, min: Any = None, max: Any = None, **_: Any) -> Any:
-    """`np.clip`, with its argument names."""
-    a = a if min is None else np.maximum(a, min)
-    return a if max is None else np.minimum(a, max)
+def clip(a: Any, min: Any = None, max: Any = None, **named: Any) -> Any:
+    """`np.clip` and `Series.clip`, with all the names that they give to the bounds."""
+    low = named.get("a_min", named.get("lower", min))
+    high = named.get("a_max", named.get("upper", max))
+    a = a if low is None else np.maximum(a, low)
+    return a if high is None else np.minimum(a, high)
