@@ -127,7 +127,7 @@ class WARMLabelModel(InspectableModel):
 
         New rules read the columns in `features`: by default the model's, or else those that its rules read.
         """
-        n, pool = checked_whole("n", n, least=0), self._estimate().learner.pool
+        n, pool = checked_whole("n", n, least=0), self._fitted_pool()
         if pool.is_matrix:
             raise WarmError("New rules read columns, which a vote matrix lacks. Call `fit(df)` on the frame.")
         own = [column_of(each) for each in self.features]

@@ -11,7 +11,13 @@ import pytest
 from IPython import display
 from PIL import Image
 
-from warm_snorkel import NotFittedError, WarmError, WARMLabelModel, soft_labeling_function
+from warm_snorkel import (
+    NotFittedError,
+    SoftLabelingFunction,
+    WarmError,
+    WARMLabelModel,
+    soft_labeling_function,
+)
 from warm_snorkel.methods import Nashaat
 from warm_snorkel.notebook import annotate
 
@@ -95,6 +101,18 @@ def test_the_threshold_moves_and_gold_labels_stay_hidden():
     (line,) = widget.thresholds
     assert (float(line["before"]), round(float(line["after"]))) == (39.5, 38)
     assert line["places"][0] < 0.5
+
+
+def test_many_thresholds_are_refined_for_show_every_few_answers_and_each_answer_is_taught():
+    body = lambda x, limit: int(x.temperature > limit)  # noqa: E731
+    lfs = [SoftLabelingFunction(f"rule{n}", body, params={"limit": 39 + n / 50}) for n in range(60)]
+    (model := WARMLabelModel(lfs=lfs)).fit(PATIENTS)
+    widget, shown = model.annotate(), []
+    for _ in range(9):
+        press(widget, int(PATIENTS.label[widget.row]))
+        shown.append(widget.thresholds)
+    assert len(model.answers) == 9
+    assert shown[5] == shown[6] == shown[7] != shown[8] == model.annotate().thresholds
 
 
 def test_blind_shows_only_the_chosen_cells():

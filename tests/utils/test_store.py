@@ -46,12 +46,11 @@ def test_a_batch_with_an_object_is_refused_whole():
     assert Store("f").get([b"a"]) == {}
 
 
-def test_names_keep_results_apart_and_are_dropped_apart():
+def test_names_keep_results_apart():
     keys = [cell_digest(n) for n in range(1_200)]
     for version in (1, 2):
         Store("f", version).put(dict.fromkeys(keys, version))
-    Store("f", 1).drop()
-    assert Store("f", 1).get(keys) == {}
+    assert Store("f", 1).get(keys) == dict.fromkeys(keys, 1)
     assert Store("f", 2).get(keys) == dict.fromkeys(keys, 2)
 
 

@@ -1,6 +1,5 @@
 """Fitting and the question loop, around any method."""
 
-import copy
 import warnings
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
@@ -107,12 +106,12 @@ class ActiveLabelModel(PredictingModel):
 
         This model stays as it is.
         """
-        state, pool = self._fitted(), self._estimate().learner.pool
+        state, pool = self._fitted(), self._fitted_pool()
         if pool.is_matrix:
             raise WarmError(
                 "A vote matrix has no rows to run other rules on. Call `fit(df)` on the frame first."
             )
-        model, old = copy.deepcopy(self), self._reader
+        model, old = self._successor(), self._reader
         assert old.parameters is not None
         reader = Reader.of([] if lfs is None else lfs, self.features, self._classes)
         reader = as_meant(replace(reader, progress_bar=old.progress_bar), layout(old.parameters, old))
@@ -129,7 +128,7 @@ class ActiveLabelModel(PredictingModel):
         `merged` maps each renamed or merged class to its new name. Answers, rules, costs and the class
         balance keep their meaning.
         """
-        state, pool = self._fitted(), self._estimate().learner.pool
+        state, pool = self._fitted(), self._fitted_pool()
         change = ClassChange(self._classes, self.cardinality, classes, merged)
         change.check_kept((each for row in state.answer_log.given() for each in row.values()), "answers")
         change.check_kept(np.flatnonzero(pool.counts.any(axis=0)), "votes")
@@ -141,7 +140,7 @@ class ActiveLabelModel(PredictingModel):
         traces = zip(pool.rule_names or (), pool.sample.traces or (), strict=False)
         vectors = {name for name, trace in traces if trace.probabilities is not None}
         reader = self._reader.for_classes(change.old_names, change.ids, change.classes, vectors)
-        model, stated = copy.deepcopy(self), change.options(state.stated)
+        model, stated = self._successor(), change.options(state.stated)
         model.cardinality = len(change.classes)
         model._classes = model._given_classes = change.classes
         model.costs, model._given_costs = change.costs(self.costs), change.costs(self._given_costs)
@@ -162,7 +161,7 @@ class ActiveLabelModel(PredictingModel):
 
     def rows(self, rows: Any) -> pd.DataFrame:
         """Some rows of the pool as they were at `fit`, to show to the expert."""
-        pool = self._estimate().learner.pool
+        pool = self._fitted_pool()
         return pool.source(pool.locate(self._fitted().answer_log.listed(rows, pool)))
 
     def teach(self, answers: Answers, *, by: Annotator | None = None) -> None:
@@ -174,18 +173,18 @@ class ActiveLabelModel(PredictingModel):
         Rows that neither `query` nor `audit_sample` gave count as volunteered, unless a frame's `origin`
         column says otherwise.
         """
-        pool = self._estimate().learner.pool
+        pool = self._fitted_pool()
         self._keep(self._fitted().answer_log.with_answers(pool, answers, by, self._offered, self._classes))
 
     def set_answers(self, answers: Answers, skips: Any = ()) -> None:
         """Hold these answers and skips, and no others. It refits once, and only if the answers differ."""
-        answer_log, pool = self._fitted().answer_log, self._estimate().learner.pool
+        answer_log, pool = self._fitted().answer_log, self._fitted_pool()
         self._keep(answer_log.replaced(pool, answers, skips, self._offered, self._classes))
         self._remember_offers(answer_log)
 
     def skip(self, rows: Any) -> None:
         """Never ask about these rows. A row that has an answer keeps it."""
-        self._keep(self._fitted().answer_log.with_skips(self._estimate().learner.pool, rows))
+        self._keep(self._fitted().answer_log.with_skips(self._fitted_pool(), rows))
 
     def forget(self, rows: Any, *, by: Annotator | None = None) -> None:
         """Withdraw the answers or skips of these rows; with `by`, only that expert's answers."""
@@ -256,7 +255,7 @@ class ActiveLabelModel(PredictingModel):
 
     def _offer(self, positions: Positions, origin: str) -> list[Hashable]:
         """The rows' names. Whenever they are answered, it is with this origin."""
-        rows = self._estimate().learner.pool.names(positions).tolist()
+        rows = self._fitted_pool().names(positions).tolist()
         self._offered.update(dict.fromkeys(rows, origin))
         return rows
 

@@ -216,7 +216,7 @@ class PredictingModel(StatefulModel):
 
     def _own_pool(self, data: Any) -> Pool | None:
         """The pool, if `data` is None or the pool's own frame."""
-        pool = self._estimate().learner.pool if data is None else self._fitted().pool
+        pool = self._fitted_pool() if data is None else self._fitted().pool
         return pool if pool is not None and (data is None or pool.holds(data)) else None
 
     def _on_rows(self, function: Callable[[Rows], np.ndarray], data: Any, encoder: Encoder) -> Any:

@@ -122,7 +122,7 @@ class StatefulModel(LabelModel):
 
     def without_pool(self) -> Self:
         """A copy that predicts as this one does, and holds neither the pool's rows nor their answers."""
-        state, model = self._fitted(), copy.deepcopy(self)
+        state, model = self._fitted(), self._successor()
         no_rows = RowFingerprints(state.current_fingerprints.is_matrix, 0, {}, {}, {})
         model._state = replace(
             state,
@@ -159,6 +159,10 @@ class StatefulModel(LabelModel):
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__()  # defined here so that a copy waits for a call in another thread
+
+    def _successor(self) -> Self:
+        """A copy that is about to get other rules, classes or rows."""
+        return copy.deepcopy(self)
 
     def _record(self) -> Record:
         state, parameters = self._fitted(), self._reader.parameters
@@ -236,6 +240,9 @@ class StatefulModel(LabelModel):
                 "A model file holds no rows. After `load`, call `fit` on the same rows first."
             )
         return result
+
+    def _fitted_pool(self) -> Pool:
+        return self._estimate().learner.pool
 
 
 def _loaded_classes(record: Record, given: Described) -> Described:

@@ -154,7 +154,7 @@ class AnnotationWidget(anywidget.AnyWidget):
         )
 
     def _open(self) -> None:
-        pool = self._model._estimate().learner.pool
+        pool = self._model._fitted_pool()
         self._table = table = pool.data
         if is_dask_frame(table):
             if self._path:
@@ -196,7 +196,7 @@ class AnnotationWidget(anywidget.AnyWidget):
             )
         if self._retired:
             raise WarmError(self._retired)
-        if self._model._estimate().learner.pool.data is not self._table:
+        if self._model._fitted_pool().data is not self._table:
             self._open()
             self._ask("The model was fitted again, so that answer was not kept. Here is its question.")
             return False

@@ -174,7 +174,7 @@ def _featured_view(
     viewer.fit(pool.source(every)[list(columns)].set_axis(every).assign(**cast), progress_bar=False)
     taught = {"annotator": None, "label": answers.classes, "origin": model.origins.to_numpy()}
     viewer.teach(pd.DataFrame(taught, answers.positions))
-    return viewer._estimate(), viewer._estimate().learner.pool.take(np.arange(len(positions)))
+    return viewer._estimate(), viewer._fitted_pool().take(np.arange(len(positions)))
 
 
 def _compiled(source: str, name: str, lfs: Sequence[Any]) -> Any:

@@ -122,7 +122,7 @@ class RuleCards:
         except WarmError:  # no column lends itself to a rule
             return []
         wording = Wording(self._classes, self._names, [], [])
-        least = MIN_MENDED * self._model._estimate().learner.pool.n_rows
+        least = MIN_MENDED * self._model._fitted_pool().n_rows
         lines = (each for each in found.itertuples() if each.silent + each.wrong > least)
         return [(each, wording.suggested(each.conditions, each.votes)) for each in lines]
 

@@ -115,7 +115,7 @@ def advice(model: Any, classes: Sequence[str]) -> str:
         return "More answers have stopped helping."
     if np.isnan(progress.expected_gain):
         return ""
-    mended = progress.expected_gain * model._estimate().learner.pool.n_rows
+    mended = progress.expected_gain * model._fitted_pool().n_rows
     if has_tags(model):
         tags = counted(max(round(mended), 1), "wrong or missing tag")
         return f"Ten more answers should correct about {tags}."

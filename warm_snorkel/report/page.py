@@ -128,7 +128,7 @@ def report_html(
 
 def _tags_html(model: Any, names: Mapping[str, str], quotes: bool, about: dict[str, Any]) -> str:
     labels, lines, has_key = model.labels(), [], True
-    columns = map(str, model._estimate().learner.pool.data.columns)
+    columns = map(str, model._fitted_pool().data.columns)
     right_to_left = _right_to_left([*model.tags, *names.values(), *columns, about["table"] or ""])
     for number, tag in enumerate(model.tags, 1):
         own, classes = model[tag], [f"not {tag}", tag]
@@ -173,7 +173,7 @@ def compact_html(model: InspectableModel) -> str:
     """A short fragment for notebooks: the largest changes and the first findings."""
     summary, changes = model.rule_summary(), model.changes()
     by_size = changes.sort_values("votes_changed", ascending=False, kind="stable")
-    columns = map(str, model._estimate().learner.pool.data.columns)
+    columns = map(str, model._fitted_pool().data.columns)
     return _template("compact.html").render(
         answered=len(model.answers),
         rules=list(summary.itertuples()),

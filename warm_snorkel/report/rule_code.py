@@ -43,7 +43,7 @@ def source(lf: Any) -> str:
 
 def columns_read(model: Any, lfs: Iterable[Any] | None = None) -> list[Any]:
     """The pool's columns that these rules read; by default, any of the model's."""
-    pool, places = model._estimate().learner.pool, {name: at for at, name in model._names().items()}
+    pool, places = model._fitted_pool(), {name: at for at, name in model._names().items()}
     if not pool.sample.traces:
         return []
     read: set[Any] = set()

@@ -9,8 +9,8 @@ import pandas as pd
 
 from warm_snorkel.model.active.acquisition import random_rows
 from warm_snorkel.model.active.classes import Described, as_ids
-from warm_snorkel.model.active.interfaces import Estimate
 from warm_snorkel.model.data.answers import AUDITED
+from warm_snorkel.model.data.pool import Pool
 from warm_snorkel.model.inspection.audit import AUDIT_STREAM, Audit, of_random_rows
 from warm_snorkel.model.inspection.progress import Progress
 from warm_snorkel.model.inspection.readable import Readable
@@ -54,7 +54,7 @@ class InspectableTags(Inspectable):
 
     def explain(self, row: Hashable) -> pd.DataFrame:
         """The `explain(row)` of each tag on which a rule votes there, with the column `tag`."""
-        at = self._estimate().learner.pool.locate([row])
+        at = self._fitted_pool().locate([row])
 
         def explained(_: str, model: TagModel) -> pd.DataFrame:
             estimate = model._estimate()
@@ -114,7 +114,7 @@ class InspectableTags(Inspectable):
 
     def audit_sample(self, n: int = 50) -> list[Hashable]:
         """Open rows for `audit`, drawn at random. A longer sample starts with the shorter one."""
-        pool, closed = self._estimate().learner.pool, self._first._fitted().answer_log.closed
+        pool, closed = self._fitted_pool(), self._first._fitted().answer_log.closed
         if not (n := min(checked_whole("n", n, least=1), pool.n_rows - len(closed))):
             return []
         return self._offer(random_rows(pool, self._first.seed + AUDIT_STREAM, closed, n), AUDITED)
@@ -146,9 +146,9 @@ class InspectableTags(Inspectable):
     def _first(self) -> TagModel:
         return next(iter(self._models.values()))
 
-    def _estimate(self) -> Estimate:
-        """The first tag's, whose pool has the rows of all."""
-        return self._first._estimate()
+    def _fitted_pool(self) -> Pool:
+        """The first tag's, which has the rows of all."""
+        return self._first._fitted_pool()
 
     def _offer(self, positions: Positions, origin: str) -> list[Hashable]:
         rows = self._first._offer(positions, origin)

@@ -70,7 +70,7 @@ class WARMMultiLabelModel(InspectableTags):
     >>> model.fit(df)
     >>> for _ in range(15):
     ...     (row,) = model.query(1)
-    ...     model.teach({row: ["hot"] * (row > 30) + ["wet"] * (row % 2)})
+    ...     model.teach({row: [tag for tag, has in [("hot", row > 30), ("wet", row % 2)] if has]})
     >>> model.labels().loc[41, ["hot", "wet"]].tolist(), round(model.lfs["hot"][0].params["limit"])
     ([1, 1], 30)
     """
@@ -92,10 +92,11 @@ class WARMMultiLabelModel(InspectableTags):
             raise WarmError(
                 f"costs is a dict such as {{{self.tags[0]!r}: 10}}, or 'balanced'; not {costs!r}."
             )
-        dearer = {} if costs is None or isinstance(costs, str) else self._by_tag(costs, "costs")
+        for_all = costs if isinstance(costs, str) else None
+        dearer = self._by_tag(costs, "costs") if isinstance(costs, Mapping | pd.Series) else {}
         self._models = {}
         for tag, rules in self._rules_by_tag(lfs).items():
-            own = {1: dearer[tag]} if tag in dearer else costs if isinstance(costs, str) else None
+            own = {1: dearer[tag]} if tag in dearer else for_all
             self._models[tag] = TagModel(lfs=rules, features=self.features, costs=own, seed=seed)
 
     def fit(self, df: Any, progress_bar: bool = True, *, earlier: pd.DataFrame | None = None) -> None:
@@ -266,11 +267,8 @@ def _checked_tags(tags: Classes) -> Described:
     if len(set(map(fold, described))) < len(described):
         raise WarmError("Some tags differ only in letter case or spaces. Give each its own name.")
     check_limit("tags", len(described), MAX_TAGS, "Merge the rare ones.")
-    if taken := [
-        tag
-        for tag in described
-        if tag in ("source", "label") or tag.removeprefix("p_") in described.keys() - {tag}
-    ]:
+    columns = {"source", "label", *(f"p_{tag}" for tag in described)}
+    if taken := [tag for tag in described if tag in columns]:
         raise WarmError(f"Tables of labels use the name {taken[0]!r} themselves. Give that tag another.")
     return described
 

@@ -17,7 +17,9 @@ def replacing(path: str | os.PathLike[str], *, private: bool = False) -> Iterato
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name}.{secrets.token_hex(4)}.draft")
     try:
-        mode = 0o600 if private else stat.S_IMODE(target.stat().st_mode) if target.exists() else None
+        mode = 0o600 if private else None
+        if not private and target.exists():
+            mode = stat.S_IMODE(target.stat().st_mode)
         draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
         if mode is not None:
             draft.chmod(mode)

@@ -87,10 +87,6 @@ class Store:
 
         self._run(write)
 
-    def drop(self) -> None:
-        """Forget every result under these names."""
-        self._run(lambda database: database.execute("DELETE FROM results WHERE space = ?", [self._space]))
-
     def _run(self, transaction: Callable[[sqlite3.Connection], T]) -> T:
         with _LOCK:
             if path := store_path():

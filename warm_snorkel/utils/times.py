@@ -71,7 +71,8 @@ class TimeText(Temporal, str):
                 with suppress(ValueError, TypeError):  # "2024-02-31", or a time zone on one side only
                     return super()._combine(name, type(self)(other), reflected)
             if not isinstance(other, TimeText) or name in _COMPARISONS:
-                return getattr(operator, name)(*(str(other), str(self))[:: 1 if reflected else -1])
+                left, right = (other, self) if reflected else (self, other)
+                return getattr(operator, name)(str(left), str(right))
         return super()._combine(name, other, reflected)
 
 

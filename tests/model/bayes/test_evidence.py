@@ -8,7 +8,7 @@ import pytest
 from snorkel.labeling import LabelingFunction
 
 from tests.model.clinic import fitted, interview
-from warm_snorkel import SoftLabelingFunction
+from warm_snorkel import SoftLabelingFunction, WARMLabelModel
 
 COLUMNS = list("abcd")
 
@@ -40,6 +40,21 @@ def volunteer(model, rows, gold):
     model = copy.deepcopy(model)
     model.teach({row: gold[row] for row in rows})
     return model
+
+
+def test_random_answers_are_not_taken_for_corrections_of_a_model_that_knows_little():
+    random = np.random.default_rng(0)
+    gold = random.integers(60, size=2_000)
+    df = pd.DataFrame(
+        {"vector": list(random.normal(size=(2_000, 40)) + random.normal(size=(60, 40))[gold] * 0.6)}
+    )
+    found = []
+    for origin in ("asked", "volunteered"):
+        model = WARMLabelModel(60, features=["vector"])
+        model.fit(df)
+        model.teach(pd.DataFrame({"annotator": None, "label": gold[:200], "origin": origin}))
+        found.append(accuracy(interview(model, pd.Series(gold), 15), gold))
+    assert found[1] > found[0] - 0.005
 
 
 CHOICES = {

@@ -92,9 +92,8 @@ class Panel:
         sharp = [np.bincount(cells.ravel(), (softmax(s * logits) * is_possible).ravel()) for s in SHARPNESS]
         priors = np.column_stack([(1 - d) * each + d * sizes / k for each in sharp for d in DOUBT])
         # Random numbers go to the rows by their content, so that their order cannot matter.
-        content = self.given @ random.random(given.shape[1]) + np.c_[logits, self.truth] @ random.random(
-            k + 1
-        )
+        content = self.given @ random.random(given.shape[1])
+        content += np.c_[logits, self.truth] @ random.random(k + 1)
         ranks, chains = content.argsort().argsort(), int(np.clip(DRAWS_PER_SWEEP // len(rows), *CHAINS))
 
         accuracy = 1 / k + (1 - 1 / k) * random.beta(RIGHT, WRONG, (len(self.annotators), chains))

@@ -58,9 +58,8 @@ class BayesEstimate(Estimate):
         """The vote as written is the whole model with no answers, and its prior odds fall as they come."""
         priors, tuned, n = self.priors, self.priors.tuned, len(self._sorted)
         evidence = np.array([-np.inf, self._process.log_evidence, -np.inf])
-        if (
-            priors.process.rules.is_voted.all() and not priors.outside.trust
-        ):  # or else the rules cannot be the whole truth as written
+        can_be_whole_truth = priors.process.rules.is_voted.all() and not priors.outside.trust
+        if can_be_whole_truth:
             likelihood = Likelihood.of(self._sorted, tuned.hints.slip_rate)
             of_vote = likelihood.log(softmax(self._answered.vote_logits)).sum()
             evidence[VOTE] = of_vote + np.log(tuned.vote_odds / n)

@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import pandas as pd
-from snorkel.labeling import LabelingFunction
 
-from warm_snorkel.model.active.classes import Classes
 from warm_snorkel.model.active.interfaces import Estimate, Refinement
 from warm_snorkel.model.base import ActiveLabelModel
 from warm_snorkel.model.checkpoint import Record
@@ -50,7 +48,7 @@ class InspectableModel(ActiveLabelModel):
         state, df = self._fitted(), as_pandas(df)
         result = state.result
         if df is None:
-            pool = self._estimate().learner.pool
+            pool = self._fitted_pool()
             rows = pool.take(pool.locate([row]))
         else:
             self._predictor_for(df)
@@ -135,22 +133,9 @@ class InspectableModel(ActiveLabelModel):
         checksum, audit = self._last_audit
         return audit if checksum == self._pool_checksum() else None
 
-    def with_rules(self, lfs: Sequence[LabelingFunction] | None) -> Self:
-        """`ActiveLabelModel.with_rules`. The last audit was of other labels, so it stays behind."""
-        model = super().with_rules(lfs)
-        model._last_audit = None
-        return model
-
-    def with_classes(self, classes: Classes, merged: Mapping[Any, str] | None = None) -> Self:
-        """`ActiveLabelModel.with_classes`. The last audit was of other labels, so it stays behind."""
-        model = super().with_classes(classes, merged)
-        model._last_audit = None
-        return model
-
-    def without_pool(self) -> Self:
-        """`ActiveLabelModel.without_pool`. The last audit names rows, so it stays behind."""
-        model = super().without_pool()
-        model._last_audit = None
+    def _successor(self) -> Self:
+        model = super()._successor()
+        model._last_audit = None  # it was of other labels, and names rows
         return model
 
     def _refinement(self) -> Refinement:
@@ -165,10 +150,10 @@ class InspectableModel(ActiveLabelModel):
         return replace(record, summary=replace(record.summary, refinement=self._refinement()))
 
     def _pool_checksum(self) -> int:
-        return int(self._estimate().learner.pool.sample.row_hashes.content.sum())
+        return int(self._fitted_pool().sample.row_hashes.content.sum())
 
     def _names(self) -> dict[int, str]:
-        return named_rules(self._reader, len(self._estimate().learner.pool.counts))
+        return named_rules(self._reader, len(self._fitted_pool().counts))
 
     def _taught(self) -> AnswerArrays:
         return self._fitted().answer_log.answers

@@ -32,12 +32,8 @@ class Findings:
         columns: Mapping[Any, str],
     ) -> None:
         """`columns` gives some of them in plain words."""
-        self.estimate, self.pool, self.classes, self.columns = (
-            estimate,
-            estimate.learner.pool,
-            classes,
-            columns,
-        )
+        self.estimate, self.pool = estimate, estimate.learner.pool
+        self.classes, self.columns = classes, columns
         self.names, self.parameters = named_rules(reader, len(self.pool.counts)), named_parameters(reader)
         self.written, self.refined = records(estimate, answers)
         self.traces = self.pool.sample.traces or ()

@@ -175,7 +175,8 @@ class PaperLearner(Learner):
         options, k = self.options, self.cardinality
         precision = options.precision[rules]
         training = {"lr": 0.01, **options.training, "prec_init": precision, "seed": options.seed % 2**32}
-        for _ in range(6 if len(set(rules)) >= 3 else 0):
+        attempts = 6 if len(set(rules)) >= 3 else 0  # Snorkel needs three rules
+        for _ in range(attempts):
             model = LeanLabelModel(k, verbose=False)
             try:
                 with global_generators_restored(), torch.inference_mode(False), torch.enable_grad():

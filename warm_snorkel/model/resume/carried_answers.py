@@ -143,7 +143,8 @@ def _searched(fingerprints: RowFingerprints, pool: Pool, wanted: dict[int, Hasha
         # Where the other rows kept their labels, an equal row elsewhere is another row.
         found = fingerprints.find(pool, wanted)
         for was, at, digest in zip(wanted, found, fingerprints.digests(pool, found.clip(0)), strict=True):
-            places |= {digest: [at]} if at >= 0 and digest == fingerprints.rows[was] else {}
+            if at >= 0 and digest == fingerprints.rows[was]:
+                places[digest] = [at]
     digests = [fingerprints.rows[was] for was in wanted]
     for name, digest in zip(wanted.values(), digests, strict=True):
         if digest not in places:

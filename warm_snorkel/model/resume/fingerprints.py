@@ -236,9 +236,8 @@ def _rows_alike(wanted: pd.DataFrame, others: list[str], frame: pd.DataFrame) ->
     """The distinct codes of the rows that have one of the wanted rows' codes."""
     columns = {str(name): column for name, column in frame.items()}
     rows = np.arange(len(frame))
-    for name in sorted(
-        wanted.columns, key=lambda name: columns[name].dtype.kind not in "iuf"
-    ):  # quickest first
+    quickest_first = sorted(wanted.columns, key=lambda name: columns[name].dtype.kind not in "iuf")
+    for name in quickest_first:
         rows = rows[np.isin(column_codes(columns[name].iloc[rows]), wanted[name])]
     return pd.DataFrame(cell_codes(frame.iloc[rows]))[[*wanted, *others]].drop_duplicates().merge(wanted)
 

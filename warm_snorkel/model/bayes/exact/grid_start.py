@@ -29,7 +29,8 @@ def scan(prior: ExactPrior, rows: Rows, likelihood: Likelihood) -> Floats | None
     fixed = np.tile(term.fixed_logits(rows), (n_tried, 1))
     lacks_fixed_votes = np.tile(rows.lacks_fixed_votes, n_tried)
     likelihood = likelihood.take(np.tile(some, n_tried))
-    for param_index in param_indices * min(len(param_indices), 2):
+    rounds = 1 if len(param_indices) == 1 else 2
+    for param_index in param_indices * rounds:
         candidates = prior.parameter_mean[param_index] + prior.parameter_sd[param_index] * COORDINATES
         candidates = np.clip(candidates, *(end[param_index] for end in prior.bounds))
         margins = rows.soft.margins_along(prior.standardised(x), param_index, candidates)

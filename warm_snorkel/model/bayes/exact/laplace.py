@@ -15,7 +15,7 @@ from warm_snorkel.utils.hashing import systematic_sample
 MAX_DIRECT = 400  # answers times classes; past it, steps use conjugate gradients
 MAX_CURVATURE = 1_600  # answers times classes; past it, uncertainty is judged from some of the answers
 MAX_STEPS = 40
-TOLERANCE = 0.15  # nats; a closer climb gives no better labels
+TOLERANCE = 1e-2  # nats
 
 
 @dataclass(frozen=True)

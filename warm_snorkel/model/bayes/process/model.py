@@ -64,9 +64,8 @@ class ProcessPosterior:
 
     def _mean(self, inputs: Inputs) -> Floats:
         gains = self.sites.gains.astype(np.float32)
-        mean = np.tensordot(gains[: len(inputs.means)], inputs.means, 1) + self.prior.offsets.astype(
-            np.float32
-        )
+        mean = np.tensordot(gains[: len(inputs.means)], inputs.means, 1)
+        mean += self.prior.offsets.astype(np.float32)
         if self._centres is not None and len(inputs.means) < len(gains):
             mean += gains[-1] * self._centres.logits(inputs.points)
         return mean

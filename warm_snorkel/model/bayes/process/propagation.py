@@ -141,4 +141,6 @@ def _step_relevance(
     slope = of_complexity - by_coordinate(fit)
     slope -= slope.sum() * prior.distance_shares * ratios + strength * np.log(ratios)
     ratios *= np.exp(0.6 * np.clip(slope / (0.7 * abs(of_complexity) + strength), -2, 2))
-    return prior.radial.relevance * np.sqrt(ratios / max(prior.distance_shares @ ratios, 1e-9), dtype=np.float32)
+    return prior.radial.relevance * np.sqrt(
+        ratios / max(prior.distance_shares @ ratios, 1e-9), dtype=np.float32
+    )

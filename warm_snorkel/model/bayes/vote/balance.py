@@ -65,9 +65,8 @@ class _Patterns:
             joint = (self._weighted @ labels.astype(np.float32)).reshape(-1, k, k)
             if not keeps_balance:
                 balance = (self._counts @ labels + 1) / (self._counts.sum() + k)
-            accuracy = ((np.trace(joint, axis1=1, axis2=2) + 7) / (joint.sum(axis=(1, 2)) + 10))[
-                :, None, None
-            ]
+            right, cast = np.trace(joint, axis1=1, axis2=2), joint.sum(axis=(1, 2))
+            accuracy = ((right + 7) / (cast + 10))[:, None, None]
             confusion = accuracy * eye + (1 - accuracy) * (1 - eye) / (k - 1)
             if not is_symmetric:
                 confusion = (joint + PRIOR_ROWS * confusion) / (joint.sum(axis=1, keepdims=True) + PRIOR_ROWS)

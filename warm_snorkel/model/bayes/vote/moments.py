@@ -35,9 +35,7 @@ class Agreement:
     redundancy: Floats  # 1 for a pair that is alone, 1/3 for each of three copies, 0 if it never votes
     copies: Floats  # how many pairs vote exactly as this one does, itself included
     weight: Floats  # the log-odds that a vote adds to its class
-    conflict_prior: (
-        Floats  # (classes,), added where rules conflict: towards the classes that they often agree on
-    )
+    conflict_prior: Floats  # (classes,), added where rules conflict: towards those that they often agree on
 
     def joint_probs(self) -> Any:
         """As `Estimate.joint_probs`."""
@@ -55,9 +53,8 @@ def fit_agreement(
     # A stated precision is read as for even classes, so that 0.7 stays helpful under any prior.
     guess = np.repeat(np.clip((precision - 1 / k) / (1 - 1 / k), -0.9, MAX_ACCURACY), k)
     classes = np.tile(np.arange(k), n_rules)
-    if (
-        stated_prior is None
-    ):  # the balance came from reading it as the accuracy of rules that vote every class
+    if stated_prior is None:
+        # The balance came from reading it as the accuracy of rules that vote every class.
         odds = k * prior[classes] * np.maximum(guess, 0) / (1 - guess)
         guess = np.where(np.repeat((rate > 0).all(axis=1), k) & (guess > 0), odds / (1 + odds), guess)
     accuracy, redundancy, copies = guess.copy(), (rate.ravel() > 0).astype(float), np.ones(rate.size)

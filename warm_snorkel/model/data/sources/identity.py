@@ -14,8 +14,9 @@ import numpy as np
 import torch
 
 from warm_snorkel.model.data.sources.digests import Walk
-from warm_snorkel.model.data.sources.text import Text, codes_in, digest_of, source_file
+from warm_snorkel.model.data.sources.text import Text, digest_of, source_file
 from warm_snorkel.model.data.sources.values import plain_digests
+from warm_snorkel.rules.proxies.patching import nested_codes
 
 _SMALL = 64  # items in a collection that is quick to read again
 _MAX_SEARCHED = 500  # objects, in the search for weights
@@ -71,7 +72,7 @@ def _weights(named: list[Any]) -> Iterator[Any]:
 
 def _compiled_text(code: CodeType) -> Text:
     """For code that was typed at a prompt, or given to `exec`."""
-    steps = [step for each in codes_in(code) for step in dis.get_instructions(each)]
+    steps = [step for each in nested_codes(code) for step in dis.get_instructions(each)]
     operands = (plain_digests(step.argval) for step in steps)
     names = [*code.co_freevars, *(step.argval for step in steps if step.opname == "LOAD_GLOBAL")]
     text = repr(list(zip((step.opname for step in steps), operands, strict=True)))

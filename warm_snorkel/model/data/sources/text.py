@@ -10,6 +10,8 @@ from functools import lru_cache
 from types import CodeType
 from typing import Any, NamedTuple
 
+from warm_snorkel.rules.proxies.patching import nested_codes
+
 Reference = tuple[Any, ...]  # a name, then attributes and (key,)s: `a.b[0]` is ("a", "b", (0,))
 
 _FUNCTIONS = (ast.FunctionDef, ast.Lambda)
@@ -36,7 +38,7 @@ class SourceFile:
     def __init__(self, text: str, is_on_disk: bool) -> None:
         tree = ast.parse(text)
         # The file may have been edited since it ran. Its functions then compile to something else.
-        self._codes = set(codes_in(compile(tree, "", "exec", dont_inherit=True))) if is_on_disk else None
+        self._codes = set(nested_codes(compile(tree, "", "exec", dont_inherit=True))) if is_on_disk else None
         self._functions: dict[int, list[Any]] = defaultdict(list)  # by first line
         self._texts: dict[CodeType, Text | None] = {}
         self.filled = set[str]()  # names of caches, logs and counters, whose values are no part of a rule
@@ -70,13 +72,6 @@ class SourceFile:
 
 
 _parsed = lru_cache(maxsize=32)(SourceFile)
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from codes_in(each)
 
 
 def _compiled_to(code: CodeType, nodes: list[Any]) -> Any:
