@@ -30,6 +30,7 @@ from warm_snorkel.rules import ColumnarLFApplier, Param
 from warm_snorkel.utils.names import Label, fold, listing
 
 WHOLE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?")
+ROWS_AT_ONCE = 100_000  # the votes of a large table would take as much memory as the table
 
 
 @dataclass(frozen=True)
@@ -122,9 +123,11 @@ class RulesFile:
         """
         if self.classes:
             return len(self.classes)
-        votes = ColumnarLFApplier(self.lfs).apply(table, progress_bar=False)
+        applier = ColumnarLFApplier(self.lfs)
+        blocks = (table.iloc[at : at + ROWS_AT_ONCE] for at in range(0, len(table), ROWS_AT_ONCE))
+        voted = [int(applier.apply(rows, progress_bar=False).max(initial=0)) for rows in blocks]
         declared = [getattr(lf, "label", None) or 0 for lf in self.lfs]
-        count = max(1, int(votes.max(initial=0)), *declared) + 1
+        count = max([1, *voted, *declared]) + 1
         check_limit("classes", count, MAX_CLASSES, "Rules must return class ids that count up from 0.")
         return count
 

@@ -93,13 +93,14 @@ def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd
     }
     if (id_column := settings.id) is not None:
         id_column = find_column(id_column, sheet.columns, "for the ids")
-        fixed[id_column] = _ids(sheet, id_column)
+        ids = _ids(sheet, id_column)
+        fixed[id_column] = pd.Series(ids)
     typed, respelled = _typed(sheet, [n for n in sheet.columns if n not in fixed], in_use, rules, votes)
     table = pd.DataFrame(sheet.columns | typed | fixed, copy=False)
     if rules and (dates := {name: sheet.columns[name] for name in respelled if rules.mentions(name)}):
         _check_respelled(sheet.path, table, dates, rules)
     if id_column is not None:
-        table.index = pd.Index(table[id_column]).rename(None)
+        table.index = ids
     return rules.match_columns(table) if rules else table
 
 
@@ -151,9 +152,7 @@ def _typed(
         try:
             # Without semicolons, nothing suggests a decimal comma until a comma shows up.
             usual = {"."} if sheet.separator != ";" and "," not in parsed.example else set()
-            values = parsed.settle(marks or usual)
-            whole = (np.abs(values) < 2**53).all() and (values == np.rint(values)).all()
-            typed[name] = pd.Series(values.astype(np.int64) if whole else values)
+            typed[name] = pd.Series(_whole_if_possible(parsed.settle(marks or usual)), copy=False)
         except UnclearValue as error:
             unclear[name] = error
 
@@ -166,6 +165,13 @@ def _typed(
             warn(f"{found} No rule names this column, so it is read as text.")
         typed[name] = as_text(sheet.columns[name])
     return typed, respelled
+
+
+def _whole_if_possible(values: np.ndarray) -> np.ndarray:
+    for some in (values[:SAMPLE], values):  # the first few nearly always tell
+        if not ((some == np.rint(some)).all() and (np.abs(some) < 2**53).all()):
+            return values
+    return values.astype(np.int64)
 
 
 def _stored(column: pd.Series, words: Set[str]) -> pd.Series:
@@ -213,8 +219,8 @@ def _text_advice(*names: str) -> str:
     return f"add text_columns = {list(names)} to the rules file."
 
 
-def _ids(sheet: Sheet, name: str) -> pd.Series:
-    ids = as_text(sheet.text(name))
+def _ids(sheet: Sheet, name: str) -> pd.Index:
+    ids = pd.Index(as_text(sheet.text(name)))  # which keeps what it learns here for the later look-ups
     if ids.hasnans:
         place = sheet.place(int(ids.isna().argmax()))
         raise WarmError(f"{place}: the id column {name!r} is empty. Give every row an id.")

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import pyarrow as pa
+
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.answers.exports import check_task_ids
+from warm_snorkel.files.answers.first_format import needed_part
 from warm_snorkel.files.answers.lines import LABEL, read_lines, recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
 from warm_snorkel.files.parsing.sheet import Sheet
@@ -49,6 +52,7 @@ def open_task(
     if suggesting and settings.features == DEFAULTS.features:
         settings = replace(settings, features="all")
     task = read_task(table_sheet(table, rules_file, settings), rules_file, settings, paths, simulating)
+    pa.default_memory_pool().release_unused()  # which held the table's text, and the model could not reuse
     if not task.settings.gold:
         if flags.gold:
             find_column(flags.gold, task.table.columns, "for --gold")
@@ -91,4 +95,4 @@ def read_task(
     if settings.merge:
         notes.append(f"The classes are now {listing(rules.classes or ())}.")
     table = whole.drop(columns=[gold] if gold else [])
-    return Task(table, rules, settings, whole, sheet, () if simulating else paths, notes)
+    return Task(table, rules, settings, whole, needed_part(sheet, whole), () if simulating else paths, notes)

@@ -22,6 +22,14 @@ from warm_snorkel.utils.names import fold, matching
 MAX_SPELLINGS = 1024
 
 
+def needed_part(sheet: Sheet, table: pd.DataFrame) -> Sheet:
+    """What this module needs of `table`'s sheet. The text of numbers takes twice their memory."""
+    if format_of(sheet.path) == "json":
+        return sheet
+    columns = zip(sheet.columns.items(), table.dtypes, strict=True)
+    return replace(sheet, columns={name: cells for (name, cells), dtype in columns if dtype.kind not in "if"})
+
+
 def json_read_as_csv(sheet: Sheet, rules: RulesFile, id_name: str | None) -> pd.DataFrame | None:
     """A JSON table with its plain cells typed by their spelling. None for any other table."""
     if format_of(sheet.path) != "json":

@@ -1,6 +1,6 @@
 """Columns of text, and the words that spreadsheets write for missing values and booleans."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -66,9 +66,9 @@ def sample_values(cells: Cells) -> list[str]:
     return [cell for cell in sample(cells) if cell.lower() not in MISSING]
 
 
-def blanked(cells: Cells, blanks: Iterable[str]) -> pa.Array:
+def blanked(cells: Cells, blanks: Collection[str]) -> pa.Array:
     """`cells` with nulls in place of `blanks`."""
-    missing = pc.is_in(cells, as_cells(blanks))
+    missing = pc.equal(cells, "") if set(blanks) == {""} else pc.is_in(cells, as_cells(blanks))
     return pc.if_else(missing, None, cells) if missing.true_count else cells
 
 

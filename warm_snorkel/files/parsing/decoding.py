@@ -22,7 +22,8 @@ def read_utf8(path: Path, stated: str | None) -> tuple[bytes, str | None]:
     """The text as UTF-8, and `stated` if it was needed. One job may mix such files with Unicode ones."""
     data = gzip.decompress(path.read_bytes()) if path.suffix.lower() == ".gz" else path.read_bytes()
     marked = next((name for mark, name in MARKS.items() if data.startswith(mark)), None)
-    is_disguised = b"\0" in data[:4] or b"\x1b$" in data  # UTF-16 and ISO-2022 would pass for UTF-8
+    # UTF-16 and ISO-2022 would pass for UTF-8. A search for one byte is far quicker than one for two.
+    is_disguised = b"\0" in data[:4] or (b"\x1b" in data and b"\x1b$" in data)
     if not marked and not is_disguised and (data.isascii() or data.decode(errors="ignore").encode() == data):
         return data, None
     if encoding := marked or stated:

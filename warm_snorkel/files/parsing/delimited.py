@@ -24,6 +24,7 @@ from warm_snorkel.files.parsing.sheet import (
 from warm_snorkel.files.parsing.sniffing import find_separator
 
 LONGEST_CELL = 2**27
+BLOCK_BYTES = 2**24  # the memory of smaller blocks is not reused when they are joined
 LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
 QUOTING = "Put the whole value in quotes, and double each quote inside it."
 
@@ -56,7 +57,7 @@ def _read_regular(path: Path, text: bytes, top: list[Row], separator: str) -> Sh
         table = pyarrow.csv.read_csv(
             body,
             # Memory that other threads allocate is not reused, which costs more than they save.
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=BLOCK_BYTES),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),

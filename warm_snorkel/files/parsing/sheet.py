@@ -6,7 +6,6 @@ import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import reduce
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -112,10 +111,10 @@ def sheet_of_columns(
 ) -> Sheet:
     """The sheet whose header is the last of `top`, without empty rows and columns."""
     *titles, header = [cells for _, cells in top]
-    columns = [pc.utf8_trim_whitespace(cells) for cells in columns]
+    columns = [_trimmed(cells) for cells in columns]
     unwanted = _rows_equal_to(columns, [""] * len(header))
     if len(header) > 1:  # joined files repeat the header, but a single word may be a value too
-        unwanted = unwanted | _rows_equal_to(columns, header)
+        unwanted |= _rows_equal_to(columns, header)
     if unwanted.any():
         columns, lines = [cells.filter(~unwanted) for cells in columns], lines[~unwanted]
     named = {
@@ -126,9 +125,18 @@ def sheet_of_columns(
     return Sheet(path, named, lines, separator, titles)
 
 
+def _trimmed(cells: Cells) -> Cells:
+    """Trimming copies a column, so one with only visible ASCII characters is spared."""
+    characters = np.frombuffer(cells.buffers()[2] or b"", np.int8)  # all beyond ASCII are negative
+    return cells if characters.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(cells)
+
+
 def _rows_equal_to(columns: list[Cells], row: list[str]) -> np.ndarray:
-    pairs = zip(columns, row, strict=True)
-    return np.asarray(reduce(pc.and_, (pc.equal(cells, cell.strip()) for cells, cell in pairs)))
+    equal = np.ones(len(columns[0]), bool)
+    for cells, cell in zip(columns, row, strict=True):
+        if equal.any():
+            equal &= np.asarray(pc.equal(cells, cell.strip()))
+    return equal
 
 
 def _evened(path: Path, header: list[str], rows: Iterator[Row], separator: str) -> Iterator[Row]:
