@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,15 +14,19 @@ import pandas as pd
 from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import write_config
-from ls_backend.api.project_record import write_record
+from ls_backend.api.project_record import ASKED_UNTIL, write_record
 from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
+from ls_backend.sync.job_settings import JobSettings
 from ls_backend.sync.task_cache import MAX_TASKS
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.frontend.votes import with_tidy_votes
+from warm_snorkel.files.settings import Settings, named_features
+from warm_snorkel.files.tables import table_sheet, typed_table
+from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
+from warm_snorkel.frontend.settings import settle
+from warm_snorkel.frontend.votes import check_votes, with_found_classes, with_tidy_votes
 from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.names import did_you_mean, find_column, matching
 
@@ -35,6 +40,39 @@ HIDDEN_COLUMNS = [
     predictions_results annotations_results annotations_ids file_upload storage_filename created_at updated_at
     updated_by avg_lead_time draft_exists""".split()
 ]
+
+
+def init_project(studio: Studio, path: Path, job: JobSettings, title: str | None, keep: str | None) -> None:
+    """Make a project of the table at `path`, and say how to serve it."""
+    written, flags = job.rules, job.options
+    given, _ = settle(flags, written.settings, {}, written)
+    check_votes(given)
+    table = typed_table(table_sheet(path, written, given), written, given)
+    found, notes = with_found_classes(given, table)
+    for note in notes:
+        log.info("%s", note)
+    # Classes that were found live on in the labeling config.
+    stated = [OTHERS] if OTHERS in listed_classes(given.classes) else given.classes
+    recorded = Settings(votes=given.votes, classes=stated, merge=given.merge, rules=given.rules).given()
+    project = create_project(
+        studio,
+        table,
+        with_settings(written, found),
+        title=title,
+        file=path.name,
+        id_column=flags.id,
+        gold=flags.gold,
+        image=given.image,
+        folder=path.parent,
+        keep=named_features(keep),
+        options=recorded | {ASKED_UNTIL: 0} if recorded else None,
+    )
+    command = f"warm-studio serve --project {project}"
+    if written.path:
+        command += f" --rules {shlex.quote(str(written.path))}"
+    elif not given.votes:
+        command += " --embed COL"
+    log.info("Next, run:\n  %s", command)
 
 
 def create_project(

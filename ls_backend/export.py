@@ -33,7 +33,7 @@ def export_labels(
     if project_model.model is None:
         raise WarmError(f"Project {project} has no tasks.")
     if report:
-        project_model.require_refining("--report")
+        settings.options.require_refining("--report")
     model, answers = project_model.final_model(), project_model.answers.known
     write_project_labels(project_model, model, loop.cache, out)
     log.info("Wrote %s. Tasks: %s. Answers: %s.", out, f"{len(loop.cache.data):,}", f"{len(answers):,}")

@@ -81,7 +81,7 @@ def serve(
             loop = Loop(studio, project, settings, display=display, audit=audit or 0)
             loop.check_blind()
             if recheck:
-                loop.project_model.require_refining("--recheck")
+                settings.options.require_refining("--recheck")
             backend.start(loop)
             _update_config(studio, project, settings, None if display.blind else may_explain)
             loop.reread_config()

@@ -18,7 +18,6 @@ from warm_snorkel.files import Answers
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.frontend.votes import with_tidy_votes
-from warm_snorkel.report import Inspectable
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
@@ -48,19 +47,13 @@ class ProjectModel:
         # Settings that are unknown, or at odds with each other, are refused before the tasks are read.
         self._fit_options = fit_options(settings.options, settings.rules, len(config.stored))
         named = [each for each in (settings.options.features, settings.options.embed) if each]
-        unfitted = self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
-        self.refines = isinstance(unfitted, Inspectable)
+        self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
         if audit:
-            self.require_refining("--audit")
+            settings.options.require_refining("--audit")
 
     @property
     def is_auditing(self) -> bool:
         return len(self._in_pool.audit) < self.audit
-
-    def require_refining(self, option: str) -> None:
-        if not self.refines:
-            method = self.settings.options.method
-            raise WarmError(f"{option} needs a method that refines the rules; {method!r} does not.")
 
     def final_model(self) -> Any:
         """The one that gives the labels: a copy that the audit has measured, and then taught."""

@@ -367,3 +367,10 @@ def test_text_that_ends_like_a_path_stays_as_it_is(tickets):
     Path("data/t.csv").write_text("id,text\na,see screenshot.png\nb,hello")
     task = open_task(Path("data/t.csv"), None, Settings(classes="x,y", embed="text"))
     assert task.table["text"].tolist() == ["see screenshot.png", "hello"]
+
+
+def test_a_column_of_votes_leaves_no_reason_empty(tickets, warm):
+    assert "Because" not in warm(f"{ASK} --votes llm").out
+    Path("rules.py").write_text(RULES.replace("else -1", "else 0"))
+    shown = warm(f"{ASK} --votes llm --rules rules.py").out
+    assert "Because" in shown and "its column says so" in shown

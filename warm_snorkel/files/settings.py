@@ -70,6 +70,23 @@ class Settings:
         """These settings, with `other`'s wherever these are not given."""
         return replace(other, **self.given())
 
+    @property
+    def listed_embeds(self) -> list[Any]:
+        """The `Embed` objects, which only a rules file can give."""
+        lists = [each for each in (self.embed, self.features) if isinstance(each, list)]
+        return [each for listed in lists for each in listed if not isinstance(each, str)]
+
+    @property
+    def refines(self) -> bool:
+        """Whether the method refines the rules, and so can inspect, audit and report on them."""
+        return self.method in (None, "bayes", "paper")
+
+    def require_refining(self, option: str) -> None:
+        if not self.refines:
+            raise WarmError(
+                f"{option} needs a method that refines the rules, bayes or paper, not {self.method!r}."
+            )
+
     def flag(self, name: str) -> str:
         """One setting as a command line would give it.
 
@@ -86,6 +103,12 @@ class Settings:
         """One line of JSON, to record with the answers."""
         recorded = {name: value for name, value in self.given().items() if name in (*RECORDED, "rules")}
         return json.dumps(recorded, ensure_ascii=False, default=column_of)
+
+    @classmethod
+    def from_flags(cls, flags: Mapping[str, Any]) -> Self:
+        """A flag that is repeated means the same as one with commas."""
+        joined = {name: ",".join(given) or None for name, given in flags.items() if isinstance(given, list)}
+        return cls(**{**flags, **joined})
 
     @classmethod
     def from_text(cls, text: str) -> Self:
@@ -114,6 +137,13 @@ class Settings:
                 )
             found[name] = value
         return cls(**found)
+
+
+def named_features(option: str | list[Any] | None) -> list[str]:
+    """The names in a comma-separated option, or in the list that a rules file gives for it."""
+    if isinstance(option, list):
+        return [column_of(each) for each in option]
+    return [name.strip() for name in (option or "").split(",") if name.strip()]
 
 
 def _plain(value: Any) -> Any:

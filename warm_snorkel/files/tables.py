@@ -10,7 +10,6 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.parsing.cells import SAMPLE, Cells, UnclearValue, as_cells
 from warm_snorkel.files.parsing.columns import as_booleans, as_dates, as_text, as_text_or_times, as_vectors
 from warm_snorkel.files.parsing.dates import ISO, respell_dates, stray_among_dates
@@ -26,7 +25,7 @@ from warm_snorkel.files.parsing.readers import read_sheet
 from warm_snorkel.files.parsing.sheet import Sheet, warn
 from warm_snorkel.files.parsing.workbook import without_uncalculated
 from warm_snorkel.files.rules_file import RulesFile
-from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.settings import Settings, named_features
 from warm_snorkel.rules import ColumnarLFApplier
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 from warm_snorkel.utils.times import Temporal, as_time_text

@@ -5,9 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.rules_file import RulesFile, checked_classes, class_numbers
-from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.settings import Settings, named_features
 from warm_snorkel.rules import column_labeling_function
 from warm_snorkel.utils.names import fold, listing
 

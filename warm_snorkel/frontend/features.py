@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.parsing.sheet import UNNAMED, warn
-from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.settings import Settings, named_features
 from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
 from warm_snorkel.utils.images import image_path

@@ -73,9 +73,7 @@ def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFi
         if not vote_columns(settings):
             raise WarmError("Give --rules FILE, or --votes COL, or --classes A,B with --embed or --features.")
         settings = replace(settings, classes=[OTHERS])
-    lists = [each for each in (settings.embed, settings.features) if isinstance(each, list)]
-    is_needed = rules.lfs or any(not isinstance(each, str) for listed in lists for each in listed)
-    is_forgettable = is_needed and (settings.votes or settings.classes)
+    is_forgettable = (rules.lfs or settings.listed_embeds) and (settings.votes or settings.classes)
     return replace(settings, rules=rules.file_name if is_forgettable else None)
 
 

@@ -1,6 +1,7 @@
 """A labelling task, read and checked: the table, the rules, the settings and the answers files."""
 
-from collections.abc import Sequence
+import sys
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -127,6 +128,10 @@ class Task:
                 notes.append(f"{copy} keeps the answered rows, in case the table changes.")
         return notes
 
+    def choose_features(self, known: Mapping[Hashable, Any]) -> list[str]:
+        """Given the answers by row. Returns what the user should be told, of this and of the task."""
+        return [*self.notes, *self.columns.update(known)]
+
     def model(self) -> Any:
         """An unfitted model. Numbers that `--write-rules` took from these answers start at their guesses."""
         near = [*self.answers_paths, *filter(None, [self.rules.path])]
@@ -137,11 +142,11 @@ class Task:
     def fit_options(self) -> dict[str, Any]:
         return fit_options(self.settings, self.rules, self.cardinality)
 
-    def fitted_model(self, *, progress_bar: bool) -> Any:
+    def fitted_model(self) -> Any:
         """A model of the table, which has been taught nothing."""
         model = self.model()
         earlier = self.departed if len(self.departed) else None
-        model.fit(self.table, progress_bar=progress_bar, earlier=earlier, **self.fit_options)
+        model.fit(self.table, progress_bar=sys.stderr.isatty(), earlier=earlier, **self.fit_options)
         return model
 
     def write_report(self, model: Any, path: Path, **about: Any) -> None:
@@ -150,19 +155,6 @@ class Task:
 
     def _all_answers(self) -> Answers:
         return merge_answers({file.path: file.read() for file in self.answers_files if file.path.exists()})
-
-    @property
-    def refines(self) -> bool:
-        """Whether the method refines the rules, and so can inspect, audit and report on them."""
-        return self.settings.method in ("bayes", "paper")
-
-    def require_refining(self, option: str) -> None:
-        """Refuse an option that needs a method which refines the rules."""
-        if not self.refines:
-            method = self.settings.method
-            raise WarmError(
-                f"{option} needs --method bayes or paper, which refine the rules, not {method!r}."
-            )
 
     def gold(self) -> np.ndarray:
         """The class ids in the `--gold` column, with -1 where it is empty or, as in Snorkel, holds -1."""

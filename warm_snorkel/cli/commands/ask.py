@@ -1,7 +1,7 @@
 """`warm ask`: questions in the terminal."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from warm_snorkel.cli.terminal.console import say
 from warm_snorkel.errors import WarmError
 
 
+@options.taking(*options.JOB, *options.MODEL, "encoding", "show", "image", "blind")
 def ask(
     table: options.Table,
     answers: Annotated[
@@ -20,33 +21,18 @@ def ask(
         ),
     ],
     rules: options.Rules = None,
-    votes: options.Votes = None,
-    classes: options.Classes = None,
-    merge: options.Merge = None,
     questions: Annotated[int | None, typer.Option(min=1, metavar="N", help="Stop after N answers.")] = None,
     audit: options.Audit = None,
     recheck: options.Recheck = None,
     by: Annotated[str, typer.Option(metavar="NAME", help="Who is answering, if experts share a file.")] = "",
-    show: Annotated[str | None, typer.Option(metavar="A,B", help="Show only these columns.")] = None,
-    image: options.Image = None,
-    blind: Annotated[bool | None, typer.Option(help="Hide the rules' votes from the expert.")] = None,
-    id_column: options.Id = None,
-    encoding: options.Encoding = None,
-    features: options.Features = None,
-    embed: options.Embed = None,
-    embed_model: options.EmbedModel = None,
-    costs: options.Costs = None,
-    class_balance: options.ClassBalance = None,
-    gold: options.HiddenGold = None,
-    method: options.MethodIfGiven = None,
-    seed: options.Seed = None,
+    **flags: Any,
 ) -> None:
     """Ask about the rows that matter most. Each answer is saved at once; run it again to resume."""
-    flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal.ask_rows import Interview
     from warm_snorkel.files.answers.lines import check_appendable
     from warm_snorkel.files.answers.merging import AUDIT, RECHECK
     from warm_snorkel.files.overwriting import check_writable
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
 
     check_writable(answers[-1:], [table, rules])
@@ -56,8 +42,8 @@ def ask(
         raise WarmError("Give only one of --questions, --audit and --recheck.")
     kind = next(iter(goals), "")
     say("Choosing the first question...", "dim")
-    task = open_task(table, rules, flags, answers, new=answers[-1])
+    task = open_task(table, rules, Settings.from_flags(flags), answers, new=answers[-1])
     if kind:
-        task.require_refining(f"--{kind}")
+        task.settings.require_refining(f"--{kind}")
     task.answers_files[-1].annotator = by.strip()
     Interview(task, kind, goals.get(kind)).run()

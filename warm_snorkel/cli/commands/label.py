@@ -1,8 +1,7 @@
 """`warm label`: a table, its rules and the answers so far in; labels out."""
 
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,14 +9,12 @@ from warm_snorkel.cli.commands import options
 from warm_snorkel.cli.terminal.console import say, tell
 
 
+@options.taking(*options.JOB, *options.MODEL, "encoding")
 def label(
     context: typer.Context,
     table: options.Table,
     out: options.Out,
     rules: options.Rules = None,
-    votes: options.Votes = None,
-    classes: options.Classes = None,
-    merge: options.Merge = None,
     answers: options.Answers = None,
     report: options.Report = None,
     quotes: options.Quotes = True,
@@ -27,22 +24,13 @@ def label(
     write_rules: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the rules file with the refined numbers.")
     ] = None,
-    id_column: options.Id = None,
-    encoding: options.Encoding = None,
-    features: options.Features = None,
-    embed: options.Embed = None,
-    embed_model: options.EmbedModel = None,
-    costs: options.Costs = None,
-    class_balance: options.ClassBalance = None,
-    gold: options.HiddenGold = None,
-    method: options.MethodIfGiven = None,
-    seed: options.Seed = None,
+    **flags: Any,
 ) -> None:
     """Refine the rules on the answers so far, and label every row."""
-    flags = options.settings_in(locals())
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_table_format, write_labels
     from warm_snorkel.files.overwriting import writing
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.frontend.refined_rules import source_of, write_refined_rules
     from warm_snorkel.frontend.saved_model import save_model
@@ -50,19 +38,18 @@ def label(
     inputs = [table, rules, *(answers or ())]
     context.with_resource(writing([out, report, write_rules], inputs, model=save))
     check_table_format(out)
-    task = open_task(table, rules, flags, answers or ())
-    for option, is_given in {"--report": report, "--write-rules": write_rules}.items():
-        if is_given:
-            task.require_refining(option)
+    task = open_task(table, rules, Settings.from_flags(flags), answers or ())
+    if report:
+        task.settings.require_refining("--report")
     if write_rules:
+        task.settings.require_refining("--write-rules")
         source_of(task)
     given, names = task.answers(), task.class_names
-    tell(task.notes)
-    tell(task.columns.update(given.known))
+    tell(task.choose_features(given.known))
 
-    model = task.fitted_model(progress_bar=sys.stderr.isatty())
+    model = task.fitted_model()
     given.teach_all(model)
-    if given.audit and task.refines:
+    if given.audit and task.settings.refines:
         summary.show_audit(model.last_audit, names)
     labels = model.labels()
     write_labels(labels, out, classes=task.rules.classes, id_name=task.key_name)
@@ -73,14 +60,13 @@ def label(
     notes = write_refined_rules(task, model, given.known, write_rules) if write_rules else []
     notes += task.keep_rows()
 
-    if task.refines:
+    if task.settings.refines:
         summary.show_rules(model, names, task.rules.names)
     summary.show_annotators(model, task.key_name)
     summary.show_labels(labels, task.rules.classes, len(model.answers))
     if not len(model.answers):
         say("To refine the rules, collect some answers with warm ask.")
-    elif task.refines:
-        summary.show_answers(model, task.key_name, names)
-        summary.show_progress(model, names, audited=bool(given.audit))
+    elif task.settings.refines:
+        summary.show_advice(model, task.key_name, names, audited=bool(given.audit))
     tell(notes)
     summary.show_written(out, report, save, write_rules)

@@ -1,7 +1,7 @@
 """`warm simulate`: learning curves on a table whose labels are known."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -14,29 +14,18 @@ if TYPE_CHECKING:
     from warm_snorkel.frontend.task import Task
 
 LINES = 7
+GOLD = options.text("COL", "The column of true classes, which gives the answers.")
 
 
+@options.taking(*options.JOB, *options.MODEL, "encoding", gold=GOLD)
 def simulate(
     context: typer.Context,
     table: options.Table,
     rules: options.Rules = None,
-    votes: options.Votes = None,
-    classes: options.Classes = None,
-    merge: options.Merge = None,
-    gold: Annotated[
-        str | None, typer.Option(metavar="COL", help="The column of true classes, which gives the answers.")
-    ] = None,
     answers: Annotated[
         list[Path] | None,
         typer.Option(metavar="FILE", help="Take the settings that warm ask used for this file."),
     ] = None,
-    id_column: options.Id = None,
-    encoding: options.Encoding = None,
-    features: options.Features = None,
-    embed: options.Embed = None,
-    embed_model: options.EmbedModel = None,
-    costs: options.Costs = None,
-    class_balance: options.ClassBalance = None,
     questions: Annotated[int, typer.Option(min=1, metavar="N", help="How many answers to simulate.")] = 30,
     balanced: Annotated[
         bool, typer.Option("--balanced", help="Score the mean accuracy over classes.")
@@ -46,49 +35,45 @@ def simulate(
     ] = None,
     report: options.Report = None,
     quotes: options.Quotes = True,
-    method: options.MethodIfGiven = None,
-    seed: options.Seed = None,
+    **flags: Any,
 ) -> None:
     """Answer from gold labels, and compare with Snorkel, majority vote and active learning."""
-    flags = options.settings_in(locals())
     from warm_snorkel import ColumnarLFApplier
     from warm_snorkel import simulation as sim
     from warm_snorkel.cli.terminal import summary
     from warm_snorkel.files import check_table_format, write_table
     from warm_snorkel.files.overwriting import writing
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.opening import open_task
 
     context.with_resource(writing([out, report], [table, rules, *(answers or ())]))
     if out:
         check_table_format(out)
-    task = open_task(table, rules, flags, answers or (), simulating=True)
-    tell(task.notes)
+    task = open_task(table, rules, Settings.from_flags(flags), answers or (), simulating=True)
     method, seed = task.settings.method, task.settings.seed or 0
     if report:
-        task.require_refining("--report")
+        task.settings.require_refining("--report")
     if task.settings.gold is None:
         raise typer.BadParameter("name the column of true classes.", param_hint="--gold")
     truth = task.gold()
-    tell(task.columns.update(dict(zip(task.table.index[truth >= 0], truth[truth >= 0], strict=True))))
+    tell(task.choose_features(dict(zip(task.table.index[truth >= 0], truth[truth >= 0], strict=True))))
 
     model = task.model()
     if task.fit_options:  # a later fit keeps them
         model.fit(task.table, progress_bar=False, **task.fit_options)
-    name = "WARM" if method == "bayes" else f"WARM ({method})" if task.refines else method
+    name = {"bayes": "WARM", "paper": "WARM (paper)"}.get(str(method), method)
     steps = sim.simulated_answers(model, task.table, truth, questions)
     curves = sim.learning_curve(steps, truth, balanced=balanced).to_frame(name)
 
+    k = task.cardinality
     L = ColumnarLFApplier(task.rules.voting_lfs).apply(task.table, progress_bar=False)
     if L.shape[1] >= sim.MIN_SNORKEL_RULES:
-        curves["Snorkel"] = sim.accuracy(
-            sim.snorkel(L, task.cardinality, seed=seed), truth, balanced=balanced
-        )
+        curves["Snorkel"] = sim.accuracy(sim.snorkel(L, k, seed=seed), truth, balanced=balanced)
     if task.rules.lfs:
-        curves["Majority vote"] = sim.accuracy(
-            sim.majority_vote(L, task.cardinality), truth, balanced=balanced
-        )
-    if len((columns := _peer_columns(task)).columns):
-        for peer, steps in sim.peers(columns, L, truth, task.cardinality, questions, seed=seed):
+        curves["Majority vote"] = sim.accuracy(sim.majority_vote(L, k), truth, balanced=balanced)
+    columns = _peer_columns(task)
+    if not columns.empty:
+        for peer, steps in sim.peers(columns, L, truth, k, questions, seed=seed):
             curves[peer] = sim.learning_curve(steps, truth, balanced=balanced)
 
     measure = "Balanced accuracy" if balanced else "Accuracy"
@@ -104,8 +89,8 @@ def simulate(
         f"Active learning (a logistic regression), Forest and SVM learn from {inputs}, without the rules. "
         "By hand is a regression that starts from the rules' majority vote.\n"
     )
-    if task.refines:
-        summary.show_rules(model, task.class_names)
+    if task.settings.refines:
+        summary.show_rules(model, task.class_names, task.rules.names)
     if out:
         write_table(curves.reset_index(), out)
     if report:

@@ -17,13 +17,16 @@ from warm_snorkel.errors import WarmError
 if TYPE_CHECKING:
     from warm_snorkel.frontend.task import Task
 
+FEATURES = options.text("A,B", "Columns that new rules may read. By default those of warm ask, or all.")
 
+
+@options.taking(
+    "votes", "classes", "id", "gold", "encoding", "embed", "embed_model", "seed", features=FEATURES
+)
 def suggest(
     context: typer.Context,
     table: options.Table,
     rules: options.Rules = None,
-    votes: options.Votes = None,
-    classes: options.Classes = None,
     answers: options.Answers = None,
     write_rules: Annotated[
         Path | None,
@@ -37,12 +40,6 @@ def suggest(
             metavar="NAME",
             help="model (the default) draws on the model's labels, and snuba on the answers alone. "
             "iws asks you to judge rules.",
-        ),
-    ] = None,
-    features: Annotated[
-        str | None,
-        typer.Option(
-            metavar="A,B", help="Columns that new rules may read. By default those of warm ask, or all."
         ),
     ] = None,
     most: Annotated[
@@ -61,16 +58,11 @@ def suggest(
             help="For iws: where verdicts are kept. By default beside the rules file, or the table.",
         ),
     ] = None,
-    id_column: options.Id = None,
-    embed: options.Embed = None,
-    embed_model: options.EmbedModel = None,
-    encoding: options.Encoding = None,
-    gold: options.HiddenGold = None,
-    seed: options.Seed = None,
+    **flags: Any,
 ) -> None:
     """Propose new rules. On a terminal, accept or reject each; otherwise their source is the output."""
-    flags = options.settings_in(locals() | {"method": None})  # its --method is not the model's
     from warm_snorkel.files.overwriting import check_writable, writing
+    from warm_snorkel.files.settings import Settings
     from warm_snorkel.frontend.classes import opening_lines
     from warm_snorkel.frontend.opening import open_task
     from warm_snorkel.utils.atomic import replacing
@@ -84,10 +76,8 @@ def suggest(
         raise WarmError("snuba builds rules from answers. Collect some with warm ask, and give --answers.")
     if method != "iws" and is_judging:
         raise WarmError("--variant, --questions and --verdicts need --method iws.")
-    verdicts, inputs = (
-        verdicts or (rules or table).with_suffix(".verdicts.json"),
-        [table, rules, *(answers or ())],
-    )
+    verdicts = verdicts or (rules or table).with_suffix(".verdicts.json")
+    inputs = [table, rules, *(answers or ())]
     if method == "iws":
         check_writable([verdicts], inputs)
     if method == "model" and not write_rules and sys.stdin.isatty() and sys.stdout.isatty():
@@ -96,14 +86,13 @@ def suggest(
     context.with_resource(writing([write_rules], inputs))
 
     with redirect_stdout(sys.stderr):
-        task = open_task(table, rules, flags, answers or (), suggesting=True)
-        tell(task.notes)
+        task = open_task(table, rules, Settings.from_flags(flags), answers or (), suggesting=True)
         if task.rules.renumbering:
             raise WarmError(
                 f"The classes are now {listing(task.rules.classes or ())}, but {rules} was written for "
                 f"{listing(task.rules.renumbering)}. Write the new classes into it and its rules first."
             )
-        tell(task.columns.update(task.answers().known))
+        tell(task.choose_features(task.answers().known))
         if method == "model":
             found, source = _from_model(task, most, asks=bool(write_rules))
         else:
@@ -116,14 +105,16 @@ def suggest(
         elif not write_rules:
             where = f"at the end of {rules}" if rules else "into a file, and give it as --rules"
             say(f"Suggesting {counted(found, 'rule')}. Paste those that make sense {where}.")
-    source = source and opening_lines(task.rules) + source
-    if source and write_rules:
+    if not source:
+        return
+    source = opening_lines(task.rules) + source
+    if write_rules:
         with replacing(write_rules) as draft:
             earlier = rules.read_bytes().rstrip() + b"\n\n\n" if rules else b""
             encoding = detect_encoding(BytesIO(earlier).readline)[0].removesuffix("-sig")
             draft.write_bytes(earlier + source.encode(encoding, "backslashreplace"))
         say(f"Wrote {write_rules}. Give it as --rules from now on.")
-    elif source:
+    else:
         typer.echo(f"\n\n{source}", nl=False)
 
 
@@ -133,7 +124,7 @@ def _from_model(task: "Task", most: int, *, asks: bool) -> tuple[int, str]:
     from warm_snorkel.proposals.suggestions import appended_source
     from warm_snorkel.report.formatting import suggestion_in_words
 
-    model = task.fitted_model(progress_bar=sys.stderr.isatty())
+    model = task.fitted_model()
     model.set_answers(task.answers().to_teach(with_audit=True))
     kept = review(task, found := model.suggest(most), asks=asks)
     notes = [f"{task.class_names[each.votes]}: {suggestion_in_words(each)}" for each in kept]
@@ -147,15 +138,13 @@ def _from_published(
     from warm_snorkel.cli.terminal.ask_rules import Judging
 
     known: dict[Any, Any] = task.answers().known
-    k, lfs, seed = task.cardinality, task.rules.lfs, task.settings.seed or 0
+    shared: Any = {"lfs": task.rules.lfs, "features": task.columns.features, "seed": task.settings.seed or 0}
     finder: methods.Snuba | methods.IWS
     if method == "snuba":
-        finder = methods.Snuba(k, lfs=lfs, features=task.columns.features, most=most, seed=seed)
+        finder = methods.Snuba(task.cardinality, most=most, **shared)
         finder.fit(task.pool, known)
     else:
-        finder = methods.IWS(
-            k, lfs=lfs, features=task.columns.features, variant=variant or "lse-ac", seed=seed
-        )
+        finder = methods.IWS(task.cardinality, variant=variant or "lse-ac", **shared)
         finder.fit(task.table)
         Judging(task, finder, verdicts, known).run(questions)
         most += len(finder.approved)

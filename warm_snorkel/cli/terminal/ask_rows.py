@@ -25,9 +25,8 @@ class Interview:
         self.screen = Screen(task, blind=bool(task.settings.blind or kind))
         self.told_settled = False
         self._reopened: Hashable = None
-        known = task.answers().known
-        tell([*task.notes, *task.columns.update(known)])
-        self.model = task.fitted_model(progress_bar=sys.stderr.isatty())
+        tell(task.choose_features(task.answers().known))
+        self.model = task.fitted_model()
         self.session = Session(self.model, task.answers_files[-1], self._read, kind, goal)
 
     def run(self) -> None:
@@ -38,22 +37,19 @@ class Interview:
                 while not self.session.is_finished and self._ask():
                     pass
         except KeyboardInterrupt:
-            say(
-                f"\nStopped. Every answer is in {self.task.answers_paths[-1]}; "
-                "run the same command to resume."
-            )
+            path = self.task.answers_paths[-1]
+            say(f"\nStopped. Every answer is in {path}; run the same command to resume.")
             raise
         say()
         given, classes = self.session.given, self.task.class_names
         if len(given.asked) == len(given.skipped):
             say("No answers yet.")
             return
-        if self.task.refines:
+        if self.task.settings.refines:
             summary.show_rules(self.model, classes, self.task.rules.names)
-            summary.show_answers(self.model, self.task.key_name, classes)
             if given.audit:
                 summary.show_audit(self.model.audit(given.audit), classes)
-            summary.show_progress(self.model, classes, audited=bool(given.audit))
+            summary.show_advice(self.model, self.task.key_name, classes, audited=bool(given.audit))
         summary.show_annotators(self.model, self.task.key_name)
         say(f"Saved {self._saved()} in {self._sources()}. Next, run warm label with them.")
 
@@ -72,11 +68,8 @@ class Interview:
         """One question; False if it was the last."""
         taught = len(self.session.given.taught)
         if (row := self.session.next_row()) is None:
-            say(
-                "No answer is left to recheck."
-                if self.kind == RECHECK
-                else "Every row has been answered or skipped."
-            )
+            is_recheck = self.kind == RECHECK
+            say("No answer is left to recheck." if is_recheck else "Every row has been answered or skipped.")
             return False
         title = "Dispute" if row in self.session.given.asked else f"Question {taught + 1}"
         if row == self._reopened and row in self.session.given.taught:
@@ -85,7 +78,7 @@ class Interview:
             title = f"{self.kind.title()} {self.session.n_done + 1} of {self.session.goal}"
         self.screen.show(title, row, self.model)
         is_due = not self.kind and not self.told_settled and taught % ADVISE_EVERY == 0
-        if is_due and self.task.refines and self.model.progress().settled:
+        if is_due and self.task.settings.refines and self.model.progress().settled:
             say("More answers have stopped helping: you can quit with q.", "green")
             self.told_settled = True
         reply = self.screen.reply()
@@ -110,11 +103,11 @@ class Interview:
             say(message, "yellow")
         elif class_id is None:
             say("Skipped.", "green")
+        elif was is None:
+            say(f"Saved: {self._text(class_id)}.", "green")
         else:
-            before = (
-                "" if was is None else " As before." if was == class_id else f" It was {self._text(was)}."
-            )
-            say(f"Saved: {self._text(class_id)}.{before}", "green")
+            before = "As before" if was == class_id else f"It was {self._text(was)}"
+            say(f"Saved: {self._text(class_id)}. {before}.", "green")
 
     def _text(self, label: Label) -> str:
         return label_text(label, self.task.class_names)

@@ -1,6 +1,5 @@
 """The loop of `warm suggest --method iws`. Each verdict is on disk before the next question."""
 
-import textwrap
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from warm_snorkel.cli.terminal.console import describe, read_reply, say
+from warm_snorkel.cli.terminal.console import choose, describe, say, show_example
 from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.lines import lock_beside
 from warm_snorkel.frontend.task import Task
@@ -16,8 +15,6 @@ from warm_snorkel.methods import IWS, Candidate
 from warm_snorkel.utils.names import counted
 
 EXAMPLES = 3
-EXAMPLE_WIDTH = 160
-CHOICES = {"y": "yes", "n": "no", "p": "probably", "d": "doubtful", "s": "skip", "u": "undo", "q": "quit"}
 
 
 class Judging:
@@ -41,10 +38,9 @@ class Judging:
             elif not self.asked:
                 say("There is nothing to undo.", "yellow")
             else:
-                self._save(partial(self.iws.forget, self.asked[-1]))
-                say(
-                    f"Withdrew the verdict on {self.asked.pop().describe(self.task.rules.classes)}.", "yellow"
-                )
+                last = self.asked.pop()
+                self._save(partial(self.iws.forget, last))
+                say(f"Withdrew the verdict on {last.describe(self.task.rules.classes)}.", "yellow")
         say()
         if self.asked:
             say(f"Saved {counted(len(self.iws.answers), 'verdict')} in {self.path}.")
@@ -77,15 +73,14 @@ class Judging:
         say()
         say(f"Rule {len(self.iws.answers) + 1}: {candidate.describe(self.task.rules.classes)}", "bold")
         say(f"It votes on {counted(len(rows), 'row')} of {len(table):,}.")
-        if cast := int(np.sum((votes := candidate.votes(self.answered)) >= 0)):
+        votes = candidate.votes(self.answered)
+        if cast := int(np.sum(votes >= 0)):
             right = np.count_nonzero(votes == self.classes)
             say(f"It is right on {right} of {counted(cast, 'answered row')}.")
         if candidate.kind == "word":
             for text in table[candidate.column].iloc[rows[:: len(rows) // EXAMPLES or 1][:EXAMPLES]]:
-                say(f"  {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
+                show_example(text)
 
 
 def _reply() -> str:
-    say("Is it right at least 7 times in 10?")
-    replies = CHOICES | {word: word for word in CHOICES.values()}
-    return read_reply(map(" ".join, CHOICES.items()), replies, "quit")
+    return choose("Is it right at least 7 times in 10?", "yes", "no", "probably", "doubtful", "skip", "undo")

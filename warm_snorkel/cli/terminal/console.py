@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+import textwrap
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -17,6 +18,7 @@ from warm_snorkel.errors import WarmError, WarmWarning
 from warm_snorkel.utils.names import fold
 
 Reply = TypeVar("Reply")
+EXAMPLE_WIDTH = 160
 
 # A terminal would obey these instead of showing them.
 CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -75,7 +77,7 @@ def read_reply(
     *,
     by_key: bool = True,
     search: Callable[[str], list[str]] = lambda typed: [],
-    parse: Callable[[str], Reply | None] | None = None,
+    parse: Callable[[str], Reply | None] = lambda typed: None,
 ) -> Reply:
     """Show `choices`, and read one key on a terminal, or else one line. Part of a reply starts a `search`.
 
@@ -90,12 +92,26 @@ def read_reply(
             return at_end
         if typed in replies:
             return replies[typed]
-        if typed and parse and (parsed := parse(typed)) is not None:
+        if not typed:
+            continue
+        if (parsed := parse(typed)) is not None:
             return parsed
-        if typed and (found := search(typed)):
+        if found := search(typed):
             say("   ".join(found), "cyan")
-        elif typed:
+        else:
             say(f"{typed!r} is not one of the choices.", "yellow")
+
+
+def choose(question: str, *words: str) -> str:
+    """One of the `words` or "quit", each typed in full or by its first letter."""
+    say(question)
+    by_key = {word[0]: word for word in (*words, "quit")}
+    replies = by_key | {word: word for word in by_key.values()}
+    return read_reply(map(" ".join, by_key.items()), replies, "quit")
+
+
+def show_example(text: str, start: str = "") -> None:
+    say(f"  {start}{textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, text_columns: int = 1) -> None:

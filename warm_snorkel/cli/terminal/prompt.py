@@ -17,7 +17,7 @@ from rich.text import Text
 
 from warm_snorkel.cli.terminal.console import printable, read_reply, say, show_table
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import named_features
+from warm_snorkel.files.settings import named_features
 from warm_snorkel.files.tags import tags_in
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.sitting import display
@@ -39,14 +39,10 @@ class Screen:
     """Shows questions and reads replies."""
 
     def __init__(self, task: Task, *, blind: bool) -> None:
-        self.task = task
-        self.blind = blind
-        self.chosen = [
-            find_column(name, task.table.columns, "for --show") for name in named_features(task.settings.show)
-        ]
-        self.image = task.settings.image and find_column(
-            task.settings.image, task.table.columns, "for --image"
-        )
+        self.task, self.blind = task, blind
+        settings, columns = task.settings, task.table.columns
+        self.chosen = [find_column(name, columns, "for --show") for name in named_features(settings.show)]
+        self.image = settings.image and find_column(settings.image, columns, "for --image")
         self.keys = class_keys(task.class_names)
         self._offered: list[int] = []
 
@@ -71,7 +67,8 @@ class Screen:
             console.print(Columns(short, padding=(0, 3), column_first=True))
         for field in fields.values():
             console.print(field)
-        if not self.chosen and (more := len(self.task.columns.likely_gold)):
+        more = len(self.task.columns.likely_gold)
+        if more and not self.chosen:
             say(f"{counted(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
         say()
         if not self.blind:
@@ -100,15 +97,16 @@ class Screen:
             choices.append(f"{command.value} {command.name.lower()}" if has_key else command.name.lower())
 
         def search(typed: str) -> list[str]:
+            if by_key:
+                return []
             part = typed.rpartition(",")[2].strip() if has_tags else typed
-            return [
-                each for each, name in zip(every, names, strict=True) if not by_key and part in fold(name)
-            ]
+            return [each for each, name in zip(every, names, strict=True) if part in fold(name)]
 
-        parse = self._tags_in if has_tags else None
-        return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search, parse=parse)
+        return read_reply(choices, replies, Command.QUIT, by_key=by_key, search=search, parse=self._tags_in)
 
     def _tags_in(self, typed: str) -> tuple[str, ...] | None:
+        if not self.task.rules.has_tags:
+            return None
         names = dict(zip(self.keys, self.task.class_names, strict=True))
         parts = typed.split() if all(map(names.get, typed.split())) else typed.split(",")
         with suppress(WarmError):
@@ -126,10 +124,13 @@ class Screen:
         return Text.assemble((printable(f"{name}: "), "dim"), (printable(text), style))
 
     def _show_votes(self, cast: list[display.Vote]) -> None:
-        if cast:
-            width = 3 if any(because for *_, because in cast) else 2
-            lines = [line[:width] for line in cast[: display.MAX_VOTES]]
-            show_table(["Rule", "Vote", "Because"][:width], lines, text_columns=width)
+        shown = cast[: display.MAX_VOTES]
+        if any(each.because for each in shown):
+            columns = dict.fromkeys(self.task.rules.votes, "its column says so")
+            lines = [(rule, vote, because or columns.get(rule, "")) for rule, vote, because in shown]
+            show_table(["Rule", "Vote", "Because"], lines, text_columns=3)
+        elif shown:
+            show_table(["Rule", "Vote"], [each[:2] for each in shown], text_columns=2)
         if rest := Counter(vote for _, vote, _ in cast[display.MAX_VOTES :]).most_common():
             say(f"Other votes: {', '.join(f'{number} for {vote}' for vote, number in rest)}.", "dim")
         if silent := len(self.task.rules.lfs) - len(cast):

@@ -1,22 +1,18 @@
 """The model's suggestions on the terminal, each to accept or reject."""
 
-import textwrap
 from typing import Any
 
 import pandas as pd
 
-from warm_snorkel.cli.terminal.console import read_reply, say
+from warm_snorkel.cli.terminal.console import choose, say, show_example
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.report.formatting import suggestion_in_words
 from warm_snorkel.sitting.display import cell
 
-EXAMPLE_WIDTH = 160
-CHOICES = {"y": "yes", "n": "no", "q": "quit"}
-
 
 def review(task: Task, found: pd.DataFrame, *, asks: bool) -> list[Any]:
     """Show each suggestion, and return those to keep: all of them, unless it `asks`."""
-    kept, replies = [], CHOICES | {word: word for word in CHOICES.values()}
+    kept = []
     suggestions: list[Any] = list(found.itertuples())
     for number, each in enumerate(suggestions, 1):
         say()
@@ -27,10 +23,8 @@ def review(task: Task, found: pd.DataFrame, *, asks: bool) -> list[Any]:
         columns = list(dict.fromkeys(test.column for test in each.conditions if test.kind != "rule"))
         for row, cells in task.pool.loc[each.examples, columns].iterrows():
             text = ", ".join(f"{name}: {cell(value)}" for name, value in cells.items())
-            say(f"  {task.key_name} {row}, {textwrap.shorten(text, EXAMPLE_WIDTH, placeholder='...')}", "dim")
-        if asks:
-            say("Add it to the rules?")
-        reply = read_reply(map(" ".join, CHOICES.items()), replies, "quit") if asks else "yes"
+            show_example(text, f"{task.key_name} {row}, ")
+        reply = choose("Add it to the rules?", "yes", "no") if asks else "yes"
         if reply == "quit":
             break
         if reply == "yes":

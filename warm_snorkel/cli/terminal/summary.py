@@ -32,13 +32,12 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
     changes = model.changes()
     if len(changes) and len(model.answers):
         shown: list[Any] = list(changes.nlargest(MAX_CHANGES, "votes_changed").sort_index().itertuples())
+        lines = [
+            [c.rule, c.parameter, before(c), after(c), interval(c.interval), f"{c.votes_changed:,}"]
+            for c in shown
+        ]
         show_table(
-            ["Rule", "Threshold", "Before", "After", "90% interval", "Votes\nchanged"],
-            (
-                [c.rule, c.parameter, before(c), after(c), interval(c.interval), f"{c.votes_changed:,}"]
-                for c in shown
-            ),
-            text_columns=2,
+            ["Rule", "Threshold", "Before", "After", "90% interval", "Votes\nchanged"], lines, text_columns=2
         )
         if len(changes) > len(shown):
             say(f"The report has the other {len(changes) - len(shown):,}.")
@@ -46,7 +45,8 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
     if has_tags(model):
         repaired, found = [], model.findings(names)
     else:
-        found = open_findings(model.findings(classes, names), repaired := repairs(model))
+        repaired = repairs(model)
+        found = open_findings(model.findings(classes, names), repaired)
     if repaired:
         rules = listing([each.rule for each in repaired], MAX_LISTED)
         say(f"The answers clearly repaired {counted(len(repaired), 'rule')}: {rules}.", "green")
@@ -56,15 +56,21 @@ def show_rules(model: Any, classes: Sequence[str], names: Mapping[str, str] | No
         say(f"The report lists {len(found) - MAX_LISTED:,} more.")
 
 
-def show_answers(model: Any, key_name: str, classes: Sequence[str]) -> None:
-    """The answers that look like slips."""
-    if not has_tags(model) and len(doubtful := model.surprises().query("doubtful")):
-        rows = (f"{key_name} {row} ({classes[c]})" for row, c in doubtful["answer"].head(MAX_LISTED).items())
+def show_advice(model: Any, key_name: str, classes: Sequence[str], *, audited: bool) -> None:
+    """The answers that look like slips, and whether to go on asking."""
+    doubtful = [] if has_tags(model) else list(model.surprises().query("doubtful")["answer"].items())
+    if doubtful:
+        rows = ", ".join(f"{key_name} {row} ({classes[answer]})" for row, answer in doubtful[:MAX_LISTED])
+        more = " and others" if len(doubtful) > MAX_LISTED else ""
         say(
-            f"The other evidence speaks against {counted(len(doubtful), 'answer')}: {', '.join(rows)}"
-            f"{' and others' * (len(doubtful) > MAX_LISTED)}. To ask again, run warm ask with --recheck 5.",
+            f"The other evidence speaks against {counted(len(doubtful), 'answer')}: {rows}{more}. "
+            "To ask again, run warm ask with --recheck 5.",
             "yellow",
         )
+    if words := advice(model, classes):
+        say(words)
+    if not audited:
+        say("To measure the labels' accuracy on random rows, run warm ask with --audit 50.")
 
 
 def show_annotators(model: Any, key_name: str) -> None:
@@ -90,60 +96,45 @@ def show_annotators(model: Any, key_name: str) -> None:
 
 def show_labels(labels: pd.DataFrame, classes: list[str] | None, answers: int) -> None:
     """How many rows went to each class."""
+    names = classes or [str(at) for at in range(len(labels.filter(like="p_").columns))]
     if "label" in labels:
         sizes = dict(labels["label"].value_counts().sort_index())
     else:
-        sizes = {at: size for at, size in enumerate(labels[classes].sum()) if size}
-    undecided, present = sizes.pop(-1, 0), set(sizes)
+        sizes = {at: size for at, size in enumerate(labels[names].sum()) if size}
+    undecided = sizes.pop(-1, 0)
+    empty = [name for at, name in enumerate(names) if at not in sizes]
     largest = sorted(sorted(sizes, key=sizes.__getitem__, reverse=True)[:MAX_SIZES])
     parts = [f"{sizes.pop(c):,} {classes[c] if classes else f'of class {c}'}" for c in largest]
-    parts += [f"{sum(sizes.values()):,} of the {len(sizes):,} other classes"] if sizes else []
-    parts += [f"{undecided:,} undecided"] if undecided else []
+    if sizes:
+        parts.append(f"{sum(sizes.values()):,} of the {len(sizes):,} other classes")
+    if undecided:
+        parts.append(f"{undecided:,} undecided")
     say(f"Labelled {counted(len(labels), 'row')} with {counted(answers, 'answer')}: {', '.join(parts)}.")
-    if empty := [
-        classes[c] if classes else c
-        for c in range(len(classes or labels.filter(like="p_").columns))
-        if c not in present
-    ]:
+    if empty:
         say(f"No row is labelled {listing(empty, MAX_LISTED)}.", "yellow")
     if blind := int((labels["source"] == "no evidence").sum()):
         say(f'No rule votes on {counted(blind, "row")}; their source is "no evidence".')
-
-
-def show_progress(model: Any, classes: Sequence[str], *, audited: bool) -> None:
-    """Whether to go on asking."""
-    if words := advice(model, classes):
-        say(words)
-    if not audited:
-        say("To measure the labels' accuracy on random rows, run warm ask with --audit 50.")
 
 
 def show_audit(audit: Any, classes: Sequence[str]) -> None:
     """The accuracy, and each class's precision and recall, on rows that the model was not taught."""
 
     def estimate(row: pd.Series, name: str) -> str:
-        low, high = percent(row[f"{name}_low"]), percent(row[f"{name}_high"])
-        if pd.isna(row[name]):
+        share, low, high = row[[name, f"{name}_low", f"{name}_high"]]
+        if pd.isna(share):
             return NOTHING
-        is_narrow = is_telling(row[f"{name}_low"], row[f"{name}_high"])
-        return f"{percent(row[name])} ({low} to {high})" if is_narrow else f"{low} to {high}"
+        bounds = f"{percent(low)} to {percent(high)}"
+        return f"{percent(share)} ({bounds})" if is_telling(low, high) else bounds
 
+    lines = [
+        [name, estimate(row, "precision"), estimate(row, "recall"), span(row.missed_low, row.missed_high)]
+        for name, (_, row) in zip(classes, audit.by_class.iterrows(), strict=True)
+        if len(classes) <= MAX_SIZES or row[["precision", "recall"]].notna().any()
+    ]
     say(f"{audit_in_words(audit)}\n")
-    show_table(
-        ["Class", "Precision", "Recall", "Rows missed"],
-        (
-            [
-                classes[at],
-                estimate(row, "precision"),
-                estimate(row, "recall"),
-                span(row.missed_low, row.missed_high),
-            ]
-            for at, (_, row) in enumerate(audit.by_class.iterrows())
-            if len(classes) <= MAX_SIZES or row[["precision", "recall"]].notna().any()
-        ),
-    )
+    show_table(["Class", "Precision", "Recall", "Rows missed"], lines)
 
 
 def show_written(*paths: object) -> None:
     *others, last = [str(path) for path in paths if path]
-    say(f"Wrote {', '.join(others)}{' and ' * bool(others)}{last}.")
+    say(f"Wrote {', '.join(others)} and {last}." if others else f"Wrote {last}.")
