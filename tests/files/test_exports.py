@@ -155,3 +155,8 @@ def test_editing_never_garbles_a_code_page():
     with pytest.raises(WarmError, match="has no '東'"), editing(path, "cp1252") as (_, lines):
         lines[0]["note"] = "東"
     assert path.read_bytes() == before
+
+
+def test_what_only_annotators_see_is_no_column():
+    Path("export.json").write_text(json.dumps(tasks(warm_row=TEXTS, warm_image=TEXTS)))
+    assert list(read_table("export.json")) == ["id", "text"]

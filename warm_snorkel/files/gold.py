@@ -1,7 +1,7 @@
 """Find the columns that hold gold labels, which must reach neither the features nor the expert."""
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel.rules import ColumnarLFApplier
-from warm_snorkel.utils.names import fold
+from warm_snorkel.utils.names import did_you_mean, find_column, fold, matching
 
 GOLD_NAMES = frozenset({"label", "gold", "gold_label", "true_label", "ground_truth"})
 LISTS_OF_TAGS = ("tags", "labels")
@@ -24,6 +24,15 @@ FILLER_WORDS = frozenset(
 UNKNOWN = frozenset({"", "-1", "?", "-", "na", "n/a", "nan", "none", "null", "unknown", "unlabeled"})
 SAMPLE_ROWS = 3000
 EXTRA_VALUES = 4  # gold labels may be finer than the classes, such as the grades of a disease
+
+
+def named_gold(columns: Collection[str], flag: str | None, written: str | None) -> str | None:
+    """The column of `--gold`. One that the rules file names may have left the table, but not be misspelt."""
+    if flag:
+        return find_column(flag, columns, "for --gold")
+    if written and (matching(written, columns) or did_you_mean(written, columns)):
+        return find_column(written, columns, "for the setting 'gold'")
+    return None
 
 
 class GoldFinder:
@@ -50,14 +59,13 @@ class GoldFinder:
 
         def tells(name: str, values: set[str]) -> bool:
             # `outcome` and `is_spam` tell; `earlier_outcome` and `spam_reports` do not.
-            if (words := _words(name)) and (words <= TELLING_WORDS or words in map(_words, classes)):
+            words = _words(name)
+            if words and (words <= TELLING_WORDS or words in map(_words, classes)):
                 return True
             return bool(values & classes) and values <= classes | UNKNOWN
 
         told = [name for name, column in self._coded.items() if tells(name, {*column.categories})]
-        told += [
-            name for name in self._table.columns if fold(name) in LISTS_OF_TAGS and self._lists_classes(name)
-        ]
+        told += filter(self._lists_classes, self._table.columns)
         return [
             name
             for name in self._table.columns
@@ -77,6 +85,8 @@ class GoldFinder:
         ]
 
     def _lists_classes(self, name: str) -> bool:
+        if fold(name) not in LISTS_OF_TAGS:
+            return False
         cells = " ".join(map(fold, self._sample[name].head(100)))
         return sum(each in cells for each in self._classes) > 1
 
@@ -117,9 +127,8 @@ class GoldFinder:
 
 
 def _words(name: object) -> set[str]:
-    return (
-        set(re.findall(r"[^\W\d_]+|\d+", fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))))) - FILLER_WORDS
-    )
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))
+    return set(re.findall(r"[^\W\d_]+|\d+", fold(spaced))) - FILLER_WORDS
 
 
 def _gives(codes: np.ndarray, labels: np.ndarray) -> bool:

@@ -63,13 +63,12 @@ def write_labels(labels: pd.DataFrame, path: StrPath, *, classes: Sequence[str] 
     With `classes`, labels are names, a tie is an empty cell, and the probabilities are `p_<name>`.
     The labels of a model of tags are written as they are.
     """
-    table, has_tags = labels.reset_index(drop=True), "label" not in labels
-    table = table if has_tags else table.drop(columns="name", errors="ignore")
-    if classes is not None and not has_tags:
-        table["label"] = pd.array(list(classes), dtype="string").take(
-            table["label"].to_numpy(), allow_fill=True
-        )
-        table = table.rename(columns={f"p_{number}": f"p_{name}" for number, name in enumerate(classes)})
+    table = labels.reset_index(drop=True)
+    if "label" in table:
+        table = table.drop(columns="name", errors="ignore")
+        if classes is not None:
+            table["label"] = pd.array([*classes], "string").take(table["label"].to_numpy(), allow_fill=True)
+            table = table.rename(columns={f"p_{number}": f"p_{name}" for number, name in enumerate(classes)})
     if id_name == "source":
         table = table.rename(columns={"source": "label_source"})
     if id_name in table:
@@ -100,9 +99,7 @@ def write_table(table: pd.DataFrame, path: StrPath) -> None:
 
 def _write_text(table: pd.DataFrame, file: Any, separator: str) -> None:
     header = io.StringIO()
-    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(
-        as_text(str(name)) for name in table
-    )
+    csv.writer(header, delimiter=separator, lineterminator="\n").writerow(map(as_text, map(str, table)))
     file.write(header.getvalue().encode())
     columns = [_guarded(column) for _, column in table.items()]
     # PyArrow quotes all text or none.
@@ -124,9 +121,8 @@ def _guarded(column: pd.Series) -> pa.Array:
     """Numbers as they are, and all else as text that no spreadsheet would run."""
     if column.dtype.kind in "iuf":
         return pa.array(column)
-    text = (
-        column if isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype) else column.astype("string")
-    )
+    is_text = isinstance(column.dtype, pd.StringDtype | pd.CategoricalDtype)
+    text = column if is_text else column.astype("string")
     cells = pa.table({"text": pa.array(text)})["text"].combine_chunks().cast(pa.large_string())
     risky = pc.match_substring_regex(cells, r"^[^\pL\pN]").fill_null(False)
     if not risky.true_count:

@@ -28,20 +28,16 @@ def writing(
     check_writable([*paths, model], inputs)
     before = {path: _digest(path) for path in paths}
     for path, digest in before.items():
-        if digest and (note := _note_of(path)).exists():
-            if note.read_text() != digest:
-                raise WarmError(
-                    f"{path} was changed since it was written. Choose another name, or delete it."
-                )
-        elif digest and not (_is_report(path) or _are_unedited_labels(path)):
-            raise _foreign(path)
+        if digest:
+            _check_unchanged(path, digest)
     if model and _digest(model) and not _is_label_model(model):
         raise _foreign(model)
     try:
         yield
     finally:
         for path in paths:
-            if (digest := _digest(path)) and (digest != before[path] or not _note_of(path).exists()):
+            digest = _digest(path)
+            if digest and (digest != before[path] or not _note_of(path).exists()):
                 with replacing(_note_of(path)) as draft:
                     draft.write_text(digest)
 
@@ -62,6 +58,14 @@ def check_writable(outputs: Iterable[Path | None], inputs: Iterable[Path | None]
         if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
             raise WarmError(f"Cannot write {output}: it or its folder is read-only.")
         taken[output] = "another output"
+
+
+def _check_unchanged(path: Path, digest: str) -> None:
+    if not _note_of(path).exists():
+        if not (_is_report(path) or _are_unedited_labels(path)):
+            raise _foreign(path)
+    elif _note_of(path).read_text() != digest:
+        raise WarmError(f"{path} was changed since it was written. Choose another name, or delete it.")
 
 
 def _foreign(path: Path) -> WarmError:

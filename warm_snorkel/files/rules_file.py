@@ -1,7 +1,6 @@
 """Load a rules file: Python with `lfs = [...]` and, optionally, `classes`, `settings` and others."""
 
 import ast
-import errno
 import linecache
 import os
 import re
@@ -97,21 +96,23 @@ class RulesFile:
         """
         text = fold(value)
         number = WHOLE_NUMBER.fullmatch(text)
-        for spelling in (text, *((number[1], str(int(number[1]))) if number else ())):
+        spellings = [text, number[1], str(int(number[1]))] if number else [text]
+        for spelling in spellings:
             if spelling in self.class_ids:
                 return self.class_ids[spelling]
         if not self.classes:
-            if number or text in ("false", "true"):
-                if (found := int(number[1]) if number else int(text == "true")) < cardinality:
-                    return found
+            found = int(number[1]) if number else {"false": 0, "true": 1}.get(text)
+            if found is None:
+                raise WarmError(
+                    f"{str(value)[:60]!r} is not a class id. To use names, "
+                    f"add classes = [...] to {self.file_name}."
+                )
+            if found >= cardinality:
                 raise WarmError(
                     f"{found} is not a class: the rules give only 0 to {cardinality - 1}. "
                     f"If there are more, list them all as classes = [...] in {self.file_name}."
                 )
-            raise WarmError(
-                f"{str(value)[:60]!r} is not a class id. To use names, "
-                f"add classes = [...] to {self.file_name}."
-            )
+            return found
         are_ids = all(self.class_ids.get(str(at)) == at for at in range(len(self.classes)))
         ids = f", or their ids 0 to {len(self.classes) - 1}" if are_ids else ""
         raise WarmError(f"{str(value)[:60]!r} is not a class. Use {listing(self.classes)}{ids}.")
@@ -176,16 +177,12 @@ def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
     if path is None:
         return RulesFile(None, [])
     path = Path(path)
-    if path.is_dir():
-        raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     try:
         tree = ast.parse(path.read_bytes(), str(path))
     except (SyntaxError, ValueError) as error:
         line = f", line {error.lineno}" if isinstance(error, SyntaxError) and error.lineno else ""
         raise WarmError(f"{path}{line} is not valid Python: {error.args[0]}.") from None
     defined = run_rules(path, tree)
-    names = defined.get("names")
-    is_glossary = isinstance(names, dict) and all(isinstance(n, str) for pair in names.items() for n in pair)
     settings = _settings(path, defined, tree)
     written = settings.classes if defined.get("classes") is None else defined["classes"]
     if has_tags := _has_tags(defined):
@@ -193,23 +190,29 @@ def load_rules(path: str | os.PathLike[str] | None) -> RulesFile:
             raise WarmError(f"{path} has both tags and classes. A job has one or the other.")
         written = defined["tags"]
     classes = _classes(path, written, "tags" if has_tags else "classes")
-    tagged = _tagged_rules(path, defined) if has_tags else []
-    defined = defined | {"lfs": [lf for _, lf in tagged]} if has_tags else defined
+    rule_tags = None
+    if has_tags:
+        tagged = _tagged_rules(path, defined)
+        rule_tags, defined = [tag for tag, _ in tagged], defined | {"lfs": [lf for _, lf in tagged]}
+    names = defined.get("names")
+    is_glossary = isinstance(names, dict) and all(isinstance(n, str) for pair in names.items() for n in pair)
     rules = RulesFile(
         path,
         _lfs(path, defined, may_be_none=bool(classes or settings.votes)),
         classes,
         _names(path, defined.get("text_columns"), "text_columns"),
         rule_sources(tree),
-        settings,
+        replace(settings, classes=None),
         defined["names"] if is_glossary else {},
         {str(name): text for name, text in written.items() if text} if isinstance(written, Mapping) else {},
+        rule_tags=rule_tags,
     )
-    if has_tags:
-        return replace(rules, rule_tags=[tag for tag, _ in tagged])
+    if rules.lfs or has_tags:
+        return rules
     # With no rules to vote by their ids, the classes are a setting like any other, and are recorded.
-    listed = rules.described if rules.descriptions else classes
-    return replace(rules, settings=replace(settings, classes=None if rules.lfs else listed))
+    return replace(
+        rules, settings=replace(settings, classes=rules.described if rules.descriptions else classes)
+    )
 
 
 def class_numbers(names: list[str]) -> dict[str, int]:
@@ -231,9 +234,8 @@ def run_rules(path: Path, tree: ast.Module, helpers: dict[str, Any] | None = Non
     """What `tree` defines. With `helpers` it is a variant of the file, which gets a module of its own."""
     location = path.resolve()
     linecache.checkcache(str(location))  # a server runs the file again after each edit
-    module = types.ModuleType(
-        f"_warm_rules_{zlib.crc32(bytes(location)):08x}{'_variant' * (helpers is not None)}"
-    )
+    suffix = "" if helpers is None else "_variant"
+    module = types.ModuleType(f"_warm_rules_{zlib.crc32(bytes(location)):08x}{suffix}")
     module.__file__ = str(location)
     vars(module).update(helpers or {}, Param=Param)  # a line pasted from the report needs no import
     sys.modules[module.__name__] = module
@@ -258,10 +260,9 @@ def rules_in(path: Path, defined: dict[str, Any]) -> list[LabelingFunction]:
 
 def _has_tags(defined: dict[str, Any]) -> bool:
     """Beside a list of rules, `tags` is just another of the file's variables."""
-    lfs = defined.get("lfs")
-    return defined.get("tags") is not None and (
-        isinstance(lfs, Mapping) or not (lfs or defined.get("classes"))
-    )
+    if defined.get("tags") is None:
+        return False
+    return isinstance(defined.get("lfs"), Mapping) or not (defined.get("lfs") or defined.get("classes"))
 
 
 def _tagged_rules(path: Path, defined: dict[str, Any]) -> list[tuple[str, Any]]:
@@ -274,12 +275,10 @@ def _tagged_rules(path: Path, defined: dict[str, Any]) -> list[tuple[str, Any]]:
 def _lfs(path: Path, defined: dict[str, Any], *, may_be_none: bool) -> list[LabelingFunction]:
     found = [name for name, value in defined.items() if isinstance(value, LabelingFunction)]
     lfs = defined.get("lfs", None if found else [])
+    if isinstance(lfs, Mapping):
+        raise WarmError(f"{path} gives its rules by tag, so it must list those, as in: tags = {[*lfs][:3]}")
     if not isinstance(lfs, list | tuple) or not (lfs or may_be_none):
         example = ", ".join(found[:8] or ["first_rule", "second_rule"])
-        if isinstance(lfs, Mapping):
-            raise WarmError(
-                f"{path} gives its rules by tag, so it must list those, as in: tags = {[*lfs][:3]}"
-            )
         raise WarmError(f"{path} must list its rules, as in: lfs = [{example}]")
     for lf in lfs:
         if not isinstance(lf, LabelingFunction):
@@ -319,10 +318,7 @@ def _settings(path: Path, defined: dict[str, Any], tree: ast.Module) -> Settings
     except WarmError as error:
         # A file that reads the name itself has its own use for it.
         names = (node for node in ast.walk(tree) if isinstance(node, ast.Name) and node.id == "settings")
-        if any(isinstance(name.ctx, ast.Load) for name in names) and not _is_updated(tree):
+        is_updated = any(ast.unparse(line).startswith(("settings[", "settings.update")) for line in tree.body)
+        if any(isinstance(name.ctx, ast.Load) for name in names) and not is_updated:
             return Settings()
         raise WarmError(f"{path}: {error}") from None
-
-
-def _is_updated(tree: ast.Module) -> bool:
-    return any(ast.unparse(line).startswith(("settings[", "settings.update")) for line in tree.body)

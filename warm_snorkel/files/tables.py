@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Collection, Set
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -62,32 +63,35 @@ def read_table(
         That of a text file that is not Unicode, such as "cp1251". By default, the one in the rules' settings.
     """
     settings = Settings(id=id_column, features=features, encoding=encoding)
-    return typed_table(table_sheet(Path(path), rules, settings), rules, settings)
+    known = rules or RulesFile(None, [])
+    sheet = table_sheet(Path(path), known, settings)
+    if rules is None:  # any column may be needed
+        settings = replace(settings, features=list(sheet.columns))
+    return typed_table(sheet, known, settings)
 
 
-def table_sheet(path: Path, rules: RulesFile | None, settings: Settings) -> Sheet:
+def table_sheet(path: Path, rules: RulesFile, settings: Settings) -> Sheet:
     """The table's own rows, as they were saved."""
-    named = (settings.id, settings.gold, *named_features(settings.votes), *(rules.reads if rules else ()))
-    expected = [name for name in named if name]
-    sheet = read_sheet(path, expected, settings.encoding or (rules.settings.encoding if rules else None))
+    expected = [*filter(None, [settings.id, settings.gold]), *named_features(settings.votes), *rules.reads]
+    sheet = read_sheet(path, expected, settings.encoding or rules.settings.encoding)
     if not len(sheet.lines):
         raise WarmError(f"{path} has no rows{' below its header' if sheet.columns else ''}.")
     return without_footers(sheet)
 
 
-def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd.DataFrame:
+def typed_table(sheet: Sheet, rules: RulesFile, settings: Settings) -> pd.DataFrame:
     """`read_table`, for a sheet that is already in memory."""
-    named = named_features(settings.features)
+    features = set(map(fold, named_features(settings.features)))
 
     def in_use(name: str) -> bool:
-        return rules is None or rules.mentions(name) or bool(matching(name, named))
+        return rules.mentions(name) or fold(name) in features
 
     votes = named_features(settings.votes)
     needed = [settings.id or "", settings.gold or "", *named_features(settings.embed), *votes]
     sheet = without_uncalculated(sheet, lambda name: in_use(name) or bool(matching(name, needed)))
     fixed = {
         name: _declared_text(sheet, name)
-        for declared in (rules.text_columns if rules else ())
+        for declared in rules.text_columns
         for name in matching(declared, sheet.columns)
     }
     if (id_column := settings.id) is not None:
@@ -96,19 +100,15 @@ def typed_table(sheet: Sheet, rules: RulesFile | None, settings: Settings) -> pd
         fixed[id_column] = pd.Series(ids)
     typed, respelled = _typed(sheet, [n for n in sheet.columns if n not in fixed], in_use, rules, votes)
     table = pd.DataFrame(sheet.columns | typed | fixed, copy=False)
-    if rules and (dates := {name: sheet.columns[name] for name in respelled if rules.mentions(name)}):
+    if dates := {name: sheet.columns[name] for name in respelled if rules.mentions(name)}:
         _check_respelled(sheet.path, table, dates, rules)
     if id_column is not None:
         table.index = ids
-    return rules.match_columns(table) if rules else table
+    return rules.match_columns(table)
 
 
 def _typed(
-    sheet: Sheet,
-    names: Collection[str],
-    in_use: Callable[[str], bool],
-    rules: RulesFile | None,
-    votes: list[str],
+    sheet: Sheet, names: Collection[str], in_use: Callable[[str], bool], rules: RulesFile, votes: list[str]
 ) -> tuple[dict[str, pd.Series], list[str]]:
     """The columns with their types, and those whose dates are now spelled otherwise."""
     typed: dict[str, pd.Series] = {}
@@ -116,7 +116,7 @@ def _typed(
     unclear: dict[str, UnclearValue] = {}
     respelled = []
     for name in names:
-        cells, words = sheet.columns[name], rules.words_beside(name) if rules else frozenset()
+        cells, words = sheet.columns[name], rules.words_beside(name)
         try:
             if isinstance(cells, pd.Series):
                 typed[name] = _stored(cells, words)
@@ -137,7 +137,8 @@ def _typed(
             elif (vectors := as_vectors(cells, words)) is not None:
                 typed[name] = vectors
             else:
-                typed[name] = as_text_or_times(in_iso := respell_dates(cells))
+                in_iso = respell_dates(cells)
+                typed[name] = as_text_or_times(in_iso)
                 if not in_iso.equals(cells):
                     respelled.append(name)
                 if in_use(name) and not isinstance(typed[name].iloc[0], Temporal):
@@ -205,7 +206,8 @@ def _check_respelled(path: Path, table: pd.DataFrame, saved: dict[str, Cells], r
         some = table.dropna(subset=list(saved))
         some = some.iloc[:: max(1, len(some) // TRIAL_ROWS)]
         as_saved = some.assign(**{name: as_text(cells) for name, cells in saved.items()})
-        names = list(saved) if (failed := failing(some)) and failed - failing(as_saved) else []
+        failed = failing(some)
+        names = list(saved) if failed and failed - failing(as_saved) else []
     if names:
         row = int(table[names[0]].notna().argmax())
         raise WarmError(

@@ -60,6 +60,7 @@ def flat_rules(by_tag: Any, tags: Sequence[str]) -> list[tuple[str, Any]]:
     uses = Counter(getattr(lf, "name", None) for _, lf in pairs)
     for at, (tag, lf) in enumerate(pairs):
         if hasattr(lf, "name") and uses[lf.name] > 1:
-            pairs[at] = tag, (renamed := copy.copy(lf))
+            renamed = copy.copy(lf)
             renamed.name = f"{lf.name} ({tag})"
+            pairs[at] = tag, renamed
     return pairs

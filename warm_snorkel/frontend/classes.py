@@ -66,7 +66,7 @@ def with_settings(rules: RulesFile, settings: Settings) -> RulesFile:
         raise WarmError(
             f"--classes, --merge and --votes do not go with tags. Edit {rules.file_name} instead."
         )
-    if (are_found := OTHERS in listed) and rules.lfs:
+    if OTHERS in listed and rules.lfs:
         raise WarmError(
             f"The rules in {rules.path} vote by id, so the classes need an order. "
             "List them there, as classes = [...], or with --classes A,B."
@@ -92,7 +92,7 @@ def with_settings(rules: RulesFile, settings: Settings) -> RulesFile:
             raise WarmError(f"In --merge, {unknown[0]!r} is not a class. The classes are {listing(classes)}.")
         voted = {name: ids[kept[fold(name)]] for name in written or names}
         # An id counts the classes as they are listed. Found ones have no order that a person could rely on.
-        numbers = {} if are_found else class_numbers(names)
+        numbers = {} if OTHERS in listed else class_numbers(names)
         aliases = {number: ids[kept[fold(names[at])]] for number, at in numbers.items()}
         descriptions = rules.descriptions | {name: text for name, text in listed.items() if text}
         rules = replace(

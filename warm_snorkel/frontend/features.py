@@ -53,9 +53,8 @@ class FeatureChoice:
         settings, self.giving_answers = self._settings, self._finder.giving(answers)
         option, gold = settings.features, [*self.likely_gold, *self.giving_answers]
         if self._takes_all:
-            barred = {
-                fold(name) for name in (settings.id, settings.gold, *gold, *self._unfit, *self._votes) if name
-            }
+            unwanted = (settings.id, settings.gold, *gold, *self._unfit, *self._votes)
+            barred = {fold(name) for name in unwanted if name}
             names = [n for n in self._columns if fold(n) not in barred and not n.startswith(UNNAMED)]
         else:
             names = [self._usable(name, "for --features") for name in named_features(self._items(option))]
@@ -101,11 +100,12 @@ def with_image_paths(table: pd.DataFrame, settings: Settings, folder: Path) -> p
         is_there = isinstance(cell, str) and os.path.isfile(path := image_path(cell, folder))
         return str(path) if is_there else cell
 
+    if folder == Path():
+        return table
     embeds = settings.embed if isinstance(settings.embed, list) else named_features(settings.embed)
-    listed = settings.features if isinstance(settings.features, list) else []
     names = [each for each in embeds if isinstance(each, str)]
-    names += [str(e.column) for e in (*embeds, *listed) if isinstance(e, Embed) and not callable(e.model)]
-    columns = {column for name in names for column in matching(name, table.columns) if folder != Path()}
+    names += [str(each.column) for each in settings.listed_embeds if not callable(each.model)]
+    columns = {column for name in names for column in matching(name, table.columns)}
     return table.assign(**{column: table[column].map(located) for column in columns}) if columns else table
 
 

@@ -12,6 +12,7 @@ from warm_snorkel.files.answers.exports import check_task_ids
 from warm_snorkel.files.answers.first_format import needed_part
 from warm_snorkel.files.answers.lines import LABEL, read_lines, recorded_settings
 from warm_snorkel.files.answers.rows import id_column_of
+from warm_snorkel.files.gold import named_gold
 from warm_snorkel.files.parsing.sheet import Sheet
 from warm_snorkel.files.settings import DEFAULTS, Settings
 from warm_snorkel.files.tables import table_sheet, typed_table
@@ -19,7 +20,7 @@ from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
 from warm_snorkel.frontend.settings import settle
 from warm_snorkel.frontend.task import Task
 from warm_snorkel.frontend.votes import check_votes, with_found_classes
-from warm_snorkel.utils.names import did_you_mean, find_column, listing, matching
+from warm_snorkel.utils.names import find_column, listing, matching
 
 
 def open_task(
@@ -45,19 +46,17 @@ def open_task(
         )
     encoding = flags.encoding or rules_file.settings.encoding
     asked_with = {str(path): recorded_settings(path, encoding) for path in existing}
-    if suggesting:
+    written = rules_file.settings
+    if suggesting:  # its --method is not the model's
+        written = replace(written, method=None)
         asked_with = {path: replace(own, method=None) for path, own in asked_with.items()}
-    written = replace(rules_file.settings, method=None) if suggesting else rules_file.settings
     settings, notes = settle(flags, written, asked_with, rules_file)
     if suggesting and settings.features == DEFAULTS.features:
         settings = replace(settings, features="all")
     task = read_task(table_sheet(table, rules_file, settings), rules_file, settings, paths, simulating)
     pa.default_memory_pool().release_unused()  # which held the table's text, and the model could not reuse
     if not task.settings.gold:
-        if flags.gold:
-            find_column(flags.gold, task.table.columns, "for --gold")
-        elif written.gold and did_you_mean(written.gold, task.table.columns):
-            find_column(written.gold, task.table.columns, "for the setting 'gold'")
+        named_gold(task.table.columns, flags.gold, written.gold)  # which raises for a misspelt one
     task.notes[:0] = notes
     return task
 
@@ -70,25 +69,26 @@ def read_task(
     simulating: bool = False,
 ) -> Task:
     """`open_task`, once the settings are decided."""
-    existing = [path for path in paths if path.exists()]
+    saved = {path: read_lines(path, settings.encoding) for path in paths if path.exists()}
     if settings.id is None:
-        found = [id_column_of(path, sheet, settings.encoding) for path in existing]
-        id_column = next(filter(None, found), None) if existing else id_column_of(None, sheet)
+        headers = [header for header, _ in saved.values()] or [[]]
+        id_column = next(filter(None, (id_column_of(header, sheet) for header in headers)), None)
     else:
         id_column = find_column(settings.id, sheet.columns, "for --id")
     whole = typed_table(sheet, rules_file, replace(settings, id=id_column))
-    for path in existing:
-        check_task_ids(path, sheet, id_column, settings.encoding)
+    if id_column:
+        for path, (header, lines) in saved.items():
+            check_task_ids(path, header, lines, sheet, id_column)
 
-    gold = settings.gold
-    if gold is not None:
-        # A gold column that has left the table since the questions cannot leak.
-        gold = find_column(gold, whole.columns, "for --gold") if matching(gold, whole.columns) else None
+    gold = None
+    # A gold column that has left the table since the questions cannot leak.
+    if settings.gold is not None and matching(settings.gold, whole.columns):
+        gold = find_column(settings.gold, whole.columns, "for --gold")
     settings = replace(settings, id=id_column, gold=gold)
     check_votes(settings)
     notes: list[str] = []
     if OTHERS in listed_classes(settings.classes):
-        labels = [line[LABEL] for path in existing for line in read_lines(path, settings.encoding)[1]]
+        labels = [line[LABEL] for _, lines in saved.values() for line in lines]
         labels = list(whole[gold].dropna()) if simulating and gold else labels
         settings, notes = with_found_classes(settings, whole, dict.fromkeys(labels))
     rules = with_settings(rules_file, settings)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files import load_rules
+from warm_snorkel.files import RulesFile, load_rules
 from warm_snorkel.files.parsing.sheet import warn
 from warm_snorkel.files.refining.guesses import with_guesses
 from warm_snorkel.files.settings import Settings
@@ -23,7 +23,7 @@ from warm_snorkel.utils.serialization import read_model, write_model
 from warm_snorkel.utils.validation import column_of
 
 # Importing the classes also lets their files be read.
-METHODS = {"active-weasul": ActiveWeaSuL, "nashaat": Nashaat, "astra": ASTRA}
+METHODS = {ActiveWeaSuL.__name__: "active-weasul", Nashaat.__name__: "nashaat", ASTRA.__name__: "astra"}
 JOB = "job"  # among a model's settings: those of the commands that say what its votes and classes are
 
 
@@ -43,20 +43,8 @@ def save_model(task: Task, model: Any, path: Path) -> None:
 
 def open_with_model(table: Path, rules_path: Path | None, flags: Settings, path: Path) -> tuple[Task, Any]:
     """The model's own settings count, but for the ids and for `costs` among the `flags`."""
-    methods = {each.__name__: name for name, each in METHODS.items()}
-    record, written = read_model(path), load_rules(rules_path)
-    if isinstance(record, TagRecords) != written.has_tags:
-        kind = "classes, and not tags" if written.has_tags else "tags"
-        raise WarmError(f"{path} has {kind}. Give as --rules the file that it was saved with.")
-    if isinstance(record, TagRecords):  # what follows reads what all the tags share
-        first = record.records[0]
-        shared = first.settings | {"cardinality": len(written.classes or ())}
-        record = replace(
-            first, model="WARMLabelModel", rules=None, settings=shared, id_column=record.id_column
-        )
-    if not isinstance(record, Record) or record.model not in ("WARMLabelModel", *methods):
-        raise WarmError(f"{path} is not a model that warm label --save wrote.")
-    cardinality = record.settings["cardinality"]
+    written = load_rules(rules_path)
+    record = _record(path, written)
     job = Settings.from_text(record.settings.get(JOB, "{}"))
     if not written.lfs:
         if missing := [name for name in record.rules or () if name not in (job.votes or ())]:
@@ -65,22 +53,14 @@ def open_with_model(table: Path, rules_path: Path | None, flags: Settings, path:
             )
         job = job.over(Settings(classes=list(record.classes) if record.classes else None))
     rules = with_settings(written, job)
-    if rules.classes and len(rules.classes) != cardinality:
-        raise WarmError(
-            f"{rules_path} has {len(rules.classes)} classes, but {path} was saved with {cardinality}."
-        )
-    if rules.classes and record.classes and list(map(fold, rules.classes)) != list(map(fold, record.classes)):
-        raise WarmError(
-            f"{rules_path} has the classes {listing(rules.classes)}, but {path} was saved with "
-            f"{listing(record.classes)}, in this order. Put those back, or save the model again."
-        )
-    # A function that embeds a column cannot be saved, so it comes from the rules file again.
-    lists = [each for each in (rules.settings.embed, rules.settings.features) if isinstance(each, list)]
-    own = [each for listed in lists for each in listed if not isinstance(each, str)]
-    settings = Settings(method=methods.get(record.model) or record.settings["method"], costs=flags.costs)
+    _check_classes(path, record, rules)
+    settings = Settings(method=METHODS.get(record.model) or record.settings["method"], costs=flags.costs)
     rules = replace(rules, lfs=with_guesses(rules.lfs, [path, *filter(None, [rules_path])], None))
     features = [str(column_of(each)) for each in record.settings["features"] or ()]
-    model = new_model(settings, rules, cardinality, own or features or None)
+    # A function that embeds a column cannot be saved, so it comes from the rules file again.
+    model = new_model(
+        settings, rules, record.settings["cardinality"], rules.settings.listed_embeds or features or None
+    )
     model.load(path)
 
     stated = flags.over(rules.settings)
@@ -97,10 +77,36 @@ def open_with_model(table: Path, rules_path: Path | None, flags: Settings, path:
         warn(
             f"{table} has no column {saved_id!r}, so the labels name its rows by {task.key_name!r}. See --id."
         )
-    spelled = {
-        find_column(name, task.table.columns, "that the model learned from"): name for name in features
-    }
-    task.table = task.table.rename(
-        columns={old: new for old, new in spelled.items() if fold(old) == fold(new)}
-    )
+    for name in features:
+        found = find_column(name, task.table.columns, "that the model learned from")
+        if found != name:
+            task.table = task.table.rename(columns={found: name})
     return task, model
+
+
+def _record(path: Path, written: RulesFile) -> Record:
+    record = read_model(path)
+    if isinstance(record, TagRecords) != written.has_tags:
+        kind = "classes, and not tags" if written.has_tags else "tags"
+        raise WarmError(f"{path} has {kind}. Give as --rules the file that it was saved with.")
+    if isinstance(record, TagRecords):  # what follows reads what all the tags share
+        first = record.records[0]
+        shared = first.settings | {"cardinality": len(written.classes or ())}
+        record = replace(
+            first, model="WARMLabelModel", rules=None, settings=shared, id_column=record.id_column
+        )
+    if not isinstance(record, Record) or record.model not in ("WARMLabelModel", *METHODS):
+        raise WarmError(f"{path} is not a model that warm label --save wrote.")
+    return record
+
+
+def _check_classes(path: Path, record: Record, rules: RulesFile) -> None:
+    if not rules.classes:
+        return
+    if len(rules.classes) != (saved := record.settings["cardinality"]):
+        raise WarmError(f"{rules.path} has {len(rules.classes)} classes, but {path} was saved with {saved}.")
+    if record.classes and list(map(fold, rules.classes)) != list(map(fold, record.classes)):
+        raise WarmError(
+            f"{rules.path} has the classes {listing(rules.classes)}, but {path} was saved with "
+            f"{listing(record.classes)}, in this order. Put those back, or save the model again."
+        )

@@ -32,7 +32,28 @@ def settle(
     if fold(flags.method) in FEATURELESS_METHODS:
         embeds = any(each.embed for each in (written, *asked_with.values()))
         flags = flags.over(Settings(features="none", embed="none" if embeds else None))
-    stated, recorded, notes = flags.over(written), Settings(), []
+    recorded, source = _recorded(asked_with, flags.over(written), rules)
+    flags = added_to(flags, written.over(Settings(classes=rules.classes)).over(recorded))
+    stated, notes = flags.over(written), []
+    for name in RECORDED if source else ():
+        now, before = (shortened(each.flag(name), MAX_FLAG_LENGTH) for each in (stated, recorded))
+        where = source.get(name) or [*source.values()][-1]
+        is_overridden = fold(stated.flag(name)) != fold(recorded.flag(name))
+        if name not in stated.given():
+            if recorded.flag(name) != DEFAULTS.flag(name):
+                notes.append(f"Using {before}, as {where} was asked with.")
+        elif is_overridden and not (name == "classes" and rules.classes):
+            origin = "" if name in flags.given() else " from the rules file"
+            notes.append(f"Using {now}{origin}, though {where} was asked with {before}.")
+    settled = stated.over(recorded)
+    return _with_source_of_classes(replace(settled, method=fold(settled.method)), stated, rules), notes
+
+
+def _recorded(
+    asked_with: Mapping[str, Settings], stated: Settings, rules: RulesFile
+) -> tuple[Settings, dict[str, str]]:
+    """The later sources' settings over the earlier ones', and the source of each."""
+    recorded = DEFAULTS
     source: dict[str, str] = {}
     for path, own in asked_with.items():
         own = replace(own, classes=None) if rules.classes else own
@@ -44,22 +65,7 @@ def settle(
                 )
             source[name] = path
         recorded = own.over(recorded)
-    recorded = recorded.over(DEFAULTS)
-    flags = added_to(flags, written.over(Settings(classes=rules.classes)).over(recorded))
-    stated = flags.over(written)
-    for name in RECORDED if source else ():
-        now, before = (shortened(each.flag(name), MAX_FLAG_LENGTH) for each in (stated, recorded))
-        where = source.get(name) or [*source.values()][-1]
-        if name not in stated.given():
-            if recorded.flag(name) != DEFAULTS.flag(name):
-                notes.append(f"Using {before}, as {where} was asked with.")
-        elif fold(stated.flag(name)) != fold(recorded.flag(name)) and not (
-            name == "classes" and rules.classes
-        ):
-            origin = "" if name in flags.given() else " from the rules file"
-            notes.append(f"Using {now}{origin}, though {where} was asked with {before}.")
-    settled = stated.over(recorded)
-    return _with_source_of_classes(replace(settled, method=fold(settled.method)), stated, rules), notes
+    return recorded, source
 
 
 def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFile) -> Settings:
@@ -79,14 +85,14 @@ def _with_source_of_classes(settings: Settings, stated: Settings, rules: RulesFi
 
 def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: list[Any] | None) -> Any:
     """An unfitted model. Give `fit_options` to its `fit`."""
-    for name in NOT_WITH_TAGS if rules.has_tags else ():
-        if getattr(settings, name) not in (None, "none", "bayes"):
+    for name in NOT_WITH_TAGS:
+        if rules.has_tags and getattr(settings, name) not in (None, "none", "bayes"):
             raise WarmError(f"{settings.flag(name)} does not go with the tags in {rules.file_name}.")
     costs = settings.costs
     if fold(costs) == "balanced":
         costs = "balanced"
     elif not isinstance(costs, list):
-        costs = _by_class(settings, "costs", rules, cardinality, "CLASS=10 or balanced")
+        costs = _by_class(costs, settings.flag("costs"), rules, cardinality, "CLASS=10 or balanced")
     if not rules.lfs and not features:
         raise WarmError("With no rules and no --votes, the model needs --embed COL or --features A,B.")
     method, seed = settings.method or "bayes", settings.seed or 0
@@ -104,7 +110,7 @@ def new_model(settings: Settings, rules: RulesFile, cardinality: int, features: 
 
 def fit_options(settings: Settings, rules: RulesFile, cardinality: int) -> dict[str, Any]:
     """`class_balance`, if it is given. Classes that it leaves out share the rest equally."""
-    given = settings.class_balance
+    given, flag = settings.class_balance, settings.flag("class_balance")
     if fold(given) == "balanced":
         given = [1] * cardinality
     elif isinstance(given, str) and fold(given) != "none" and not PAIR.match(given):
@@ -112,28 +118,24 @@ def fit_options(settings: Settings, rules: RulesFile, cardinality: int) -> dict[
     if isinstance(given, list):
         if len(given) != cardinality:
             raise WarmError(
-                f"{settings.flag('class_balance')} needs a share for each of the {cardinality} classes. "
+                f"{flag} needs a share for each of the {cardinality} classes. "
                 f"Or name the class, as in {rules.class_names(cardinality)[-1]}=0.1."
             )
         given = dict(zip(rules.class_names(cardinality), given, strict=True))
-    named = _by_class(settings, "class_balance", rules, cardinality, "CLASS=0.1", given)
+    named = _by_class(given, flag, rules, cardinality, "CLASS=0.1")
     if named is None:
         return {}
     rest = (1 - sum(named.values())) / max(1, cardinality - len(named))
     if len(named) < cardinality and rest <= 0:
-        raise WarmError(
-            f"{settings.flag('class_balance')} leaves nothing for the other classes. "
-            "Write a tenth as 0.1 or 10%."
-        )
+        raise WarmError(f"{flag} leaves nothing for the other classes. Write a tenth as 0.1 or 10%.")
     shares = np.array([named.get(class_id, rest) for class_id in range(cardinality)])
     return {"class_balance": (shares / shares.sum()).tolist()}
 
 
 def _by_class(
-    settings: Settings, name: str, rules: RulesFile, cardinality: int, form: str, given: Any = None
+    given: Any, flag: str, rules: RulesFile, cardinality: int, form: str
 ) -> dict[int, float] | None:
     """Positive numbers by class id, from "disease=10,flu=2" or a dict."""
-    given = getattr(settings, name) if given is None else given
     if given is None or given == {} or fold(given) == "none":
         return None
     try:
@@ -144,7 +146,7 @@ def _by_class(
         if len(found) < len(pairs):
             raise WarmError("a class is named twice.")
     except WarmError as error:
-        raise WarmError(f"In {settings.flag(name)}, {error}") from None
+        raise WarmError(f"In {flag}, {error}") from None
     return found
 
 

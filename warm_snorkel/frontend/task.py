@@ -75,9 +75,8 @@ class Task:
 
     @cached_property
     def columns(self) -> FeatureChoice:
-        return FeatureChoice(
-            self.table, self.settings, self.rules.classes, self.rules.own_lfs, self.rules.votes
-        )
+        rules = self.rules
+        return FeatureChoice(self.table, self.settings, rules.classes, rules.own_lfs, rules.votes)
 
     @property
     def hidden(self) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -78,8 +78,8 @@ def with_tidy_votes(table: pd.DataFrame, rules: RulesFile) -> pd.DataFrame:
     """`table`, with the name of its class, or a gap, in each cell that its column's rule would misread."""
     for name, lf in zip(rules.votes, rules.lfs[len(rules.own_lfs) :], strict=True):
         table = table.rename(columns={find_column(name, table.columns, "for --votes"): name})
-        counts, vote_in = _counts(table[name]), _reader(rules)
-        votes = {cell: vote_in(cell) for cell in counts}
+        counts = _counts(table[name])
+        votes = _votes_in(counts, rules)
         strays = {cell: n for cell, n in counts.items() if votes[cell] < 0 and not _is_gap(cell)}
         found = f"Column {name!r} names no class in {counted(sum(strays.values()), 'cell')}, "
         found += f"such as {listing(strays, 3)}."
@@ -106,16 +106,15 @@ def _counts(column: pd.Series) -> dict[Any, int]:
     return {cell: count for cell, count in column.value_counts().items() if count}
 
 
-def _reader(rules: RulesFile) -> Callable[[Any], int]:
-    """The class that a cell names, or -1."""
-    ids = {_key(name): at for name, at in rules.class_ids.items()}
-
-    def vote_in(cell: Any) -> int:
-        with suppress(WarmError):
-            return rules.class_id(cell)
-        return ids.get(_key(cell), -1)
-
-    return vote_in
+def _votes_in(cells: Iterable[Any], rules: RulesFile) -> dict[Any, int]:
+    """The class that each cell names, or -1."""
+    ids, votes = {_key(name): at for name, at in rules.class_ids.items()}, {}
+    for cell in cells:
+        try:
+            votes[cell] = rules.class_id(cell)
+        except WarmError:
+            votes[cell] = ids.get(_key(cell), -1)
+    return votes
 
 
 def _reads_as(lf: Any, column: str, cell: Any, vote: int) -> bool:

@@ -5,16 +5,15 @@ from pathlib import Path
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.answers.lines import OWN_COLUMNS, read_lines
+from warm_snorkel.files.answers.lines import OWN_COLUMNS, Line
 from warm_snorkel.files.parsing.label_studio import ANNOTATION_ID
 from warm_snorkel.files.parsing.sheet import Sheet
 from warm_snorkel.utils.names import fold, matching
 
 
-def check_task_ids(path: Path, table: Sheet, id_column: str | None, encoding: str | None) -> None:
+def check_task_ids(path: Path, header: list[str], lines: list[Line], table: Sheet, id_column: str) -> None:
     """A task's number may pass for one of the table's ids. The task's data shows whether it is that row."""
-    header, lines = read_lines(path, encoding)
-    if not id_column or ANNOTATION_ID not in header:
+    if ANNOTATION_ID not in header:
         return
     key, ids = id_column if matching(id_column, header) else "id", table.text(id_column).tolist()
     copies = []

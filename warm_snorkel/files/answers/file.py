@@ -79,21 +79,17 @@ class AnswersFile:
             if class_id is None and (earlier is not None or (answered and kind == RECHECK)):
                 return earlier
             new = own[0] if own and not answered else lines[-1]
-            new[finder.key] = finder.name(row)
-            new[LABEL] = "" if class_id is None else self.rules.label_cell(class_id, self.cardinality)
-            new[self._annotator_heading(new.header)] = self.annotator
-            new[KIND] = (
-                SKIPPED if class_id is None else kind if earlier in (None, class_id) else SECOND_OPINION
-            )
-            settings = self.settings.to_text() if self.settings else ""
+            opinion = kind if earlier in (None, class_id) else SECOND_OPINION
+            self._fill(new, finder, Annotation(row, self.annotator, class_id, opinion))
             for line in lines:
                 # Tie answers to their rows that were typed in by hand, or that have the weaker first format.
                 if line is new or (line[LABEL] and not line[CHECK].startswith("s")):
                     for own_row in finder.candidates(line):
                         line[CHECK] = finder.fingerprint(own_row) or line[CHECK]
-            # Many lines hold the latest settings, so that they survive sorting and deleting lines.
-            for count, line in enumerate(line for line in lines if line is new or line[SETTINGS]):
-                if settings:
+            if self.settings:
+                # Many lines hold the latest settings, so that they survive sorting and deleting lines.
+                settings = self.settings.to_text()
+                for count, line in enumerate(line for line in lines if line is new or line[SETTINGS]):
                     line[SETTINGS] = settings if count * len(settings) < MAX_SETTINGS_TEXT else ""
             return earlier
 
@@ -102,14 +98,7 @@ class AnswersFile:
         with self._editing(None) as (finder, lines, _):
             for each in given:
                 line = Line(lines[-1].header, {})
-                line[finder.key] = finder.name(each.row)
-                line[LABEL] = (
-                    "" if each.label is None else self.rules.label_cell(each.label, self.cardinality)
-                )
-                line[self._annotator_heading(line.header)] = str(each.annotator)
-                line[KIND] = (
-                    SKIPPED if each.label is None else AUDIT if each.origin == AUDITED else each.origin
-                )
+                self._fill(line, finder, each._replace(kind=AUDIT if each.origin == AUDITED else each.origin))
                 line[CHECK] = finder.fingerprint(each.row)
                 lines.append(line)
 
@@ -148,7 +137,8 @@ class AnswersFile:
     def _editing(self, row: Hashable) -> Iterator[tuple[RowFinder, list[Line], list[Line]]]:
         """All the lines, with a spare one at the end, and our annotator's lines about `row`."""
         with editing(self.path, self._encoding) as (header, lines):
-            header += [] if header else [self.id_name or row_number_name(self.table.columns), LABEL]
+            if not header:
+                header += [self.id_name or row_number_name(self.table.columns), LABEL]
             if lines:
                 self.read()  # another terminal may have used another version of the table
             finder, spare, by = self._finder(header), Line(header, {}), self._annotator_heading(header)
@@ -158,6 +148,12 @@ class AnswersFile:
             yield finder, lines, [line for line in own if fold(line[by]) == fold(self.annotator)]
             if not spare.cells:
                 lines.remove(spare)
+
+    def _fill(self, line: Line, finder: RowFinder, given: Annotation) -> None:
+        line[finder.key] = finder.name(given.row)
+        line[LABEL] = "" if given.label is None else self.rules.label_cell(given.label, self.cardinality)
+        line[self._annotator_heading(line.header)] = str(given.annotator)
+        line[KIND] = SKIPPED if given.label is None else given.kind
 
     def _answers(self, header: list[str], lines: list[Line]) -> Answers:
         finder, by = self._finder(header), self._annotator_heading(header)
@@ -256,4 +252,6 @@ def _state_kinds(header: list[str], lines: list[Line]) -> None:
 def _origin(lines: list[Line]) -> str:
     """How the row of these lines came to be answered. Asking again does not make it a question."""
     kinds = {fold(line[KIND]) for line in lines}
-    return ASKED if kinds & {ASKED, SKIPPED} else AUDITED if AUDIT in kinds else VOLUNTEERED
+    if kinds & {ASKED, SKIPPED}:
+        return ASKED
+    return AUDITED if AUDIT in kinds else VOLUNTEERED

@@ -16,7 +16,7 @@ from warm_snorkel.errors import WarmError
 from warm_snorkel.files.answers.fingerprints import Change, Fingerprints
 from warm_snorkel.files.answers.first_format import first_fingerprints, json_read_as_csv
 from warm_snorkel.files.answers.kept_rows import kept_rows_path
-from warm_snorkel.files.answers.lines import CHECK, KIND, OWN_COLUMNS, Line, read_lines
+from warm_snorkel.files.answers.lines import CHECK, KIND, OWN_COLUMNS, Line
 from warm_snorkel.files.parsing.sheet import Sheet, cell_text, warn
 from warm_snorkel.files.rules_file import RulesFile
 from warm_snorkel.model.data.answers import VOLUNTEERED
@@ -32,9 +32,8 @@ def row_number_name(columns: Iterable[str]) -> str:
     return "row_number" if matching("row", columns) else "row"
 
 
-def id_column_of(answers: Path | None, table: Sheet, encoding: str | None = None) -> str | None:
-    """The table's id column when none is named: the one that the answers use, or else a column `id`."""
-    used = read_lines(answers, encoding)[0] if answers else []
+def id_column_of(used: list[str], table: Sheet) -> str | None:
+    """The table's id column when none is named: one that the answers' header `used`, or else `id`."""
     if matching(row_number_name(table.columns), used):
         return None
     shared = [n for n in used if fold(n) not in OWN_COLUMNS and matching(n, table.columns)]
@@ -90,7 +89,8 @@ class RowFinder:
                 )
             if not rows:
                 fix = "Mend the id. If the row has left, run the command once on a table that has it."
-                fix = f"Its rows are numbered 0 to {len(self.table) - 1}." if self.by_number else fix
+                if self.by_number:
+                    fix = f"Its rows are numbered 0 to {len(self.table) - 1}."
                 raise WarmError(f"{line.place}: the table has no row with {self.key} {id_!r}. {fix}")
             found[line] = rows[0]
         self._check({line: row for line, row in found.items() if row in self.table.index}, path)

@@ -24,7 +24,8 @@ DAYS = [
 
 def respell_dates(cells: Cells) -> Cells:
     """`cells` with its dates in ISO 8601, or unchanged if it is not a column of dates."""
-    if not (some := sample_values(cells)) or not all(map(is_date, some)):
+    some = sample_values(cells)
+    if not some or not all(map(is_date, some)):
         return cells
     if pc.all(pc.match_substring_regex(cells, f"^({ISO.pattern})?$")).as_py():
         return cells
@@ -51,13 +52,14 @@ def stray_among_dates(cells: Cells) -> str | None:
     some = sample_values(cells)
     if 2 * sum(map(bool, map(is_date, some))) <= len(some):
         return None
-    return next(
-        (cell for cell in distinct(cells)[0] if not is_date(cell) and cell.lower() not in MISSING), None
-    )
+    strays = (cell for cell in distinct(cells)[0] if not is_date(cell) and cell.lower() not in MISSING)
+    return next(strays, None)
 
 
 def _time(found: re.Match[str]) -> str:
     if not found["hour"]:
         return ""
-    hour = int(found["hour"]) % 12 + 12 * (found["half"].lower() == " pm") if found["half"] else found["hour"]
-    return f"T{hour:0>2}{found['minutes']}{found['seconds'] or ':00'}"
+    hour = int(found["hour"])
+    if found["half"]:
+        hour = hour % 12 + (12 if found["half"].lower() == " pm" else 0)
+    return f"T{hour:02}{found['minutes']}{found['seconds'] or ':00'}"

@@ -40,14 +40,13 @@ def _without_notes(sheet: Sheet) -> Sheet:
     if not lone:
         return sheet
     # Where the other rows may fill one cell too, that says nothing.
-    is_unusual = bool(
-        np.sum([np.asarray(pc.not_equal(cells[: lone[0][0]], "")) for cells in columns], axis=0).min() > 1
-    )
+    n_filled = np.sum([np.asarray(pc.not_equal(cells[: lone[0][0]], "")) for cells in columns], axis=0)
+    is_unusual = bool(n_filled.min() > 1)
     for at, (row, column, text) in enumerate(lone):
         above, steps = sample(columns[column][:row]), np.diff(sheet.lines[: row + 1])
         follows_gap = bool(steps[-1] > steps[:-1].max(initial=1))
         is_among_numbers = not any(map(str.isalpha, "".join(above)))
-        signs = is_unusual + follows_gap + is_among_numbers + bool(NOTE.match(text) and ":" in text)
+        signs = sum([is_unusual, follows_gap, is_among_numbers, bool(NOTE.match(text) and ":" in text)])
         if is_note(text, above) and (is_unusual or follows_gap or signs > 1):
             # Any one sign may be chance, and among sentences a real row may start with "Note:".
             is_proven = signs > (2 if np.median([len(cell.split()) for cell in above]) > 2 else 1)
@@ -65,9 +64,8 @@ def _without_notes(sheet: Sheet) -> Sheet:
 
 def _ends_with_totals(sheet: Sheet) -> bool:
     """Whether the last row holds the sums of the others, or their means, and at most a name."""
-    last = {
-        name: text for name, cells in sheet.columns.items() if (text := cell_text(cells[-1:].tolist()[0]))
-    }
+    row = {name: cell_text(cells[-1:].tolist()[0]) for name, cells in sheet.columns.items()}
+    last = {name: text for name, text in row.items() if text}
     words = [name for name, text in last.items() if not any(map(str.isdigit, text))]
     numeric = [name for name in last if name not in words]
     if not numeric or len(words) > 1 or len(sheet.columns) == 1:
@@ -94,7 +92,9 @@ def _summed(cells: Cells, *, or_averaged: bool) -> np.ndarray | None:
         parsed = read_numbers(cells, points_may_group=True)
     except UnclearValue:
         return None
-    for mark, values in parsed.by_mark.items() if parsed else ():
+    if parsed is None:
+        return None
+    for mark, values in parsed.by_mark.items():
         if len(above := values[:-1][np.isfinite(values[:-1])]):
             summaries = [above.sum(), above.mean()] if or_averaged else [above.sum()]
             rounding = 0.5 * 0.1 ** len(cells[-1].as_py().partition(mark)[2])

@@ -11,7 +11,9 @@ from warm_snorkel.utils.names import listing
 ANNOTATION_ID = "annotation_id"
 # JSON-MIN has a record for each annotation: the task's data and id, a field for each tag, then these.
 ABOUT_ANNOTATION = ("annotator", ANNOTATION_ID, "lead_time", "created_at", "updated_at", "agreement")
-ADDED_BY_US = ("warm_row", "warm_why")  # what `warm-studio` shows to annotators
+# What `warm-studio` shows to annotators: the row as text, the address of its image, and the model's view.
+DISPLAY_KEY, IMAGE_KEY, WHY_TAG = ADDED_BY_US = "warm_row", "warm_image", "warm_why"
+ASKED_KEY = "warm_asked"  # in a task's `meta`: True if it was served as a question, or "audit"
 
 
 def as_rows(records: Records) -> Records:
@@ -42,10 +44,15 @@ def as_answers(path: Path, records: Records) -> Records:
     for (number, task, annotation), result in zip(given, results, strict=True):
         by = annotation.get("completed_by")
         choice = result.get("label") if "label" in tags else next(iter(result.values()), None)
-        is_skip, served = annotation.get("was_cancelled"), (task.get("meta") or {}).get("warm_asked")
+        served = (task.get("meta") or {}).get(ASKED_KEY)
+        label, kind = _spelled(choice), "asked" if served else ""
+        if annotation.get("was_cancelled"):  # a skip can hold a choice
+            label, kind = "", "skipped"
+        elif served == "audit":
+            kind = "audit"
         answer = {
-            "label": "" if is_skip else _spelled(choice),  # a skip can hold a choice
-            "asked": "skipped" if is_skip else "audit" if served == "audit" else "asked" if served else "",
+            "label": label,
+            "asked": kind,
             "annotator": by.get("email") or by.get("id") if isinstance(by, dict) else by,
             ANNOTATION_ID: annotation.get("id"),
         }
@@ -79,13 +86,18 @@ def picks(value: Any) -> list[Any] | None:
     return value.get("choices", value.get("taxonomy")) if isinstance(value, dict) else None
 
 
+def leaf(choice: Any) -> Any:
+    """A nested choice is a path, whose end names the class."""
+    return choice[-1] if choice and isinstance(choice, list) else choice
+
+
 def _spelled(choice: Any) -> str:
-    """A nested choice is a path. Several choices are joined, and so name no class."""
+    """Several choices are joined, and so name no class."""
     if isinstance(choice, list) and len(choice) == 1 and picks(choice[0]):  # a Taxonomy's, in JSON-MIN
         choice = choice[0]
     if (picked := picks(choice)) is not None:
         return " + ".join(map(_spelled, picked))
-    return cell_text(choice[-1] if choice and isinstance(choice, list) else choice)
+    return cell_text(leaf(choice))
 
 
 def _no_class(path: Path, tags: list[str]) -> WarmError:

@@ -31,8 +31,10 @@ def read_sheet(
     """
     path.open("rb").close()  # a missing file gets the same error in every format
     kind = format_of(path)
-    if kind in ("excel", "parquet"):
-        return read_workbook(path, expected) if kind == "excel" else read_parquet(path)
+    if kind == "excel":
+        return read_workbook(path, expected)
+    if kind == "parquet":
+        return read_parquet(path)
     try:
         text, encoding = read_utf8(path, encoding)
         if kind == "text":

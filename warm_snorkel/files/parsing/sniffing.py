@@ -87,5 +87,6 @@ def is_note(text: str, examples: Sequence[str]) -> bool:
         return not any(map(NOTE.match, examples))
     words = len(text.split())
     if not any(letter.isalpha() for example in examples for letter in example):
-        return words > most_words + 2 * text[0].isdigit()  # "12 yes" is a row that lacks its separator
+        # "12 yes" is a row that lacks its separator.
+        return words > most_words + (2 if text[0].isdigit() else 0)
     return words > most_words + 1 and most_words < 6 and (words > 2 * most_words or text.endswith("."))

@@ -40,8 +40,10 @@ def read_workbook(path: Path, expected: Collection[str]) -> Sheet:
             f"{path}: read the sheet {pages[0].name!r}, not {listing(page.name for page in pages[1:])}. "
             "To read another sheet, move it to the front."
         )
-    rows = pages[0].to_python(skip_empty_area=False) if pages else []
-    for row, column in _uncalculated(path, pages[0].name) if pages else ():
+    if not pages:
+        return sheet_of_rows(path, [], iter(()), None)
+    rows = pages[0].to_python(skip_empty_area=False)
+    for row, column in _uncalculated(path, pages[0].name):
         if row >= len(rows) or not any(cell != "" for cell in rows[row]):
             raise WarmError(
                 f"{path}, row {row + 1} holds only formulas that were never calculated. {CALCULATE}."
@@ -54,8 +56,10 @@ def read_workbook(path: Path, expected: Collection[str]) -> Sheet:
 
 def without_uncalculated(sheet: Sheet, matters: Callable[[str], bool]) -> Sheet:
     """Raise for a formula without a result in a column that `matters`. In any other it is a gap."""
+    if format_of(sheet.path) != "excel":
+        return sheet
     columns = dict(sheet.columns)
-    for name, cells in columns.items() if format_of(sheet.path) == "excel" else ():
+    for name, cells in columns.items():
         if (row := pc.index(cells, UNCALCULATED).as_py()) >= 0:
             problem = f"{sheet.place(row)}: column {name!r} holds formulas that were never calculated."
             if matters(name):

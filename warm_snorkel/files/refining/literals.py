@@ -38,9 +38,9 @@ def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
     """By parameter index, for the numbers that are written out in the file."""
     places: dict[int, tuple[Any, Any]] = {}  # by the id of an object, which is kept so that the id lasts
 
-    def mark(value: float, literal: tuple[Any, ...]) -> float:
+    def mark(value: float, place: tuple[int, int, int, int]) -> float:
         marked = _Whole(value) if isinstance(value, int) else _Real(value)
-        places[id(marked)] = marked, Literal(*literal)
+        places[id(marked)] = marked, Literal(*place, isinstance(value, int))
         return marked
 
     def place_of(value: Any) -> list[Literal | None]:
@@ -66,12 +66,8 @@ def find_literals(path: Path, parameters: ParameterSet) -> dict[int, Literal]:
     found: dict[int, Literal] = {}
     for rule, lf in enumerate(marked.lfs):
         for name, own in marked.indices(rule).items():
-            literals = [
-                place
-                for _, leaf in leaves_of(lf.params[name])
-                if _is_refinable(leaf)
-                for place in place_of(leaf)
-            ]
+            leaves = [leaf for _, leaf in leaves_of(lf.params[name]) if _is_refinable(leaf)]
+            literals = place_of(leaves)
             if len(literals) == len(own) and not (name in lf.declared and lf.declared[name].by_position):
                 found |= {at: each for at, each in zip(own, literals, strict=True) if each}
     return found
@@ -115,18 +111,10 @@ class _Marker(ast.NodeTransformer):
             ):
                 value = ast.literal_eval(node)
                 # A float32 tensor holds its literal only roughly.
-                if (
-                    isinstance(value, bool)
-                    or not np.isclose(self.values, float(value), rtol=1e-6, atol=0).any()
-                ):
+                is_near = np.isclose(self.values, float(value), rtol=1e-6, atol=0).any()
+                if isinstance(value, bool) or not is_near:
                     return node
-                place: Any = (
-                    node.lineno,
-                    node.col_offset,
-                    node.end_lineno,
-                    node.end_col_offset,
-                    isinstance(value, int),
-                )
+                place: Any = node.lineno, node.col_offset, node.end_lineno, node.end_col_offset
                 return ast.Call(ast.Name("_mark", ast.Load()), [node, ast.Constant(place)], [])
             case ast.Call(ast.Name(name) | ast.Attribute(attr=name), [_, *_]) if name in CONVERTERS:
                 self.generic_visit(node)

@@ -62,7 +62,8 @@ def refined_source(
     if edits and not is_faithful(edits):
         tried, edits = edits, {}
         for literal, number in tried.items():
-            edits |= {literal: number} if is_faithful(edits | {literal: number}) else {}
+            if is_faithful(edits | {literal: number}):
+                edits[literal] = number
     values = values_with(edits)
     _name_unreached(path, written, wanted, values, literals)
     return with_numbers(source, edits), values
@@ -88,10 +89,8 @@ def _roundest(written: ParameterSet, values: Floats, at: int, table: pd.DataFram
     readers = [rule for rule in range(len(written.lfs)) if any(at == own for _, own in written.named(rule))]
     for rule in readers:
         declared = written.lfs[rule].declared
-        if any(
-            at in own and name in declared and declared[name].choices
-            for name, own in written.indices(rule).items()
-        ):
+        names = [name for name, own in written.indices(rule).items() if at in own]
+        if any(name in declared and declared[name].choices for name in names):
             return values[at]
 
     def votes(value: float, rows: pd.DataFrame) -> np.ndarray:
@@ -102,12 +101,13 @@ def _roundest(written: ParameterSet, values: Floats, at: int, table: pd.DataFram
     for candidate in _roundings(float(written.initial[at]), float(values[at])):
         if candidate == values[at]:
             break
-        # The rows that ruled out the earlier candidates rule out most later ones, and are few.
-        if not written.lower[at] <= candidate <= written.upper[at] or (
-            len(telling) and (votes(candidate, table.iloc[telling]) != exact[telling]).any()
-        ):
+        if not written.lower[at] <= candidate <= written.upper[at]:
             continue
-        if not len(changed := np.flatnonzero((votes(candidate, table) != exact).any(axis=1))):
+        # The rows that ruled out the earlier candidates rule out most later ones, and are few.
+        if len(telling) and (votes(candidate, table.iloc[telling]) != exact[telling]).any():
+            continue
+        changed = np.flatnonzero((votes(candidate, table) != exact).any(axis=1))
+        if not len(changed):
             return candidate
         telling = np.union1d(telling, changed)
     return values[at]
@@ -122,8 +122,10 @@ def _roundings(as_written: float, value: float) -> Iterator[float]:
     [140, 130.0, 140.0, 132.0, 131.0, 131.6, 131.5]
     """
     yield as_written
+    if not value:
+        return
     is_count = as_written % 1 == 0 and 1 <= abs(value) < 10
-    for digits in range(1 if is_count else MIN_DIGITS, MAX_DIGITS + 1) if value else ():
+    for digits in range(1 if is_count else MIN_DIGITS, MAX_DIGITS + 1):
         places = digits - 1 - math.floor(math.log10(abs(value)))
         nearest = round(value, places)
         yield nearest
