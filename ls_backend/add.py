@@ -10,19 +10,16 @@ from typing import Any
 import pandas as pd
 
 from ls_backend.api.client import Studio
-from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import read_config
-from ls_backend.api.task_data import origin_meta, task_data
-from ls_backend.api.task_import import import_tasks
+from ls_backend.api.task_data import task_data
 from ls_backend.api.task_queries import TaskQueries
-from ls_backend.create import shown_columns, without_gold
+from ls_backend.create import import_rows, shown_columns, without_gold
 from ls_backend.sync.job_settings import JobSettings
-from ls_backend.sync.task_cache import MAX_TASKS, TaskCache
+from ls_backend.sync.task_cache import TaskCache, check_size
 from warm_snorkel import WarmError
 from warm_snorkel.files.gold import GOLD_NAMES
 from warm_snorkel.files.settings import Settings
 from warm_snorkel.files.tables import table_sheet, typed_table
-from warm_snorkel.limits import check_limit
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
@@ -32,34 +29,30 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
     """Create a task for each row that the project lacks, going by the ids or else by the values."""
     settings = settings.of_project(studio, project)
     rules, options = settings.rules, settings.options
-    config = read_config(studio.project(project, ["label_config"])["label_config"], rules, options.tag)
+    config = read_config(studio.field(project, "label_config"), rules, options.tag)
     cache = TaskCache(TaskQueries(studio, project))
     cache.load()
     id_column = options.id or config.id_column
     reading = Settings(id=id_column, features=options.features, encoding=options.encoding, votes=rules.votes)
     table = typed_table(table_sheet(path, rules, reading), rules, reading)
-    gold = {
-        each for name in [options.gold, *config.left_out] if name for each in matching(name, table.columns)
-    }
+    named = filter(None, [options.gold, *config.left_out])
+    gold = {column for name in named for column in matching(name, table.columns)}
     if known := list(dict.fromkeys(key for data in cache.data.values() for key in data)):
         # Which columns are gold was judged when the project got its first tasks.
         table = _as_the_project(table, path, known, [options.gold or "", *gold])
         hidden = [name for name in table.columns if fold(name) in GOLD_NAMES or matching(name, gold)]
     else:
         table, _, hidden = without_gold(table, rules, sorted(gold), [id_column])
-    rows = list(
-        task_data(table, shown_columns(table, rules, hidden, config.image_column), config.display_tag)
-    )
+    shown = shown_columns(table, rules, hidden, config.image_column)
+    rows = list(task_data(table, shown, config.display_tag))
 
     ids = [find_column(id_column, table.columns, "for --id")] if id_column else matching("id", table.columns)
     new = _new_rows(rows, list(cache.data.values()), list(table.columns), ids[:1], path)
-    check_limit("tasks", len(cache.data) + len(new), MAX_TASKS, "Split them among several projects.")
-    pictured = with_images(studio, project, (rows[row] for row in new), config.image_column, path.parent)
-    tasks = (
-        {"data": data, "meta": origin_meta(path.name, row)} for row, data in zip(new, pictured, strict=True)
-    )
+    check_size(len(cache.data) + len(new))
     if new:
-        import_tasks(studio, project, tasks, len(new))
+        import_rows(
+            studio, project, (rows[row] for row in new), new, config.image_column, path.parent, path.name
+        )
     log.info("Rows added: %s. Already in the project: %s.", f"{len(new):,}", f"{len(rows) - len(new):,}")
 
 
@@ -84,17 +77,17 @@ def _new_rows(
         unmatched = Counter(_key(data, columns) for data in tasks)
         new = []
         for row, data in enumerate(rows):
-            unmatched[key := _key(data, columns)] -= 1
+            key = _key(data, columns)
+            unmatched[key] -= 1
             if unmatched[key] < 0:
                 new.append(row)
         return new
     by_id = {_key(data, ids): data for data in tasks}
     present = {row: by_id[key] for row, data in enumerate(rows) if (key := _key(data, ids)) in by_id}
-    if differ := [
-        rows[row][ids[0]] for row in present if _key(rows[row], columns) != _key(present[row], columns)
-    ]:
+    differ = [rows[row][ids[0]] for row in present if _key(rows[row], columns) != _key(present[row], columns)]
+    if differ:
         raise WarmError(
-            f"{path} gives other values than the project for the {ids[0]} {listing(list(map(str, differ)))}. "
+            f"{path} gives other values than the project for the {ids[0]} {listing(differ)}. "
             "Nothing was added. Give new rows new ids, or delete those tasks first."
         )
     return [row for row in range(len(rows)) if row not in present]

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -15,20 +15,20 @@ from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import write_config
 from ls_backend.api.project_record import ASKED_UNTIL, write_record
-from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, origin_meta, task_data
+from ls_backend.api.task_data import origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
 from ls_backend.sync.job_settings import JobSettings
-from ls_backend.sync.task_cache import MAX_TASKS
+from ls_backend.sync.task_cache import check_size
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.files.gold import GoldFinder
+from warm_snorkel.files.gold import GoldFinder, named_gold
+from warm_snorkel.files.parsing.label_studio import DISPLAY_KEY, IMAGE_KEY
 from warm_snorkel.files.settings import Settings, named_features
 from warm_snorkel.files.tables import table_sheet, typed_table
 from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
 from warm_snorkel.frontend.settings import settle
 from warm_snorkel.frontend.votes import check_votes, with_found_classes, with_tidy_votes
-from warm_snorkel.limits import check_limit
-from warm_snorkel.utils.names import did_you_mean, find_column, matching
+from warm_snorkel.utils.names import find_column, matching
 
 log = logging.getLogger(__name__)
 
@@ -94,28 +94,22 @@ def create_project(
     A project that was made from the same table is returned instead, unless `title` differs from its own.
     Any `options` are recorded with a new one. The paths in the column `image` may start at `folder`.
     """
-    check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
-    if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
+    check_size(len(table))
+    name = title or file[: TITLE_LENGTHS[-1]]
+    if len(name.strip()) not in TITLE_LENGTHS:
         raise WarmError(f"A project's title has {TITLE_LENGTHS[0]} to {TITLE_LENGTHS[-1]} characters.")
     if (id_column := id_column or rules.settings.id) is not None:
         id_column = find_column(id_column, table.columns, "for --id")
-    # A gold column that the rules file names may have been removed from the table, but not misspelt.
-    if (
-        gold is None
-        and (written := rules.settings.gold)
-        and (matching(written, table.columns) or did_you_mean(written, table.columns))
-    ):
-        gold = written
-    named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
-    kept = [find_column(name, table.columns, "for --keep") for name in keep]
+    gold = named_gold(table.columns, gold, rules.settings.gold)
+    kept = [find_column(column, table.columns, "for --keep") for column in keep]
     image = image and find_column(image, table.columns, "for --image")
-    table, left_out, hidden = without_gold(table, rules, named, [id_column, image, *kept])
+    table, left_out, hidden = without_gold(table, rules, [gold] if gold else [], [id_column, image, *kept])
     classes, shown = _classes(table, rules), shown_columns(table, rules, hidden, image)
     digest = hashlib.sha256(json.dumps([classes, id_column, *filter(None, [image])]).encode())
     for data in task_data(table, [], None):
         digest.update(json.dumps(data).encode())
 
-    if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
+    if (twin := _find_twin(studio, digest.hexdigest(), title, name)) is not None:
         return twin
     config = write_config(
         classes,
@@ -128,18 +122,14 @@ def create_project(
     )
     projects = studio.client.projects
     with studio.calling():
-        made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
+        made = projects.create(title=name, label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
-        rows = with_images(studio, project, task_data(table, shown), image, folder)
-        tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
-        import_tasks(studio, project, tasks, len(table))
+        import_rows(studio, project, task_data(table, shown), range(len(table)), image, folder, file)
         if options:
             write_record(studio, project, options)
-        unseen = [
-            *HIDDEN_COLUMNS,
-            *(f"tasks:data.{name}" for name in table.columns if matching(name, rules.votes) or name == image),
-        ]
+        apart = [column for column in table.columns if matching(column, rules.votes) or column == image]
+        unseen = [*HIDDEN_COLUMNS, *(f"tasks:data.{column}" for column in apart)]
         view = {"title": "Default", "hiddenColumns": {"explore": unseen, "labeling": unseen}}
         with studio.calling():
             studio.request("POST", "dm/views/", {"project": project, "data": view})
@@ -149,6 +139,21 @@ def create_project(
         raise
     log.info("Created project %d at %s/projects/%d.", project, studio.url, project)
     return project
+
+
+def import_rows(
+    studio: Studio,
+    project: int,
+    rows: Iterator[Any],
+    places: Sequence[int],
+    image: str | None,
+    folder: Path,
+    file: str,
+) -> None:
+    """Create a task of each row's data, and note its place in the `file`."""
+    pictured = zip(places, with_images(studio, project, rows, image, folder), strict=True)
+    tasks = ({"data": data, "meta": origin_meta(file, place)} for place, data in pictured)
+    import_tasks(studio, project, tasks, len(places))
 
 
 def without_gold(
@@ -181,13 +186,13 @@ def shown_columns(
     return [name for name in shown if not matching(name, rules.votes)]
 
 
-def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int | None:
+def _find_twin(studio: Studio, digest: str, title: str | None, name: str) -> int | None:
     only: Any = {"additional_query_parameters": {"include": "id,title,label_config"}}
     with studio.calling():
         projects: list[Any] = list(studio.client.projects.list(page_size=100, request_options=only))
     ours = [each for each in projects if f"${DISPLAY_KEY}" in (each.label_config or "")]
     twins = [each for each in ours if digest in each.label_config]
-    namesakes = [each for each in ours if each.title == (title or file)]
+    namesakes = [each for each in ours if each.title == name]
     if twin := next((each for each in twins if title in (None, each.title)), None):
         log.info(
             "Project %d already holds this table, so none was made. For a second, give another --title.",

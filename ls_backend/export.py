@@ -16,13 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def export_labels(
-    studio: Studio,
-    project: int,
-    settings: JobSettings,
-    out: Path,
-    report: Path | None,
-    *,
-    quotes: bool = True,
+    studio: Studio, project: int, settings: JobSettings, out: Path, report: Path | None, quotes: bool = True
 ) -> None:
     """Write one line per task. This only reads from Label Studio, and needs no running backend."""
     settings = settings.of_project(studio, project)
@@ -41,6 +35,6 @@ def export_labels(
         show_audit(audit, project_model.config.visible)
     show_annotators(model, "task")
     if report:
-        about = project_model.about(project, studio.project(project, ["title"])["title"])
+        about = project_model.about(project, studio.field(project, "title"))
         write_report(model, report, quotes=quotes, **about)
         log.info("Wrote %s.", report)

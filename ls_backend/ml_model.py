@@ -91,27 +91,25 @@ def _opened() -> tuple[Studio, int, str, Loop]:
         )
     rules = load_rules(setting("RULES"))
     given: dict[str, Any] = {name: setting(name.upper()) for name in RECORDED}
-    if (seed := given["seed"]) and seed.isdecimal():
-        given["seed"] = int(seed)
+    if (given["seed"] or "").isdecimal():
+        given["seed"] = int(given["seed"])
     flags = Settings.checked(given | {"blind": setting("BLIND") and setting("BLIND") == "1"})
+    blind, preselect = bool(flags.over(rules.settings).blind), setting("PRESELECT")
     try:
-        display = Display(
-            bool(flags.over(rules.settings).blind), float(p) if (p := setting("PRESELECT")) else None
-        )
+        display = Display(blind, float(preselect) if preselect else None)
     except ValueError:
         raise WarmError("WARM_PRESELECT is a probability such as 0.9, and excludes WARM_BLIND.") from None
     studio, project = Studio.from_environment(), int(os.environ["WARM_PROJECT"])
     studio.project(project, ["id"])
-    with studio.calling():
-        backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
-    if not backends or not (title := backends[0].title):
+    backends = studio.backends(project)
+    title = backends[0].title if backends else None
+    if not title:
         raise WarmError(f"Connect this server to project {project}, with a name, under Settings > Model.")
     if login := _login():
         authorize_webhooks(studio, project, backends[0].url, login)
     settings = JobSettings(rules, flags).of_project(studio, project)
     loop = Loop(studio, project, settings, display=display, title=title)
     with _project_lock(project):
-        loop.check_blind()
         write_record(studio, project, settings.record())
         loop.resume()
         loop.remove_explanations()
@@ -137,9 +135,8 @@ def _guard() -> tuple[dict[str, str], int] | None:
         caller = ip_address((request.remote_addr or "0.0.0.0").removeprefix("::ffff:"))
         allowed = caller.is_loopback and not proxied and "Origin" not in request.headers
     if not allowed:
-        return {
-            "detail": "Set BASIC_AUTH_USER and BASIC_AUTH_PASS, and give them under Settings > Model."
-        }, 401
+        fix = "Set BASIC_AUTH_USER and BASIC_AUTH_PASS, and give them under Settings > Model."
+        return {"detail": fix}, 401
     if request.path == "/webhook" and isinstance(event := request.get_json(silent=True), dict):
         # The server reads the project from an event, though a webhook may be set to send no payload.
         event.setdefault("project", {"id": os.environ.get("WARM_PROJECT"), "label_config": None})

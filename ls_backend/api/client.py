@@ -105,6 +105,14 @@ class Studio:
                 ) from None
         return {name: getattr(found, name) for name in fields}
 
+    def field(self, project: int, name: str) -> Any:
+        return self.project(project, [name])[name]
+
+    def backends(self, project: int) -> list[Any]:
+        """The project's connections to models, oldest first. Label Studio tries each as it lists them."""
+        with self.calling():
+            return sorted(self.client.ml.list(project=project), key=lambda backend: backend.id)
+
     def update(self, project: int, **changes: Any) -> None:
         """Change some of a project's fields."""
         with self.calling():
@@ -128,7 +136,7 @@ class Studio:
     def _check(self, response: httpx.Response) -> None:
         """Name what a proxy did, before the SDK tries to read its page as JSON."""
         asked, status = response.request.url, response.status_code
-        kind = response.headers.get("content-type", "")
+        is_page = "html" in response.headers.get("content-type", "")
         if response.has_redirect_location:
             target = asked.join(response.headers["location"]).copy_with(query=None, userinfo=b"")
             # A redirect turns a write into a read, and drops the key. Django's own only adds a slash.
@@ -142,11 +150,9 @@ class Studio:
                 f"{self.url} refused a request as too large (status 413). Raise the limit of the proxy "
                 "in front of Label Studio, such as nginx's client_max_body_size."
             )
-        elif (
-            response.is_error and status != 429 and asked.path.endswith("/token/refresh/") and "html" in kind
-        ):
+        elif is_page and response.is_error and status != 429 and asked.path.endswith("/token/refresh/"):
             raise ApiError(status_code=status)
-        elif response.is_success and "html" in kind:
+        elif is_page and response.is_success:
             raise StudioError(self._not_label_studio("with a web page"))
 
     def _not_label_studio(self, how: str) -> str:
@@ -158,10 +164,9 @@ class Studio:
     def _refusal(self, error: ApiError) -> str:
         status = error.status_code or 0
         if status == 401 or (status == 400 and "refresh" in str(error.body)):
-            legacy = "legacy" in str(error.body)
-            cause = (
-                "it is a legacy token, and those are turned off" if legacy else "it is wrong or has expired"
-            )
+            cause = "it is wrong or has expired"
+            if "legacy" in str(error.body):
+                cause = "it is a legacy token, and those are turned off"
             return f"Label Studio at {self.url} refused the API key: {cause}. {WHERE_KEYS_ARE}"
         if status == 403:
             return f"Label Studio at {self.url} does not let this key do that. Use a project manager's key."

@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 
 from ls_backend.api.client import ONCE, Studio, TooLargeError
-from ls_backend.api.task_data import IMAGE_KEY
 from ls_backend.api.task_import import finished_import
+from warm_snorkel.files.parsing.label_studio import IMAGE_KEY
 from warm_snorkel.utils.images import image_path, shown_picture
 
 BATCH = 50  # Label Studio takes 100 files in a request
@@ -40,7 +40,8 @@ def with_images(
 def _upload(path: Path) -> Upload:
     """Under a name that tells nothing, since cat_17.png would give the answer away."""
     kind = "jpeg" if path.suffix.lower() in (".jpg", ".jpeg") else "png"
-    shown_picture(path).save(content := io.BytesIO(), kind, quality=92, exif=b"")
+    content = io.BytesIO()
+    shown_picture(path).save(content, kind, quality=92, exif=b"")
     return f"image.{kind}", content.getvalue()
 
 
@@ -54,8 +55,9 @@ def _send(studio: Studio, project: int, files: list[Upload]) -> Iterable[str]:
             request_options=ONCE,
         )
     except TooLargeError:
-        if not (half := len(files) // 2):
+        if len(files) == 1:
             raise
+        half = len(files) // 2
         return [*_send(studio, project, files[:half]), *_send(studio, project, files[half:])]
     ids = (finished_import(studio, project, made["import"]) if "import" in made else made)["file_upload_ids"]
     stored = studio.request("GET", f"projects/{project}/file-uploads", params={"ids": json.dumps(ids)})

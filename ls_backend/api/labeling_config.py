@@ -12,15 +12,14 @@ from xml.sax.saxutils import quoteattr
 import pandas as pd
 from label_studio_sdk.label_interface import LabelInterface
 
-from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, MAX_SHORT_VALUE
+from ls_backend.api.task_data import MAX_SHORT_VALUE
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.files.parsing.label_studio import picks
+from warm_snorkel.files.parsing.label_studio import DISPLAY_KEY, IMAGE_KEY, WHY_TAG, leaf, picks
 from warm_snorkel.files.tags import NONE_OF_THESE
 from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN
 from warm_snorkel.utils.names import Label, fold, matching
 
-WHY_TAG = "warm_why"
 NONE_CHOICE = "None of these"  # among tags, since an empty annotation may be a slip of the hand
 
 CONFIG = """\
@@ -104,7 +103,7 @@ class LabelingConfig:
     def class_in(self, result: Sequence[dict[str, Any]] | None) -> Label | None:
         """The one class that an annotation's result picks, or its tags. None if that is not clear."""
         picked = {
-            str(choice[-1] if choice and isinstance(choice, list) else choice)
+            str(leaf(choice))
             for part in result or ()
             if part.get("from_name") == self.tag
             for choice in picks(part.get("value")) or ()
@@ -114,11 +113,9 @@ class LabelingConfig:
             return ids[0] if len(ids) == 1 else None
         if ids == [None] and (fold(*picked) in NONE_OF_THESE or (self.none and self.none.stored in picked)):
             return ()
-        return (
-            tuple(name for at, name in enumerate(self.classes) if at in ids)
-            if ids and None not in ids
-            else None
-        )
+        if not ids or None in ids:
+            return None
+        return tuple(name for at, name in enumerate(self.classes) if at in ids)
 
     def _class_id(self, choice: str) -> int | None:
         # Imported annotations may spell out a choice that has an alias, or use another letter case.
@@ -184,9 +181,9 @@ def write_config(
     listed = "\n".join(f"      <Choice value={quoteattr(name)}/>" for name in offered)
     choices = CHOICES.format("multiple" if has_tags else "single-radio", listed)
     notes = {"tableDigest": digest, "idColumn": id_column or "", "dateColumns": json.dumps(dates)}
-    notes |= {"goldColumns": json.dumps(list(left_out))} | (
-        {"imageColumn": image_column} if image_column else {}
-    )
+    notes["goldColumns"] = json.dumps(list(left_out))
+    if image_column:
+        notes["imageColumn"] = image_column
     attributes = " ".join(f"{name}={quoteattr(value)}" for name, value in notes.items())
     return CONFIG.format(
         name_width=min(max(map(len, table.columns), default=0), MAX_NAME_WIDTH) + 3,

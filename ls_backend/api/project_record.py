@@ -21,7 +21,7 @@ def options_line(record: dict[str, Any]) -> str:
 
 def write_record(studio: Studio, project: int, record: dict[str, Any]) -> None:
     """Put our line at the end of the description, and leave the owner's as they are."""
-    before, line = _description(studio, project), options_line(record)
+    before, line = studio.field(project, "description") or "", options_line(record)
     if line not in before or LINK_LINE.search(before):
         owners = OPTIONS_LINE.sub("", LINK_LINE.sub("", before)).rstrip()
         studio.update(project, description=f"{owners}\n{line}".lstrip("\n"))
@@ -32,10 +32,9 @@ def read_record(studio: Studio, project: int) -> dict[str, Any]:
     queries = TaskQueries(studio, project)
     # Before the record is read, since another process writes that first.
     was_served = any(version.startswith("warm-") for version in queries.prediction_counts())
-    if not (found := OPTIONS_LINE.search(_description(studio, project))):
-        with studio.calling():
-            backends = studio.client.ml.list(project=project)
-        found = OPTIONS_LINE.search("\n".join(b.description or "" for b in backends if b.title == TITLE))
+    if not (found := OPTIONS_LINE.search(studio.field(project, "description") or "")):
+        copies = (each.description or "" for each in studio.backends(project) if each.title == TITLE)
+        found = OPTIONS_LINE.search("\n".join(copies))
     try:
         record: dict[str, Any] = json.loads(found[1]) if found else {}
     except json.JSONDecodeError:
@@ -47,7 +46,3 @@ def read_record(studio: Studio, project: int) -> dict[str, Any]:
         tasks = queries.where(CONTENT, annotated_after(0))
         record[ASKED_UNTIL] = max((each["id"] for task in tasks for each in task.annotations), default=0)
     return record
-
-
-def _description(studio: Studio, project: int) -> str:
-    return studio.project(project, ["description"])["description"] or ""

@@ -48,10 +48,8 @@ def apply_settings(studio: Studio, project: int, wanted: dict[str, Any], current
 
 
 def check_not_served(studio: Studio, project: int) -> None:
-    """Raise if another backend of ours is answering. Label Studio tries each one as it lists them."""
-    with studio.calling():
-        backends = studio.client.ml.list(project=project)
-    for backend in backends:
+    """Raise if another backend of ours is answering."""
+    for backend in studio.backends(project):
         if backend.title == TITLE and backend.state == "CO":
             raise StudioError(
                 f"Project {project} is already served by the warm-studio at {backend.url}. "
@@ -71,7 +69,7 @@ def replaced_by(studio: Studio, project: int, endpoint: Endpoint) -> str | None:
     """The address of the backend that has taken this one's place, if one has."""
     with studio.calling():
         hooks = _own_webhooks(studio, project, endpoint)
-    login = (hooks[0].headers or {}).get("Authorization", "") if hooks else ""
+    login = _login(hooks[0]) if hooks else ""
     replaced = login.startswith(basic_login(TITLE)) and login != endpoint.authorization
     return hooks[0].url.removesuffix("/webhook") if replaced else None
 
@@ -82,22 +80,21 @@ def attach(studio: Studio, project: int, endpoint: Endpoint, record: str = "") -
     `record` becomes the description of the model's connection.
     """
     before = studio.project(project, list(SETTINGS))
-    with studio.calling():
-        backends = sorted(studio.client.ml.list(project=project), key=lambda backend: backend.id)
-        if backends and backends[0].title != TITLE:
-            raise StudioError(
-                f"Project {project} is connected to the model {backends[0].title!r}, and Label Studio asks "
-                "only one. Delete that connection under Settings > Model; its predictions will stay."
-            )
-        with _registering(studio, endpoint):
-            # The webhook comes first, or Label Studio would make one that lacks the secret.
-            added = _register_webhook(studio, project, endpoint)
-            try:
-                _register_backend(studio, project, endpoint, record, backends[0].id if backends else None)
-            except ApiError:
-                if added:
-                    studio.client.webhooks.delete(added)
-                raise
+    backends = studio.backends(project)
+    if backends and backends[0].title != TITLE:
+        raise StudioError(
+            f"Project {project} is connected to the model {backends[0].title!r}, and Label Studio asks "
+            "only one. Delete that connection under Settings > Model; its predictions will stay."
+        )
+    with studio.calling(), _registering(studio, endpoint):
+        # The webhook comes first, or Label Studio would make one that lacks the secret.
+        added = _register_webhook(studio, project, endpoint)
+        try:
+            _register_backend(studio, project, endpoint, record, backends[0].id if backends else None)
+        except ApiError:
+            if added:
+                studio.client.webhooks.delete(added)
+            raise
     if not backends:
         log.info("Connected the model %r at %s.", TITLE, endpoint.url)
     if added:
@@ -108,11 +105,11 @@ def attach(studio: Studio, project: int, endpoint: Endpoint, record: str = "") -
 def authorize_webhooks(studio: Studio, project: int, backend_url: str, login: str) -> None:
     """Make events carry a backend's login, which Label Studio sends only with its other requests."""
     with studio.calling():
-        for hook in studio.client.webhooks.list(project=str(project)):
-            headers = hook.headers or {}
-            ours = hook.project == project and hook.url == f"{backend_url.rstrip('/')}/webhook"
-            if ours and headers.get("Authorization") != login:
-                studio.client.webhooks.update(hook.id, headers=headers | {"Authorization": login})
+        for hook in _webhooks(studio, project):
+            if hook.url == f"{backend_url.rstrip('/')}/webhook" and _login(hook) != login:
+                studio.client.webhooks.update(
+                    hook.id, headers=(hook.headers or {}) | {"Authorization": login}
+                )
 
 
 def _register_backend(
@@ -133,16 +130,17 @@ def _register_backend(
         studio.client.ml.update(existing, **connection)
 
 
+def _webhooks(studio: Studio, project: int) -> list[Any]:
+    return [hook for hook in studio.client.webhooks.list(project=str(project)) if hook.project == project]
+
+
 def _own_webhooks(studio: Studio, project: int, endpoint: Endpoint) -> list[Any]:
-    return [
-        hook
-        for hook in studio.client.webhooks.list(project=str(project))
-        if hook.project == project
-        and (
-            hook.url == f"{endpoint.url}/webhook"
-            or (hook.headers or {}).get("Authorization", "").startswith(basic_login(TITLE))
-        )
-    ]
+    url, ours = f"{endpoint.url}/webhook", basic_login(TITLE)
+    return [hook for hook in _webhooks(studio, project) if hook.url == url or _login(hook).startswith(ours)]
+
+
+def _login(hook: Any) -> str:
+    return (hook.headers or {}).get("Authorization", "")
 
 
 def _register_webhook(studio: Studio, project: int, endpoint: Endpoint) -> int | None:

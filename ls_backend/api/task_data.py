@@ -12,24 +12,23 @@ import numpy as np
 import pandas as pd
 
 from warm_snorkel import WarmError
-from warm_snorkel.files import as_dates
 from warm_snorkel.files.parsing.cells import UnclearValue, as_cells
-from warm_snorkel.files.parsing.columns import as_vectors, lists_as_vectors
+from warm_snorkel.files.parsing.columns import as_dates, as_vectors, lists_as_vectors
+from warm_snorkel.files.parsing.label_studio import DISPLAY_KEY
 from warm_snorkel.sitting.display import cell
 from warm_snorkel.utils.names import matching
 
-# Label Studio's Table tag sorts the names, or else shows ten at a time, so annotators get the row as text.
-DISPLAY_KEY = "warm_row"
-IMAGE_KEY = "warm_image"  # the address of the row's image
-# In a task's `meta`: True if it was served as a question, or "audit"; and how many opinions we want of it.
-ASKED_KEY, OPINIONS_KEY = "warm_asked", "warm_opinions"
+OPINIONS_KEY = "warm_opinions"  # in a task's `meta`: how many we want of it
 MAX_SHORT_VALUE = 40  # characters; a longer value gets the whole width, under its name
 
 
 def task_data(
     table: pd.DataFrame, shown: Sequence[str], display_tag: str | None = "Text"
 ) -> Iterator[dict[str, Any]]:
-    """Each row as JSON values under its column names, with a copy of `shown` for `display_tag` to show."""
+    """Each row as JSON values under its column names, with a copy of `shown` for `display_tag` to show.
+
+    The copy is text, since Label Studio's Table tag sorts the names, or else shows ten at a time.
+    """
     names = list(table.columns)
     for row in table.itertuples(index=False, name=None):
         cells = dict(zip(names, row, strict=True))
@@ -74,13 +73,11 @@ def task_frame(
     for name in frame.columns:
         if name in dates:
             frame[name] = pd.to_datetime(frame[name], format="ISO8601", errors="coerce")
-        else:
-            column = _with_gaps(frame[name]) if frame[name].dtype == object else frame[name]
-            frame[name] = (
-                column
-                if matching(name, texts)
-                else _parsed(lists_as_vectors(column).set_axis(frame.index), words(name))
-            )
+            continue
+        column = _with_gaps(frame[name]) if frame[name].dtype == object else frame[name]
+        if not matching(name, texts):
+            column = _parsed(lists_as_vectors(column).set_axis(frame.index), words(name))
+        frame[name] = column
     return frame
 
 
@@ -117,7 +114,7 @@ def _json_value(column: str, value: Any) -> Any:
     if isinstance(value, timedelta):
         minutes, seconds = divmod(abs(value).total_seconds(), 60)
         clock = f"{minutes // 60:02.0f}:{minutes % 60:02.0f}:{seconds:09.6f}".removesuffix(".000000")
-        return "-" * (value < timedelta(0)) + clock
+        return f"-{clock}" if value < timedelta(0) else clock
     if isinstance(value, Decimal):
         return float(value)
     if isinstance(value, str):

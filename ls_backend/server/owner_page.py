@@ -33,7 +33,7 @@ class OwnerPage:
 
     def __init__(self, studio: Studio, project: int, loop: Loop) -> None:
         self._studio, self._project, self._loop = studio, project, loop
-        self._title = studio.project(project, ["title"])["title"]
+        self._title = studio.field(project, "title")
         self._report = ("", "")  # with the version of the model that it is about
         self._final: tuple[str, Any] = ("", None)  # likewise
         self._drawing, self._writing = threading.Lock(), threading.Lock()
@@ -47,7 +47,8 @@ class OwnerPage:
         """The part of the page that follows each answer."""
         version, project_model, cache = self._snapshot(with_data=False)
         model = self._final_model(version, project_model)
-        refines = isinstance(model, Inspectable)
+        refines, classes = isinstance(model, Inspectable), project_model.config.visible
+        disputed = () if model is None else model.disputes().index
         return TEMPLATES.get_template("status.html").render(
             version=version,
             tasks=len(project_model.pool) + len(project_model.broken),
@@ -55,7 +56,7 @@ class OwnerPage:
             conflicting=len(project_model.conflicting),
             unreadable=len(project_model.unreadable),
             broken=len(project_model.broken),
-            classes=project_model.config.visible if len(project_model.config.visible) <= MAX_CLASSES else [],
+            classes=classes if len(classes) <= MAX_CLASSES else [],
             rules_error=self._loop.watch.error,
             audit=audit_in_words(model.last_audit) if refines and model.last_audit else "",
             audit_goal=project_model.audit if project_model.is_auditing else 0,
@@ -64,8 +65,8 @@ class OwnerPage:
             refines=refines,
             annotators=_annotators(project_model, model, cache),
             pairs=_disagreements(model) if model is not None else [],
-            disputes=name_tasks(rows) if model is not None and len(rows := model.disputes().index) else "",
-            advice=advice(model, project_model.config.visible) if refines and len(model.answers) else "",
+            disputes=name_tasks(disputed) if len(disputed) else "",
+            advice=advice(model, classes) if refines and len(model.answers) else "",
             changes=_largest_changes(model) if refines else [],
         )
 
@@ -77,10 +78,8 @@ class OwnerPage:
         with self._drawing:
             if self._report[0] != version:
                 # The link needs no login, so the report quotes no text.
-                self._report = (
-                    version,
-                    report_html(self._final_model(version, project_model), quotes=False, **about),
-                )
+                model = self._final_model(version, project_model)
+                self._report = version, report_html(model, quotes=False, **about)
             return self._report[1]
 
     def labels(self) -> bytes:
@@ -94,7 +93,8 @@ class OwnerPage:
             return out.read_bytes()
 
     def _final_model(self, version: str, project_model: ProjectModel) -> Any:
-        if (final := self._final)[0] != version:
+        final = self._final  # which another thread may replace
+        if final[0] != version:
             final = self._final = version, project_model.final_model()
         return final[1]
 
@@ -114,10 +114,12 @@ def _annotators(project_model: ProjectModel, model: Any, cache: TaskCache) -> li
         for each in annotations:
             choice = "skip" if each["was_cancelled"] else project_model.config.class_in(each["result"])
             own = counts[project_model.author(each)]
-            own.update(
-                map(project_model.config.classes.index, choice) if isinstance(choice, tuple) else [choice]
-            )
-            own["answers"] += choice not in ("skip", None)
+            if isinstance(choice, tuple):
+                own.update(map(project_model.config.classes.index, choice))
+            else:
+                own[choice] += 1
+            if choice not in ("skip", None):
+                own["answers"] += 1
     classes = range(len(project_model.config.visible))
     experts = {} if model is None else {each.annotator: each for each in model.annotators().itertuples()}
     lines: list[dict[str, Any]] = [

@@ -79,7 +79,6 @@ def serve(
         thread.start()
         try:
             loop = Loop(studio, project, settings, display=display, audit=audit or 0)
-            loop.check_blind()
             if recheck:
                 settings.options.require_refining("--recheck")
             backend.start(loop)
@@ -112,12 +111,14 @@ def serve(
 def _update_config(
     studio: Studio, project: int, settings: JobSettings, may_explain: Callable[[], bool] | None
 ) -> None:
-    xml = studio.project(project, ["label_config"])["label_config"]
+    xml = studio.field(project, "label_config")
     config = read_config(xml, settings.rules, settings.options.tag)
     if config.display_tag and WHY_HEADING in xml:
-        studio.update(project, label_config=(xml := xml.replace(WHY_HEADING, "")))
+        xml = xml.replace(WHY_HEADING, "")
+        studio.update(project, label_config=xml)
     if config.has_tags and not config.none:
-        studio.update(project, label_config=(xml := with_none_choice(xml, config)))
+        xml = with_none_choice(xml, config)
+        studio.update(project, label_config=xml)
         log.info("Added the choice %r to the labeling config, for rows with no tag.", NONE_CHOICE)
     if config.why_target or may_explain is None:
         return
@@ -130,10 +131,9 @@ def _update_config(
 
 def listen(host: str, port: int, option: str) -> socket.socket:
     """A listening socket, or an error that names the `option` to change."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        listener = socket.create_server((host, port), family=family)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "Unknown host"
         raise WarmError(f"Cannot listen on {host}, port {port}: {cause}. Check {option}.") from None

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from tqdm import tqdm
 
 from ls_backend.api.client import Studio, unless_gone
-from ls_backend.api.labeling_config import WHY_TAG
 from ls_backend.api.task_queries import PREDICTIONS, TaskQueries, predicted_by, unanswered, updated_after
 from ls_backend.sync.task_cache import TaskCache
+from warm_snorkel.files.parsing.label_studio import WHY_TAG
 
 HOLD_SECONDS = 24 * 3_600  # as in Label Studio, even if the annotator has closed the tab
 MAX_RECENT = 90
@@ -22,32 +22,27 @@ class Shown(NamedTuple):
     id: int
     task: int
     version: str
-    task_versions: set[str]
+    is_marked: bool  # its task has a marker
 
 
-def recent_predictions(queries: TaskQueries, versions: Sequence[str]) -> list[Shown]:
+def recent_predictions(queries: TaskQueries, versions: Sequence[str], marker: str) -> list[Shown]:
     """The latest predictions of these versions on unanswered tasks, which annotators may still hold."""
     if not versions:
         return []
     oldest = time.time() - HOLD_SECONDS
-    conditions = [
-        predicted_by(*versions[:MAX_RECENT]),
-        unanswered(),
-        updated_after(datetime.fromtimestamp(oldest, UTC)),
-    ]
-    tasks, _ = queries.latest(PREDICTIONS, MAX_RECENT, *conditions)
-    return [
-        Shown(
-            each.created_at.timestamp(),
-            each.id,
-            task.id,
-            each.model_version,
-            {p.model_version for p in task.predictions},
-        )
-        for task in tasks
-        for each in task.predictions or ()
-        if each.model_version in versions and each.created_at.timestamp() > oldest
-    ]
+    since = updated_after(datetime.fromtimestamp(oldest, UTC))
+    tasks, _ = queries.latest(
+        PREDICTIONS, MAX_RECENT, predicted_by(*versions[:MAX_RECENT]), unanswered(), since
+    )
+    recent = []
+    for task in tasks:
+        is_marked = any(each.model_version == marker for each in task.predictions or ())
+        for each in task.predictions or ():
+            if each.model_version in versions and each.created_at.timestamp() > oldest:
+                recent.append(
+                    Shown(each.created_at.timestamp(), each.id, task.id, each.model_version, is_marked)
+                )
+    return recent
 
 
 def replace_predictions(
@@ -57,7 +52,7 @@ def replace_predictions(
 
     An open form names its prediction, and Label Studio would refuse the answer if that were gone.
     """
-    before = studio.project(project, ["model_version"])
+    before = studio.field(project, "model_version")
     with studio.calling():
         for prediction, content in kept.items():
             with unless_gone():
@@ -65,7 +60,7 @@ def replace_predictions(
         for version in versions:
             studio.request("DELETE", f"projects/{project}/model-versions/", {"model_version": version})
     # Deleting any version clears this setting.
-    studio.update(project, model_version=before["model_version"] or "")
+    studio.update(project, model_version=before or "")
 
 
 def remove_saved_explanations(queries: TaskQueries, cache: TaskCache, lock: threading.RLock) -> None:
@@ -82,9 +77,7 @@ def remove_saved_explanations(queries: TaskQueries, cache: TaskCache, lock: thre
         queries.update(kind, record["id"], result=rest)
 
     with lock:
-        tasks = [
-            task for task, annotations in cache.annotations.items() if any(map(is_explained, annotations))
-        ]
+        tasks = [task for task, own in cache.annotations.items() if any(map(is_explained, own))]
     for task in tqdm(tasks, "Removing saved explanations", unit=" tasks", delay=2):
         with lock:
             cache.reread([task])  # so that no edit is written over

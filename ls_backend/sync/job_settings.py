@@ -34,24 +34,21 @@ class JobSettings:
 
     def record(self) -> dict[str, Any]:
         """What to keep with the project. `instead_of` has the rules file's settings that a flag overrode."""
-        written = {
-            name: self.rules.settings.flag(name) for name in RECORDED if name in self.rules.settings.given()
-        }
-        overridden = {name: flag for name, flag in written.items() if flag != self.options.flag(name)}
-        own = {
-            name: value
-            for name, value in [("blind", self.options.blind), ("instead_of", overridden)]
-            if value
-        }
+        written = self.rules.settings
+        flags = {name: written.flag(name) for name in RECORDED if name in written.given()}
+        overridden = {name: flag for name, flag in flags.items() if flag != self.options.flag(name)}
+        own = {"blind": self.options.blind, "instead_of": overridden}
+        own = {name: value for name, value in own.items() if value}
         return json.loads(self.options.to_text()) | own | {ASKED_UNTIL: self.asked_until}
 
     def of_project(self, studio: Studio, project: int) -> Self:
         """`over` the project's record, with the classes and the votes that this gives the rules."""
         settled = self.over(read_record(studio, project))
-        check_votes(options := settled.options)
-        if OTHERS in (listed := listed_classes(options.classes)) and not self.rules.lfs:
+        options, listed = settled.options, listed_classes(settled.options.classes)
+        check_votes(options)
+        if OTHERS in listed and not self.rules.lfs:
             # The labeling config is the record of classes that nobody stated.
-            offered = offered_classes(studio.project(project, ["label_config"])["label_config"], options.tag)
+            offered = offered_classes(studio.field(project, "label_config"), options.tag)
             known = set(map(fold, offered))
             options = replace(options, classes=[*offered, *(n for n in listed if fold(n) not in known)])
         return replace(settled, rules=with_settings(self.rules, options))

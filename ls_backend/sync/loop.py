@@ -76,6 +76,7 @@ class Loop:
         self._queued_at = self._checked_at = time.monotonic()
         self._next: int | None = None
         self._prepared: dict[tuple[str, int], dict[int, Any]] = {}
+        self._check_blind(self.project_model, self._display)
         self.cache.load()
         self.project_model.follow(self.cache)
         self._has_empty = bool(self._empty_annotations())
@@ -85,17 +86,13 @@ class Loop:
         """Changes with the model. No prediction has it, so Label Studio asks anew for each task it serves."""
         return f"warm-{self._run}-r{self.project_model.refits}"
 
-    def check_blind(self) -> None:
-        """Raise if the display is blind, but the tasks themselves show votes."""
-        self._check_blind(self.project_model, self._display)
-
     def resume(self) -> None:
         """Take over from earlier runs: the tasks that annotators hold, and what those runs showed them."""
         with self.lock:
             versions = [name for name in self._queries.prediction_counts() if SHOWN_VERSION.fullmatch(name)]
-            recent = recent_predictions(self._queries, versions)
+            recent = recent_predictions(self._queries, versions, self._title)
             # A task without a marker was opened from the table, which holds nothing.
-            self._held = {shown.task: shown.at for shown in recent if self._title in shown.task_versions}
+            self._held = {shown.task: shown.at for shown in recent if shown.is_marked}
             if outdated := [name for name in versions if name != self._display.version]:
                 fresh = self._predictions([shown.task for shown in recent])
                 kept = {shown.id: fresh[shown.task] for shown in recent if shown.version in outdated}
@@ -225,13 +222,12 @@ class Loop:
         return {*audited, *self.cache.reopened()}
 
     def _predictions(self, tasks: list[int]) -> dict[int, Any]:
-        blank, unbiased = {"result": [], "model_version": self._display.version}, self._unbiased(tasks)
-        shown = predictions(self.project_model, [t for t in tasks if t not in unbiased], self._display)
-        return {task: shown.get(task, blank) for task in tasks}
+        return predictions(self.project_model, tasks, self._display, self._unbiased(tasks))
 
     def _check_blind(self, project_model: ProjectModel, display: Display) -> None:
-        for task in self._queries.latest(DATA, 1)[0] if display.blind else ():
-            check_blind(project_model, task.data)
+        if display.blind:
+            for task in self._queries.latest(DATA, 1)[0]:
+                check_blind(project_model, task.data)
 
     def _explain_markers(self, tasks: list[int]) -> dict[int, Any]:
         if not self._explains_markers:
@@ -276,7 +272,7 @@ class Loop:
         return self.cache.reread({*self._queue.front, *self._held})
 
     def _read_config(self, settings: JobSettings) -> LabelingConfig:
-        self._xml: str = self._studio.project(self._project, ["label_config"])["label_config"]
+        self._xml: str = self._studio.field(self._project, "label_config")
         return read_config(self._xml, settings.rules, settings.options.tag)
 
     def _take_rules(self, rules: RulesFile) -> None:
@@ -319,14 +315,16 @@ class Loop:
         front = self.cache.reopened()[:MAX_REOPENED]
         count = min(len(self._held) + free, MAX_FRONT - len(front))
         if self.project_model.is_auditing and self.project_model.model is not None:
-            self._drawn.update(ranking := [*map(int, self.project_model.model.audit_sample(count))])
+            ranking = [*map(int, self.project_model.model.audit_sample(count))]
+            self._drawn.update(ranking)
         else:
             ranking = self.project_model.best(count)
         for task in ranking:
             # The pool holds deleted tasks only while the newest tasks cannot be fitted.
             if free and task in self.cache.data:
                 front.append(task)
-                free -= task not in self._held
+                if task not in self._held:
+                    free -= 1
         self._queue.place(front)
         self._refill_reserve(front)
         self._next = next(filter(self._is_free, front), None)

@@ -1,16 +1,16 @@
 """What the annotator sees of the model: its view, and which rules voted and why."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ls_backend.api.task_data import DISPLAY_KEY
 from ls_backend.sync.project_model import ProjectModel
 from warm_snorkel import WarmError
+from warm_snorkel.files.parsing.label_studio import DISPLAY_KEY
 from warm_snorkel.report.formatting import percent
 from warm_snorkel.sitting.display import MAX_CLASSES_SHOWN, MAX_VOTES, SHORT_LIST, in_words, row_votes
 from warm_snorkel.utils.names import matching
@@ -45,24 +45,23 @@ class Display:
 
 
 def predictions(
-    project_model: ProjectModel, tasks: Sequence[int], display: Display
+    project_model: ProjectModel, tasks: Sequence[int], display: Display, unbiased: Container[int] = ()
 ) -> dict[int, dict[str, Any]]:
-    """A prediction for each task. A blind one is empty."""
+    """A prediction for each task. It is empty if blind, and for the `unbiased` tasks."""
     config, model = project_model.config, project_model.model
     made: dict[int, dict[str, Any]] = {
         task: {"result": [], "model_version": display.version} for task in tasks
     }
-    if display.blind:
-        return made
-    for task in project_model.broken & made.keys():
+    shown = [] if display.blind else [task for task in made if task not in unbiased]
+    for task in project_model.broken.intersection(shown):
         made[task]["result"] = config.result([], ["This task's data breaks a rule."])
-    if not (known := [task for task in made if task in project_model.pool.index]):
+    known = [task for task in shown if task in project_model.pool.index]
+    if not known:
         return made
-    explained = config.why_target is not None and len(tasks) <= MAX_EXPLAINED
+    explained = config.why_target is not None and len(shown) <= MAX_EXPLAINED
     # Unlike `labels()`, this never shows one annotator the answer of another.
-    views = (_views_of_tags if config.has_tags else _views)(
-        model, project_model.pool.loc[known], config.visible
-    )
+    views_of = _views_of_tags if config.has_tags else _views
+    views = views_of(model, project_model.pool.loc[known], config.visible)
     for task, (labels, score, view) in zip(known, views, strict=True):
         is_ticked = display.preselect is not None and score >= display.preselect
         why = [view, *_votes(project_model, task)] if explained else [view]
@@ -89,12 +88,9 @@ def _views_of_tags(model: Any, rows: pd.DataFrame, names: list[str]) -> Iterator
     """The score is the chance that every tag is right."""
     for has, own in zip(*model.predict(rows, return_probs=True), strict=True):
         likeliest = np.argsort(-own, kind="stable").tolist()
-        given, others = (
-            [at for at in likeliest if has[at]],
-            [at for at in likeliest[:SHORT_LIST] if not has[at]],
-        )
+        given = [at for at in likeliest if has[at]]
         view = f"The model says {_with_chances(given, own, names) or 'none of these'}."
-        if others := [at for at in others if own[at] > WORTH_NAMING]:
+        if others := [at for at in likeliest[:SHORT_LIST] if not has[at] and own[at] > WORTH_NAMING]:
             view += f" Perhaps {_with_chances(others, own, names)}."
         yield given, float(np.where(has, own, 1 - own).prod()), view
 

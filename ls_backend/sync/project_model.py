@@ -147,19 +147,17 @@ class ProjectModel:
         if not self._choice or choice.features != self._choice.features:
             for note in notes:
                 log.info("%s", note)
-            named = matching(options.gold or "", pool.columns)
-            shown = [name for name in (*named, *choice.likely_gold) if name in self.config.shown]
-            for name in dict.fromkeys(shown):
-                log.warning(
-                    "The labeling config shows %r, which may hold gold labels. If so, remove it.", name
-                )
-            if named and self.config.display_tag:
-                log.warning(
-                    "The tasks hold %r. Only a project made with init --gold keeps it from annotators.",
-                    named[0],
-                )
+            self._warn_of_gold(matching(options.gold or "", pool.columns), choice.likely_gold)
         self._choice = choice
         return model
+
+    def _warn_of_gold(self, named: list[str], likely: list[str]) -> None:
+        for name in dict.fromkeys(name for name in (*named, *likely) if name in self.config.shown):
+            log.warning("The labeling config shows %r, which may hold gold labels. If so, remove it.", name)
+        if named and self.config.display_tag:
+            log.warning(
+                "The tasks hold %r. Only a project made with init --gold keeps it from annotators.", named[0]
+            )
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
         faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)
@@ -213,4 +211,4 @@ def name_tasks(tasks: Iterable[int]) -> str:
     """Task ids for a message, cut short if there are many."""
     ids = sorted(tasks)
     more = f" and {len(ids) - MAX_NAMED:,} more" if len(ids) > MAX_NAMED else ""
-    return f"task{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:MAX_NAMED]))}{more}"
+    return f"{'tasks' if len(ids) > 1 else 'task'} {', '.join(map(str, ids[:MAX_NAMED]))}{more}"

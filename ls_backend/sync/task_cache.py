@@ -8,7 +8,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ls_backend.api.task_data import ASKED_KEY, DISPLAY_KEY, IMAGE_KEY, OPINIONS_KEY, origin
+from ls_backend.api.task_data import OPINIONS_KEY, origin
 from ls_backend.api.task_queries import (
     CONTENT,
     DATA,
@@ -18,6 +18,7 @@ from ls_backend.api.task_queries import (
     ids_within,
     updated_after,
 )
+from warm_snorkel.files.parsing.label_studio import ASKED_KEY, DISPLAY_KEY, IMAGE_KEY
 from warm_snorkel.limits import check_limit
 
 MAX_TASKS = 1_000_000
@@ -118,7 +119,8 @@ class TaskCache:
     def mark_served(self, task: int, meta: dict[str, Any], how: bool | str) -> None:
         """Note it in the task itself, where a restart and an export will find it."""
         if self.served_as(task) != how:
-            self._queries.update("tasks", task, meta=(meta := meta | {ASKED_KEY: how}))
+            meta = meta | {ASKED_KEY: how}
+            self._queries.update("tasks", task, meta=meta)
             self._keep_marks(task, meta)
 
     def opinions(self, task: int) -> int:
@@ -146,7 +148,7 @@ class TaskCache:
 
     def _summary(self) -> tuple[int, datetime]:
         tasks, total = self._queries.latest(STAMP, 1)
-        check_limit("tasks", total, MAX_TASKS, "Split them among several projects.")
+        check_size(total)
         return total, tasks[0].updated_at if tasks else BEGINNING
 
     def _last_annotation(self) -> int:
@@ -201,6 +203,10 @@ class TaskCache:
             self.annotations.pop(task, None)
             self.revision += 1
             self._dropped = True
+
+
+def check_size(tasks: int) -> None:
+    check_limit("tasks", tasks, MAX_TASKS, "Split them among several projects.")
 
 
 def _without_display(data: dict[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from warm_snorkel.files.answers.file import AnswersFile
 from warm_snorkel.files.answers.merging import Answers
 from warm_snorkel.files.outputs import check_table_format, write_labels, write_table
-from warm_snorkel.files.parsing.columns import as_dates
 from warm_snorkel.files.rules_file import RulesFile, load_rules
 from warm_snorkel.files.tables import read_table
 
@@ -11,7 +10,6 @@ __all__ = [
     "Answers",
     "AnswersFile",
     "RulesFile",
-    "as_dates",
     "check_table_format",
     "load_rules",
     "read_table",
