@@ -141,4 +141,4 @@ def _disagreements(model: Any) -> list[Any]:
 
 def _largest_changes(model: Any) -> list[Any]:
     moved = model.changes().query("before != after")
-    return list(moved.nlargest(MAX_LINES, "votes_changed").itertuples())
+    return sorted(moved.itertuples(), key=lambda each: -each.votes_changed)[:MAX_LINES]

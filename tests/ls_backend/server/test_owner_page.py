@@ -1,12 +1,22 @@
 """The owner's page and its secret."""
 
 import io
+from threading import RLock
+from types import SimpleNamespace
 
 import httpx
 import pandas as pd
 import pytest
 
-from tests.ls_backend.support import PATIENCE_SECONDS, ROOT, Project, fresh_model, label, patients
+from ls_backend.api.labeling_config import read_config
+from ls_backend.server.owner_page import OwnerPage
+from ls_backend.sync.job_settings import JobSettings
+from ls_backend.sync.project_model import ProjectModel
+from ls_backend.sync.task_cache import TaskCache
+from tests.ls_backend.support import CONFIG, PATIENCE_SECONDS, ROOT, Project, fresh_model, label, patients
+from warm_snorkel.files import load_rules
+from warm_snorkel.files.settings import Settings
+from warm_snorkel.frontend.classes import with_settings
 
 
 def get(address, **more):
@@ -64,3 +74,16 @@ def test_it_names_a_disputed_task_and_rates_nobody_on_it(server, owner, project,
 def test_an_empty_project_has_a_page(owner, serve):
     backend = serve(Project.create(owner, pd.DataFrame()))
     assert all(get(backend.page + part).is_success for part in ("", "report", "labels.csv"))
+
+
+def test_a_project_with_no_thresholds_has_a_page():
+    options = Settings(votes="llm", classes="healthy,sick")
+    rules = with_settings(load_rules(None), options)
+    cache = TaskCache(None)
+    cache.data = {task: {"llm": rules.classes[task % 2]} for task in range(1, 21)}
+    project_model = ProjectModel(JobSettings(rules, options), read_config(CONFIG, rules), str)
+    project_model.follow(cache)
+    watch = SimpleNamespace(error=None)
+    loop = SimpleNamespace(project_model=project_model, cache=cache, lock=RLock(), version="1", watch=watch)
+    studio = SimpleNamespace(field=lambda *_: "Title")
+    assert "0 of 20 tasks answered" in OwnerPage(studio, 1, loop).status()
