@@ -50,9 +50,7 @@ def add_rows(studio: Studio, project: int, path: Path, settings: JobSettings) ->
     new = _new_rows(rows, list(cache.data.values()), list(table.columns), ids[:1], path)
     check_size(len(cache.data) + len(new))
     if new:
-        import_rows(
-            studio, project, (rows[row] for row in new), new, config.image_column, path.parent, path.name
-        )
+        import_rows(studio, project, (rows[row] for row in new), new, config.image_column, path)
     log.info("Rows added: %s. Already in the project: %s.", f"{len(new):,}", f"{len(rows) - len(new):,}")
 
 

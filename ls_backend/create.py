@@ -125,7 +125,7 @@ def create_project(
         made = projects.create(title=name, label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
-        import_rows(studio, project, task_data(table, shown), range(len(table)), image, folder, file)
+        import_rows(studio, project, task_data(table, shown), range(len(table)), image, folder / file)
         if options:
             write_record(studio, project, options)
         apart = [column for column in table.columns if matching(column, rules.votes) or column == image]
@@ -142,17 +142,11 @@ def create_project(
 
 
 def import_rows(
-    studio: Studio,
-    project: int,
-    rows: Iterator[Any],
-    places: Sequence[int],
-    image: str | None,
-    folder: Path,
-    file: str,
+    studio: Studio, project: int, rows: Iterator[Any], places: Sequence[int], image: str | None, path: Path
 ) -> None:
-    """Create a task of each row's data, and note its place in the `file`."""
-    pictured = zip(places, with_images(studio, project, rows, image, folder), strict=True)
-    tasks = ({"data": data, "meta": origin_meta(file, place)} for place, data in pictured)
+    """Create a task of each row's data, and note its place in the table at `path`."""
+    pictured = zip(places, with_images(studio, project, rows, image, path.parent), strict=True)
+    tasks = ({"data": data, "meta": origin_meta(path.name, place)} for place, data in pictured)
     import_tasks(studio, project, tasks, len(places))
 
 
@@ -160,8 +154,8 @@ def without_gold(
     table: pd.DataFrame, rules: RulesFile, named: Sequence[str], kept: Sequence[str | None]
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """What to upload; the columns left out; and those not to show, as a rule may read one named like gold."""
-    for name in {DISPLAY_KEY, IMAGE_KEY}.intersection(table.columns):
-        raise WarmError(f"The column name {name!r} is reserved. Rename that column.")
+    if reserved := [name for name in (DISPLAY_KEY, IMAGE_KEY) if name in table]:
+        raise WarmError(f"The column name {reserved[0]!r} is reserved. Rename that column.")
     finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.own_lfs, rules.votes)
     suspects = [name for name in finder.evident if name not in kept]
     unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]

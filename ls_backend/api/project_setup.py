@@ -107,9 +107,8 @@ def authorize_webhooks(studio: Studio, project: int, backend_url: str, login: st
     with studio.calling():
         for hook in _webhooks(studio, project):
             if hook.url == f"{backend_url.rstrip('/')}/webhook" and _login(hook) != login:
-                studio.client.webhooks.update(
-                    hook.id, headers=(hook.headers or {}) | {"Authorization": login}
-                )
+                headers = (hook.headers or {}) | {"Authorization": login}
+                studio.client.webhooks.update(hook.id, headers=headers)
 
 
 def _register_backend(

@@ -30,18 +30,15 @@ def recent_predictions(queries: TaskQueries, versions: Sequence[str], marker: st
     if not versions:
         return []
     oldest = time.time() - HOLD_SECONDS
-    since = updated_after(datetime.fromtimestamp(oldest, UTC))
-    tasks, _ = queries.latest(
-        PREDICTIONS, MAX_RECENT, predicted_by(*versions[:MAX_RECENT]), unanswered(), since
-    )
+    since, ours = updated_after(datetime.fromtimestamp(oldest, UTC)), predicted_by(*versions[:MAX_RECENT])
+    tasks, _ = queries.latest(PREDICTIONS, MAX_RECENT, ours, unanswered(), since)
     recent = []
     for task in tasks:
         is_marked = any(each.model_version == marker for each in task.predictions or ())
         for each in task.predictions or ():
-            if each.model_version in versions and each.created_at.timestamp() > oldest:
-                recent.append(
-                    Shown(each.created_at.timestamp(), each.id, task.id, each.model_version, is_marked)
-                )
+            at = each.created_at.timestamp() if each.model_version in versions else 0
+            if at > oldest:
+                recent.append(Shown(at, each.id, task.id, each.model_version, is_marked))
     return recent
 
 

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from snorkel.labeling import LabelingFunction
 
 from warm_snorkel import WarmError
 from warm_snorkel.files import RulesFile, load_rules, read_table
@@ -80,3 +81,9 @@ def test_a_column_that_pandas_would_hide_from_a_rule_is_refused(load):
     with pytest.raises(WarmError, match=r'line 5: .*Write \["size"\]'):
         rules.cardinality(rules.match_columns(table))
     assert list(load(RULE.replace("x.Age", "x['size']") + "lfs = [old]").match_columns(table)) == ["size"]
+
+
+def test_a_class_that_only_the_last_row_has_is_counted(monkeypatch):
+    monkeypatch.setattr("warm_snorkel.files.rules_file.ROWS_AT_ONCE", 2)
+    rules = RulesFile(Path("rules.py"), [LabelingFunction("said", lambda x: x.said)])
+    assert rules.cardinality(pd.DataFrame({"said": [0, 1, -1, 0, 3]})) == 4

@@ -74,7 +74,9 @@ def _words(root: ast.AST) -> Iterator[str]:
 def _columns(rule: ast.AST) -> Iterator[str]:
     match rule:
         case ast.FunctionDef(args=ast.arguments(args=[row, *_]), decorator_list=[first, *_]):
-            for node in ast.walk(rule) if "labeling_function" in ast.unparse(first) else ():
+            if "labeling_function" not in ast.unparse(first):
+                return
+            for node in ast.walk(rule):
                 match node:
                     case ast.Attribute(ast.Name(row.arg), name):
                         yield name

@@ -22,11 +22,14 @@ def check_task_ids(path: Path, header: list[str], lines: list[Line], table: Shee
             saved = pd.Series(table.text(name).tolist(), ids)
             given = pd.Series({line[key]: line[name] for line in lines}, name=name, dtype=object)
             copies.append((given[given.isin(saved)], saved[~saved.index.duplicated()]))
+    if not copies:
+        return
     # An upload respells some columns, so go by the one in which the most values are found again.
-    for given, saved in sorted(copies, key=lambda pair: -pair[0].nunique())[:1]:
-        if (differs := given != saved.reindex(given.index)).mean() > 1 / 4:
-            raise WarmError(
-                f"{path}: the task with {key} {differs.idxmax()!r} has the {given.name!r} of another row of "
-                "the table, so its id may be Label Studio's own. Export as JSON, not JSON-MIN or CSV, and "
-                "give as --id a column that the tasks' data has too. Or give the export as the table."
-            )
+    given, saved = max(copies, key=lambda pair: pair[0].nunique())
+    differs = given != saved.reindex(given.index)
+    if differs.mean() > 1 / 4:
+        raise WarmError(
+            f"{path}: the task with {key} {differs.idxmax()!r} has the {given.name!r} of another row of "
+            "the table, so its id may be Label Studio's own. Export as JSON, not JSON-MIN or CSV, and "
+            "give as --id a column that the tasks' data has too. Or give the export as the table."
+        )

@@ -26,7 +26,8 @@ def read_kept_rows(answers: Iterable[Path]) -> pd.DataFrame:
     """The rows kept beside these files, by id or row number. Of several copies of a row, the last counts."""
     copies = []
     for path in filter(Path.exists, map(kept_rows_path, answers)):
-        if ID not in (kept := pd.DataFrame(read_parquet(path).columns)):
+        kept = pd.DataFrame(read_parquet(path).columns)
+        if ID not in kept:
             raise WarmError(f"{path} should hold the answered rows, but is another file. Rename it.")
         copies.append(kept.set_index(ID).rename_axis(None))
     rows = pd.concat(copies) if copies else pd.DataFrame()
@@ -49,9 +50,9 @@ def in_columns_of(table: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
     """`rows` with those of the table's columns that they have, in its spelling and types."""
     columns = {}
     for name, current in table.items():
-        for found in matching(str(name), rows.columns)[:1]:
+        if found := matching(str(name), rows.columns):
             with suppress(TypeError, ValueError):
-                columns[name] = _typed_like(rows[found], current)
+                columns[name] = _typed_like(rows[found[0]], current)
     return pd.DataFrame(columns, rows.index)
 
 

@@ -110,7 +110,8 @@ def merge_answers(by_file: Mapping[Path, Answers]) -> Answers:
     latest: dict[tuple[Hashable, str], Annotation] = {}
     for path, each in given:
         named = each._replace(annotator=each.annotator or names[path])
-        if (earlier := latest.get(named[:2])) and earlier.label is not None:
+        earlier = latest.get(named[:2])
+        if earlier and earlier.label is not None:
             named = named._replace(origin=min(earlier.origin, named.origin, key=ORIGINS.index))
         if named.label is not None or not earlier:
             latest[named[:2]] = named

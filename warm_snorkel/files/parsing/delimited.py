@@ -69,7 +69,7 @@ def _read_regular(path: Path, text: bytes, top: list[Row], separator: str) -> Sh
         return None
     check_rows(len(table))
     heights = np.ones(len(table), dtype=int)
-    if quoted and text.count(b"\n", start) > len(table) - (not text.endswith(b"\n")):
+    if quoted and text.count(b"\n", start, len(text) - 1) >= len(table):  # more than those between rows
         heights += sum(np.asarray(pc.count_substring(cells, "\n")) for cells in table.columns)
     columns = table.columns
     del table

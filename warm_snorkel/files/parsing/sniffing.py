@@ -53,7 +53,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     # pandas and R leave the first name blank.
     sizes = [
-        len(cells) + (len(cells) > 1 and not row[0].strip()) for row, cells in zip(rows, filled, strict=True)
+        len(cells) + 1 if len(cells) > 1 and not row[0].strip() else len(cells)
+        for row, cells in zip(rows, filled, strict=True)
     ]
     wanted = {fold(name) for name in expected}
     named = [row for row, cells in enumerate(filled) if len(cells) > 1 and wanted & set(map(fold, cells))]
