@@ -3,7 +3,8 @@
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+import shlex
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -13,17 +14,21 @@ import pandas as pd
 from ls_backend.api.client import ONCE, Studio, StudioError
 from ls_backend.api.image_upload import with_images
 from ls_backend.api.labeling_config import write_config
-from ls_backend.api.project_record import write_record
-from ls_backend.api.task_data import DISPLAY_KEY, IMAGE_KEY, origin_meta, task_data
+from ls_backend.api.project_record import ASKED_UNTIL, write_record
+from ls_backend.api.task_data import origin_meta, task_data
 from ls_backend.api.task_import import import_tasks
-from ls_backend.sync.task_cache import MAX_TASKS
+from ls_backend.sync.job_settings import JobSettings
+from ls_backend.sync.task_cache import check_size
 from warm_snorkel import ColumnarLFApplier, WarmError
 from warm_snorkel.files import RulesFile
-from warm_snorkel.files.feature_columns import named_features
-from warm_snorkel.files.gold import GoldFinder
-from warm_snorkel.frontend.votes import with_tidy_votes
-from warm_snorkel.limits import check_limit
-from warm_snorkel.utils.names import did_you_mean, find_column, matching
+from warm_snorkel.files.gold import GoldFinder, named_gold
+from warm_snorkel.files.parsing.label_studio import DISPLAY_KEY, IMAGE_KEY
+from warm_snorkel.files.settings import Settings, named_features
+from warm_snorkel.files.tables import table_sheet, typed_table
+from warm_snorkel.frontend.classes import OTHERS, listed_classes, with_settings
+from warm_snorkel.frontend.settings import settle
+from warm_snorkel.frontend.votes import check_votes, with_found_classes, with_tidy_votes
+from warm_snorkel.utils.names import find_column, matching
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +40,39 @@ HIDDEN_COLUMNS = [
     predictions_results annotations_results annotations_ids file_upload storage_filename created_at updated_at
     updated_by avg_lead_time draft_exists""".split()
 ]
+
+
+def init_project(studio: Studio, path: Path, job: JobSettings, title: str | None, keep: str | None) -> None:
+    """Make a project of the table at `path`, and say how to serve it."""
+    written, flags = job.rules, job.options
+    given, _ = settle(flags, written.settings, {}, written)
+    check_votes(given)
+    table = typed_table(table_sheet(path, written, given), written, given)
+    found, notes = with_found_classes(given, table)
+    for note in notes:
+        log.info("%s", note)
+    # Classes that were found live on in the labeling config.
+    stated = [OTHERS] if OTHERS in listed_classes(given.classes) else given.classes
+    recorded = Settings(votes=given.votes, classes=stated, merge=given.merge, rules=given.rules).given()
+    project = create_project(
+        studio,
+        table,
+        with_settings(written, found),
+        title=title,
+        file=path.name,
+        id_column=flags.id,
+        gold=flags.gold,
+        image=given.image,
+        folder=path.parent,
+        keep=named_features(keep),
+        options=recorded | {ASKED_UNTIL: 0} if recorded else None,
+    )
+    command = f"warm-studio serve --project {project}"
+    if written.path:
+        command += f" --rules {shlex.quote(str(written.path))}"
+    elif not given.votes:
+        command += " --embed COL"
+    log.info("Next, run:\n  %s", command)
 
 
 def create_project(
@@ -56,28 +94,22 @@ def create_project(
     A project that was made from the same table is returned instead, unless `title` differs from its own.
     Any `options` are recorded with a new one. The paths in the column `image` may start at `folder`.
     """
-    check_limit("rows", len(table), MAX_TASKS, "Split them among several projects.")
-    if len((title or file[:50]).strip()) not in TITLE_LENGTHS:
+    check_size(len(table))
+    name = title or file[: TITLE_LENGTHS[-1]]
+    if len(name.strip()) not in TITLE_LENGTHS:
         raise WarmError(f"A project's title has {TITLE_LENGTHS[0]} to {TITLE_LENGTHS[-1]} characters.")
     if (id_column := id_column or rules.settings.id) is not None:
         id_column = find_column(id_column, table.columns, "for --id")
-    # A gold column that the rules file names may have been removed from the table, but not misspelt.
-    if (
-        gold is None
-        and (written := rules.settings.gold)
-        and (matching(written, table.columns) or did_you_mean(written, table.columns))
-    ):
-        gold = written
-    named = [] if gold is None else [find_column(gold, table.columns, "for --gold")]
-    kept = [find_column(name, table.columns, "for --keep") for name in keep]
+    gold = named_gold(table.columns, gold, rules.settings.gold)
+    kept = [find_column(column, table.columns, "for --keep") for column in keep]
     image = image and find_column(image, table.columns, "for --image")
-    table, left_out, hidden = without_gold(table, rules, named, [id_column, image, *kept])
+    table, left_out, hidden = without_gold(table, rules, [gold] if gold else [], [id_column, image, *kept])
     classes, shown = _classes(table, rules), shown_columns(table, rules, hidden, image)
     digest = hashlib.sha256(json.dumps([classes, id_column, *filter(None, [image])]).encode())
     for data in task_data(table, [], None):
         digest.update(json.dumps(data).encode())
 
-    if (twin := _find_twin(studio, digest.hexdigest(), title, file[:50])) is not None:
+    if (twin := _find_twin(studio, digest.hexdigest(), title, name)) is not None:
         return twin
     config = write_config(
         classes,
@@ -90,18 +122,14 @@ def create_project(
     )
     projects = studio.client.projects
     with studio.calling():
-        made = projects.create(title=title or file[:50], label_config=config, request_options=ONCE)
+        made = projects.create(title=name, label_config=config, request_options=ONCE)
     project = cast(int, made.id)
     try:
-        rows = with_images(studio, project, task_data(table, shown), image, folder)
-        tasks = ({"data": data, "meta": origin_meta(file, row)} for row, data in enumerate(rows))
-        import_tasks(studio, project, tasks, len(table))
+        import_rows(studio, project, task_data(table, shown), range(len(table)), image, folder / file)
         if options:
             write_record(studio, project, options)
-        unseen = [
-            *HIDDEN_COLUMNS,
-            *(f"tasks:data.{name}" for name in table.columns if matching(name, rules.votes) or name == image),
-        ]
+        apart = [column for column in table.columns if matching(column, rules.votes) or column == image]
+        unseen = [*HIDDEN_COLUMNS, *(f"tasks:data.{column}" for column in apart)]
         view = {"title": "Default", "hiddenColumns": {"explore": unseen, "labeling": unseen}}
         with studio.calling():
             studio.request("POST", "dm/views/", {"project": project, "data": view})
@@ -113,12 +141,21 @@ def create_project(
     return project
 
 
+def import_rows(
+    studio: Studio, project: int, rows: Iterator[Any], places: Sequence[int], image: str | None, path: Path
+) -> None:
+    """Create a task of each row's data, and note its place in the table at `path`."""
+    pictured = zip(places, with_images(studio, project, rows, image, path.parent), strict=True)
+    tasks = ({"data": data, "meta": origin_meta(path.name, place)} for place, data in pictured)
+    import_tasks(studio, project, tasks, len(places))
+
+
 def without_gold(
     table: pd.DataFrame, rules: RulesFile, named: Sequence[str], kept: Sequence[str | None]
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """What to upload; the columns left out; and those not to show, as a rule may read one named like gold."""
-    for name in {DISPLAY_KEY, IMAGE_KEY}.intersection(table.columns):
-        raise WarmError(f"The column name {name!r} is reserved. Rename that column.")
+    if reserved := [name for name in (DISPLAY_KEY, IMAGE_KEY) if name in table]:
+        raise WarmError(f"The column name {reserved[0]!r} is reserved. Rename that column.")
     finder = GoldFinder(table.drop(columns=list(named)), rules.classes, rules.own_lfs, rules.votes)
     suspects = [name for name in finder.evident if name not in kept]
     unread = [name for name in suspects if name not in rules.reads and not finder.is_read(name)]
@@ -143,13 +180,13 @@ def shown_columns(
     return [name for name in shown if not matching(name, rules.votes)]
 
 
-def _find_twin(studio: Studio, digest: str, title: str | None, file: str) -> int | None:
+def _find_twin(studio: Studio, digest: str, title: str | None, name: str) -> int | None:
     only: Any = {"additional_query_parameters": {"include": "id,title,label_config"}}
     with studio.calling():
         projects: list[Any] = list(studio.client.projects.list(page_size=100, request_options=only))
     ours = [each for each in projects if f"${DISPLAY_KEY}" in (each.label_config or "")]
     twins = [each for each in ours if digest in each.label_config]
-    namesakes = [each for each in ours if each.title == (title or file)]
+    namesakes = [each for each in ours if each.title == name]
     if twin := next((each for each in twins if title in (None, each.title)), None):
         log.info(
             "Project %d already holds this table, so none was made. For a second, give another --title.",

@@ -18,7 +18,6 @@ from warm_snorkel.files import Answers
 from warm_snorkel.frontend.features import FeatureChoice
 from warm_snorkel.frontend.settings import fit_options, new_model
 from warm_snorkel.frontend.votes import with_tidy_votes
-from warm_snorkel.report import Inspectable
 from warm_snorkel.utils.names import find_column, fold, listing, matching
 
 log = logging.getLogger(__name__)
@@ -48,19 +47,13 @@ class ProjectModel:
         # Settings that are unknown, or at odds with each other, are refused before the tasks are read.
         self._fit_options = fit_options(settings.options, settings.rules, len(config.stored))
         named = [each for each in (settings.options.features, settings.options.embed) if each]
-        unfitted = self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
-        self.refines = isinstance(unfitted, Inspectable)
+        self._new_model(None if all(fold(each) == "none" for each in named) else ["any"])
         if audit:
-            self.require_refining("--audit")
+            settings.options.require_refining("--audit")
 
     @property
     def is_auditing(self) -> bool:
         return len(self._in_pool.audit) < self.audit
-
-    def require_refining(self, option: str) -> None:
-        if not self.refines:
-            method = self.settings.options.method
-            raise WarmError(f"{option} needs a method that refines the rules; {method!r} does not.")
 
     def final_model(self) -> Any:
         """The one that gives the labels: a copy that the audit has measured, and then taught."""
@@ -154,19 +147,17 @@ class ProjectModel:
         if not self._choice or choice.features != self._choice.features:
             for note in notes:
                 log.info("%s", note)
-            named = matching(options.gold or "", pool.columns)
-            shown = [name for name in (*named, *choice.likely_gold) if name in self.config.shown]
-            for name in dict.fromkeys(shown):
-                log.warning(
-                    "The labeling config shows %r, which may hold gold labels. If so, remove it.", name
-                )
-            if named and self.config.display_tag:
-                log.warning(
-                    "The tasks hold %r. Only a project made with init --gold keeps it from annotators.",
-                    named[0],
-                )
+            self._warn_of_gold(matching(options.gold or "", pool.columns), choice.likely_gold)
         self._choice = choice
         return model
+
+    def _warn_of_gold(self, named: list[str], likely: list[str]) -> None:
+        for name in dict.fromkeys(name for name in (*named, *likely) if name in self.config.shown):
+            log.warning("The labeling config shows %r, which may hold gold labels. If so, remove it.", name)
+        if named and self.config.display_tag:
+            log.warning(
+                "The tasks hold %r. Only a project made with init --gold keeps it from annotators.", named[0]
+            )
 
     def _find_broken(self, pool: pd.DataFrame) -> set[int]:
         faults = ColumnarLFApplier(self.settings.rules.lfs).faults(pool)
@@ -220,4 +211,4 @@ def name_tasks(tasks: Iterable[int]) -> str:
     """Task ids for a message, cut short if there are many."""
     ids = sorted(tasks)
     more = f" and {len(ids) - MAX_NAMED:,} more" if len(ids) > MAX_NAMED else ""
-    return f"task{'s' * (len(ids) > 1)} {', '.join(map(str, ids[:MAX_NAMED]))}{more}"
+    return f"{'tasks' if len(ids) > 1 else 'task'} {', '.join(map(str, ids[:MAX_NAMED]))}{more}"

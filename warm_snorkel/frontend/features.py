@@ -9,10 +9,9 @@ from typing import Any
 import pandas as pd
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.files.feature_columns import named_features
 from warm_snorkel.files.gold import GoldFinder
 from warm_snorkel.files.parsing.sheet import UNNAMED, warn
-from warm_snorkel.files.settings import Settings
+from warm_snorkel.files.settings import Settings, named_features
 from warm_snorkel.model.data.features.coders import as_numbers
 from warm_snorkel.model.data.features.embedding import DEFAULT_MODEL, Embed
 from warm_snorkel.utils.images import image_path
@@ -54,9 +53,8 @@ class FeatureChoice:
         settings, self.giving_answers = self._settings, self._finder.giving(answers)
         option, gold = settings.features, [*self.likely_gold, *self.giving_answers]
         if self._takes_all:
-            barred = {
-                fold(name) for name in (settings.id, settings.gold, *gold, *self._unfit, *self._votes) if name
-            }
+            unwanted = (settings.id, settings.gold, *gold, *self._unfit, *self._votes)
+            barred = {fold(name) for name in unwanted if name}
             names = [n for n in self._columns if fold(n) not in barred and not n.startswith(UNNAMED)]
         else:
             names = [self._usable(name, "for --features") for name in named_features(self._items(option))]
@@ -102,11 +100,12 @@ def with_image_paths(table: pd.DataFrame, settings: Settings, folder: Path) -> p
         is_there = isinstance(cell, str) and os.path.isfile(path := image_path(cell, folder))
         return str(path) if is_there else cell
 
+    if folder == Path():
+        return table
     embeds = settings.embed if isinstance(settings.embed, list) else named_features(settings.embed)
-    listed = settings.features if isinstance(settings.features, list) else []
     names = [each for each in embeds if isinstance(each, str)]
-    names += [str(e.column) for e in (*embeds, *listed) if isinstance(e, Embed) and not callable(e.model)]
-    columns = {column for name in names for column in matching(name, table.columns) if folder != Path()}
+    names += [str(each.column) for each in settings.listed_embeds if not callable(each.model)]
+    columns = {column for name in names for column in matching(name, table.columns)}
     return table.assign(**{column: table[column].map(located) for column in columns}) if columns else table
 
 

@@ -53,7 +53,8 @@ def find_header(rows: Sequence[Sequence[str]], expected: Collection[str] = ()) -
     filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
     # pandas and R leave the first name blank.
     sizes = [
-        len(cells) + (len(cells) > 1 and not row[0].strip()) for row, cells in zip(rows, filled, strict=True)
+        len(cells) + 1 if len(cells) > 1 and not row[0].strip() else len(cells)
+        for row, cells in zip(rows, filled, strict=True)
     ]
     wanted = {fold(name) for name in expected}
     named = [row for row, cells in enumerate(filled) if len(cells) > 1 and wanted & set(map(fold, cells))]
@@ -87,5 +88,6 @@ def is_note(text: str, examples: Sequence[str]) -> bool:
         return not any(map(NOTE.match, examples))
     words = len(text.split())
     if not any(letter.isalpha() for example in examples for letter in example):
-        return words > most_words + 2 * text[0].isdigit()  # "12 yes" is a row that lacks its separator
+        # "12 yes" is a row that lacks its separator.
+        return words > most_words + (2 if text[0].isdigit() else 0)
     return words > most_words + 1 and most_words < 6 and (words > 2 * most_words or text.endswith("."))
