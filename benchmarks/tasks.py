@@ -15,14 +15,14 @@ from warm_snorkel import SoftLabelingFunction
 VOTE_SETS = ("youtube", "sms", "trec", "semeval", "imdb", "yelp", "basketball")
 TEXT_SETS = ("youtube", "sms", "trec", "agnews", "banking")
 PACKAGED = ("digits",)  # shipped with scikit-learn
-# The constants were fitted on the first group of each kind; the second only checked choices.
+# The constants were fitted on the first group of each kind; the second shaped some choices.
 # "adult@3" is adult with its rarest class thinned to 3%, against the rest.
 TABLES = {
     "tuned": (
         *("synthetic", "heart", "wisconsin", "ctg", "adult", "spambase"),
         *("wdbc", "diabetes", "banknote", "magic", "thyroid"),
     ),
-    "held out": (
+    "check": (
         *("australian", "german", "pima", "bands", "contraceptive", "housevotes"),
         *("ionosphere", "mammographic", "saheart", "sonar", "twonorm"),
     ),
@@ -32,14 +32,14 @@ CURVED = {
         *("banana", "ring", "phoneme", "letter", "vowel", "satimage", "penbased"),
         *("segment", "tic-tac-toe", "vehicle", "chess", "digits", "splice", "texture"),
     ),
-    "held out": ("optdigits", "movement_libras", "monk-2", "mushroom", "marketing", "led7digit"),
+    "check": ("optdigits", "movement_libras", "monk-2", "mushroom", "marketing", "led7digit"),
 }
 RARE = {
     "tuned": (
         *("thyroid", "adult@3", "magic@3", "spambase@5", "phoneme@4"),
         *("page-blocks0", "car-good", "yeast5", "banana@4", "satimage@3"),
     ),
-    "held out": ("flare-F", "yeast4", "ring@4", "twonorm@2", "penbased@3", "chess@3", "ctg@3", "optdigits@2"),
+    "check": ("flare-F", "yeast4", "ring@4", "twonorm@2", "penbased@3", "chess@3", "ctg@3", "optdigits@2"),
 }
 MAX_ROWS = 3_000
 SHIFT = 3 / 8  # of a column's 1st-to-99th percentile range

@@ -131,6 +131,7 @@ def test_without_a_password_only_this_machine_may_call(ml_server):
     assert (status(), status(**{"X-Forwarded-For": "127.0.0.1"})) == (200, 401)
 
 
+@pytest.mark.slow
 def test_under_version_two_health_is_open_and_an_event_needs_no_payload():
     variables = os.environ | {"BASIC_AUTH_USER": LOGIN[0], "BASIC_AUTH_PASS": LOGIN[1]}
     command = [PROGRAMS / "python", "-c", ROUTES_OF_VERSION_TWO]

@@ -76,7 +76,7 @@ class Interview:
             title = "Correction"
         elif self.kind:
             title = f"{self.kind.title()} {self.session.n_done + 1} of {self.session.goal}"
-        self.screen.show(title, row, self.model)
+        self.screen.show(title, row, self.model, self.session.shown_model)
         is_due = not self.kind and not self.told_settled and taught % ADVISE_EVERY == 0
         if is_due and self.task.settings.refines and self.model.progress().settled:
             say("More answers have stopped helping: you can quit with q.", "green")

@@ -46,7 +46,7 @@ class Screen:
         self.keys = class_keys(task.class_names)
         self._offered: list[int] = []
 
-    def show(self, title: str, row: Hashable, model: Any) -> None:
+    def show(self, title: str, row: Hashable, model: Any, shown_model: Any) -> None:
         self._offered = display.short_list(model, row, len(self.keys), blind=self.blind)
         console = Console()
         console.print()
@@ -72,7 +72,7 @@ class Screen:
             say(f"{counted(more, 'column')} hidden as likely gold labels; --show chooses the columns.", "dim")
         say()
         if not self.blind:
-            self._show_votes(display.row_votes(model, row, self.task.class_names))
+            self._show_votes(display.row_votes(shown_model, row, self.task.class_names))
 
     def reply(self) -> Label | Command:
         """A class id or a command: one key on a terminal, otherwise one line. Tags always take a line."""
