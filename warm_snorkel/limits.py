@@ -7,6 +7,7 @@ MAX_VOTES = 1_000_000_000  # rows times rules, likewise
 MAX_RULES = 2_000
 MAX_CLASSES = 1_000
 MAX_TAGS = 500
+MAX_TAG_LABELS = 50_000_000  # rows times tags
 MAX_BRANCHES = 1_024  # in one rule
 MAX_PARAMETERS = 100_000  # numbers to refine, over all rules
 MAX_GRID_VALUES = 1_024  # choices and steps, summed over the parameters of one rule's grid

@@ -14,8 +14,9 @@ import psutil
 
 from benchmarks.timing import workloads
 from benchmarks.timing.clock import Line, Settings, seconds, spelt
-from warm_snorkel import LimitError, Param, SoftLabelingFunction, WARMLabelModel
+from warm_snorkel import Embed, LimitError, Param, SoftLabelingFunction, WARMLabelModel, WARMMultiLabelModel
 from warm_snorkel import limits as stated
+from warm_snorkel.model.data.features.embedding import MAX_EMBEDDED_ROWS
 
 Job = Callable[[], Any]
 
@@ -66,6 +67,26 @@ def _masks(rows: int, length: int) -> Job:
     return _session(work._replace(frame=pd.DataFrame({"wave": list(waves)})))
 
 
+def _tags(rows: int, tags: int) -> Job:
+    work, names = workloads.numeric(rows, tags, columns=10), [f"tag{tag}" for tag in range(tags)]
+
+    def run() -> None:
+        model = WARMMultiLabelModel(names, lfs={name: [lf] for name, lf in zip(names, work.lfs, strict=True)})
+        model.fit(work.frame, progress_bar=False)
+        for count in (30, 1):
+            model.teach({row: names[work.gold[row] :: 2] for row in model.query(count)})
+        model.labels()
+
+    return run
+
+
+def _texts(rows: int) -> Job:
+    work = workloads.numeric(rows, 1)
+    frame = work.frame.assign(text="note " + work.frame.index.astype(str))
+    embed = Embed("text", lambda texts: [[len(text), int(text[-1], 36)] for text in texts])
+    return _session(work._replace(frame=frame, features=[embed]))
+
+
 def _numeric(answers: int = 30, **shape: int) -> Job:
     return _session(workloads.numeric(**shape), answers)
 
@@ -75,6 +96,9 @@ PAST = {
     "Rows times rules": partial(_rows, stated.MAX_ROWS, 1_000),
     "Rules": partial(_rows, 100, stated.MAX_RULES + 1),
     "Classes": lambda: partial(WARMLabelModel, 10**9),
+    "Tags": partial(_tags, 100, stated.MAX_TAGS + 1),
+    "Rows times tags": partial(_tags, stated.MAX_TAG_LABELS // 50, 51),
+    "Rows to embed": partial(_texts, MAX_EMBEDDED_ROWS + 1),
     "Branches in one rule": partial(_branches, 40),
     "Parameters": partial(_parameters, 10 * stated.MAX_PARAMETERS),
     "Values on a grid": partial(_grid, 1_000, stated.MAX_GRID_VALUES + 1),
@@ -87,6 +111,8 @@ AT = {
     "Rows times rules": partial(_numeric, rows=stated.MAX_VOTES // 500, rules=500, columns=20),
     "Rules (20,000 rows)": partial(_numeric, rows=20_000, rules=stated.MAX_RULES, columns=100),
     "Classes (200 rules, 20,000 rows)": partial(_numeric, rows=20_000, rules=200, classes=stated.MAX_CLASSES),
+    "Tags (20,000 rows)": partial(_tags, 20_000, stated.MAX_TAGS),
+    "Rows times tags (50 tags)": partial(_tags, stated.MAX_TAG_LABELS // 50, 50),
     "Branches in one rule (1,000 rows)": partial(_branches, stated.MAX_BRANCHES.bit_length() - 1),
     "Parameters (1,000 rows)": partial(_parameters, stated.MAX_PARAMETERS),
     "Answers (200,000 rows)": partial(_numeric, stated.MAX_ANSWERS - 1, rows=2 * stated.MAX_ANSWERS),

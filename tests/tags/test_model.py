@@ -9,7 +9,7 @@ from snorkel.labeling import LabelingFunction
 
 from tests.tags.support import TAGS, ask, fitted, gold, tickets, truth
 from tests.tags.ticket_rules import lfs
-from warm_snorkel import Embed, NotFittedError, WarmError, WARMLabelModel, WARMMultiLabelModel
+from warm_snorkel import Embed, LimitError, NotFittedError, WarmError, WARMLabelModel, WARMMultiLabelModel
 
 TABLE = tickets()
 
@@ -202,3 +202,9 @@ def test_rows_that_one_tag_cannot_tell_apart_are_not_twins_for_another():
     model = fitted(table)
     assert len(set(model["angry"].rows(model["angry"].query(5))["capitals"])) == 5
     assert (ask(model, 25).predict() == gold(table)).all(axis=1).mean() > 0.9
+
+
+def test_too_many_rows_times_tags_are_refused_before_any_work():
+    model = WARMMultiLabelModel([f"tag{n}" for n in range(100)], features=["size"])
+    with pytest.raises(LimitError, match="rows times tags"):
+        model.fit(pd.DataFrame({"size": np.zeros(500_001)}))

@@ -11,7 +11,7 @@ import pandas as pd
 from snorkel.labeling import LabelingFunction
 
 from warm_snorkel.errors import WarmError
-from warm_snorkel.limits import MAX_TAGS, check_limit
+from warm_snorkel.limits import MAX_TAG_LABELS, MAX_TAGS, check_limit
 from warm_snorkel.model.active.annotators import Annotator
 from warm_snorkel.model.active.classes import Classes, Described, by_id, checked_classes
 from warm_snorkel.model.checkpoint import Record
@@ -101,7 +101,7 @@ class WARMMultiLabelModel(InspectableTags):
 
     def fit(self, df: Any, progress_bar: bool = True, *, earlier: pd.DataFrame | None = None) -> None:
         """Fit to a frame. As for `WARMLabelModel`, answers and skips are kept."""
-        first, df = self._first, _checked_frame(df)
+        first, df = self._first, self._checked_frame(df)
         is_loaded = first._state is not None and first._state.pool is None  # and so held to its embeddings
         reader = replace(first._reader, progress_bar=progress_bar)
         shared = SharedRows(df, self._described, first.features if is_loaded else self.features, reader)
@@ -229,8 +229,17 @@ class WARMMultiLabelModel(InspectableTags):
         return TagRecords(self._described, (first, *(_with_coder(each, FeatureCoder()) for each in others)))
 
     def _labels(self, df: Any, *, with_answers: bool) -> list[pd.DataFrame]:
-        frame = None if df is None else _checked_frame(df)
+        frame = None if df is None else self._checked_frame(df)
         return labels_by_tag(list(self._models.values()), frame, with_answers=with_answers)
+
+    def _checked_frame(self, df: Any) -> pd.DataFrame:
+        if not isinstance(df := as_pandas(df), pd.DataFrame):
+            raise WarmError(
+                f"A model of tags reads a pandas, Polars or Arrow frame, not a {type(df).__name__}."
+            )
+        fix = "Fit on a sample, and label the other rows a part at a time."
+        check_limit("rows times tags", len(df) * len(self._described), MAX_TAG_LABELS, fix)
+        return df
 
     def _change_each(self, change: Callable[[str, TagModel], None]) -> None:
         """On copies, so that a call that fails changes nothing."""
@@ -271,12 +280,6 @@ def _checked_tags(tags: Classes) -> Described:
     if taken := [tag for tag in described if tag in columns]:
         raise WarmError(f"Tables of labels use the name {taken[0]!r} themselves. Give that tag another.")
     return described
-
-
-def _checked_frame(df: Any) -> pd.DataFrame:
-    if not isinstance(df := as_pandas(df), pd.DataFrame):
-        raise WarmError(f"A model of tags reads a pandas, Polars or Arrow frame, not a {type(df).__name__}.")
-    return df
 
 
 def _with_coder(record: Record, coder: FeatureCoder) -> Record:
