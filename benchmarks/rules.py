@@ -113,10 +113,10 @@ def figures(results: pd.DataFrame) -> dict[str, str]:
     }
 
 
-def table(tuned: tuple[str, ...], untuned: tuple[str, ...], options: Namespace) -> None:
+def table(tuned: tuple[str, ...], check: tuple[str, ...], options: Namespace) -> None:
     columns = {
         group: figures(scoring.measure(partial(on_rules, options.data), sets, options.seeds))
-        for group, sets in {"tuned": tuned, "untuned": untuned}.items()
+        for group, sets in {"tuned": tuned, "check": check}.items()
     }
     show(f"One-sided rules after {ANSWERS} answers", pd.DataFrame(columns))
 
