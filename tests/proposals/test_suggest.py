@@ -152,6 +152,13 @@ def test_the_order_of_rows_and_dask_do_not_matter_and_no_features_are_needed():
     assert sources[0] == sources[1] == sources[2] != [] != sources[3]
 
 
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_many_rules_and_no_features():
+    frame, gold = tickets()
+    lfs = [LabelingFunction(f"r{at}", lambda x: 2 if "refund" in x.text else -1) for at in range(120)]
+    check_lines(taught(frame, gold, classes=CLASSES, lfs=lfs).suggest(3), frame, lfs=lfs)
+
+
 def test_mistakes_are_named():
     frame, _ = tickets()
     with pytest.raises(NotFittedError):

@@ -167,11 +167,12 @@ def _featured_view(
     """
     estimate, answers = model._estimate(), model._taught()
     pool, every = estimate.learner.pool, pd.unique(np.r_[positions, answers.positions])
-    votes = pool.take(every).votes_at(estimate.refinement.values)
-    cast = {f"votes of rule {place}": own for place, own in enumerate(votes.T)}
-    lfs = [column_labeling_function(name) for name in cast]
+    votes = pd.DataFrame(pool.take(every).votes_at(estimate.refinement.values), every)
+    votes = votes.add_prefix("votes of rule ")
+    lfs = [column_labeling_function(name) for name in votes]
     viewer = type(model)(model.cardinality, lfs=lfs or None, features=columns, seed=model.seed)
-    viewer.fit(pool.source(every)[list(columns)].set_axis(every).assign(**cast), progress_bar=False)
+    cells = pool.source(every)[list(columns)].set_axis(every)
+    viewer.fit(pd.concat([cells, votes], axis=1), progress_bar=False)
     taught = {"annotator": None, "label": answers.classes, "origin": model.origins.to_numpy()}
     viewer.teach(pd.DataFrame(taught, answers.positions))
     return viewer._estimate(), viewer._fitted_pool().take(np.arange(len(positions)))

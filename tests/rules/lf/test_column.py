@@ -17,6 +17,7 @@ NAMES = ["ham", "Junk mail"]
         ([" HAM", "junk  mail ", "", " ", None, np.nan, "1", "-1"], NAMES, [0, 1, -1, -1, -1, -1, 1, -1]),
         (pd.array(["ham", None], "string"), NAMES, [0, -1]),
         (pd.Categorical(["junk mail", None]), {"ham": "wanted", "junk mail": "unwanted"}, [1, -1]),
+        ([True, 1, None, "false"], ["true", "false"], [0, 1, -1, 1]),
         (["ham", "junk", "spam"], {"spam": 1, "junk": 1, "ham": 0}, [0, 1, 1]),
         (["ham", "spam"], {1: "spam", 0: "ham"}, [0, 1]),
         ([2.0, np.nan, 0.0, -1.0], None, [2, -1, 0, -1]),

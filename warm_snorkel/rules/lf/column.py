@@ -54,9 +54,13 @@ def column_labeling_function(column: Hashable, classes: Iterable[Any] | None = N
 
 def with_class_names(lf: LabelingFunction, classes: Iterable[Any]) -> LabelingFunction:
     """Give these classes to a column's rule that has none. Any other rule stays as it is."""
-    if getattr(lf, "_f", None) is _cell_as_vote and not lf._resources["ids"]:
+    if is_column_rule(lf) and not lf._resources["ids"]:
         return column_labeling_function(lf._resources["column"], classes)
     return lf
+
+
+def is_column_rule(lf: LabelingFunction) -> bool:
+    return getattr(lf, "_f", None) is _cell_as_vote
 
 
 def _cell_as_vote(x: Any, column: Hashable, ids: dict[str, int]) -> int:

@@ -10,10 +10,11 @@ from warm_snorkel.rules.frames.fast_rows import FastRows
 from warm_snorkel.rules.graph.comparisons import Formula, Score, near_ties
 from warm_snorkel.rules.graph.errors import GraphBreak, TooManyBranches
 from warm_snorkel.rules.graph.trace import RuleTrace, Term
+from warm_snorkel.rules.lf.column import is_column_rule
 from warm_snorkel.rules.lf.votes import as_class
 from warm_snorkel.rules.proxies.paths import FAULT
 from warm_snorkel.rules.tracing.body import Body
-from warm_snorkel.rules.tracing.build import build_comparison, build_trace, merged
+from warm_snorkel.rules.tracing.build import Observations, build_comparison, build_trace, merged
 from warm_snorkel.rules.tracing.column_proxy import ColumnRun
 from warm_snorkel.utils.arrays import Floats, Mask
 
@@ -28,7 +29,11 @@ class ColumnTrace(NamedTuple):
 
 def trace_by_column(body: Body, table: Table) -> ColumnTrace | None:
     """Give the rule's trace, or None if it has to be run row by row."""
-    if body.pre or body.opaque or body.rebound.needs_real_cells:
+    if body.pre or body.opaque:
+        return None
+    if is_column_rule(body.lf):
+        return _trace_votes_column(body, table)
+    if body.rebound.needs_real_cells:
         return None
     by_level: set[object] = set()
     keeps_nan = False
@@ -49,6 +54,21 @@ def trace_by_column(body: Body, table: Table) -> ColumnTrace | None:
             return None
         finally:
             run.release()
+
+
+def _trace_votes_column(body: Body, table: Table) -> ColumnTrace | None:
+    """Such a rule reads one cell, so it runs once for each distinct one."""
+    column = body.lf._resources["column"]
+    observed = Observations(columns={column})
+    try:
+        for rows, cell in table.levels(column) or ():
+            observed.add_path(as_class(body.name, body.call({column: cell})), frozenset(), rows)
+    except Exception:  # a bad cell or a missing column; real rows will name it
+        return None
+    if not observed.paths:
+        return None
+    trace = build_trace(body, table, observed, [], set())
+    return ColumnTrace(trace, trace.votes(body.initial))
 
 
 def _trace(body: Body, run: ColumnRun) -> ColumnTrace | None:
