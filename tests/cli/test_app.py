@@ -1,3 +1,5 @@
+import html
+import re
 import subprocess
 import sys
 
@@ -35,6 +37,8 @@ def test_the_demo_measures_each_method_and_writes_its_files(warm, tmp_path):
     assert (
         "repaired all 5 rules" in page and "audit of 50 random rows" in page and "Nothing stands out" in page
     )
+    interval = re.search(r"90% interval: (.*)\)", result.out)[1]
+    assert f"{html.escape(interval)}</span> (90% interval)" in page
 
 
 @pytest.mark.parametrize(

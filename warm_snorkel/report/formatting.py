@@ -132,14 +132,14 @@ def advice(model: Any, classes: Sequence[str]) -> str:
 def audit_in_words(audit: Any) -> str:
     evidence = f"on the evidence of {counted(audit.rows, 'random row')}"
     labels = "rows' sets of tags" if audit.by_class.index.name == "tag" else "labels"
+    interval = f"{percent(audit.low)} to {percent(audit.high)}"
     if audit.more_needed:
         return (
-            f"Audit: too few yet. Anything from {audit.low:.0%} to {audit.high:.0%} of the {labels} "
+            f"Audit: too few yet. Anything from {interval} of the {labels} "
             f"may be right, {evidence}. About {audit.more_needed:,} more would do."
         )
     return (
-        f"Audit: {audit.accuracy:.0%} of the {labels} are right, {evidence} "
-        f"(90% interval: {audit.low:.0%} to {audit.high:.0%})."
+        f"Audit: {percent(audit.accuracy)} of the {labels} are right, {evidence} (90% interval: {interval})."
     )
 
 
